@@ -1,0 +1,65 @@
+// How a site finds its cells. The pass calls each hook with a constant site, so inlining folds
+// every lookup here into an address. A site that is stored and used later works too.
+#pragma once
+#include <wayfuzz.h>
+
+#define WAYFUZZ_INLINE __attribute__((always_inline)) inline
+
+// The pass makes one for each domain and kind of site. A slot is null where no hook needs it.
+struct wayfuzz_site_table {
+    uint64_t first_id;
+    uint8_t *slots[];
+};
+
+struct dsf_site {
+    const wayfuzz_site_table *wayfuzz_table;
+    // The site's index in the low half, and its traits in the high half.
+    uint64_t wayfuzz_word;
+};
+
+// The pass replaces each call with a slot number, and so learns which hooks need which arrays.
+extern "C" __attribute__((const, nomerge)) unsigned wayfuzz_slot(const char *name, unsigned stride);
+
+extern "C" WAYFUZZ_API __attribute__((cold)) void wayfuzz_offer_bytes(uint8_t *gate, const void *a, const void *b,
+                                                                      size_t length);
+extern "C" WAYFUZZ_API __attribute__((cold)) void wayfuzz_offer_integers(uint8_t *gate, uint64_t a, uint64_t b,
+                                                                         size_t length);
+
+namespace wayfuzz {
+
+enum trait : uint32_t { predicate_bits = 7, is_signed = 8, ignores_case = 16, is_case = 32 };
+enum gate_state : uint8_t { gate_open, gate_resting, gate_tracing };
+
+WAYFUZZ_INLINE uint32_t index_of(dsf_site site) { return static_cast<uint32_t>(site.wayfuzz_word); }
+WAYFUZZ_INLINE uint32_t traits_of(dsf_site site) { return static_cast<uint32_t>(site.wayfuzz_word >> 32); }
+WAYFUZZ_INLINE dsf_site site_after(dsf_site site, uint32_t count) {
+    return {site.wayfuzz_table, site.wayfuzz_word + count};
+}
+
+template <class Element> WAYFUZZ_INLINE Element *element(dsf_site site, unsigned slot) {
+    uint8_t *array = site.wayfuzz_table ? site.wayfuzz_table->slots[slot] : nullptr;
+    return array ? reinterpret_cast<Element *>(array) + index_of(site) : nullptr;
+}
+
+WAYFUZZ_INLINE uint8_t *gate(dsf_site site) { return element<uint8_t>(site, wayfuzz_slot("#gates", 1)); }
+
+// A stride of zero finds the gates if the domain has them, without asking for them.
+WAYFUZZ_INLINE uint8_t *gate_if_any(dsf_site site) { return element<uint8_t>(site, wayfuzz_slot("#gates", 0)); }
+
+WAYFUZZ_INLINE bool is_in(const uint8_t *gate, gate_state state) { return gate && *gate == state; }
+WAYFUZZ_INLINE bool rests(dsf_site site) { return is_in(gate_if_any(site), gate_resting); }
+
+// Calls `hook` for each case of a switch. The switch's own site comes first, and rests once all its cases do.
+template <class Hook>
+WAYFUZZ_INLINE void each_case(dsf_site site, uint64_t value, const uint64_t *cases, uint32_t count, unsigned bits,
+                              Hook hook) {
+    bool all_rest = true;
+    for (uint32_t i = 0; i < count; i++) {
+        dsf_site one = site_after(site, 1 + i);
+        if (!rests(one)) hook(one, value, cases[i], bits);
+        all_rest &= rests(one);
+    }
+    if (uint8_t *own = gate_if_any(site); own && all_rest) *own = gate_resting;
+}
+
+} // namespace wayfuzz

@@ -1,0 +1,159 @@
+// All that a domain needs: declare maps with DSF_NEW, and fill them from hooks.
+//
+//     DSF_NEW(largest, DSF_PER_SITE, DSF_REDUCE_MAX, 0);
+//     DSF_ON_ALLOC(site, bytes) { DSF_MAX(largest, site, bytes); }
+//
+// The pass finds a hook by its name, wayfuzz_hook_<event>_at_<kind of site>.
+#pragma once
+#if !defined(__cplusplus) || !defined(WAYFUZZ_DOMAIN)
+#error "<wayfuzz/domain.h> is for a domain file: name the file in WAYPOINTS. A target includes <wayfuzz.h>."
+#endif
+
+#include "detail/libc.h"
+#include "detail/map.h"
+
+#define DSF_PER_SITE wayfuzz::per_site
+#define DSF_REDUCER(name, aggregate, value) static uint64_t name(uint64_t aggregate, uint64_t value)
+
+// Lets the optimiser unroll and vectorise loops, which is faster but distorts how often edges are
+// taken. It takes effect if every domain that counts edges says so.
+#define DSF_ROUGH_COUNTS() extern "C" const int wayfuzz_rough_counts = 1
+
+// Sites
+
+enum dsf_predicate { DSF_EQ, DSF_NE, DSF_LT, DSF_LE, DSF_GT, DSF_GE };
+
+WAYFUZZ_INLINE uint64_t dsf_site_id(dsf_site site) {
+    return site.wayfuzz_table ? site.wayfuzz_table->first_id + wayfuzz::index_of(site) : 0;
+}
+WAYFUZZ_INLINE dsf_predicate dsf_site_predicate(dsf_site site) {
+    return static_cast<dsf_predicate>(wayfuzz::traits_of(site) & wayfuzz::predicate_bits);
+}
+WAYFUZZ_INLINE bool dsf_site_signed(dsf_site site) { return wayfuzz::traits_of(site) & wayfuzz::is_signed; }
+WAYFUZZ_INLINE bool dsf_site_ignores_case(dsf_site site) { return wayfuzz::traits_of(site) & wayfuzz::ignores_case; }
+WAYFUZZ_INLINE bool dsf_site_is_case(dsf_site site) { return wayfuzz::traits_of(site) & wayfuzz::is_case; }
+WAYFUZZ_INLINE bool dsf_site_changed(dsf_site site) {
+    const uint8_t *changed = wayfuzz::element<uint8_t>(site, wayfuzz_slot("#changed", 1));
+    return changed && *changed;
+}
+
+// Says that this comparison has nothing more to teach: its hook then runs only in traced runs.
+WAYFUZZ_INLINE void dsf_site_rest(dsf_site site) {
+    if (uint8_t *gate = wayfuzz::gate(site); wayfuzz::is_in(gate, wayfuzz::gate_open)) *gate = wayfuzz::gate_resting;
+}
+
+// Hands two operands of `length` bytes to the mutators, which put one where the input has the other.
+WAYFUZZ_INLINE void dsf_offer_operands(dsf_site site, const void *a, const void *b, size_t length) {
+    if (uint8_t *gate = wayfuzz::gate(site); wayfuzz::is_in(gate, wayfuzz::gate_tracing))
+        wayfuzz_offer_bytes(gate, a, b, length);
+}
+WAYFUZZ_INLINE void dsf_offer_operands(dsf_site site, uint64_t a, uint64_t b, size_t length) {
+    if (uint8_t *gate = wayfuzz::gate(site); wayfuzz::is_in(gate, wayfuzz::gate_tracing))
+        wayfuzz_offer_integers(gate, a, b, length);
+}
+
+// Runs
+
+extern "C" {
+WAYFUZZ_API int wayfuzz_run_valid(void);
+WAYFUZZ_API void wayfuzz_on_run_start(void (*hook)(void));
+WAYFUZZ_API void wayfuzz_on_run_end(void (*hook)(void));
+WAYFUZZ_API void wayfuzz_on_alloc(void (*hook)(uint64_t bytes));
+WAYFUZZ_API void wayfuzz_on_free(void (*hook)(uint64_t bytes));
+}
+
+inline bool dsf_run_valid() { return !wayfuzz_run_valid || wayfuzz_run_valid(); }
+
+#define WAYFUZZ_HOOK(event, kind) extern "C" void wayfuzz_hook_##event##_at_##kind
+#define WAYFUZZ_CALLED_HOOK(event, kind) extern "C" __attribute__((noinline)) void wayfuzz_hook_##event##_at_##kind
+#define WAYFUZZ_MAY_IGNORE [[maybe_unused]]
+#define WAYFUZZ_SUBSCRIBE(event, ...)                                          \
+    __attribute__((constructor)) static void wayfuzz_subscribe_##event() {     \
+        if (wayfuzz_on_##event) wayfuzz_on_##event(__VA_ARGS__);               \
+    }
+
+#define DSF_ON_RUN_START()                                     \
+    WAYFUZZ_HOOK(start, run)();                                \
+    WAYFUZZ_SUBSCRIBE(run_start, wayfuzz_hook_start_at_run)    \
+    WAYFUZZ_HOOK(start, run)()
+#define DSF_ON_RUN_END()                                       \
+    WAYFUZZ_HOOK(end, run)();                                  \
+    WAYFUZZ_SUBSCRIBE(run_end, wayfuzz_hook_end_at_run)        \
+    WAYFUZZ_HOOK(end, run)()
+
+// Instructions and calls
+
+#define WAYFUZZ_SITE(site) WAYFUZZ_MAY_IGNORE dsf_site site
+#define WAYFUZZ_U64(name) WAYFUZZ_MAY_IGNORE uint64_t name
+
+#define DSF_ON_EDGE(site) WAYFUZZ_HOOK(take, edge)(WAYFUZZ_SITE(site))
+#define DSF_ON_ENTER(site) WAYFUZZ_HOOK(enter, function)(WAYFUZZ_SITE(site))
+#define DSF_ON_EXIT(site) WAYFUZZ_HOOK(exit, function)(WAYFUZZ_SITE(site))
+#define DSF_ON_LOAD(site, address, bytes) \
+    WAYFUZZ_HOOK(run, load)(WAYFUZZ_SITE(site), WAYFUZZ_MAY_IGNORE const void *address, WAYFUZZ_U64(bytes))
+#define DSF_ON_STORE(site, address, bytes) \
+    WAYFUZZ_HOOK(run, store)(WAYFUZZ_SITE(site), WAYFUZZ_MAY_IGNORE const void *address, WAYFUZZ_U64(bytes))
+#define DSF_ON_DIV(site, divisor) WAYFUZZ_HOOK(run, div)(WAYFUZZ_SITE(site), WAYFUZZ_U64(divisor))
+#define DSF_ON_INDEX(site, index) WAYFUZZ_HOOK(run, index)(WAYFUZZ_SITE(site), WAYFUZZ_U64(index))
+#define DSF_ON_CALL(name, site, ...) \
+    extern "C" void wayfuzz_hook_before_at_call_##name(WAYFUZZ_SITE(site) __VA_OPT__(, ) __VA_ARGS__)
+#define DSF_ON_RETURN(name, site, ...) \
+    extern "C" void wayfuzz_hook_after_at_call_##name(WAYFUZZ_SITE(site) __VA_OPT__(, ) __VA_ARGS__)
+
+#define DSF_ON_CMP(site, a, b, bits)                                                                          \
+    static WAYFUZZ_INLINE void wayfuzz_cmp(dsf_site, uint64_t, uint64_t, unsigned);                           \
+    WAYFUZZ_HOOK(compare, cmp)(dsf_site at, uint64_t left, uint64_t right, unsigned width) {                  \
+        if (!wayfuzz::rests(at)) wayfuzz_cmp(at, left, right, width);                                         \
+    }                                                                                                         \
+    __attribute__((noinline)) static void wayfuzz_cases(dsf_site at, uint64_t value, const uint64_t *cases,   \
+                                                        uint32_t count, unsigned width) {                     \
+        wayfuzz::each_case(at, value, cases, count, width, wayfuzz_cmp);                                      \
+    }                                                                                                         \
+    WAYFUZZ_HOOK(switch, cmp)(dsf_site at, uint64_t value, const uint64_t *cases, uint32_t count, unsigned width) { \
+        if (!wayfuzz::rests(at)) wayfuzz_cases(at, value, cases, count, width);                               \
+    }                                                                                                         \
+    static WAYFUZZ_INLINE void wayfuzz_cmp(WAYFUZZ_SITE(site), WAYFUZZ_U64(a), WAYFUZZ_U64(b),                \
+                                           WAYFUZZ_MAY_IGNORE unsigned bits)
+
+#define DSF_ON_MEMCMP(site, a, b, length)                                                                     \
+    static void wayfuzz_memcmp(dsf_site, const uint8_t *, const uint8_t *, size_t);                           \
+    WAYFUZZ_CALLED_HOOK(bytes, memcmp)(dsf_site at, const uint8_t *left, const uint8_t *right, \
+                                                           size_t size) {                                     \
+        if (!wayfuzz::rests(at)) wayfuzz_memcmp(at, left, right, size);                                       \
+    }                                                                                                         \
+    WAYFUZZ_CALLED_HOOK(strings, memcmp)(dsf_site at, const uint8_t *left,                \
+                                                             const uint8_t *right, size_t limit) {            \
+        if (!wayfuzz::rests(at)) wayfuzz::compare_strings(at, left, right, limit, wayfuzz_memcmp);            \
+    }                                                                                                         \
+    WAYFUZZ_CALLED_HOOK(search, memcmp)(dsf_site at, const uint8_t *haystack, size_t size, \
+                                                            const uint8_t *needle, size_t needle_size) {      \
+        if (!wayfuzz::rests(at)) wayfuzz::compare_needle(at, haystack, size, needle, needle_size, wayfuzz_memcmp); \
+    }                                                                                                         \
+    static void wayfuzz_memcmp(WAYFUZZ_SITE(site), WAYFUZZ_MAY_IGNORE const uint8_t *a,                       \
+                               WAYFUZZ_MAY_IGNORE const uint8_t *b, WAYFUZZ_MAY_IGNORE size_t length)
+
+#define DSF_ON_SCAN(site, bytes)                                                                              \
+    static WAYFUZZ_INLINE void wayfuzz_scan(dsf_site, uint64_t);                                              \
+    WAYFUZZ_HOOK(run, scan)(dsf_site at, unsigned how, const uint8_t *left, const uint8_t *right, size_t size, \
+                            uint64_t result) {                                                                \
+        wayfuzz_scan(at, wayfuzz::scanned(at, how, left, right, size, result));                               \
+    }                                                                                                         \
+    static WAYFUZZ_INLINE void wayfuzz_scan(WAYFUZZ_SITE(site), WAYFUZZ_U64(bytes))
+
+// The heap. The runtime sees requests, and each instrumented call leaves its site here for them.
+
+namespace wayfuzz {
+WAYFUZZ_MAY_IGNORE static thread_local dsf_site calling;
+}
+
+WAYFUZZ_HOOK(note, heap)(dsf_site site) { wayfuzz::calling = site; }
+extern "C" dsf_site wayfuzz_hook_recall_at_heap() { return wayfuzz::calling; }
+
+#define DSF_ON_ALLOC(site, bytes)                                                                        \
+    WAYFUZZ_HOOK(alloc, heap)(dsf_site, uint64_t);                                                       \
+    WAYFUZZ_SUBSCRIBE(alloc, [](uint64_t size) { wayfuzz_hook_alloc_at_heap(wayfuzz::calling, size); })  \
+    WAYFUZZ_HOOK(alloc, heap)(WAYFUZZ_SITE(site), WAYFUZZ_U64(bytes))
+#define DSF_ON_FREE(site, bytes)                                                                         \
+    WAYFUZZ_HOOK(free, heap)(dsf_site, uint64_t);                                                        \
+    WAYFUZZ_SUBSCRIBE(free, [](uint64_t size) { wayfuzz_hook_free_at_heap(wayfuzz::calling, size); })    \
+    WAYFUZZ_HOOK(free, heap)(WAYFUZZ_SITE(site), WAYFUZZ_U64(bytes))

@@ -1,0 +1,94 @@
+//! The memory that the engine shares with one runner. Any bytes are a valid `Channel`, since a
+//! target may write over it: the engine bounds every count that it reads.
+
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+pub const MAX_INPUT: usize = 64 << 20;
+pub const MAX_BATCH: usize = 1 << 14;
+pub const MAX_REPORTS: usize = 1 << 22;
+pub const MAX_WATCHES: usize = 1 << 12;
+pub const MAX_OPERANDS: usize = 1 << 13;
+pub const MAX_OPERAND_BYTES: usize = 64;
+
+/// `Progress::current` between batches.
+pub const IDLE: u32 = u32::MAX;
+/// `Report::key` of a run that matched every watch.
+pub const MATCHED: u32 = u32::MAX;
+/// `Report::key` of a traced run that the harness rejected.
+pub const REJECTED: u32 = u32::MAX - 1;
+
+#[repr(C)]
+pub struct Channel {
+    pub progress: Progress,
+    /// Where the run crashed, or was when it was sampled.
+    pub stack: Stack,
+    /// Where the run asked for `Progress::refused_bytes`.
+    pub refused_stack: Stack,
+    /// The units that a forked run loaded, for its parent: `Declaration` and `Placement`, in postcard.
+    pub late_units: [u8; 1 << 24],
+    pub watches: [Watch; MAX_WATCHES],
+    pub operands: [Operands; MAX_OPERANDS],
+    /// Where each input ends in `data`; the next one starts there.
+    pub ends: [u32; MAX_BATCH],
+    pub data: [u8; MAX_INPUT],
+    pub reports: [Report; MAX_REPORTS],
+}
+
+#[repr(C, align(64))]
+pub struct Progress {
+    /// The input that is running, which tells the engine what crashed or hangs.
+    pub current: AtomicU32,
+    /// The process that runs it.
+    pub pid: AtomicU32,
+    pub reports: AtomicU32,
+    pub operands: AtomicU32,
+    /// The largest heap request of this run that went past the memory limit.
+    pub refused_bytes: AtomicU64,
+    pub cause: AtomicU32,
+    pub late_bytes: AtomicU32,
+    pub invalid: AtomicU32,
+}
+
+/// Values of `Progress::cause`: what a dying run knew of its end.
+pub mod cause {
+    pub const NONE: u32 = 0;
+    pub const SIGNAL: u32 = 1;
+    pub const STACK_OVERFLOW: u32 = 2;
+    pub const SANITIZER: u32 = 3;
+    pub const EXIT: u32 = 4;
+}
+
+/// One frame a line, innermost first: an address in hex, a space, and the file that it is in.
+#[repr(C)]
+pub struct Stack {
+    pub length: AtomicU32,
+    pub text: [u8; 1 << 15],
+}
+
+/// A key that a run moved, or in a traced run wrote. A key that moved under a custom reducer
+/// is followed by a report of its new aggregate, with the offset of the key's mark.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Report {
+    pub input: u32,
+    pub key: u32,
+    pub value: u64,
+}
+
+/// A record that the batch's parent holds.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Watch {
+    pub key: u32,
+    pub value: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Operands {
+    pub length: u8,
+    /// Non-zero for integers, which are stored little-endian.
+    pub integers: u8,
+    pub a: [u8; MAX_OPERAND_BYTES],
+    pub b: [u8; MAX_OPERAND_BYTES],
+}

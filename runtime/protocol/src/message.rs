@@ -1,0 +1,101 @@
+//! Messages on the socket between the engine and a runner: a 32-bit length, then postcard.
+//! The runner speaks first, and then the two take turns.
+
+use crate::{reducer::MapSpec, unit::Layout};
+use alloc::{string::String, vec::Vec};
+use serde::{Deserialize, Serialize};
+
+/// Set in a target that the engine starts: the protocol's version.
+pub const VERSION_VARIABLE: &core::ffi::CStr = c"WAYFUZZ_PROTOCOL";
+/// The file that `@@` stands for. Without it, a program's input is its standard input.
+pub const INPUT_VARIABLE: &core::ffi::CStr = c"WAYFUZZ_INPUT";
+/// The name under which a harness starts the engine that it carries.
+pub const ENGINE_NAME: &core::ffi::CStr = c"wayfuzz-engine";
+/// The embedded engine's first argument when it is only to print a stack.
+pub const EXPLAIN_FLAG: &core::ffi::CStr = c"--explain";
+
+/// Inherited descriptors, above those that programs expect to get.
+pub const SOCKET_FD: i32 = 200;
+pub const CHANNEL_FD: i32 = 201;
+pub const CELLS_FD: i32 = 202;
+pub const AGGREGATES_FD: i32 = 203;
+
+/// SIGURG, which asks a runner for its stack. A process that has no handler ignores it.
+pub const SAMPLE_SIGNAL: i32 = 23;
+
+pub const MAX_MESSAGE: usize = 1 << 30;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToEngine<'a> {
+    /// The target cannot be fuzzed, and why. It stays the first variant in every version.
+    Refuse(String),
+    /// A unit was loaded, at start-up or during a run. Answered by `Place` or `Describe`.
+    Load {
+        unit: u64,
+    },
+    /// Answered by `Place`.
+    Description {
+        unit: Declaration,
+        site_table: &'a [u8],
+    },
+    Ready {
+        forks: bool,
+    },
+    Done(Done),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Declaration {
+    pub layout: Layout,
+    /// For each array, its map if it holds cells.
+    pub maps: Vec<Option<MapSpec>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToRunner {
+    Describe,
+    Place(Placement),
+    Run(Request),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Placement {
+    pub base: u32,
+    /// For each array, whether its domain is on.
+    pub enabled: Vec<bool>,
+}
+
+/// Run the first `inputs` inputs of the channel.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub inputs: u32,
+    pub detail: Detail,
+    /// Report a run shorter than `shorter_than` that matches the first `watched` watches.
+    pub watched: u32,
+    pub shorter_than: u32,
+    pub memory_limit: u64,
+}
+
+/// What each run reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Detail {
+    /// The keys that it moved.
+    Moves,
+    /// The keys that it wrote. Sites that rest stay at rest.
+    Writes,
+    /// The first operands that each site offers, and no keys.
+    Operands,
+    /// The keys that it wrote, with no site at rest.
+    Everything,
+}
+
+/// A batch ends early after a run that failed, or when many reports wait.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Done {
+    pub ran: u32,
+    pub invalid: u32,
+    /// The wait status of the last run, if it was forked and crashed.
+    pub crash: Option<i32>,
+    /// Earlier runs have leaked so much that the process should be replaced.
+    pub bloated: bool,
+}

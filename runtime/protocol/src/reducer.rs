@@ -1,0 +1,139 @@
+//! Reducers, and the declaration of a map.
+
+use alloc::string::String;
+use serde::{Deserialize, Serialize};
+
+/// Folds each run's value into a key's aggregate. The numbers are those of `<wayfuzz.h>`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reducer {
+    Max = 0,
+    Min = 1,
+    LogBucket = 2,
+    BitUnion = 3,
+    BitIntersect = 4,
+    /// A function in the target, which the engine cannot call.
+    Custom = 5,
+}
+
+impl Reducer {
+    pub const BUILT_IN: [Reducer; 5] =
+        [Self::Max, Self::Min, Self::LogBucket, Self::BitUnion, Self::BitIntersect];
+
+    /// For `Custom`, `value` is the aggregate that the target's function returned.
+    #[inline]
+    pub fn reduce(self, aggregate: u64, value: u64) -> u64 {
+        match self {
+            Self::Max => aggregate.max(value),
+            Self::Min => aggregate.min(value),
+            Self::LogBucket => aggregate | value.checked_ilog2().map_or(0, |bucket| 1 << bucket),
+            Self::BitUnion => aggregate | value,
+            Self::BitIntersect => aggregate & value,
+            Self::Custom => value,
+        }
+    }
+
+    /// Whether a written zero matters, so that each cell is followed by a mark of the same width.
+    #[inline]
+    pub fn marks_writes(self) -> bool {
+        matches!(self, Self::Min | Self::BitIntersect | Self::Custom)
+    }
+
+    /// Whether a run that wrote `value` adds all that a run that wrote `record` does.
+    #[inline]
+    pub fn matches(self, value: u64, record: u64) -> bool {
+        match self {
+            Self::Max => value >= record,
+            Self::Min => value <= record,
+            Self::LogBucket => value.checked_ilog2() == record.checked_ilog2(),
+            Self::BitUnion => record & !value == 0,
+            Self::BitIntersect => value & !record == 0,
+            Self::Custom => value == record,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        ["max", "min", "log_bucket", "bit_union", "bit_intersect", "custom"][self as usize]
+    }
+}
+
+/// One `DSF_NEW`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MapSpec {
+    pub domain: String,
+    pub name: String,
+    /// `None` for a map with a key per site.
+    pub keys: Option<u32>,
+    pub reducer: Reducer,
+    pub first: u64,
+    /// Bytes in a value: 1, 2, 4 or 8.
+    pub width: u8,
+}
+
+impl MapSpec {
+    /// Bytes from one cell to the next.
+    #[inline]
+    pub fn stride(&self) -> usize {
+        usize::from(self.width) << u8::from(self.reducer.marks_writes())
+    }
+
+    #[inline]
+    pub fn largest(&self) -> u64 {
+        u64::MAX >> (64 - 8 * u32::from(self.width))
+    }
+
+    /// The value in a cell of `stride` bytes, if the run wrote one.
+    #[inline]
+    pub fn written(&self, cell: &[u8]) -> Option<u64> {
+        let (value, mark) = cell.split_at(self.width.into());
+        let value = read_value(value);
+        (value != 0 || mark.first().is_some_and(|&mark| mark != 0)).then_some(value)
+    }
+}
+
+/// Reads a cell or an aggregate of 1, 2, 4 or 8 bytes.
+#[inline]
+pub fn read_value(bytes: &[u8]) -> u64 {
+    match *bytes {
+        [a] => a.into(),
+        [a, b] => u16::from_le_bytes([a, b]).into(),
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        _ => bytes.try_into().map_or(0, u64::from_le_bytes),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn value() -> impl Strategy<Value = u64> {
+        (any::<u64>(), 0..64u32).prop_map(|(bits, shift)| bits >> shift)
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn reducers_are_idempotent_and_ignore_order(start in value(), a in value(), b in value()) {
+            for reducer in Reducer::BUILT_IN {
+                let once = reducer.reduce(start, a);
+                prop_assert_eq!(reducer.reduce(once, a), once);
+                prop_assert_eq!(reducer.reduce(once, b), reducer.reduce(reducer.reduce(start, b), a));
+            }
+        }
+
+        #[test]
+        fn a_value_that_matches_a_record_makes_it_redundant(start in value(), a in 0..16u64, b in 0..16u64) {
+            for reducer in Reducer::BUILT_IN.into_iter().filter(|reducer| reducer.matches(a, b)) {
+                let aggregate = reducer.reduce(start, a);
+                prop_assert_eq!(reducer.reduce(aggregate, b), aggregate);
+            }
+        }
+    }
+
+    #[test]
+    fn log_buckets_are_the_floor_of_log_two() {
+        let buckets = [0, 1, 2, 3, 4, 255, u64::MAX].map(|value| Reducer::LogBucket.reduce(0, value));
+        assert_eq!(buckets, [0, 1, 2, 2, 4, 128, 1 << 63]);
+    }
+}

@@ -1,0 +1,91 @@
+//! A unit is a page-aligned run of cells: those of one object file, or of one map with integer keys.
+//!
+//! The engine gives each unit a place in the cell space. A cell's byte offset there is its key,
+//! and its aggregate lies at the same offset in the aggregate space.
+
+use alloc::{string::String, vec::Vec};
+use serde::{Deserialize, Serialize};
+
+pub const PAGE: usize = 4096;
+/// The size of the cell space and of the aggregate space. Only the pages in use take memory.
+pub const SPACE: usize = 1 << 30;
+pub const MAX_KEYS: u64 = 1 << 24;
+
+/// Starts the kind of site at the calls of a named function.
+pub const CALL_PREFIX: &str = "call_";
+
+/// The states of a site's gate, as `<wayfuzz/domain.h>` reads them.
+pub const GATE_OPEN: u8 = 0;
+pub const GATE_RESTING: u8 = 1;
+pub const GATE_TRACING: u8 = 2;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Layout {
+    /// Equal in every process that loads the unit.
+    pub id: u64,
+    pub size: u32,
+    /// Each group has a flag that a run sets before it writes the group's cells. A group is a
+    /// function, or a slice of a map with integer keys.
+    pub groups: u32,
+    pub arrays: Vec<Array>,
+}
+
+/// One element for each site of a list, or for each integer key. It starts on a block boundary.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Array {
+    pub role: Role,
+    pub offset: u32,
+    /// Indexes `SiteTable::lists`.
+    pub sites: Option<u32>,
+    /// The first element of each group, and then the array's length.
+    pub starts: Vec<u32>,
+}
+
+impl Array {
+    pub fn elements(&self) -> usize {
+        self.starts.last().map_or(0, |&end| end as usize)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    Cells {
+        domain: String,
+        map: String,
+    },
+    /// A byte that tells a hook whether to run, and whether operands are wanted.
+    Gates,
+    /// A byte that the engine sets where `--diff` changed the site's code.
+    Changed,
+}
+
+/// The names of a unit's sites. The runtime hands it to the engine unread.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SiteTable {
+    pub strings: Vec<String>,
+    pub lists: Vec<SiteList>,
+    /// Calls by which an allocation wrapper passes on its caller's request.
+    pub forwarding: Vec<Row>,
+    /// The other lines whose code runs with an edge site, where a domain asks about changes.
+    pub edge_lines: Vec<(u32, Row)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SiteList {
+    /// `edge`, `cmp`, `call_write` and so on.
+    pub kind: String,
+    pub rows: Vec<Row>,
+}
+
+/// `file` and `function` index `SiteTable::strings`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Row {
+    pub file: u32,
+    pub line: u32,
+    pub function: u32,
+}
+
+/// Templates from these headers are compiled into the target, but a user wants to see their caller.
+pub fn is_standard_library(file: &str) -> bool {
+    file.contains("/include/c++/") || file.contains("/include/x86_64-linux-gnu/bits/")
+}

@@ -1,0 +1,79 @@
+//! Runs a program that has its own `main`: the process stops just before it, and forks for each input.
+
+use crate::link::{self, Link, channel};
+use crate::runner::{self, Ending};
+use crate::support::refuse;
+use crate::units::{self, UNITS};
+use crate::{run, stack};
+use core::ffi::c_char;
+use core::sync::atomic::Ordering::Relaxed;
+use wayfuzz_protocol::channel::cause;
+use wayfuzz_protocol::message::INPUT_VARIABLE;
+
+/// Called by the program's last constructor. Under the engine it returns once for each input.
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_before_main() {
+    let Some(link) = link::get() else { return };
+    stack::install_handlers();
+    // SAFETY: the name is a C string, and the handler lives for ever.
+    let path = unsafe {
+        libc::atexit(end_forked_run);
+        libc::getenv(INPUT_VARIABLE.as_ptr())
+    };
+    runner::serve(link, true, |link, input| execute(link, path, input));
+}
+
+extern "C" fn end_forked_run() {
+    if run::is_running() && !run::end() {
+        channel().progress.invalid.store(1, Relaxed);
+    }
+}
+
+fn execute(link: &Link, path: *const c_char, input: &[u8]) -> Ending {
+    if !deliver(path, input) {
+        refuse("the input cannot be written for the target: check that the disk has room".into());
+    }
+    let progress = &channel().progress;
+    let mut status = 0;
+    // SAFETY: libc calls with valid arguments.
+    unsafe {
+        match libc::fork() {
+            -1 => refuse("the target cannot fork: raise `ulimit -u`, or free some memory".into()),
+            0 => {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                UNITS.get().forked = true;
+                run::start();
+                return Ending::InChild;
+            }
+            child => {
+                progress.pid.store(child as u32, Relaxed);
+                while libc::waitpid(child, &mut status, 0) < 0 && *libc::__errno_location() == libc::EINTR {}
+            }
+        }
+    }
+    if progress.late_bytes.load(Relaxed) > 0 {
+        units::adopt_late_units(link);
+    }
+    // An exit status is the program's verdict on its input, unless a sanitizer chose it.
+    let invalid = progress.invalid.swap(0, Relaxed) != 0;
+    if libc::WIFSIGNALED(status) || progress.cause.load(Relaxed) != cause::NONE {
+        Ending::Crashed(status)
+    } else if invalid {
+        Ending::Invalid
+    } else {
+        Ending::Valid
+    }
+}
+
+/// Standard input is a file in memory. A named file is opened anew, since a run may have removed it.
+fn deliver(path: *const c_char, input: &[u8]) -> bool {
+    // SAFETY: `path` is null or a C string, and the pointer and length are a slice's.
+    unsafe {
+        let fd = if path.is_null() { 0 } else { libc::open(path, libc::O_WRONLY | libc::O_CREAT, 0o600) };
+        let written = libc::pwrite(fd, input.as_ptr().cast(), input.len(), 0) == input.len() as isize;
+        let cut = libc::ftruncate(fd, input.len() as i64) == 0;
+        let ready =
+            if path.is_null() { libc::lseek(fd, 0, libc::SEEK_SET) == 0 } else { libc::close(fd) == 0 };
+        written && cut && ready
+    }
+}

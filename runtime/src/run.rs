@@ -1,0 +1,65 @@
+//! The start and end of one run, and the hooks that domains hang on them.
+
+use crate::heap;
+use crate::support::Global;
+use alloc::vec::Vec;
+use core::ffi::c_int;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static START_HOOKS: Global<Vec<extern "C" fn()>> = Global::new(Vec::new());
+static END_HOOKS: Global<Vec<extern "C" fn()>> = Global::new(Vec::new());
+static RUNNING: AtomicBool = AtomicBool::new(false);
+static VALID: AtomicBool = AtomicBool::new(true);
+
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_on_run_start(hook: extern "C" fn()) {
+    START_HOOKS.get().push(hook);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_on_run_end(hook: extern "C" fn()) {
+    END_HOOKS.get().push(hook);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_assume(holds: c_int) -> c_int {
+    if holds == 0 {
+        invalidate();
+    }
+    holds
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_run_valid() -> c_int {
+    VALID.load(Relaxed).into()
+}
+
+pub fn invalidate() {
+    VALID.store(false, Relaxed);
+}
+
+#[inline(always)]
+pub fn is_running() -> bool {
+    RUNNING.load(Relaxed)
+}
+
+/// For a process that the target forked: what it does is no part of the run.
+pub extern "C" fn abandon() {
+    RUNNING.store(false, Relaxed);
+}
+
+#[inline(always)]
+pub fn start() {
+    VALID.store(true, Relaxed);
+    START_HOOKS.get().iter().for_each(|hook| hook());
+    heap::start_run();
+    RUNNING.store(true, Relaxed);
+}
+
+/// Returns whether the run was valid.
+#[inline(always)]
+pub fn end() -> bool {
+    RUNNING.store(false, Relaxed);
+    END_HOOKS.get().iter().for_each(|hook| hook());
+    VALID.load(Relaxed)
+}

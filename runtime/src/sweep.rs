@@ -1,0 +1,129 @@
+//! After each run: tests the cells that it touched against their aggregates, and resets them.
+
+use crate::link::channel;
+use crate::units::{Span, UNITS};
+use core::sync::atomic::Ordering::Relaxed;
+use wayfuzz_protocol::channel::Report;
+use wayfuzz_protocol::kernel::{Avx2, BLOCK, Block, Kernel, Portable, Test};
+use wayfuzz_protocol::reducer::{Reducer, read_value};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reporting {
+    Moves,
+    Writes,
+    Nothing,
+}
+
+pub struct Sweep {
+    pub input: u32,
+    pub reporting: Reporting,
+    /// Visit every cell. A forked run takes its flags with it, and a thread may have entered its
+    /// function during an earlier run.
+    pub ignores_flags: bool,
+    pub aggregates: *const u8,
+}
+
+unsafe extern "C" {
+    safe fn wayfuzz_has_avx2() -> bool;
+}
+
+/// The sweep for this processor.
+pub fn fastest() -> fn(&Sweep) {
+    #[target_feature(enable = "avx2,bmi1")]
+    fn with_avx2(sweep: &Sweep) {
+        // SAFETY: this function has the feature.
+        sweep.run(unsafe { Avx2::new() });
+    }
+    // SAFETY: the call is chosen only where the processor has the features.
+    if wayfuzz_has_avx2() { |sweep| unsafe { with_avx2(sweep) } } else { |sweep| sweep.run(Portable) }
+}
+
+impl Sweep {
+    #[inline(always)]
+    fn run(&self, kernel: impl Kernel) {
+        let units = UNITS.get();
+        if self.ignores_flags {
+            for span in &units.array_spans {
+                self.span(kernel, span);
+            }
+            return;
+        }
+        for run in &units.flag_runs {
+            // SAFETY: a run covers mapped flags.
+            let blocks = unsafe { core::slice::from_raw_parts_mut(run.flags, run.blocks) };
+            for (index, flags) in blocks.iter_mut().enumerate() {
+                let mut entered = kernel.set_bytes(flags);
+                if entered != 0 {
+                    *flags = Block::default();
+                }
+                while entered != 0 {
+                    let (first, end) =
+                        units.groups[run.first_group + index * BLOCK + entered.trailing_zeros() as usize];
+                    entered &= entered - 1;
+                    for span in &units.group_spans[first as usize..end as usize] {
+                        self.span(kernel, span);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Each arm inlines the kernel with its test fixed.
+    #[inline(always)]
+    fn span(&self, kernel: impl Kernel, span: &Span) {
+        macro_rules! arms {
+            ($test:expr; $($name:ident)*) => { match $test { $(Test::$name => self.blocks(kernel, span, Test::$name),)* } };
+        }
+        let test = if self.reporting == Reporting::Moves { span.test } else { Test::Written };
+        if test == Test::Log1 {
+            return self.blocks(kernel, span, Test::Log1);
+        }
+        arms!(test; Max1 Max2 Max4 Max8 Log1 Log2 Log4 Log8 Union Written)
+    }
+
+    #[inline(always)]
+    fn blocks(&self, kernel: impl Kernel, span: &Span, test: Test) {
+        for index in 0..span.blocks as usize {
+            // SAFETY: a span covers mapped cells and aggregates.
+            let (cells, aggregates) = unsafe { (&mut *span.cells.add(index), &*span.aggregates.add(index)) };
+            if kernel.passes(test, cells, aggregates) {
+                self.cell_by_cell(span, cells, aggregates);
+            }
+            *cells = Block::default();
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn cell_by_cell(&self, span: &Span, cells: &Block, aggregates: &Block) {
+        if self.reporting == Reporting::Nothing {
+            return;
+        }
+        let (map, width) = (&span.map.spec, usize::from(span.map.spec.width));
+        for offset in (0..BLOCK).step_by(map.stride()) {
+            let Some(value) = map.written(&cells.0[offset..offset + map.stride()]) else { continue };
+            let key = aggregates.0.as_ptr().addr() - self.aggregates.addr() + offset;
+            let aggregate = read_value(&aggregates.0[offset..offset + width]);
+            let reduced = match (map.reducer, span.map.custom) {
+                (_, Some(reduce)) => reduce(aggregate, value).min(map.largest()),
+                (Reducer::Custom, None) => aggregate,
+                (reducer, None) => reducer.reduce(aggregate, value),
+            };
+            if reduced != aggregate || self.reporting == Reporting::Writes {
+                report(self.input, key as u32, value);
+            }
+            if reduced != aggregate && map.reducer == Reducer::Custom {
+                report(self.input, (key + width) as u32, reduced);
+            }
+        }
+    }
+}
+
+pub fn report(input: u32, key: u32, value: u64) {
+    let channel = channel();
+    let count = channel.progress.reports.load(Relaxed);
+    if let Some(slot) = channel.reports.get_mut(count as usize) {
+        *slot = Report { input, key, value };
+        channel.progress.reports.store(count + 1, Relaxed);
+    }
+}
