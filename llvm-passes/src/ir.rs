@@ -1,0 +1,75 @@
+//! Small questions about, and changes to, LLVM's IR.
+
+use crate::shim::{self, Call};
+use inkwell::attributes::{Attribute, AttributeLoc};
+use inkwell::module::{Linkage, Module};
+use inkwell::values::{BasicValue, FunctionValue, GlobalValue, InstructionValue};
+
+pub fn instructions(function: FunctionValue<'_>) -> Vec<InstructionValue<'_>> {
+    function.get_basic_block_iter().flat_map(|block| block.get_instructions()).collect()
+}
+
+pub fn calls(function: FunctionValue<'_>) -> impl Iterator<Item = Call<'_>> {
+    instructions(function).into_iter().filter_map(Call::new)
+}
+
+pub fn function_of(instruction: InstructionValue<'_>) -> Option<FunctionValue<'_>> {
+    instruction.get_parent()?.get_parent()
+}
+
+pub fn attribute(module: &Module, name: &str) -> Attribute {
+    module.get_context().create_enum_attribute(Attribute::get_named_enum_kind_id(name), 0)
+}
+
+pub fn has_attribute(function: FunctionValue, name: &str) -> bool {
+    function.get_enum_attribute(AttributeLoc::Function, Attribute::get_named_enum_kind_id(name)).is_some()
+}
+
+pub fn is_instrumentable(function: FunctionValue) -> bool {
+    let opted_out =
+        ["naked", "nosanitize_coverage", "disable_sanitizer_instrumentation", "presplitcoroutine"];
+    // Sanitizers call these while they start, and an ifunc is resolved before relocation ends.
+    let name = function.get_name().to_string_lossy();
+    let runs_too_early = name.starts_with("__sanitizer_") || name.ends_with("san_default_options");
+    function.count_basic_blocks() > 0
+        && function.get_linkage() != Linkage::AvailableExternally
+        && !opted_out.iter().any(|name| has_attribute(function, name))
+        && !runs_too_early
+        && !shim::resolves_ifunc(function)
+}
+
+/// Keeps sanitizers, and this pass, from treating the instruction as the target's.
+pub fn hide(module: &Module, instruction: InstructionValue) {
+    let context = module.get_context();
+    let marked = instruction.set_metadata(context.metadata_node(&[]), context.get_kind_id("nosanitize"));
+    marked.expect("a node is valid metadata");
+}
+
+pub fn is_hidden(module: &Module, instruction: InstructionValue) -> bool {
+    instruction.has_metadata()
+        && instruction.get_metadata(module.get_context().get_kind_id("nosanitize")).is_some()
+}
+
+/// Returns false if the module has the mark already.
+pub fn mark_once(module: &Module, mark: &str) -> bool {
+    module.get_global_metadata_size(mark) == 0
+        && module.add_global_metadata(mark, &module.get_context().metadata_node(&[])).is_ok()
+}
+
+/// An inlined hook is compiled with its caller's features, and counting bits without this is slow.
+pub fn allow_popcnt(module: &Module, function: FunctionValue) {
+    let Some(features) = function.get_string_attribute(AttributeLoc::Function, "target-features") else {
+        return;
+    };
+    let features = format!("{},+popcnt", features.get_string_value().to_string_lossy());
+    let attribute = module.get_context().create_string_attribute("target-features", &features);
+    function.add_attribute(AttributeLoc::Function, attribute);
+}
+
+pub fn private_constant<'c>(module: &Module<'c>, name: &str, value: impl BasicValue<'c>) -> GlobalValue<'c> {
+    let global = module.add_global(value.as_basic_value_enum().get_type(), None, name);
+    global.set_initializer(&value);
+    global.set_constant(true);
+    global.set_linkage(Linkage::Private);
+    global
+}

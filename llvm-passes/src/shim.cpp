@@ -1,0 +1,180 @@
+// What the plugin needs of LLVM and its C API lacks. shim.rs wraps each function.
+#include <llvm/Analysis/LoopInfo.h>
+#include <llvm/Demangle/Demangle.h>
+#include <llvm/IR/DebugInfoMetadata.h>
+#include <llvm/IR/Dominators.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Transforms/Utils/BasicBlockUtils.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+#include <llvm/Transforms/Utils/EscapeEnumerator.h>
+#include <llvm/Transforms/Utils/LoopUtils.h>
+#include <llvm/Transforms/Utils/ModuleUtils.h>
+
+using namespace llvm;
+
+struct Text {
+    const char *start;
+    size_t length;
+    Text(StringRef text) : start(text.data()), length(text.size()) {}
+};
+
+struct Frame {
+    Text directory, file, function;
+    unsigned line;
+};
+
+using ValueSink = void (*)(void *, Value *);
+using FrameSink = void (*)(void *, const Frame *);
+
+extern "C" void wayfuzz_run_pass(Module *, bool optimised);
+
+namespace {
+struct WayfuzzPass : PassInfoMixin<WayfuzzPass> {
+    bool optimised;
+    explicit WayfuzzPass(bool optimised) : optimised(optimised) {}
+    PreservedAnalyses run(Module &module, ModuleAnalysisManager &) {
+        wayfuzz_run_pass(&module, optimised);
+        return PreservedAnalyses::none();
+    }
+    static bool isRequired() { return true; }
+};
+} // namespace
+
+extern "C" {
+
+void wayfuzz_register_passes(PassBuilder &builder) {
+    builder.registerPipelineStartEPCallback([](ModulePassManager &passes, auto...) { passes.addPass(WayfuzzPass(false)); });
+    builder.registerOptimizerLastEPCallback([](ModulePassManager &passes, auto...) { passes.addPass(WayfuzzPass(true)); });
+}
+
+void wayfuzz_emit_error(Module *module, Text message) {
+    module->getContext().emitError(StringRef(message.start, message.length));
+}
+
+// Innermost first. For a function, the frame of its definition.
+void wayfuzz_frames(Value *value, FrameSink sink, void *context) {
+    auto emit = [&](DILocalScope *scope, unsigned line) {
+        Frame frame{scope->getDirectory(), scope->getFilename(), scope->getSubprogram()->getName(), line};
+        sink(context, &frame);
+    };
+    if (auto *function = dyn_cast<Function>(value)) {
+        if (DISubprogram *subprogram = function->getSubprogram()) emit(subprogram, subprogram->getLine());
+        return;
+    }
+    for (DILocation *at = cast<Instruction>(value)->getDebugLoc(); at; at = at->getInlinedAt())
+        emit(at->getScope(), at->getLine());
+}
+
+// A call that may be inlined needs a location if its function has debug information.
+void wayfuzz_locate_like(Instruction *added, Instruction *neighbour) {
+    if (neighbour->getDebugLoc()) added->setDebugLoc(neighbour->getDebugLoc());
+    else if (DISubprogram *subprogram = added->getFunction()->getSubprogram())
+        added->setDebugLoc(DILocation::get(added->getContext(), subprogram->getLine(), 0, subprogram));
+}
+
+bool wayfuzz_resolves_ifunc(Function *function) {
+    return any_of(function->getParent()->ifuncs(), [&](GlobalIFunc &ifunc) { return ifunc.getResolverFunction() == function; });
+}
+
+bool wayfuzz_may_allocate(CallBase *call) {
+    return !call->isInlineAsm() && !call->getIntrinsicID() && !call->onlyReadsMemory() && !call->onlyAccessesArgMemory();
+}
+
+bool wayfuzz_has_source_name(Function *function, Text name) {
+    StringRef wanted(name.start, name.length);
+    ItaniumPartialDemangler demangler;
+    std::string symbol = function->getName().str();
+    if (!StringRef(symbol).starts_with("_Z") || demangler.partialDemangle(symbol.c_str())) return symbol == wanted;
+    std::unique_ptr<char, decltype(&free)> base(demangler.getFunctionBaseName(nullptr, nullptr), free);
+    return base && wanted == base.get();
+}
+
+void wayfuzz_split_critical_edges(Function *function) {
+    for (BasicBlock &block : *function) {
+        Instruction *last = block.getTerminator();
+        if (isa<IndirectBrInst, CallBrInst>(last)) continue;
+        for (unsigned i = 0; i < last->getNumSuccessors(); i++)
+            SplitCriticalEdge(last, i, CriticalEdgeSplittingOptions().setMergeIdenticalEdges().setIgnoreUnreachableDests());
+    }
+}
+
+// Inlining splits a block, and an alloca that leaves the entry block is no longer static.
+void wayfuzz_hoist_allocas(Function *function) {
+    BasicBlock &entry = function->getEntryBlock();
+    auto first = entry.getFirstNonPHIOrDbgOrAlloca();
+    for (Instruction &instruction : make_early_inc_range(make_range(first, entry.end())))
+        if (auto *alloca = dyn_cast<AllocaInst>(&instruction); alloca && alloca->isStaticAlloca()) alloca->moveBefore(first);
+}
+
+Instruction *wayfuzz_block_start(BasicBlock *block) {
+    auto first = block->getFirstNonPHIOrDbgOrAlloca();
+    return first == block->end() ? nullptr : &*first;
+}
+
+Instruction *wayfuzz_after_call(CallBase *call) {
+    if (auto *invoke = dyn_cast<InvokeInst>(call))
+        return &*SplitEdge(invoke->getParent(), invoke->getNormalDest())->getFirstInsertionPt();
+    return isa<CallInst>(call) && !call->isMustTailCall() ? call->getNextNode() : nullptr;
+}
+
+// Gives unwinding a way out of its own, and lists every instruction that leaves the function.
+void wayfuzz_exits(Function *function, ValueSink sink, void *context) {
+    for (BasicBlock &block : *function)
+        if (LandingPadInst *pad = block.getLandingPadInst()) pad->setCleanup(true);
+    EscapeEnumerator exits(*function, "wayfuzz.unwind");
+    while (IRBuilder<> *exit = exits.Next()) sink(context, &*exit->GetInsertPoint());
+}
+
+void wayfuzz_keep_loops(Function *function) {
+    DominatorTree dominators(*function);
+    LoopInfo loops(dominators);
+    for (Loop *loop : loops.getLoopsInPreorder()) addStringMetadataToLoop(loop, "llvm.loop.disable_nonforced", 1);
+}
+
+uint64_t wayfuzz_accessed_bytes(Instruction *access) {
+    return access->getDataLayout().getTypeStoreSize(getLoadStoreType(access)).getKnownMinValue();
+}
+
+void wayfuzz_case_values(SwitchInst *choice, ValueSink sink, void *context) {
+    for (auto &one : choice->cases()) sink(context, one.getCaseValue());
+}
+
+void wayfuzz_inline_call(CallBase *call) {
+    InlineFunctionInfo info;
+    (void)InlineFunction(*call, info, false, nullptr, false);
+}
+
+void wayfuzz_add_constructor(Function *function, int priority) {
+    appendToGlobalCtors(*function->getParent(), function, priority);
+}
+
+void wayfuzz_take_constructors(Module *module, ValueSink sink, void *context) {
+    GlobalVariable *list = module->getNamedGlobal("llvm.global_ctors");
+    if (!list) return;
+    for (Value *entry : list->getInitializer()->operands()) sink(context, cast<Constant>(entry)->getOperand(1));
+    list->eraseFromParent();
+}
+
+// Leaves the target's flags, triple and layout as they are when `domain` is linked into it.
+void wayfuzz_conform(Module *domain, Module *target) {
+    for (NamedMDNode &node : make_early_inc_range(domain->named_metadata())) domain->eraseNamedMetadata(&node);
+    domain->setTargetTriple(target->getTargetTriple());
+    domain->setDataLayout(target->getDataLayout());
+}
+
+void wayfuzz_internalise(GlobalObject *object) {
+    object->setComdat(nullptr);
+    object->setLinkage(GlobalValue::InternalLinkage);
+}
+
+// Lets the linker and the loader merge the copies of a variable that every object file has.
+void wayfuzz_share_variable(GlobalVariable *variable, Module *target) {
+    variable->setLinkage(GlobalValue::WeakODRLinkage);
+    variable->setVisibility(GlobalValue::DefaultVisibility);
+    variable->setUnnamedAddr(GlobalValue::UnnamedAddr::None);
+    variable->setComdat(variable->getParent()->getOrInsertComdat(variable->getName()));
+    variable->setDSOLocal(target->getPIELevel() != PIELevel::Default || target->getPICLevel() == PICLevel::NotPIC);
+    if (variable->isThreadLocal()) variable->setThreadLocalMode(GlobalValue::InitialExecTLSModel);
+}
+}

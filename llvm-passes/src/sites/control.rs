@@ -1,0 +1,56 @@
+//! Sites in the flow of control: edges, a function's entry and exits, and calls by name.
+
+use super::{Argument, Finder};
+use crate::shim::{self, Call};
+use inkwell::values::InstructionOpcode;
+use wayfuzz_protocol::unit::Row;
+
+/// Once no edge is critical, each one is the only way into or out of some block.
+pub fn edges(finder: &mut Finder, mut lines: Option<&mut Vec<(u32, Row)>>) {
+    shim::split_critical_edges(finder.function);
+    for block in finder.function.get_basic_blocks() {
+        let Some(start) = shim::block_start(block) else { continue };
+        if start.get_opcode() == InstructionOpcode::Unreachable {
+            continue;
+        }
+        let site = finder.site(start, 0);
+        finder.probe("take", site, start, Vec::new());
+        if let Some(lines) = &mut lines {
+            let frames = block.get_instructions().flat_map(shim::frames).filter(|frame| frame.line > 0);
+            let mut rows: Vec<Row> = frames.map(|frame| finder.names.row(frame)).collect();
+            rows.sort_by_key(|row| (row.file, row.line));
+            rows.dedup();
+            lines.extend(rows.into_iter().map(|row| (finder.rows.len() as u32 - 1, row)));
+        }
+    }
+}
+
+pub fn entry_and_exits(finder: &mut Finder) {
+    let exits = shim::exits(finder.function);
+    let Some(start) = finder.function.get_first_basic_block().and_then(shim::block_start) else { return };
+    let site = finder.site_in(None, 0);
+    finder.probe("enter", site, start, Vec::new());
+    exits.into_iter().for_each(|exit| finder.probe("exit", site, exit, Vec::new()));
+}
+
+pub fn calls_of(finder: &mut Finder, name: &str) {
+    for call in finder.instructions().into_iter().filter_map(Call::new) {
+        let Some(arguments) = arguments_if_named(call, name) else { continue };
+        let site = finder.site(call.instruction(), 0);
+        finder.probe("before", site, call.instruction(), arguments);
+        if let Some(after) = call.after() {
+            let result = shim::result(call.instruction()).map(Argument::Exact);
+            finder.probe("after", site, after, Vec::from_iter(result));
+        }
+    }
+}
+
+fn arguments_if_named<'c>(call: Call<'c>, name: &str) -> Option<Vec<Argument<'c>>> {
+    let mut arguments: Vec<_> = call.arguments().into_iter().map(Argument::Exact).collect();
+    // Clang turns memcpy, memmove and memset into intrinsics, which take a flag more.
+    if name.starts_with("mem") && call.callee_name().starts_with(&format!("llvm.{name}.")) {
+        arguments = call.arguments().into_iter().take(3).map(Argument::Unsigned).collect();
+        return Some(arguments);
+    }
+    shim::has_source_name(call.callee()?, name).then_some(arguments)
+}

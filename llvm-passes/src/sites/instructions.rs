@@ -1,0 +1,97 @@
+//! Sites at single instructions: comparisons, loads, stores, divisions and indexing.
+
+use super::Argument::{Number, Numbers, Signed, Unsigned};
+use super::{Finder, traits};
+use crate::shim;
+use inkwell::IntPredicate;
+use inkwell::values::{BasicValue, BasicValueEnum, InstructionOpcode as Opcode, InstructionValue};
+
+/// An operand that is an integer of 2 to 64 bits, and its width.
+fn integer(instruction: InstructionValue<'_>, index: u32) -> Option<(BasicValueEnum<'_>, u64)> {
+    let value = shim::operand(instruction, index).filter(|value| value.is_int_value())?;
+    let bits = value.into_int_value().get_type().get_bit_width();
+    (2..=64).contains(&bits).then_some((value, bits.into()))
+}
+
+pub fn comparisons(finder: &mut Finder) {
+    for instruction in finder.instructions() {
+        let opcode = instruction.get_opcode();
+        if !matches!(opcode, Opcode::ICmp | Opcode::Switch) {
+            continue;
+        }
+        let Some((a, bits)) = integer(instruction, 0) else { continue };
+        if let (Some(predicate), Some((b, _))) = (instruction.get_icmp_predicate(), integer(instruction, 1)) {
+            let site = finder.site(instruction, traits_of(predicate));
+            finder.probe("compare", site, instruction, vec![Unsigned(a), Unsigned(b), Number(bits)]);
+        } else if opcode == Opcode::Switch {
+            // The switch has a site, and each case has one of those that follow it.
+            let cases = shim::case_values(instruction);
+            let site = finder.site(instruction, traits::CASE);
+            let row = finder.rows[finder.rows.len() - 1];
+            finder.rows.extend(cases.iter().map(|_| row));
+            let count = Number(cases.len() as u64);
+            finder.probe("switch", site, instruction, vec![Unsigned(a), Numbers(cases), count, Number(bits)]);
+        }
+    }
+}
+
+fn traits_of(predicate: IntPredicate) -> u32 {
+    use IntPredicate::*;
+    let order = match predicate {
+        EQ => 0,
+        NE => 1,
+        ULT | SLT => 2,
+        ULE | SLE => 3,
+        UGT | SGT => 4,
+        UGE | SGE => 5,
+    };
+    order | if matches!(predicate, SLT | SLE | SGT | SGE) { traits::SIGNED } else { 0 }
+}
+
+pub fn accesses(finder: &mut Finder, stores: bool) {
+    let opcode = if stores { Opcode::Store } else { Opcode::Load };
+    for access in finder.instructions().into_iter().filter(|instruction| instruction.get_opcode() == opcode) {
+        let Some(address) = shim::scalar_operand(access, stores.into()) else { continue };
+        // A plain local variable is in memory only at -O0, so it is no site at any level.
+        let is_local =
+            address.as_instruction_value().is_some_and(|origin| origin.get_opcode() == Opcode::Alloca);
+        let is_segmented = address.into_pointer_value().get_type().get_address_space() != Default::default();
+        if !is_local && !is_segmented {
+            let site = finder.site(access, 0);
+            finder.probe("run", site, access, vec![Unsigned(address), Number(shim::accessed_bytes(access))]);
+        }
+    }
+}
+
+pub fn divisions(finder: &mut Finder) {
+    for instruction in finder.instructions() {
+        let signed = match instruction.get_opcode() {
+            Opcode::SDiv | Opcode::SRem => true,
+            Opcode::UDiv | Opcode::URem => false,
+            _ => continue,
+        };
+        // Subtracting two pointers ends in an exact division that the source does not have.
+        let Some((divisor, _)) = integer(instruction, 1).filter(|_| instruction.get_exact_flag() != Ok(true))
+        else {
+            continue;
+        };
+        let site = finder.site(instruction, if signed { traits::SIGNED } else { 0 });
+        finder.probe(
+            "run",
+            site,
+            instruction,
+            vec![if signed { Signed(divisor) } else { Unsigned(divisor) }],
+        );
+    }
+}
+
+pub fn indexes(finder: &mut Finder) {
+    for instruction in finder.instructions().into_iter().filter(|at| at.get_opcode() == Opcode::GetElementPtr)
+    {
+        let indexes = (1..instruction.get_num_operands()).filter_map(|at| integer(instruction, at));
+        for (index, _) in indexes.filter(|(index, _)| !index.into_int_value().is_const()) {
+            let site = finder.site(instruction, traits::SIGNED);
+            finder.probe("run", site, instruction, vec![Signed(index)]);
+        }
+    }
+}

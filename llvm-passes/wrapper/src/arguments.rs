@@ -1,0 +1,111 @@
+//! Reads the compiler's command line, and takes out what is meant for wayfuzz.
+
+use anyhow::{Result, ensure};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+/// Build systems nest response files once or twice; more than this is a cycle.
+const MAX_NESTING: usize = 32;
+
+#[derive(Debug, Default)]
+pub struct Arguments {
+    /// What clang is to get, with response files expanded.
+    pub words: Vec<OsString>,
+    pub domains: Option<String>,
+    /// `-fsanitize=fuzzer` was given.
+    pub wants_harness: bool,
+    pub had_response_file: bool,
+}
+
+impl Arguments {
+    pub fn parse(given: Vec<OsString>) -> Result<Self> {
+        let mut arguments = Arguments::default();
+        given.into_iter().try_for_each(|word| arguments.take(word, 0))?;
+        Ok(arguments)
+    }
+
+    pub fn has(&self, flag: &str) -> bool {
+        self.words.iter().any(|word| word == flag)
+    }
+
+    fn take(&mut self, word: OsString, depth: usize) -> Result<()> {
+        // As in clang, `@name` stays a plain word if there is no such file.
+        if let Some(Ok(text)) =
+            word.as_bytes().strip_prefix(b"@").map(|path| std::fs::read(OsStr::from_bytes(path)))
+        {
+            ensure!(depth < MAX_NESTING, "the response file {word:?} includes itself: remove that line");
+            self.had_response_file = true;
+            return response_words(&text).into_iter().try_for_each(|word| self.take(word, depth + 1));
+        }
+        let text = word.to_str().unwrap_or_default();
+        if let Some(list) = text.strip_prefix("--domains=") {
+            self.domains = Some(list.to_owned());
+        } else if let Some(list) = text.strip_prefix("-fsanitize=") {
+            self.wants_harness |= list.split(',').any(|name| name == "fuzzer");
+            let others: Vec<_> =
+                list.split(',').filter(|name| !matches!(*name, "fuzzer" | "fuzzer-no-link")).collect();
+            self.words
+                .extend((!others.is_empty()).then(|| format!("-fsanitize={}", others.join(",")).into()));
+        } else if text == "-g0" {
+            self.words.push("-gline-tables-only".into());
+        } else {
+            self.words.push(word);
+        }
+        Ok(())
+    }
+}
+
+/// Clang's rules, which are not a shell's: there are no comments, and a backslash escapes in any quotes.
+fn response_words(text: &[u8]) -> Vec<OsString> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<Vec<u8>>, None);
+    let mut bytes = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).iter().copied();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => word.get_or_insert_default().extend(bytes.next()),
+            _ if quote == Some(byte) => quote = None,
+            b'"' | b'\'' if quote.is_none() => (quote, word) = (Some(byte), Some(word.unwrap_or_default())),
+            _ if quote.is_none() && byte.is_ascii_whitespace() => words.extend(word.take()),
+            _ => word.get_or_insert_default().push(byte),
+        }
+    }
+    words.into_iter().chain(word).map(OsString::from_vec).collect()
+}
+
+pub fn response_text(words: &[OsString]) -> Vec<u8> {
+    let escape = |&byte: &u8| matches!(byte, b'"' | b'\\').then_some(b'\\').into_iter().chain([byte]);
+    let quote = |word: &OsString| {
+        [&b"\""[..], &word.as_bytes().iter().flat_map(escape).collect::<Vec<_>>(), b"\"\n"].concat()
+    };
+    words.iter().flat_map(quote).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    #[test]
+    fn the_fuzzer_is_taken_out_of_a_list_of_sanitizers() {
+        let given = ["-fsanitize=address,fuzzer", "--domains=perf", "-fsanitize=fuzzer-no-link", "a.c"];
+        let arguments = Arguments::parse(given.map(Into::into).to_vec()).unwrap();
+        assert_eq!(arguments.words, ["-fsanitize=address", "a.c"]);
+        assert_eq!((arguments.domains.as_deref(), arguments.wants_harness), (Some("perf"), true));
+    }
+
+    #[test]
+    fn a_response_file_may_have_a_bom_crlf_and_either_quote() {
+        let words = response_words("\u{feff}-DA='x y' #b\r\n\r\n\"c\\\"d\" e\\ f".as_bytes());
+        assert_eq!(words, ["-DA=x y", "#b", "c\"d", "e f"]);
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn words_survive_a_response_file(words in proptest::collection::vec(any::<Vec<u8>>(), 0..6)) {
+            let words: Vec<_> = words.into_iter().map(OsString::from_vec).collect();
+            prop_assert_eq!(response_words(&response_text(&words)), words);
+        }
+    }
+}
