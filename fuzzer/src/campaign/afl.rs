@@ -1,0 +1,63 @@
+//! `fuzzer_stats` and `plot_data`: the campaign's figures in the formats of AFL++.
+
+use super::Campaign;
+use super::stats::Stats;
+use anyhow::{Context, Result};
+use std::io::Write;
+use std::time::SystemTime;
+
+const PLOT_HEADER: &str = "# relative_time, cycles_done, cur_item, corpus_count, pending_total, pending_favs, \
+    map_size, saved_crashes, saved_hangs, max_depth, execs_per_sec, total_execs, edges_found, total_crashes, servers_count\n";
+
+/// Figures that wayfuzz has no counterpart of are zero. An oom counts as a crash, as it does there.
+pub fn save(campaign: &Campaign, stats: &Stats) -> Result<()> {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let (seconds, crashes, (edges, all_edges)) =
+        (stats.elapsed_s as u64, stats.crashes + stats.ooms, stats.edges());
+    let (speed, density) = (
+        format!("{:.2}", stats.execs_per_s),
+        format!("{:.2}%", 100.0 * edges as f64 / all_edges.max(1) as f64),
+    );
+    // afl-whatsup runs this file as a shell script.
+    let program = campaign.stored.manifest.target.program().file_name().unwrap_or_default().to_string_lossy();
+    let banner =
+        program.replace(|letter: char| !letter.is_ascii_alphanumeric() && !"._-".contains(letter), "_");
+    let fields: [(&str, &dyn std::fmt::Display); _] = [
+        ("start_time", &now.saturating_sub(seconds)),
+        ("last_update", &now),
+        ("run_time", &seconds),
+        ("fuzzer_pid", &std::process::id()),
+        ("cycles_done", &0),
+        ("cycles_wo_finds", &0),
+        ("execs_done", &stats.execs),
+        ("execs_per_sec", &speed),
+        ("corpus_count", &stats.waypoints),
+        ("cur_item", &0),
+        ("pending_favs", &0),
+        ("pending_total", &0),
+        ("bitmap_cvg", &density),
+        ("saved_crashes", &crashes),
+        ("saved_hangs", &stats.hangs),
+        ("exec_timeout", &campaign.stored.manifest.options.timeout_ms),
+        ("edges_found", &edges),
+        ("total_edges", &all_edges),
+        ("afl_banner", &banner),
+    ];
+    campaign.save(
+        "fuzzer_stats",
+        fields.map(|(name, value)| format!("{name:<18}: {value}\n")).concat().as_bytes(),
+    )?;
+
+    let path = campaign.folder().join("plot_data");
+    let header = if path.exists() { "" } else { PLOT_HEADER };
+    let Stats { waypoints, hangs, execs, .. } = stats;
+    let row = format!(
+        "{header}{seconds}, 0, 0, {waypoints}, 0, 0, {density}, {crashes}, {hangs}, 0, {speed}, {execs}, {edges}, {crashes}, 0\n"
+    );
+    let appended = std::fs::File::options()
+        .append(true)
+        .create(true)
+        .open(&path)
+        .and_then(|mut file| file.write_all(row.as_bytes()));
+    appended.with_context(|| format!("cannot write {path:?}; make room, and run again to resume"))
+}

@@ -1,0 +1,44 @@
+//! Mirrors the corpus in a folder, one file for each waypoint.
+
+use super::{input_name, write_whole};
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub struct Queue {
+    folder: PathBuf,
+    scratch: PathBuf,
+    /// The files that this session made, and how many waypoints have those bytes. No other file is
+    /// ever removed: it may be the user's, or hold a record of a domain that is off just now.
+    ours: FxHashMap<String, u32>,
+}
+
+impl Queue {
+    /// Files are written in `scratch` first.
+    pub fn new(folder: PathBuf, scratch: PathBuf) -> Queue {
+        Queue { folder, scratch, ours: FxHashMap::default() }
+    }
+
+    /// Adds before it removes, so that every record has a holder on disk at each moment.
+    pub fn update(&mut self, added: &[Arc<[u8]>], retired: &[Arc<[u8]>]) -> Result<()> {
+        for input in added {
+            let name = input_name(input);
+            if let Some(count) = self.ours.get_mut(&name) {
+                *count += 1;
+            } else if !self.folder.join(&name).exists() {
+                write_whole(&self.scratch, &self.folder.join(&name), input)?;
+                self.ours.insert(name, 1);
+            }
+        }
+        for name in retired.iter().map(|input| input_name(input)) {
+            let Some(count) = self.ours.get_mut(&name) else { continue };
+            *count -= 1;
+            if *count == 0 {
+                self.ours.remove(&name);
+                let _ = std::fs::remove_file(self.folder.join(name));
+            }
+        }
+        Ok(())
+    }
+}

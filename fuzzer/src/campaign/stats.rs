@@ -1,0 +1,93 @@
+//! `stats.json`: the campaign's figures over all its sessions.
+
+use crate::findings::Kind;
+use crate::keys::{Keys, Map};
+use crate::search::Search;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stats {
+    pub execs: u64,
+    pub valid_execs: u64,
+    pub elapsed_s: f64,
+    /// In the latest session.
+    pub execs_per_s: f64,
+    pub waypoints: usize,
+    pub crashes: usize,
+    pub hangs: usize,
+    pub ooms: usize,
+    pub domains: BTreeMap<String, DomainStats>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DomainStats {
+    /// The inputs that hold one of its records now.
+    pub waypoints: usize,
+    /// The inputs that moved one of its keys, and the time that it was given, in the latest session.
+    pub moves: u64,
+    pub time_s: f64,
+    pub maps: Vec<MapStats>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct MapStats {
+    pub name: String,
+    pub reducer: String,
+    pub keys: usize,
+    pub keys_moved: usize,
+    pub best: Option<u64>,
+}
+
+impl Stats {
+    pub fn of(search: &Search) -> Stats {
+        let findings = search.findings.lock().unwrap();
+        let (corpus, keys) = (search.corpus.lock().unwrap(), search.keys.lock().unwrap());
+        let [crashes, hangs, ooms] =
+            Kind::ALL.map(|kind| findings.list.iter().filter(|finding| finding.kind == kind).count());
+        let (earlier, seconds, runs) = (
+            &search.campaign.earlier,
+            search.began.elapsed().as_secs_f64(),
+            search.counts.runs.load(Relaxed),
+        );
+        let domain = |index: usize| {
+            let (waypoints, moves, spent) = corpus
+                .lanes()
+                .get(index)
+                .map_or((0, 0, 0.0), |lane| (lane.holders, lane.waypoints, lane.spent));
+            DomainStats { waypoints, moves, time_s: spent / 1e9, maps: maps_of(&keys, index) }
+        };
+        let enabled = keys.domains.iter().enumerate().filter(|(_, domain)| domain.enabled);
+        Stats {
+            execs: earlier.execs + runs,
+            valid_execs: earlier.valid_execs + runs.saturating_sub(search.counts.invalid.load(Relaxed)),
+            elapsed_s: earlier.elapsed_s + seconds,
+            execs_per_s: runs as f64 / seconds,
+            waypoints: corpus.len(),
+            crashes,
+            hangs,
+            ooms,
+            domains: enabled.map(|(index, info)| (info.name.clone(), domain(index))).collect(),
+        }
+    }
+
+    /// The edges reached, and the edges in all.
+    pub fn edges(&self) -> (usize, usize) {
+        let map = self.domains.get(wayfuzz_domains::COVERAGE).and_then(|domain| domain.maps.first());
+        map.map_or((0, 0), |map| (map.keys_moved, map.keys))
+    }
+}
+
+fn maps_of(keys: &Keys, domain: usize) -> Vec<MapStats> {
+    let stats = |map: &Map| MapStats {
+        name: map.spec.name.clone(),
+        reducer: map.spec.reducer.name().into(),
+        keys: map.keys,
+        keys_moved: map.moved,
+        best: map.best,
+    };
+    keys.maps.iter().filter(|map| map.domain == domain).map(stats).collect()
+}

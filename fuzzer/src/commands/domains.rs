@@ -1,0 +1,162 @@
+//! `wayfuzz domains` and `wayfuzz new-domain`, and what other commands say of a target's domains.
+
+use super::STOP;
+use crate::keys::{Keys, Selection};
+use crate::target::{Executor, Limits, Output, Target};
+use crate::text::{self, count};
+use anyhow::{Context, Result, bail, ensure};
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use wayfuzz_domains::{ANNOTATIONS, BUILT_IN, COVERAGE, DIFF, STARTER};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A program that wayfuzz-cc built, and its arguments
+    #[arg(last = true, value_name = "TARGET")]
+    target: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub struct NewArguments {
+    /// The domain's name; the file is NAME.cpp
+    name: PathBuf,
+}
+
+pub fn list(arguments: Arguments) -> Result<()> {
+    if arguments.target.is_empty() {
+        BUILT_IN.iter().for_each(|domain| text::print(&format!("{:9} {}", domain.name, domain.summary())));
+        text::print("\nChoose when you compile: WAYPOINTS=cmp,mem,./mine.cpp wayfuzz-cc ...");
+        return Ok(());
+    }
+    let (target, keys) = (Target::new(arguments.target)?, Mutex::new(Keys::new(Selection::default())?));
+    let limits = Limits::new(Limits::DEFAULT_TIMEOUT_MS, Limits::DEFAULT_MEMORY_MB);
+    Executor::new(&target, limits, &keys, &STOP, Output::Discard)?.check()?;
+    let keys = keys.lock().unwrap();
+    for (index, domain) in keys.domains.iter().enumerate() {
+        text::print(&domain.name);
+        for map in keys.maps.iter().filter(|map| map.domain == index) {
+            let (reducer, bits) = (map.spec.reducer.name(), 8 * map.spec.width);
+            text::print(&format!("  {}: {}, {bits} bits, {reducer}", map.spec.name, count(map.keys, "key")));
+        }
+    }
+    warn_of_unmatched_calls(&keys);
+    Ok(())
+}
+
+pub fn create(arguments: NewArguments) -> Result<()> {
+    let given = PathBuf::from(".").join(&arguments.name);
+    let path = if given.extension().is_some() { given } else { given.with_extension("cpp") };
+    let name = wayfuzz_wrapper::domain_name(&path.to_string_lossy());
+    let is_taken = name == ANNOTATIONS || BUILT_IN.iter().any(|domain| domain.name == name);
+    ensure!(!is_taken, "{name} is the name of a built-in domain: choose another");
+    ensure!(
+        !path.to_string_lossy().contains(','),
+        "a comma separates domains in WAYPOINTS: choose a name without one"
+    );
+    let written = std::fs::File::create_new(&path).and_then(|mut file| file.write_all(STARTER.as_bytes()));
+    written.with_context(|| format!("cannot create {path:?}; choose another name"))?;
+    let list = text::quoted(format!("cmp,{}", path.display()));
+    text::print(&format!(
+        "wrote {}; edit it, and build with\n  WAYPOINTS={list} wayfuzz-cc -O2 -g -fsanitize=fuzzer harness.c -o target",
+        path.display()
+    ));
+    Ok(())
+}
+
+fn has(keys: &Keys, name: &str) -> bool {
+    keys.domains.iter().any(|domain| domain.name == name)
+}
+
+/// The `WAYPOINTS` that keeps the target's domains and adds others.
+fn rebuild_line(keys: &Keys, added: &[&str]) -> String {
+    let names = keys
+        .domains
+        .iter()
+        .map(|domain| domain.name.as_str())
+        .filter(|name| ![COVERAGE, ANNOTATIONS].contains(name));
+    let entry = |name: &str| {
+        if BUILT_IN.iter().any(|domain| domain.name == name) {
+            name.to_owned()
+        } else {
+            format!("./{name}.cpp")
+        }
+    };
+    let list = names.chain(added.iter().copied()).map(entry).collect::<Vec<_>>().join(",");
+    let is_plain = list.chars().all(|letter| letter.is_ascii_alphanumeric() || ",./_-".contains(letter));
+    format!("WAYPOINTS={} wayfuzz-cc", if is_plain { list } else { text::quoted(list) })
+}
+
+/// Refuses options that need a domain which the target lacks.
+pub fn check_selection(keys: &Keys) -> Result<()> {
+    let Selection { only, patch, .. } = &keys.selection;
+    for name in only
+        .iter()
+        .flatten()
+        .filter(|name| !has(keys, name) && ![COVERAGE, ANNOTATIONS].contains(&name.as_str()))
+    {
+        let built = keys.domains.iter().map(|domain| domain.name.as_str()).collect::<Vec<_>>().join(", ");
+        ensure!(
+            BUILT_IN.iter().any(|domain| domain.name == name),
+            "there is no domain {name:?} in the target, or in wayfuzz: choose from {built}"
+        );
+        ensure!(
+            has(keys, name),
+            "the target has no domain {name}, only {built}: rebuild it with {}",
+            rebuild_line(keys, &[name])
+        );
+    }
+    ensure!(
+        keys.domains.iter().any(|domain| domain.enabled),
+        "every domain is off: drop --no-coverage, or name one in --domains"
+    );
+    if let Some(patch) = patch {
+        ensure!(
+            has(keys, DIFF),
+            "--diff needs the domain diff: rebuild the target with {}",
+            rebuild_line(keys, &[DIFF])
+        );
+        if !keys.has_changed_sites {
+            let files: Vec<_> = patch.files().take(5).map(text::quoted).collect();
+            let changes = if files.is_empty() { "no file's lines".into() } else { files.join(", ") };
+            bail!(
+                "the patch meets no instrumented line (it changes {changes}): check that the target was built from the patched sources"
+            );
+        }
+    }
+    warn_of_unmatched_calls(keys);
+    Ok(())
+}
+
+fn warn_of_unmatched_calls(keys: &Keys) {
+    let unmatched = keys.site_counts.iter().filter(|(_, sites)| **sites == 0);
+    for function in unmatched.filter_map(|(kind, _)| kind.strip_prefix(wayfuzz_protocol::unit::CALL_PREFIX)) {
+        text::note(&format!(
+            "warning: DSF_ON_CALL or DSF_ON_RETURN({function}) matches no call in the program: check the name"
+        ));
+    }
+}
+
+/// Which domains are on, and how to get those that find bombs.
+pub fn describe_selection(keys: &Keys) -> String {
+    let on: Vec<_> =
+        keys.domains.iter().filter(|domain| domain.enabled).map(|domain| domain.name.as_str()).collect();
+    let mut description = format!("domains: {}", on.join(", "));
+    let absent: Vec<_> = [("perf", "slow inputs"), ("mem", "large allocations")]
+        .into_iter()
+        .filter(|(name, _)| !has(keys, name))
+        .collect();
+    if !absent.is_empty() {
+        let (names, finds): (Vec<_>, Vec<_>) = absent.into_iter().unzip();
+        description += &format!(
+            "\nto search for {} too, rebuild with {}",
+            finds.join(" and "),
+            rebuild_line(keys, &names)
+        );
+    }
+    if on.contains(&DIFF) && keys.selection.patch.is_none() {
+        description += "\nthe domain diff has nothing to do without --diff PATCH";
+    }
+    description
+}

@@ -1,0 +1,146 @@
+//! One sitting of a campaign: checks all that it was given, searches, and saves as it goes.
+
+use super::STOP;
+use super::status::Status;
+use crate::campaign::queue::Queue;
+use crate::campaign::records::Records;
+use crate::campaign::stats::Stats;
+use crate::campaign::{Campaign, QUEUE, Settings, Stored};
+use crate::findings::Finding;
+use crate::findings::triage::Findings;
+use crate::keys::{Keys, Selection};
+use crate::mutate::{Tokens, dictionary};
+use crate::search::{Corpus, Options, Search, seeds};
+use crate::target::{Executor, Output, Target};
+use crate::text;
+use anyhow::{Result, ensure};
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+const SAVE_INTERVAL: Duration = Duration::from_secs(2);
+
+pub struct Session {
+    pub target: Target,
+    pub folder: PathBuf,
+    /// Where waypoints go, if not to the campaign's own queue.
+    pub queue: Option<PathBuf>,
+    pub seeds: Vec<PathBuf>,
+    pub dictionaries: Vec<PathBuf>,
+    pub selection: Selection,
+    pub settings: Settings,
+    pub time: Option<Duration>,
+    pub runs: Option<u64>,
+    pub workers: usize,
+    pub seed: Option<u64>,
+    pub stop_on_finding: bool,
+}
+
+impl Session {
+    /// Returns the campaign's figures and findings. Nothing is written until all is known to be in order.
+    pub fn run(self) -> Result<(Stats, Vec<Finding>)> {
+        let began = Instant::now();
+        super::stop_on_signals()?;
+        let stored = Stored::find(&self.folder)?;
+        let tokens =
+            self.dictionaries.iter().map(|path| dictionary::load(path)).collect::<Result<Vec<_>>>()?.concat();
+        let mut seeds = seeds::list(&self.seeds)?;
+        let keys = Mutex::new(Keys::new(self.selection.clone())?);
+        Executor::new(&self.target, self.settings.limits(), &keys, &STOP, Output::Discard)?.check()?;
+        ensure!(!STOP.load(Relaxed), "stopped before the target had started: nothing was saved");
+        super::domains::check_selection(&keys.lock().unwrap())?;
+        let functions = keys.lock().unwrap().functions();
+        stored.iter().try_for_each(|stored| stored.check_target(&self.target, &functions))?;
+
+        let (campaign, findings) = Campaign::begin(&self.folder, &self.target, self.settings, functions)?;
+        let seed = self
+            .seed
+            .unwrap_or_else(|| std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ()) >> 32);
+        self.introduce(&keys.lock().unwrap(), &seeds, seed, stored.is_some());
+        seeds.extend(seeds::list(&[self.folder.join(QUEUE)])?);
+        let search = Search {
+            target: &self.target,
+            campaign: &campaign,
+            options: Options {
+                time: self.time,
+                runs: self.runs,
+                workers: self.workers,
+                max_len: self.settings.max_len,
+                limits: self.settings.limits(),
+                seed,
+                repeatable: self.seed.is_some() && self.runs.is_some() && self.workers == 1,
+                stop_on_finding: self.stop_on_finding,
+            },
+            seeds: Mutex::new(seeds::in_order(seeds)),
+            findings: Mutex::new(Findings::new(findings)),
+            symbols: Mutex::default(),
+            corpus: Mutex::new(Corpus::new(Tokens::new(tokens))),
+            keys: &keys,
+            stop: &STOP,
+            began,
+            counts: Default::default(),
+        };
+        let queue = match self.queue {
+            Some(folder) => Queue::new(folder.clone(), folder),
+            None => Queue::new(self.folder.join(QUEUE), self.folder),
+        };
+        let mut saver = Saver { search: &search, queue, saved: began, records_due: began };
+        let mut status = Status::new(&search);
+        let searched = search.run(|| {
+            status.update();
+            if saver.saved.elapsed() >= SAVE_INTERVAL { saver.save(false) } else { Ok(()) }
+        });
+        status.finish();
+        searched.and(saver.save(true))?;
+        let findings = search.findings.lock().unwrap().list.clone();
+        Ok((Stats::of(&search), findings))
+    }
+
+    fn introduce(&self, keys: &Keys, seeds: &[seeds::Seed], seed: u64, resumes: bool) {
+        let verb = if resumes { "resuming" } else { "fuzzing" };
+        let program = text::quoted(self.target.program());
+        text::note(&format!("{verb} {program} with {}, --seed {seed}", text::count(self.workers, "worker")));
+        text::note(&super::domains::describe_selection(keys));
+        let (max_len, longest) =
+            (self.settings.max_len as u64, seeds.iter().map(|seed| seed.bytes).max().unwrap_or(0));
+        if longest > max_len {
+            let long = text::count(seeds.iter().filter(|seed| seed.bytes > max_len).count(), "seed");
+            text::note(&format!(
+                "{long} will be cut to {max_len} bytes; --max-len {longest} keeps them whole"
+            ));
+        }
+    }
+}
+
+struct Saver<'a> {
+    search: &'a Search<'a>,
+    queue: Queue,
+    saved: Instant,
+    records_due: Instant,
+}
+
+impl Saver<'_> {
+    fn save(&mut self, is_last: bool) -> Result<()> {
+        let (search, began) = (self.search, Instant::now());
+        let has_loaded = search.seeds.lock().unwrap().is_empty();
+        let (changes, records) = {
+            let mut corpus = search.corpus.lock().unwrap();
+            // Until the queue has been replayed, the last session's records are the better ones.
+            let is_due =
+                (is_last || began >= self.records_due) && (has_loaded || search.campaign.earlier.execs == 0);
+            (corpus.take_changes(), is_due.then(|| Records::of(&corpus, &search.keys.lock().unwrap())))
+        };
+        self.queue.update(&changes.added, &changes.retired)?;
+        if let Some(records) = records {
+            search.campaign.save_records(&records)?;
+            // A large target has megabytes of them, and saving is to take a hundredth of the time.
+            self.records_due = began + 100 * began.elapsed();
+        }
+        if is_last {
+            search.campaign.save_findings(&search.findings.lock().unwrap().list)?;
+        }
+        self.saved = Instant::now();
+        search.campaign.save_stats(&Stats::of(search))
+    }
+}

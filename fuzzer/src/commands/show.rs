@@ -1,0 +1,100 @@
+//! `wayfuzz show`
+
+use crate::campaign::Stored;
+use crate::campaign::records::{ChangedLine, Records};
+use crate::campaign::stats::Stats;
+use crate::findings::Finding;
+use crate::text::{self, count, grouped, quoted};
+use anyhow::Result;
+use serde::Serialize;
+use std::path::{Path, PathBuf};
+
+const LINES_PER_MAP: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The campaign's folder
+    out: PathBuf,
+    /// Print every record, not only the best of each map
+    #[arg(long)]
+    all: bool,
+    /// Print all of it as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Shown {
+    findings: Vec<Finding>,
+    #[serde(flatten)]
+    stats: Stats,
+    #[serde(flatten)]
+    records: Records,
+}
+
+/// Returns whether the campaign has findings.
+pub fn run(arguments: Arguments) -> Result<bool> {
+    let stored = Stored::open(&arguments.out)?;
+    let shown = Shown { findings: stored.findings()?, stats: stored.stats()?, records: stored.records()? };
+    if arguments.json {
+        text::print_json(&shown)?;
+    } else {
+        let most = if arguments.all { usize::MAX } else { LINES_PER_MAP };
+        let maps = shown.records.maps.iter().filter(|map| map.keys > 0).map(|map| map.table(most));
+        let opening = [findings(&shown.findings, &arguments.out), figures(&shown.stats)];
+        let sections: Vec<_> =
+            opening.into_iter().chain(changed_lines(&shown.records.changed_lines)).chain(maps).collect();
+        text::print(&sections.join("\n\n"));
+    }
+    Ok(!shown.findings.is_empty())
+}
+
+pub fn findings(findings: &[Finding], folder: &Path) -> String {
+    let describe = |finding: &Finding| {
+        let (input, size) = (quoted(folder.join(&finding.input)), count(finding.input_bytes, "byte"));
+        let replay = format!("wayfuzz replay {} {}", quoted(folder), quoted(&finding.id));
+        format!("\n\n{}\n  input   {input} ({size})\n  try it  {replay}", finding.headline())
+    };
+    count(findings.len(), "finding") + &findings.iter().map(describe).collect::<String>()
+}
+
+fn figures(stats: &Stats) -> String {
+    let mut figures = format!(
+        "{} runs in {:.0} s, {}",
+        grouped(stats.execs),
+        stats.elapsed_s,
+        count(stats.waypoints, "waypoint")
+    );
+    let valid = stats.domains.get(wayfuzz_domains::VALID).and_then(|domain| domain.maps.first());
+    if stats.valid_execs < stats.execs || valid.is_some() {
+        figures += &format!(
+            "\n{:.1}% of runs were valid",
+            100.0 * stats.valid_execs as f64 / stats.execs.max(1) as f64
+        );
+    }
+    if let Some(map) = valid {
+        figures += &format!(
+            ", and reached {} of the {} that all runs did",
+            grouped(map.keys_moved as u64),
+            count(stats.edges().0, "edge")
+        );
+    }
+    figures
+}
+
+fn changed_lines(lines: &[ChangedLine]) -> Option<String> {
+    let list = |reached: bool| {
+        let chosen: Vec<_> = lines
+            .iter()
+            .filter(|line| line.reached == reached)
+            .map(|line| format!("\n  {}", line.location))
+            .collect();
+        format!(
+            "{} {}reached{}",
+            count(chosen.len(), "changed line"),
+            if reached { "" } else { "not " },
+            chosen.concat()
+        )
+    };
+    (!lines.is_empty()).then(|| format!("{}\n{}", list(true), list(false)))
+}

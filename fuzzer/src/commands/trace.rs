@@ -1,0 +1,90 @@
+//! `wayfuzz trace`
+
+use super::STOP;
+use crate::campaign::records::{KeyRecord, Records};
+use crate::findings::stack::Symbols;
+use crate::findings::{Kind, summarise};
+use crate::keys::{Keys, Location, Selection};
+use crate::patch::Patch;
+use crate::target::{Executor, Limits, Output, Target};
+use crate::text;
+use anyhow::Result;
+use serde::Serialize;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use wayfuzz_protocol::message::Detail;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The file to run
+    input: PathBuf,
+    /// Print every key as JSON
+    #[arg(long)]
+    json: bool,
+    /// A run that takes longer is cut short; 0 is no limit
+    #[arg(long, value_name = "MS", default_value_t = 10 * Limits::DEFAULT_TIMEOUT_MS)]
+    timeout: u64,
+    /// A larger request fails; 0 is no limit
+    #[arg(long, value_name = "MB", default_value_t = Limits::DEFAULT_MEMORY_MB)]
+    memory_limit: u64,
+    /// The patch for the domain diff, or - for standard input
+    #[arg(long, value_name = "PATCH")]
+    diff: Option<PathBuf>,
+    /// The program and its arguments; @@ stands for the input's file
+    #[arg(required = true, last = true, value_name = "TARGET")]
+    target: Vec<OsString>,
+}
+
+#[derive(Serialize)]
+struct Trace {
+    failure: Option<Ending>,
+    valid: bool,
+    #[serde(flatten)]
+    records: Records,
+}
+
+#[derive(Serialize)]
+struct Ending {
+    kind: Kind,
+    location: Location,
+    summary: String,
+}
+
+/// Returns whether the run failed.
+pub fn run(arguments: Arguments) -> Result<bool> {
+    let (input, target) = (super::read_input(&arguments.input)?, Target::new(arguments.target)?);
+    let patch = arguments.diff.as_deref().map(Patch::load).transpose()?;
+    let keys = Mutex::new(Keys::new(Selection { patch, ..Selection::default() })?);
+    let limits = Limits::new(arguments.timeout, arguments.memory_limit);
+    let mut executor = Executor::new(&target, limits, &keys, &STOP, Output::Discard)?;
+    executor.check()?;
+    super::domains::check_selection(&keys.lock().unwrap())?;
+    let outcome = executor.run_one(&input, Detail::Everything)?;
+
+    let keys = keys.lock().unwrap();
+    let records = keys.writes(&outcome.reports).into_iter().map(|write| {
+        (
+            write.map,
+            KeyRecord { name: keys.name_of(write.key), value: write.value, aggregate: None, input: None },
+        )
+    });
+    let failure = outcome.failure.map(|failure| Ending {
+        kind: Kind::of(&failure),
+        location: Symbols::default().locate(&failure, &keys),
+        summary: summarise(&failure),
+    });
+    let records = Records { changed_lines: Vec::new(), ..Records::new(&keys, records) };
+    let trace = Trace { failure, valid: outcome.invalid == 0, records };
+    if arguments.json {
+        text::print_json(&trace)?;
+    } else {
+        let ending = match &trace.failure {
+            Some(Ending { kind, location, summary }) => format!("{}  {location}: {summary}", kind.name()),
+            None => format!("the run ended normally{}", if trace.valid { "" } else { ", and was invalid" }),
+        };
+        let maps = trace.records.maps.iter().filter(|map| map.keys > 0).map(|map| map.table(usize::MAX));
+        text::print(&[ending].into_iter().chain(maps).collect::<Vec<_>>().join("\n\n"));
+    }
+    Ok(trace.failure.is_some())
+}

@@ -1,0 +1,126 @@
+//! Names the frames of a stack, and chooses the one that a failure is known by.
+
+use crate::keys::{Keys, Location};
+use crate::target::Failure;
+use rustc_hash::FxHashMap;
+use wayfuzz_protocol::channel::cause;
+
+#[derive(Clone)]
+pub struct Frame {
+    pub address: u64,
+    pub module: String,
+    pub location: Location,
+}
+
+#[derive(Default)]
+pub struct Symbols {
+    modules: FxHashMap<String, Option<addr2line::Loader>>,
+    known: FxHashMap<String, Vec<Frame>>,
+}
+
+impl Symbols {
+    /// Innermost first, with inlined calls as frames of their own.
+    pub fn frames(&mut self, stack: &str) -> Vec<Frame> {
+        let mut frames = Vec::new();
+        for line in stack.lines() {
+            if !self.known.contains_key(line) {
+                let found = self.look_up(line).unwrap_or_default();
+                self.known.insert(line.to_owned(), found);
+            }
+            frames.extend_from_slice(&self.known[line]);
+        }
+        frames
+    }
+
+    fn look_up(&mut self, line: &str) -> Option<Vec<Frame>> {
+        let (address, module) = line.split_once(' ')?;
+        let address = u64::from_str_radix(address, 16).ok()?;
+        let open = || std::path::Path::new(module).is_file().then(|| addr2line::Loader::new(module).ok())?;
+        let loader = self.modules.entry(module.to_owned()).or_insert_with(open).as_ref();
+        let mut locations = Vec::new();
+        let mut inlined = loader.and_then(|loader| loader.find_frames(address).ok());
+        while let Some(frame) = inlined.as_mut().and_then(|frames| frames.next().ok()?) {
+            let at = frame.location.as_ref();
+            locations.push(Location {
+                file: at.and_then(|at| at.file).unwrap_or_default().to_owned(),
+                line: at.and_then(|at| at.line).unwrap_or(0),
+                function: frame
+                    .function
+                    .as_ref()
+                    .and_then(|name| name.demangle().ok())
+                    .unwrap_or_default()
+                    .into_owned(),
+            });
+        }
+        if locations.is_empty() {
+            locations.push(Location::default());
+        }
+        // Line tables alone name no function in which nothing was inlined.
+        if let Some(outermost) = locations.last_mut().filter(|location| location.function.is_empty()) {
+            let symbol = loader.and_then(|loader| loader.find_symbol(address)).unwrap_or_default();
+            outermost.function = addr2line::demangle_auto(symbol.into(), None).into_owned();
+        }
+        Some(
+            locations
+                .into_iter()
+                .map(|location| Frame { address, module: module.to_owned(), location })
+                .collect(),
+        )
+    }
+
+    /// The innermost line of the user's own code that is to blame.
+    pub fn locate(&mut self, failure: &Failure, keys: &Keys) -> Location {
+        let mut own = |stack: &str| -> Vec<Location> {
+            let all: Vec<_> = self.frames(stack).into_iter().map(|frame| frame.location).collect();
+            all.into_iter().filter(|location| keys.is_own_code(location)).collect()
+        };
+        let found = match failure {
+            Failure::Crash { cause: cause::STACK_OVERFLOW, stack, .. } => in_recursion(own(stack)),
+            Failure::Crash { stack, .. } => own(stack).into_iter().next(),
+            Failure::Oom { stack, .. } => {
+                let frames = own(stack);
+                frames.iter().find(|frame| !keys.forwards(frame)).or(frames.first()).cloned()
+            }
+            Failure::Hang { samples } => in_every_sample(samples.iter().map(|stack| own(stack)).collect()),
+        };
+        found.unwrap_or_default()
+    }
+}
+
+/// The stack may run out at any point of a cycle of calls, so take the cycle's least frame.
+fn in_recursion(frames: Vec<Location>) -> Option<Location> {
+    let repeats = |frame: &&Location| frames.iter().filter(|other| other == frame).count() > 2;
+    frames.iter().filter(repeats).min().or(frames.first()).cloned()
+}
+
+/// The slow loop is in the innermost function that the run never left.
+fn in_every_sample(mut samples: Vec<Vec<Location>>) -> Option<Location> {
+    samples.retain(|sample| !sample.is_empty());
+    let line_in = |sample: &[Location], function: &Location| {
+        sample
+            .iter()
+            .find(|frame| frame.function == function.function && frame.file == function.file)
+            .map(|frame| frame.line)
+    };
+    let first = samples.first()?;
+    let function = first.iter().find(|frame| samples.iter().all(|sample| line_in(sample, frame).is_some()));
+    let function = function.unwrap_or(&first[0]);
+    let line = samples.iter().filter_map(|sample| line_in(sample, function)).filter(|&line| line > 0).min();
+    Some(Location { line: line.unwrap_or(0), ..function.clone() })
+}
+
+/// One frame a line, in the form that sanitizers use, without the runtime's own.
+pub fn render(frames: &[Frame]) -> String {
+    let is_runtime = |frame: &Frame| frame.location.function.contains("wayfuzz");
+    let harness = frames.iter().position(|frame| frame.location.function == "LLVMFuzzerTestOneInput");
+    let frames = &frames[..harness.map_or(frames.len(), |index| index + 1)];
+    let first = frames.iter().take(8).rposition(is_runtime).map_or(0, |index| index + 1);
+    let line = |(number, Frame { address, module, location }): (usize, &Frame)| match location.file.is_empty()
+    {
+        true => format!("    #{number} {address:#x} in {} ({module})", location.function),
+        false => {
+            format!("    #{number} {address:#x} in {} {}:{}", location.function, location.file, location.line)
+        }
+    };
+    frames[first..].iter().enumerate().map(line).collect::<Vec<_>>().join("\n")
+}

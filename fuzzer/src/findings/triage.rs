@@ -1,0 +1,130 @@
+//! Turns a failure into a new finding, or a better input for a known one.
+
+use super::stack::Symbols;
+use super::{Finding, Kind, identify, summarise};
+use crate::campaign::Campaign;
+use crate::keys::Location;
+use crate::target::{Executor, Failure};
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::sync::Mutex;
+use wayfuzz_protocol::message::Detail;
+
+/// An input that failed only after others may be joined by one that fails alone.
+const REPLAYS_OF_A_DOUBTFUL_FINDING: u32 = 8;
+
+pub struct Findings {
+    pub list: Vec<Finding>,
+    /// The findings that this session met, in order.
+    pub met: Vec<usize>,
+    ids: FxHashMap<(Kind, Location), String>,
+    failed_replays: FxHashMap<String, u32>,
+}
+
+/// A failure that is worth the time of a replay.
+pub struct Suspect {
+    id: String,
+    location: Location,
+}
+
+impl Findings {
+    pub fn new(list: Vec<Finding>) -> Findings {
+        Findings { list, met: Vec::new(), ids: FxHashMap::default(), failed_replays: FxHashMap::default() }
+    }
+
+    /// `None` if the finding is known and has as good an input.
+    pub fn consider(&mut self, failure: &Failure, location: Location, input: &[u8]) -> Option<Suspect> {
+        let kind = Kind::of(failure);
+        let id =
+            self.ids.entry((kind, location.clone())).or_insert_with(|| identify(kind, &location)).clone();
+        let Some(index) = self.list.iter().position(|finding| finding.id == id) else {
+            return Some(Suspect { id, location });
+        };
+        if !self.met.contains(&index) {
+            // The target may have been rebuilt.
+            self.list[index].location = location.clone();
+            self.met.push(index);
+        }
+        let known = &self.list[index];
+        let is_worse = kind != Kind::Hang
+            && (bytes_of(failure), Reverse(input.len())) > (known.bytes, Reverse(known.input_bytes));
+        let may_replay =
+            self.failed_replays.get(&id).is_none_or(|&count| count < REPLAYS_OF_A_DOUBTFUL_FINDING);
+        ((is_worse || !known.reproducible) && may_replay).then_some(Suspect { id, location })
+    }
+
+    /// The input is on disk before the finding is listed.
+    pub fn record(&mut self, mut finding: Finding, input: &[u8], campaign: &Campaign) -> Result<()> {
+        let index = self.list.iter().position(|known| known.id == finding.id);
+        if !finding.reproducible {
+            *self.failed_replays.entry(finding.id.clone()).or_default() += 1;
+        }
+        let rank = |finding: &Finding| (finding.reproducible, finding.bytes, Reverse(finding.input_bytes));
+        if index.is_some_and(|index| rank(&self.list[index]) >= rank(&finding)) {
+            return Ok(());
+        }
+        finding.input = campaign.save_failure(&finding, input, index.is_none())?;
+        let replaced = match index {
+            Some(index) => {
+                finding.found_s = self.list[index].found_s;
+                Some(std::mem::replace(&mut self.list[index], finding))
+            }
+            None => {
+                self.met.push(self.list.len());
+                self.list.push(finding);
+                None
+            }
+        };
+        campaign.save_findings(&self.list)?;
+        if let Some(old) = replaced.filter(|old| self.list.iter().all(|finding| finding.input != old.input)) {
+            campaign.drop_failure(&old);
+        }
+        Ok(())
+    }
+}
+
+fn bytes_of(failure: &Failure) -> Option<u64> {
+    if let Failure::Oom { bytes, .. } = failure { Some(*bytes) } else { None }
+}
+
+impl Suspect {
+    /// Runs the input in a fresh process.
+    pub fn replay(
+        self,
+        failure: &Failure,
+        input: &[u8],
+        executor: &Executor,
+        symbols: &Mutex<Symbols>,
+        found_s: f64,
+    ) -> Result<Finding> {
+        let mut fresh = executor.capturing()?;
+        let again =
+            fresh.run_one(input, Detail::Moves)?.failure.filter(|again| Kind::of(again) == Kind::of(failure));
+        let kind = Kind::of(failure);
+        let reproducible = again.is_some_and(|again| {
+            kind == Kind::Hang
+                || symbols.lock().unwrap().locate(&again, &executor.keys.lock().unwrap()) == self.location
+        });
+        let verdict = sanitizer_verdict(&fresh.captured()).filter(|_| kind == Kind::Crash);
+        Ok(Finding {
+            id: self.id,
+            kind,
+            location: self.location,
+            input: String::new(),
+            input_bytes: input.len(),
+            reproducible,
+            bytes: bytes_of(failure),
+            summary: verdict.unwrap_or_else(|| summarise(failure)),
+            found_s,
+        })
+    }
+}
+
+/// "AddressSanitizer: heap-buffer-overflow", or UBSan's sentence.
+fn sanitizer_verdict(printed: &str) -> Option<String> {
+    let undefined = printed.lines().find_map(|line| line.split_once(" runtime error: "));
+    let undefined = undefined.map(|(_, sentence)| format!("UndefinedBehaviorSanitizer: {sentence}"));
+    let summary = printed.lines().find_map(|line| line.strip_prefix("SUMMARY: "));
+    undefined.or(summary.map(|line| line.split(' ').take(2).collect::<Vec<_>>().join(" ")))
+}

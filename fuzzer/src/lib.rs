@@ -1,0 +1,63 @@
+//! The wayfuzz engine and its commands. Data flows one way: schedule, mutate, run, reduce, store.
+
+mod campaign;
+mod commands;
+mod findings;
+mod keys;
+mod mutate;
+mod patch;
+mod search;
+mod target;
+mod text;
+
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitCode;
+use wayfuzz_protocol::message::ENGINE_NAME;
+use wayfuzz_wrapper::{Assets, Language};
+
+static ASSETS: Assets = Assets(include!(concat!(env!("OUT_DIR"), "/assets.rs")));
+
+const ERROR: u8 = 2;
+/// libFuzzer's code for an error of its own.
+const EMBEDDED_ERROR: u8 = 1;
+
+pub enum Program {
+    Fuzzer,
+    Compiler,
+}
+
+/// The whole of a command's `main`.
+pub fn main(program: Program) -> ExitCode {
+    let mut arguments = std::env::args_os();
+    let name = arguments.next().unwrap_or_default();
+    let (result, error_code) = if name.as_bytes() == ENGINE_NAME.to_bytes() {
+        (commands::embedded::run(arguments.collect()), EMBEDDED_ERROR)
+    } else {
+        link_cxx_command();
+        let language = if name.as_bytes().ends_with(b"++") { Language::Cxx } else { Language::C };
+        match program {
+            Program::Fuzzer => (commands::run_command_line(), ERROR),
+            Program::Compiler => (wayfuzz_wrapper::compile(language, arguments.collect(), &ASSETS), ERROR),
+        }
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        text::note(&format!("wayfuzz: {error:#}"));
+        error_code
+    }))
+}
+
+/// Cargo cannot install a program under this name; see build.rs. Failing is fine: the link is
+/// there already, or the folder is not ours to write.
+fn link_cxx_command() {
+    if let Some(program) =
+        std::env::current_exe().ok().filter(|path| path.with_file_name("wayfuzz-cc").exists())
+    {
+        let _ = std::os::unix::fs::symlink("wayfuzz-cc", program.with_file_name("wayfuzz-c++"));
+    }
+}
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

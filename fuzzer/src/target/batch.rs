@@ -1,0 +1,60 @@
+//! Inputs laid end to end, in the engine's own memory, where a target cannot change them.
+
+use wayfuzz_protocol::channel::MAX_BATCH;
+
+/// A batch that fits in the second-level cache is still there when the target reads it.
+const ENOUGH_BYTES: usize = 256 << 10;
+
+#[derive(Default)]
+pub struct Batch {
+    /// Longer than what is in use, so that an input can be built in place.
+    data: Vec<u8>,
+    ends: Vec<u32>,
+    used: usize,
+}
+
+impl Batch {
+    pub fn of(input: &[u8]) -> Batch {
+        Batch { data: input.to_vec(), ends: vec![input.len() as u32], used: input.len() }
+    }
+
+    pub fn clear(&mut self) {
+        self.ends.clear();
+        self.used = 0;
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.used >= ENOUGH_BYTES || self.ends.len() >= MAX_BATCH
+    }
+
+    /// `build` gets `room` bytes, and returns how many of them are the input.
+    #[inline]
+    pub fn push_with(&mut self, room: usize, build: impl FnOnce(&mut [u8]) -> usize) {
+        if self.data.len() < self.used + room {
+            self.data.resize(self.used + room, 0);
+        }
+        self.used += build(&mut self.data[self.used..self.used + room]);
+        self.ends.push(self.used as u32);
+    }
+
+    pub fn input(&self, index: usize) -> &[u8] {
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.data[start as usize..self.ends[index] as usize]
+    }
+
+    /// Forgets the first `count` inputs.
+    pub fn advance(&mut self, count: usize) {
+        let gone = self.ends.drain(..count).next_back().unwrap_or(0);
+        self.data.copy_within(gone as usize..self.used, 0);
+        self.used -= gone as usize;
+        self.ends.iter_mut().for_each(|end| *end -= gone);
+    }
+
+    pub(super) fn parts(&self) -> (&[u8], &[u32]) {
+        (&self.data[..self.used], &self.ends)
+    }
+}

@@ -1,0 +1,299 @@
+//! Runs batches in a process of the target, and replaces the process when it dies.
+
+use super::memory::fixed_size_file;
+use super::process::{Event, Output, Process};
+use super::watchdog::Watchdog;
+use super::{Batch, Limits, Target};
+use crate::keys::Keys;
+use anyhow::{Context, Result, bail, ensure};
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::{Duration, Instant};
+use tempfile::NamedTempFile;
+use wayfuzz_protocol::channel::{IDLE, MAX_WATCHES, Operands, Report, Stack, Watch};
+use wayfuzz_protocol::message::{Detail, Request, SAMPLE_SIGNAL, ToRunner};
+
+/// An instrumented target speaks from its first constructor.
+const FIRST_WORD: Duration = Duration::from_secs(10);
+const START_UP: Duration = Duration::from_secs(120);
+const CAPTURED_BYTES: usize = 1 << 20;
+const HANG_SAMPLES: usize = 24;
+
+/// Stacks are as the runtime wrote them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Failure {
+    Crash { status: i32, cause: u32, stack: String },
+    Hang { samples: Vec<String> },
+    Oom { bytes: u64, stack: String },
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    /// How many inputs ran. A failure is that of the last of them.
+    pub ran: usize,
+    pub invalid: usize,
+    pub reports: Vec<Report>,
+    pub operands: Vec<Operands>,
+    pub failure: Option<Failure>,
+}
+
+/// Asks which inputs under a length match all of some records.
+#[derive(Clone, Default)]
+pub struct Watching {
+    pub records: Vec<Watch>,
+    pub shorter_than: usize,
+}
+
+pub struct Executor<'a> {
+    pub target: &'a Target,
+    pub limits: Limits,
+    pub keys: &'a Mutex<Keys>,
+    /// Once set, a batch that is taking long is given up.
+    stop: &'a AtomicBool,
+    output: Output,
+    input_file: Option<NamedTempFile>,
+    process: Option<Process>,
+    forks: bool,
+}
+
+impl<'a> Executor<'a> {
+    pub fn new(
+        target: &'a Target,
+        limits: Limits,
+        keys: &'a Mutex<Keys>,
+        stop: &'a AtomicBool,
+        output: Output,
+    ) -> Result<Self> {
+        let input_file =
+            target.takes_file().then(|| NamedTempFile::with_prefix("wayfuzz-input-")).transpose();
+        let input_file =
+            input_file.context("cannot make the file for @@; set TMPDIR to a folder of yours")?;
+        Ok(Executor { target, limits, keys, stop, output, input_file, process: None, forks: false })
+    }
+
+    /// Another executor of the same target, which keeps what the target prints.
+    pub fn capturing(&self) -> Result<Executor<'a>> {
+        static NEVER: AtomicBool = AtomicBool::new(false);
+        let output = Output::Capture(fixed_size_file(c"wayfuzz-output", CAPTURED_BYTES)?);
+        Executor::new(self.target, self.limits, self.keys, &NEVER, output)
+    }
+
+    pub fn captured(&self) -> String {
+        let Output::Capture(file) = &self.output else { return String::new() };
+        let mut bytes = vec![0; CAPTURED_BYTES];
+        let _ = file.read_exact_at(&mut bytes, 0);
+        String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned()
+    }
+
+    /// Starts the target once, to learn its keys and to explain why, if it cannot be fuzzed.
+    pub fn check(&self) -> Result<()> {
+        let mut trial = self.capturing()?;
+        trial.stop = self.stop;
+        trial.start().and_then(|()| trial.check_main()).map_err(|error| {
+            let printed = trial.captured();
+            let last_lines: Vec<_> =
+                printed.lines().filter(|line| !line.starts_with("wayfuzz: ")).take(8).collect();
+            match last_lines.is_empty() {
+                true => error,
+                false => anyhow::anyhow!("{error:#}. It printed:\n  {}", last_lines.join("\n  ")),
+            }
+        })?;
+        ensure!(
+            !self.keys.lock().unwrap().domains.is_empty() || self.stop.load(Relaxed),
+            "the target {:?} is linked with wayfuzz, but its code is not instrumented: compile its sources with wayfuzz-cc too",
+            self.target.program()
+        );
+        Ok(())
+    }
+
+    /// A `main` that crashes whatever it is given, and without reading it, has not started either.
+    fn check_main(&mut self) -> Result<()> {
+        let mut death = ExitStatus::default();
+        for input in [&b""[..], b"0", b"\xff\n"] {
+            let outcome = if self.forks { self.run_one(input, Detail::Operands)? } else { return Ok(()) };
+            let has_read = self.process.as_mut().is_none_or(Process::has_read_standard_input);
+            match outcome.failure {
+                Some(Failure::Crash { status, .. }) if !has_read => death = ExitStatus::from_raw(status),
+                _ => return Ok(()),
+            }
+        }
+        bail!(
+            "the target {:?} dies at start-up, whatever its input ({death}): run it alone to see why",
+            self.target.program()
+        )
+    }
+
+    fn tick(&self) -> Duration {
+        (self.limits.timeout / 16).clamp(Duration::from_millis(2), Duration::from_millis(50))
+    }
+
+    /// Leaves no process if it was told to stop meanwhile.
+    fn start(&mut self) -> Result<()> {
+        let input_file = self.input_file.as_ref().map(NamedTempFile::path);
+        let mut process = Process::spawn(self.target, input_file, &self.output, self.keys, self.tick())?;
+        let (began, program) = (Instant::now(), self.target.program());
+        loop {
+            match process.next_event(self.keys)? {
+                Event::Ready { forks } => {
+                    (self.forks, self.process) = (forks, Some(process));
+                    return Ok(());
+                }
+                Event::Silence if !process.has_spoken && began.elapsed() < FIRST_WORD => {}
+                Event::Silence if process.has_spoken && self.stop.load(Relaxed) => return Ok(()),
+                Event::Silence if process.has_spoken && began.elapsed() < START_UP => {}
+                Event::Silence if process.has_spoken => {
+                    bail!(
+                        "the target {program:?} is still starting after {START_UP:?}: run it alone to see what it waits for"
+                    )
+                }
+                _ => {
+                    let status = process.end();
+                    // The loader exits with 127 when a library is missing.
+                    let died = process.has_spoken
+                        || status.code() == Some(127)
+                        || status.signal().is_some_and(|signal| signal != libc::SIGKILL);
+                    ensure!(
+                        !died,
+                        "the target {program:?} dies at start-up ({status}): run it alone to see why"
+                    );
+                    bail!(
+                        "the target {program:?} is not instrumented: build it with wayfuzz-cc or wayfuzz-c++"
+                    );
+                }
+            }
+        }
+    }
+
+    pub fn run_one(&mut self, input: &[u8], detail: Detail) -> Result<Outcome> {
+        self.run(&Batch::of(input), detail, &Watching::default())
+    }
+
+    /// Runs inputs until one fails or the runner pauses. It runs none only if told to stop.
+    pub fn run(&mut self, batch: &Batch, detail: Detail, watching: &Watching) -> Result<Outcome> {
+        if self.process.is_none() {
+            self.start()?;
+        }
+        let Some(mut process) = self.process.take() else { return Ok(Outcome::default()) };
+        self.post(&mut process, batch, detail, watching);
+        let mut watchdog = Watchdog::new(batch.len(), self.limits.timeout, self.tick());
+        let failure = loop {
+            match process.next_event(self.keys)? {
+                Event::Done(done) => {
+                    let ran = (done.ran as usize).clamp(1, batch.len());
+                    let crash = done.crash.map(|status| crash(&process, status));
+                    let outcome =
+                        Outcome { invalid: ran.min(done.invalid as usize), ..gather(&process, ran, crash) };
+                    self.process = (!done.bloated).then_some(process);
+                    return Ok(outcome);
+                }
+                Event::Silence if self.stop.load(Relaxed) => {
+                    watchdog.follow(&process.channel.progress);
+                    return Ok(Outcome { failure: None, ..gather(&process, watchdog.current, None) });
+                }
+                Event::Silence if !watchdog.has_expired(&process.channel.progress) => {}
+                Event::Silence => break Some(Failure::Hang { samples: sample(&process, watchdog.current) }),
+                Event::Ready { .. } | Event::Gone => {
+                    // A target that closed the socket may still be running the batch.
+                    let progress = &process.channel.progress;
+                    while !process.has_exited() && !self.stop.load(Relaxed) && !watchdog.has_expired(progress)
+                    {
+                        std::thread::sleep(Duration::from_micros(100));
+                    }
+                    let died = process.has_exited() && progress.current.load(Relaxed) != IDLE;
+                    if progress.current.load(Relaxed) == IDLE {
+                        watchdog.current = batch.len() - 1;
+                    }
+                    watchdog.follow(progress);
+                    let status = process.end().into_raw();
+                    break died.then(|| crash(&process, status));
+                }
+            }
+        };
+        process.end();
+        let mut outcome = gather(&process, watchdog.current + 1, failure);
+        if detail == Detail::Everything || matches!(outcome.failure, Some(Failure::Oom { .. })) {
+            outcome
+                .reports
+                .extend(self.keys.lock().unwrap().read_cells(&process.cells, watchdog.current as u32));
+        }
+        Ok(outcome)
+    }
+
+    fn post(&self, process: &mut Process, batch: &Batch, detail: Detail, watching: &Watching) {
+        let channel = &mut *process.channel;
+        let (data, ends) = batch.parts();
+        channel.data[..data.len()].copy_from_slice(data);
+        channel.ends[..ends.len()].copy_from_slice(ends);
+        let watched = watching.records.len().min(MAX_WATCHES);
+        channel.watches[..watched].copy_from_slice(&watching.records[..watched]);
+        let progress = &channel.progress;
+        let counts = [
+            &progress.current,
+            &progress.reports,
+            &progress.operands,
+            &progress.cause,
+            &channel.stack.length,
+        ];
+        counts.into_iter().for_each(|count| count.store(0, Relaxed));
+        progress.refused_bytes.store(0, Relaxed);
+        process.send(&ToRunner::Run(Request {
+            inputs: ends.len() as u32,
+            detail,
+            watched: watched as u32,
+            shorter_than: watching.shorter_than as u32,
+            memory_limit: self.limits.memory,
+        }));
+    }
+}
+
+fn first<T: Clone>(items: &[T], count: &AtomicU32) -> Vec<T> {
+    items[..items.len().min(count.load(Acquire) as usize)].to_vec()
+}
+
+fn text_of(stack: &Stack) -> String {
+    String::from_utf8_lossy(&first(&stack.text, &stack.length)).into_owned()
+}
+
+fn crash(process: &Process, status: i32) -> Failure {
+    Failure::Crash {
+        status,
+        cause: process.channel.progress.cause.load(Relaxed),
+        stack: text_of(&process.channel.stack),
+    }
+}
+
+/// Whatever follows a refused request in a run belongs to that request.
+fn gather(process: &Process, ran: usize, failure: Option<Failure>) -> Outcome {
+    let channel = &*process.channel;
+    let bytes = channel.progress.refused_bytes.load(Relaxed);
+    let mut reports = first(&channel.reports, &channel.progress.reports);
+    reports.retain(|report| (report.input as usize) < ran);
+    Outcome {
+        ran,
+        invalid: 0,
+        reports,
+        operands: first(&channel.operands, &channel.progress.operands),
+        failure: (bytes > 0)
+            .then(|| Failure::Oom { bytes, stack: text_of(&channel.refused_stack) })
+            .or(failure),
+    }
+}
+
+/// Several stacks, since one alone might be in any of the functions that the slow loop calls.
+fn sample(process: &Process, input: usize) -> Vec<String> {
+    let channel = &*process.channel;
+    let one = |_| {
+        channel.stack.length.store(0, Relaxed);
+        process.signal(SAMPLE_SIGNAL);
+        (0..100).find(|_| {
+            std::thread::sleep(Duration::from_micros(700));
+            channel.stack.length.load(Acquire) > 0
+        })?;
+        (channel.progress.current.load(Relaxed) as usize == input).then(|| text_of(&channel.stack))
+    };
+    (0..HANG_SAMPLES).map_while(one).collect()
+}

@@ -1,0 +1,71 @@
+//! Starts a target, and runs inputs in it. Nothing that the target leaves in shared memory is trusted.
+
+mod batch;
+mod executor;
+pub mod memory;
+mod process;
+mod watchdog;
+
+pub use batch::Batch;
+pub use executor::{Executor, Failure, Outcome, Watching};
+pub use process::Output;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// A program and its arguments, in which `@@` stands for the input's file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Target {
+    /// The program's path is absolute.
+    pub command: Vec<String>,
+    pub directory: PathBuf,
+}
+
+impl Target {
+    pub fn new(words: Vec<OsString>) -> Result<Target> {
+        let program = Path::new(words.first().context("no target is given: put it after `--`")?);
+        let Ok(found) = which::which(program).or_else(|_| which::which(Path::new(".").join(program))) else {
+            ensure!(
+                !program.exists(),
+                "the target {program:?} is not a program: give the file that wayfuzz-cc linked"
+            );
+            bail!("the target {program:?} does not exist: check its path, or build it with wayfuzz-cc");
+        };
+        let words = [std::path::absolute(found)?.into()].into_iter().chain(words.into_iter().skip(1));
+        let text = |word: OsString| {
+            word.into_string().map_err(|word| anyhow::anyhow!("{word:?} is not UTF-8: rename it"))
+        };
+        Ok(Target { command: words.map(text).collect::<Result<_>>()?, directory: std::env::current_dir()? })
+    }
+
+    pub fn program(&self) -> &Path {
+        Path::new(self.command.first().map_or("", String::as_str))
+    }
+
+    pub fn takes_file(&self) -> bool {
+        self.command.iter().skip(1).any(|word| word.contains("@@"))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub timeout: Duration,
+    pub memory: u64,
+}
+
+impl Limits {
+    pub const DEFAULT_TIMEOUT_MS: u64 = 1000;
+    pub const DEFAULT_MEMORY_MB: u64 = 1024;
+
+    /// Zero is no limit.
+    pub fn new(timeout_ms: u64, memory_mb: u64) -> Limits {
+        let or_none = |limit: u64| if limit == 0 { u64::MAX } else { limit };
+        Limits {
+            timeout: Duration::from_millis(or_none(timeout_ms)),
+            memory: or_none(memory_mb).saturating_mul(1 << 20),
+        }
+    }
+}
