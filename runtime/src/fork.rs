@@ -2,13 +2,18 @@
 
 use crate::link::{self, Link, channel};
 use crate::runner::{self, Ending};
-use crate::support::refuse;
+use crate::support::{has_threads, refuse};
 use crate::units::{self, UNITS};
 use crate::{run, stack};
 use core::ffi::c_char;
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::cause;
 use wayfuzz_protocol::message::INPUT_VARIABLE;
+
+unsafe extern "C" {
+    /// `fork` without taking libc's locks, each of which costs both processes a copied page.
+    fn _Fork() -> libc::pid_t;
+}
 
 /// Called by the program's last constructor. Under the engine it returns once for each input.
 #[unsafe(no_mangle)]
@@ -20,11 +25,16 @@ extern "C" fn wayfuzz_before_main() {
         libc::atexit(end_forked_run);
         libc::getenv(INPUT_VARIABLE.as_ptr())
     };
+    // Each page that a forked run writes is copied, so what can be set once is set here.
+    UNITS.get().forked = true;
+    run::start_without_hooks();
+    stack::ignore_samples_in_this_process();
     runner::serve(link, true, |link, input| execute(link, path, input));
 }
 
 extern "C" fn end_forked_run() {
-    if run::is_running() && !run::end() {
+    let is_valid = if run::has_hooks() { run::end() } else { run::is_valid() };
+    if !is_valid {
         channel().progress.invalid.store(1, Relaxed);
     }
 }
@@ -37,12 +47,14 @@ fn execute(link: &Link, path: *const c_char, input: &[u8]) -> Ending {
     let mut status = 0;
     // SAFETY: libc calls with valid arguments.
     unsafe {
-        match libc::fork() {
+        match if has_threads() { libc::fork() } else { _Fork() } {
             -1 => refuse("the target cannot fork: raise `ulimit -u`, or free some memory".into()),
             0 => {
-                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-                UNITS.get().forked = true;
-                run::start();
+                die_with_parent();
+                if run::has_hooks() {
+                    run::abandon();
+                    run::start();
+                }
                 return Ending::InChild;
             }
             child => {
@@ -62,6 +74,22 @@ fn execute(link: &Link, path: *const c_char, input: &[u8]) -> Ending {
         Ending::Invalid
     } else {
         Ending::Valid
+    }
+}
+
+/// `prctl`, without the page fault that a call into another part of libc would cost.
+#[inline(always)]
+fn die_with_parent() {
+    // SAFETY: the system call reads no memory, and changes only these registers.
+    unsafe {
+        core::arch::asm!(
+            "syscall",
+            inout("rax") libc::SYS_prctl => _,
+            in("rdi") i64::from(libc::PR_SET_PDEATHSIG),
+            in("rsi") i64::from(libc::SIGKILL),
+            out("rcx") _,
+            out("r11") _,
+        );
     }
 }
 

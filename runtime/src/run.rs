@@ -31,7 +31,15 @@ extern "C" fn wayfuzz_assume(holds: c_int) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_run_valid() -> c_int {
-    VALID.load(Relaxed).into()
+    is_valid().into()
+}
+
+pub fn is_valid() -> bool {
+    VALID.load(Relaxed)
+}
+
+pub fn has_hooks() -> bool {
+    !START_HOOKS.get().is_empty() || !END_HOOKS.get().is_empty()
 }
 
 pub fn invalidate() {
@@ -43,7 +51,7 @@ pub fn is_running() -> bool {
     RUNNING.load(Relaxed)
 }
 
-/// For a process that the target forked: what it does is no part of the run.
+/// What this process does from now on is no part of a run.
 pub extern "C" fn abandon() {
     RUNNING.store(false, Relaxed);
 }
@@ -52,6 +60,11 @@ pub extern "C" fn abandon() {
 pub fn start() {
     VALID.store(true, Relaxed);
     START_HOOKS.get().iter().for_each(|hook| hook());
+    start_without_hooks();
+}
+
+#[inline(always)]
+pub fn start_without_hooks() {
     heap::start_run();
     RUNNING.store(true, Relaxed);
 }

@@ -21,6 +21,7 @@ type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 // SAFETY: all zeros is the default action.
 static PREVIOUS: Global<[libc::sigaction; 32]> = Global::new(unsafe { core::mem::zeroed() });
 static PROGRAM: Global<[u8; 4096]> = Global::new([0; 4096]);
+static UNSAMPLED: Global<libc::pid_t> = Global::new(0);
 /// Takes over from the default action of a deadly signal.
 pub static ON_DEATH: Global<Option<fn() -> !>> = Global::new(None);
 
@@ -77,8 +78,16 @@ extern "C" fn on_sanitizer_death() {
     record_death(cause::SANITIZER, None);
 }
 
+/// For the parent of forked runs, which gets the signal too.
+pub fn ignore_samples_in_this_process() {
+    // SAFETY: always sound.
+    *UNSAMPLED.get() = unsafe { libc::getpid() };
+}
+
 pub extern "C" fn on_sample_signal(_: c_int, _: *mut siginfo_t, context: *mut c_void) {
-    if run::is_running() && channel().progress.cause.load(Relaxed) == cause::NONE {
+    // SAFETY: always sound.
+    let is_wanted = run::is_running() && unsafe { libc::getpid() } != *UNSAMPLED.get();
+    if is_wanted && channel().progress.cause.load(Relaxed) == cause::NONE {
         // SAFETY: the kernel passes a context.
         capture(&mut channel().stack, unsafe { context.cast::<ucontext_t>().as_mut() });
     }

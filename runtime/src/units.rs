@@ -39,7 +39,7 @@ pub struct Units {
     /// A span for each whole array, for when the flags cannot be believed.
     pub array_spans: Vec<Span>,
     pub gates: Vec<&'static mut [u8]>,
-    /// This is a forked run, whose parent has to learn of any new unit.
+    /// Runs are forked, so the parent has to learn of any unit that one of them loads.
     pub forked: bool,
     placed: Vec<Placed>,
 }

@@ -33,23 +33,25 @@ pub fn propose(
 ) -> Vec<Replacement> {
     random.keep(&mut operands, 8 * count);
     let mut search = Search { input, random, wide: Vec::new(), narrow: Vec::new(), enough: count };
-    for pair in &operands {
-        let length = usize::from(pair.length).min(MAX_OPERAND_BYTES);
-        if pair.integers != 0 {
-            let [a, b] =
-                [pair.a, pair.b].map(|bytes| u64::from_le_bytes(*bytes.first_chunk().expect("it is longer")));
-            search.integer(a, b, length.min(8));
-            search.integer(b, a, length.min(8));
-        } else {
-            search.bytes(&pair.a[..length], &pair.b[..length]);
-            search.bytes(&pair.b[..length], &pair.a[..length]);
-        }
-    }
+    operands.iter().for_each(|pair| search.pair(pair));
     let Search { mut wide, mut narrow, .. } = search;
     random.keep(&mut wide, count - narrow.len().min(count / 2));
     random.keep(&mut narrow, count - wide.len());
     wide.append(&mut narrow);
     wide
+}
+
+/// Replacements for the last wide comparisons that a run made with bytes of its input.
+pub fn last_checks(input: &[u8], operands: &[Operands], random: &mut Random) -> Vec<Replacement> {
+    const TRIES: usize = 3;
+    let mut search = Search { input, random, wide: Vec::new(), narrow: Vec::new(), enough: 0 };
+    for pair in operands.iter().rev().take(64) {
+        search.pair(pair);
+        if search.wide.len() >= TRIES {
+            break;
+        }
+    }
+    search.wide
 }
 
 /// The strings that the input was compared with: the operands that it does not hold itself.
@@ -74,6 +76,19 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    fn pair(&mut self, pair: &Operands) {
+        let length = usize::from(pair.length).min(MAX_OPERAND_BYTES);
+        if pair.integers != 0 {
+            let [a, b] =
+                [pair.a, pair.b].map(|bytes| u64::from_le_bytes(*bytes.first_chunk().expect("it is longer")));
+            self.integer(a, b, length.min(8));
+            self.integer(b, a, length.min(8));
+        } else {
+            self.bytes(&pair.a[..length], &pair.b[..length]);
+            self.bytes(&pair.b[..length], &pair.a[..length]);
+        }
+    }
+
     /// Returns whether the input has `found`. Starts at a random place, so that each call tries others.
     fn swap(&mut self, found: &[u8], wanted: &[u8], is_wide: bool) -> bool {
         let Some(&first) = found.first() else { return false };

@@ -1,6 +1,7 @@
 //! The search: workers that share one corpus and one set of aggregates.
 
 mod corpus;
+mod judge;
 mod records;
 mod schedule;
 pub mod seeds;

@@ -1,32 +1,38 @@
-//! One worker's loop: take a turn, mutate, run, and judge what was reported.
+//! One worker's loop: take a turn, mutate, and run.
 
 use super::Search;
-use super::corpus::{Candidate, Turn};
+use super::corpus::Turn;
 use super::schedule::Cost;
-use crate::keys::{Keys, Write};
-use crate::mutate::{self, Material, Mutant, Random, replace};
-use crate::target::{Batch, Executor, Failure, Outcome, Output, Watching};
+use crate::mutate::replace::{self, Replacement};
+use crate::mutate::{self, Material, Mutant, Random};
+use crate::target::{Batch, Executor, Failure, Output, Watching};
 use anyhow::{Context, Result};
 use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
-use wayfuzz_domains::COVERAGE;
-use wayfuzz_protocol::channel::{MATCHED, MAX_INPUT, REJECTED};
+use wayfuzz_protocol::channel::MAX_INPUT;
 use wayfuzz_protocol::message::Detail;
 
 /// Estimates for a repeatable search, which may not look at the clock.
-const COUNTED_TRACE: Cost = 20e3;
+pub(super) const COUNTED_TRACE: Cost = 20e3;
 const COUNTED_FAILURE: Cost = 2e6;
 
-struct Worker<'a> {
-    search: &'a Search<'a>,
-    executor: Executor<'a>,
+/// The least and the most of a lane's turns that go to repairing mutants.
+const REPAIR_SHARE: (f64, f64) = (0.02, 0.5);
+
+pub(super) struct Worker<'a> {
+    pub search: &'a Search<'a>,
+    pub executor: Executor<'a>,
     random: Random,
     batch: Batch,
     /// Mutants for coverage are no longer than this. It grows while nothing new is found.
     length_limit: usize,
-    barren_runs: usize,
+    pub barren_runs: usize,
+    /// How many inputs have moved a key.
+    pub discoveries: u64,
+    /// For turns without and with repair, the recent share that made a discovery.
+    yields: [f64; 2],
 }
 
 /// What a batch came to.
@@ -42,8 +48,16 @@ pub fn work(search: &Search, number: usize) -> Result<()> {
     let executor =
         Executor::new(search.target, search.options.limits, search.keys, search.stop, Output::Discard)?;
     let random = Random::new(search.options.seed.wrapping_add(number as u64));
-    let mut worker =
-        Worker { search, executor, random, batch: Batch::default(), length_limit: 8, barren_runs: 0 };
+    let mut worker = Worker {
+        search,
+        executor,
+        random,
+        batch: Batch::default(),
+        length_limit: 8,
+        barren_runs: 0,
+        discoveries: 0,
+        yields: [0.0; 2],
+    };
     worker.load_seeds(number == 0)?;
     while !search.stop.load(Relaxed) && worker.take_turn()? {}
     Ok(())
@@ -94,21 +108,35 @@ impl Worker<'_> {
         let mut batch = std::mem::take(&mut self.batch);
         batch.clear();
         // A parent's first turn, and ever rarer later ones, go to its comparisons.
-        if (turn.number + 1).is_power_of_two() && turn.number != 1 {
+        let replaces = (turn.number + 1).is_power_of_two() && turn.number != 1;
+        let repairs = !replaces && self.chooses_repair();
+        if replaces {
             self.fill_with_replacements(&mut batch, &turn, runs)?;
         }
-        self.fill_with_havoc(&mut batch, &turn, runs);
+        if repairs {
+            self.fill_with_repairs(&mut batch, &turn, runs)?;
+        }
+        let wanted = if repairs { 1 } else { runs };
+        self.fill_with_havoc(&mut batch, &turn, wanted);
+        let discoveries = self.discoveries;
         let mutated = Instant::now();
         let tally = self.run_batch(&mut batch, Some(&turn))?;
         self.batch = batch;
         search.release_runs(turn.runs - tally.runs);
         self.lengthen_if_barren(tally.runs);
+        if !replaces {
+            let recent = &mut self.yields[usize::from(repairs)];
+            *recent += (f64::from(self.discoveries > discoveries) - *recent) / 128.0;
+        }
 
         let (cost, cost_per_run) = if search.options.repeatable {
-            (turn.cost * tally.runs as f64 + COUNTED_FAILURE * tally.failures as f64, None)
+            (turn.cost * runs as f64 + COUNTED_FAILURE * tally.failures as f64, None)
         } else {
             let running = (mutated.elapsed().as_nanos() as f64 - tally.judging).max(1.0);
-            ((mutated - began).as_nanos() as f64 + running, Some(running / tally.runs.max(1) as f64))
+            (
+                (mutated - began).as_nanos() as f64 + running,
+                (!repairs).then(|| running / tally.runs.max(1) as f64),
+            )
         };
         search.corpus.lock().unwrap().end_turn(&turn, cost, cost_per_run);
         Ok(true)
@@ -146,19 +174,48 @@ impl Worker<'_> {
         let mut tokens: Vec<Vec<u8>> =
             replace::constants(&turn.parent, &operands).take(64).map(<[u8]>::to_vec).collect();
         let replacements = replace::propose(&turn.parent, operands, runs, &mut self.random);
-        for replacement in &replacements {
-            if batch.is_full() {
+        replacements
+            .iter()
+            .for_each(|replacement| self.push_replaced(batch, &turn.parent, replacement, runs));
+        tokens.retain(|token| !turn.tokens.knows(token));
+        self.learn(tokens.iter().map(Vec::as_slice));
+        Ok(())
+    }
+
+    /// Repair is slow and most targets have no use for it, so it has to earn its turns.
+    fn chooses_repair(&mut self) -> bool {
+        let [plain, repaired] = self.yields;
+        let share = (repaired / (plain + repaired + 1e-6)).powi(3).clamp(REPAIR_SHARE.0, REPAIR_SHARE.1);
+        (self.random.below(1000) as f64) < 1000.0 * share
+    }
+
+    /// A change to a field that a checksum guards ends at that check. So each mutant is run for its
+    /// operands first, and what the target last wanted is put where the mutant has what it found.
+    fn fill_with_repairs(&mut self, batch: &mut Batch, turn: &Turn, runs: usize) -> Result<()> {
+        let attempts = (turn.cost * runs as f64 / (COUNTED_TRACE + 4.0 * turn.cost)).ceil() as usize;
+        let mut mutants = Batch::default();
+        self.fill_with_havoc(&mut mutants, turn, attempts);
+        for input in (0..mutants.len()).map(|index| mutants.input(index)) {
+            let outcome = self.executor.run_one(input, Detail::Operands)?;
+            if let Some(failure) = &outcome.failure {
+                self.triage(failure, input)?;
                 break;
             }
+            for replacement in replace::last_checks(input, &outcome.operands, &mut self.random) {
+                self.push_replaced(batch, input, &replacement, runs);
+            }
+        }
+        Ok(())
+    }
+
+    fn push_replaced(&self, batch: &mut Batch, input: &[u8], replacement: &Replacement, runs: usize) {
+        if batch.len() < runs && !batch.is_full() {
             batch.push_with(self.search.options.max_len, |room| {
-                let mut mutant = Mutant::new(room, &turn.parent);
+                let mut mutant = Mutant::new(room, input);
                 replacement.apply(&mut mutant);
                 mutant.len()
             });
         }
-        tokens.retain(|token| !turn.tokens.knows(token));
-        self.learn(tokens.iter().map(Vec::as_slice));
-        Ok(())
     }
 
     fn learn<'t>(&mut self, tokens: impl Iterator<Item = &'t [u8]>) {
@@ -193,93 +250,4 @@ impl Worker<'_> {
             }
         }
     }
-
-    /// Returns the time that other lanes were charged.
-    fn judge(&mut self, batch: &Batch, outcome: &Outcome, turn: Option<&Turn>) -> Result<Cost> {
-        let search = self.search;
-        let is_dead_end = matches!(outcome.failure, Some(Failure::Crash { .. } | Failure::Hang { .. }));
-        let usable = outcome.ran - usize::from(is_dead_end);
-        let (mut charged, mut successor) = (0.0, None::<&[u8]>);
-        for reports in outcome
-            .reports
-            .chunk_by(|a, b| a.input == b.input)
-            .filter(|reports| (reports[0].input as usize) < usable)
-        {
-            let input = batch.input(reports[0].input as usize);
-            if reports[0].key == MATCHED {
-                let is_better = |best: &[u8]| {
-                    input.len() < best.len()
-                        || (input.len() == best.len() && turn.is_some_and(|turn| *best == *turn.parent))
-                };
-                successor = successor.filter(|best| !is_better(best)).or(Some(input));
-                if reports.len() == 1 {
-                    continue;
-                }
-            }
-            let (moves, sponsor) = {
-                let (mut corpus, keys) = (search.corpus.lock().unwrap(), search.keys.lock().unwrap());
-                let moves = keys.writes(reports);
-                let sponsor = corpus.sponsor(&moves, &keys);
-                (moves, sponsor)
-            };
-            let Some(lane) = sponsor else { continue };
-            let began = Instant::now();
-            self.examine(input, &moves, None)?;
-            let cost =
-                if search.options.repeatable { COUNTED_TRACE } else { began.elapsed().as_nanos() as f64 };
-            let mut corpus = search.corpus.lock().unwrap();
-            if turn.is_some() {
-                corpus.charge_lane(lane, cost);
-            }
-            if corpus.lanes()[lane].is_coverage {
-                self.barren_runs = 0;
-            }
-            charged += cost;
-        }
-        if let Some(input) = successor.filter(|input| turn.is_some_and(|turn| **input != *turn.parent)) {
-            self.examine(input, &[], turn)?;
-        }
-        Ok(charged)
-    }
-
-    /// Runs the input again for all that it writes, and offers it to the corpus.
-    fn examine(&mut self, input: &[u8], moves: &[Write], succeeds: Option<&Turn>) -> Result<()> {
-        let began = Instant::now();
-        let trace = self.executor.run_one(input, Detail::Writes)?;
-        let took = began.elapsed().as_nanos() as f64;
-        if let Some(failure) = &trace.failure {
-            self.triage(failure, input)?;
-        }
-        let is_dead_end = matches!(trace.failure, Some(Failure::Crash { .. } | Failure::Hang { .. }));
-        if is_dead_end || trace.reports.iter().any(|report| report.key == REJECTED) {
-            return Ok(());
-        }
-        let (mut corpus, mut keys) = (self.search.corpus.lock().unwrap(), self.search.keys.lock().unwrap());
-        let writes = keys.writes(&trace.reports);
-        // A trace costs far more than a run, so this only bounds the first turn.
-        let cost =
-            if self.search.options.repeatable { counted_cost(input, &writes, &keys) } else { took / 4.0 };
-        corpus.admit(&Candidate { input, moves, writes: &writes, cost, succeeds }, &mut keys);
-        Ok(())
-    }
-
-    fn triage(&mut self, failure: &Failure, input: &[u8]) -> Result<()> {
-        let search = self.search;
-        let location = search.symbols.lock().unwrap().locate(failure, &search.keys.lock().unwrap());
-        let suspect = search.findings.lock().unwrap().consider(failure, location, input);
-        if let Some(suspect) = suspect {
-            let found_s = search.campaign.earlier.elapsed_s + search.began.elapsed().as_secs_f64();
-            let finding = suspect.replay(failure, input, &self.executor, &search.symbols, found_s)?;
-            search.findings.lock().unwrap().record(finding, input, search.campaign)?;
-        }
-        search.stop.fetch_or(search.options.stop_on_finding, Relaxed);
-        Ok(())
-    }
-}
-
-/// Roughly the nanoseconds of a run, from the edges that it took.
-fn counted_cost(input: &[u8], writes: &[Write], keys: &Keys) -> Cost {
-    let edges =
-        writes.iter().filter(|write| keys.maps[write.map].spec.domain == COVERAGE).map(|write| write.value);
-    200.0 + input.len() as f64 + 2.0 * edges.sum::<u64>() as f64
 }

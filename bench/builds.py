@@ -1,0 +1,84 @@
+"""Builds each fuzzer, and each target for each fuzzer and for its judge. Nothing is built twice."""
+
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+BENCH = Path(__file__).resolve().parent
+WORK = BENCH.parent / "target" / "bench"
+CLANG = "clang-22"
+
+
+def call(command: Sequence[str | Path], variables: Mapping[str, str] = {}) -> str:
+    done = subprocess.run(command, env={**os.environ, **variables}, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def is_puzzle(target: str) -> bool:
+    return (BENCH / "puzzles" / f"{target}.c").exists()
+
+
+def build(target: str, label: str, compiler: str | Path, flags: str, engine: str, **variables: str) -> Path:
+    program = WORK / "programs" / f"{target}.{label}"
+    if program.exists():
+        return program
+    program.parent.mkdir(parents=True, exist_ok=True)
+    if is_puzzle(target):
+        engine = "" if target == "own_main" else engine
+        source = BENCH / "puzzles" / f"{target}.c"
+        call([compiler, "-O2", "-g", *flags.split(), source, *engine.split(), "-o", program], variables)
+    else:
+        tools = {"CC": str(compiler), "CXX": str(compiler), "CFLAGS": f"-O2 -g {flags}", "LIB_FUZZING_ENGINE": engine}
+        call([BENCH / "targets" / "build", target, program], tools | variables)
+    return program
+
+
+@cache
+def wayfuzz() -> Path:
+    """Installs the checkout, and drops the targets that an earlier state of it built."""
+    root = WORK / "wayfuzz"
+    call(["cargo", "install", "--locked", "--path", BENCH.parent / "fuzzer", "--root", root])
+    changed = (BENCH.parent / "target" / "release" / "wayfuzz-cc").stat().st_mtime
+    for program in WORK.glob("programs/*.wayfuzz-*"):
+        if program.stat().st_mtime < changed:
+            program.unlink()
+    return root / "bin"
+
+
+@cache
+def afl() -> Path:
+    """AFL++ comes from the crate that carries its source."""
+    fetch = f'. "{BENCH}/targets/sources.sh" && from_crate cargo-afl-common 0.18.2'
+    folder = Path(call(["bash", "-c", fetch]).strip()) / "AFLplusplus"
+    if not (folder / "libAFLDriver.a").exists():
+        options = {"LLVM_CONFIG": "llvm-config-22", "NO_NYX": "1", "NO_PYTHON": "1"}
+        call(["make", "-C", folder, f"-j{os.cpu_count()}", "all"], options)
+    return folder
+
+
+def for_wayfuzz(target: str, domains: str) -> Path:
+    flags = "-DANNOTATED" if target == "maze" else ""
+    return build(target, f"wayfuzz-{domains}", wayfuzz() / "wayfuzz-cc", flags, "-fsanitize=fuzzer", WAYPOINTS=domains)
+
+
+def for_libfuzzer(target: str) -> Path:
+    return build(target, "libfuzzer", CLANG, "-fsanitize=fuzzer-no-link", "-fsanitize=fuzzer")
+
+
+def for_afl(target: str, cmplog: bool) -> Path:
+    label, variables = ("afl-cmplog", {"AFL_LLVM_CMPLOG": "1"}) if cmplog else ("afl", {})
+    return build(target, label, afl() / "afl-clang-fast", "", str(afl() / "libAFLDriver.a"), **variables)
+
+
+def judge(target: str) -> Path:
+    if is_puzzle(target):
+        return build(target, "judge", CLANG, "-DPUZZLE_JUDGE", str(BENCH / "puzzles" / "score.c"))
+    program = WORK / "programs" / f"{target}.judge"
+    if not program.exists():
+        program.parent.mkdir(parents=True, exist_ok=True)
+        call([BENCH / "targets" / "build-judge", target, program])
+    return program

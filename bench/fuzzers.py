@@ -1,0 +1,93 @@
+"""Runs one fuzzer for one trial, on one core, and says what it left."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import builds
+
+
+@dataclass(frozen=True)
+class Trial:
+    folder: Path
+    seeds: Path
+    seconds: int
+    max_len: int
+    seed: int
+    core: int
+
+    def run(self, command: Sequence[object], variables: Mapping[str, str] = {}) -> str:
+        """Returns standard error. The fuzzer and its target share the core."""
+        pinned = ["taskset", "-c", str(self.core), *map(str, command)]
+        done = subprocess.run(
+            pinned, env={**os.environ, **variables}, capture_output=True, timeout=self.seconds + 120, check=False
+        )
+        return done.stderr.decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Result:
+    inputs: list[Path]
+    runs_per_second: float
+
+
+Fuzzer = Callable[[Trial], Result]
+
+
+def files_in(folder: Path, *names: str) -> list[Path]:
+    return [path for name in names for path in folder.glob(f"{name}/*") if path.is_file() and path.suffix != ".txt"]
+
+
+def wayfuzz(target: str, domains: str) -> Fuzzer:
+    program = builds.for_wayfuzz(target, domains)
+
+    def fuzz(trial: Trial) -> Result:
+        limits = ["--time", trial.seconds, "--max-len", trial.max_len, "--seed", trial.seed]
+        trial.run([builds.wayfuzz() / "wayfuzz", "run", "-i", trial.seeds, "-o", trial.folder, *limits, "--", program])
+        stats = json.loads((trial.folder / "stats.json").read_text())
+        inputs = files_in(trial.folder, "queue", "crashes", "hangs", "ooms")
+        return Result(inputs, stats["execs"] / stats["elapsed_s"])
+
+    return fuzz
+
+
+def libfuzzer(target: str, *flags: str) -> Fuzzer:
+    program = builds.for_libfuzzer(target)
+
+    def fuzz(trial: Trial) -> Result:
+        corpus, artifacts = trial.folder / "corpus", trial.folder / "artifacts"
+        corpus.mkdir()
+        artifacts.mkdir()
+        began, runs, restarts = time.monotonic(), 0, 0
+        # It stops at its first finding, so it is restarted on its corpus until the time is up.
+        while (left := round(trial.seconds - (time.monotonic() - began))) > 0:
+            limits = [f"-max_total_time={left}", f"-max_len={trial.max_len}", f"-seed={trial.seed + 1000 * restarts}"]
+            output = [f"-artifact_prefix={artifacts}/", "-print_final_stats=1", "-verbosity=0"]
+            log = trial.run([program, corpus, trial.seeds, *limits, "-timeout=1", *output, *flags])
+            runs += sum(map(int, re.findall(r"number_of_executed_units: (\d+)", log)))
+            restarts += 1
+        return Result(files_in(trial.folder, "corpus", "artifacts"), runs / (time.monotonic() - began))
+
+    return fuzz
+
+
+def afl(target: str, cmplog: bool) -> Fuzzer:
+    program = builds.for_afl(target, cmplog=False)
+    helper: list[object] = ["-c", builds.for_afl(target, cmplog=True), "-l", "2AT"] if cmplog else []
+
+    def fuzz(trial: Trial) -> Result:
+        quiet = ["AFL_NO_AFFINITY", "AFL_NO_UI", "AFL_SKIP_CPUFREQ", "AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES"]
+        limits = ["-V", trial.seconds, "-G", trial.max_len, "-s", trial.seed]
+        command = [builds.afl() / "afl-fuzz", "-i", trial.seeds, "-o", trial.folder, *limits, *helper, "--", program]
+        trial.run(command, dict.fromkeys(quiet, "1"))
+        rows = (trial.folder / "default" / "fuzzer_stats").read_text().splitlines()
+        stats = {name.strip(): value for name, _, value in (row.partition(":") for row in rows)}
+        inputs = files_in(trial.folder / "default", "queue", "crashes", "hangs")
+        return Result(inputs, float(stats["execs_per_sec"]))
+
+    return fuzz

@@ -1,0 +1,105 @@
+//! What a worker does with a batch's reports: it offers inputs to the corpus, and failures to triage.
+
+use super::corpus::{Candidate, Turn};
+use super::schedule::Cost;
+use super::worker::{COUNTED_TRACE, Worker};
+use crate::keys::{Keys, Write};
+use crate::target::{Batch, Failure, Outcome};
+use anyhow::Result;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+use wayfuzz_domains::COVERAGE;
+use wayfuzz_protocol::channel::{MATCHED, REJECTED};
+use wayfuzz_protocol::message::Detail;
+
+impl Worker<'_> {
+    /// Returns the time that other lanes were charged.
+    pub(super) fn judge(&mut self, batch: &Batch, outcome: &Outcome, turn: Option<&Turn>) -> Result<Cost> {
+        let search = self.search;
+        let is_dead_end = matches!(outcome.failure, Some(Failure::Crash { .. } | Failure::Hang { .. }));
+        let usable = outcome.ran - usize::from(is_dead_end);
+        let (mut charged, mut successor) = (0.0, None::<&[u8]>);
+        for reports in outcome
+            .reports
+            .chunk_by(|a, b| a.input == b.input)
+            .filter(|reports| (reports[0].input as usize) < usable)
+        {
+            let input = batch.input(reports[0].input as usize);
+            if reports[0].key == MATCHED {
+                let is_better = |best: &[u8]| {
+                    input.len() < best.len()
+                        || (input.len() == best.len() && turn.is_some_and(|turn| *best == *turn.parent))
+                };
+                successor = successor.filter(|best| !is_better(best)).or(Some(input));
+                if reports.len() == 1 {
+                    continue;
+                }
+            }
+            let (moves, sponsor) = {
+                let (mut corpus, keys) = (search.corpus.lock().unwrap(), search.keys.lock().unwrap());
+                let moves = keys.writes(reports);
+                let sponsor = corpus.sponsor(&moves, &keys);
+                (moves, sponsor)
+            };
+            let Some(lane) = sponsor else { continue };
+            let began = Instant::now();
+            self.examine(input, &moves, None)?;
+            let cost =
+                if search.options.repeatable { COUNTED_TRACE } else { began.elapsed().as_nanos() as f64 };
+            let mut corpus = search.corpus.lock().unwrap();
+            if turn.is_some() {
+                corpus.charge_lane(lane, cost);
+            }
+            if corpus.lanes()[lane].is_coverage {
+                self.barren_runs = 0;
+            }
+            charged += cost;
+        }
+        if let Some(input) = successor.filter(|input| turn.is_some_and(|turn| **input != *turn.parent)) {
+            self.examine(input, &[], turn)?;
+        }
+        Ok(charged)
+    }
+
+    /// Runs the input again for all that it writes, and offers it to the corpus.
+    fn examine(&mut self, input: &[u8], moves: &[Write], succeeds: Option<&Turn>) -> Result<()> {
+        let began = Instant::now();
+        let trace = self.executor.run_one(input, Detail::Writes)?;
+        let took = began.elapsed().as_nanos() as f64;
+        if let Some(failure) = &trace.failure {
+            self.triage(failure, input)?;
+        }
+        let is_dead_end = matches!(trace.failure, Some(Failure::Crash { .. } | Failure::Hang { .. }));
+        if is_dead_end || trace.reports.iter().any(|report| report.key == REJECTED) {
+            return Ok(());
+        }
+        let (mut corpus, mut keys) = (self.search.corpus.lock().unwrap(), self.search.keys.lock().unwrap());
+        let writes = keys.writes(&trace.reports);
+        // A trace costs far more than a run, so this only bounds the first turn.
+        let cost =
+            if self.search.options.repeatable { counted_cost(input, &writes, &keys) } else { took / 4.0 };
+        self.discoveries +=
+            u64::from(corpus.admit(&Candidate { input, moves, writes: &writes, cost, succeeds }, &mut keys));
+        Ok(())
+    }
+
+    pub(super) fn triage(&mut self, failure: &Failure, input: &[u8]) -> Result<()> {
+        let search = self.search;
+        let location = search.symbols.lock().unwrap().locate(failure, &search.keys.lock().unwrap());
+        let suspect = search.findings.lock().unwrap().consider(failure, location, input);
+        if let Some(suspect) = suspect {
+            let found_s = search.campaign.earlier.elapsed_s + search.began.elapsed().as_secs_f64();
+            let finding = suspect.replay(failure, input, &self.executor, &search.symbols, found_s)?;
+            search.findings.lock().unwrap().record(finding, input, search.campaign)?;
+        }
+        search.stop.fetch_or(search.options.stop_on_finding, Relaxed);
+        Ok(())
+    }
+}
+
+/// Roughly the nanoseconds of a run, from the edges that it took.
+fn counted_cost(input: &[u8], writes: &[Write], keys: &Keys) -> Cost {
+    let edges =
+        writes.iter().filter(|write| keys.maps[write.map].spec.domain == COVERAGE).map(|write| write.value);
+    200.0 + input.len() as f64 + 2.0 * edges.sum::<u64>() as f64
+}
