@@ -5,7 +5,9 @@
 
 WEAK extern const char wayfuzz_is_harness;
 WEAK void __sanitizer_set_death_callback(void (*callback)(void));
-void wayfuzz_before_main(void);
+WEAK void wayfuzz_leave_harness(void);
+WEAK void __asan_handle_no_return(void);
+void wayfuzz_before_main(void), wayfuzz_end_forked_run(void);
 
 bool wayfuzz_has_avx2(void) {
     __builtin_cpu_init();
@@ -14,6 +16,13 @@ bool wayfuzz_has_avx2(void) {
 
 void wayfuzz_on_sanitizer_death(void (*callback)(void)) {
     if (__sanitizer_set_death_callback) __sanitizer_set_death_callback(callback);
+}
+
+/* Ends the run early, and not as a crash. If this returns, the caller is to `_exit`. */
+void wayfuzz_leave_run(void) {
+    if (__asan_handle_no_return) __asan_handle_no_return();
+    if (wayfuzz_leave_harness) wayfuzz_leave_harness();
+    else wayfuzz_end_forked_run();
 }
 
 /* The runtime is linked last, so this runs after the program's own constructors. */

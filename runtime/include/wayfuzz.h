@@ -68,11 +68,13 @@ WAYFUZZ_UNSEEN __attribute__((unused)) static int wayfuzz_check(int holds) {
     return wayfuzz_assume ? wayfuzz_assume(holds) : holds;
 }
 
-#define DSF_NEW_BITS(name, keys, reducer, first, bits)                                               \
-    static wayfuzz_map *name;                                                                        \
+#define WAYFUZZ_FILL(name, keys, reducer, first, bits)                                               \
     WAYFUZZ_UNSEEN __attribute__((constructor(101))) static void wayfuzz_new_##name(void) {          \
         if (wayfuzz_map_new) name = wayfuzz_map_new(#name, keys, reducer, (uint64_t)(first), bits);  \
-    }                                                                                                \
+    }
+#define DSF_NEW_BITS(name, keys, reducer, first, bits) \
+    static wayfuzz_map *name;                          \
+    WAYFUZZ_FILL(name, keys, reducer, first, bits)     \
     struct wayfuzz_map
 #define WAYFUZZ_WRITE(how, map, key, value) wayfuzz_write(wayfuzz_map_##how, map, (uint64_t)(key), (uint64_t)(value))
 #define DSF_GET(map, key) ((map) ? wayfuzz_map_get(map, (uint64_t)(key)) : 0)

@@ -22,7 +22,7 @@ extern "C" fn wayfuzz_before_main() {
     stack::install_handlers();
     // SAFETY: the name is a C string, and the handler lives for ever.
     let path = unsafe {
-        libc::atexit(end_forked_run);
+        libc::atexit(wayfuzz_end_forked_run);
         libc::getenv(INPUT_VARIABLE.as_ptr())
     };
     // Each page that a forked run writes is copied, so what can be set once is set here.
@@ -32,7 +32,11 @@ extern "C" fn wayfuzz_before_main() {
     runner::serve(link, true, |link, input| execute(link, path, input));
 }
 
-extern "C" fn end_forked_run() {
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_end_forked_run() {
+    if !run::is_running() {
+        return;
+    }
     let is_valid = if run::has_hooks() { run::end() } else { run::is_valid() };
     if !is_valid {
         channel().progress.invalid.store(1, Relaxed);

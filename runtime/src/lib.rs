@@ -12,6 +12,7 @@ mod blocks;
 mod fork;
 mod harness;
 mod heap;
+mod ijon;
 mod link;
 mod maps;
 mod operands;

@@ -39,7 +39,7 @@ pub fn without_cells(spec: MapSpec, custom: Option<Reduce>) -> Map {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_map_new(
+pub extern "C" fn wayfuzz_map_new(
     name: *const c_char,
     keys: u64,
     reducer: c_int,
@@ -163,17 +163,17 @@ impl Map {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_map_max(map: &Map, key: u64, value: u64) {
+pub extern "C" fn wayfuzz_map_max(map: &Map, key: u64, value: u64) {
     map.write(key, value, u64::max);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_map_min(map: &Map, key: u64, value: u64) {
+pub extern "C" fn wayfuzz_map_min(map: &Map, key: u64, value: u64) {
     map.write(key, value, u64::min);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_map_bit(map: &Map, key: u64, value: u64) {
+pub extern "C" fn wayfuzz_map_bit(map: &Map, key: u64, value: u64) {
     map.write(key, value, |old, new| old | new);
 }
 
@@ -183,7 +183,7 @@ extern "C" fn wayfuzz_map_set(map: &Map, key: u64, value: u64) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_map_inc(map: &Map, key: u64, value: u64) {
+pub extern "C" fn wayfuzz_map_inc(map: &Map, key: u64, value: u64) {
     map.write(key, value, u64::saturating_add);
 }
 

@@ -12,12 +12,12 @@ static RUNNING: AtomicBool = AtomicBool::new(false);
 static VALID: AtomicBool = AtomicBool::new(true);
 
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_on_run_start(hook: extern "C" fn()) {
+pub extern "C" fn wayfuzz_on_run_start(hook: extern "C" fn()) {
     START_HOOKS.get().push(hook);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_on_run_end(hook: extern "C" fn()) {
+pub extern "C" fn wayfuzz_on_run_end(hook: extern "C" fn()) {
     END_HOOKS.get().push(hook);
 }
 

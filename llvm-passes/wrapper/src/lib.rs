@@ -61,7 +61,9 @@ pub fn compile(language: Language, given: Vec<OsString>, assets: &Assets) -> Res
         true => toolkit.link_flags(arguments.wants_harness, arguments.wants_harness || has_domain_file),
         false => Vec::new(),
     };
-    command.args(quietly(before)).args(words).args(quietly(after));
+    // After the user's own, since only the first `-include` can be a precompiled header.
+    let ijon = ["-include", "wayfuzz/ijon.h"].into_iter().filter(|_| work.compiles).map(Into::into);
+    command.args(quietly(before)).args(words).args(quietly(ijon.chain(after).collect()));
     let status = command.status().with_context(|| format!("cannot run {}", toolkit.clang.display()))?;
     Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8)
 }

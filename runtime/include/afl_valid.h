@@ -1,0 +1,27 @@
+/* FuzzFactory's assumptions, for the domain `valid`. Each leaves if its condition is false, under any compiler. */
+#ifndef WAYFUZZ_AFL_VALID_H
+#define WAYFUZZ_AFL_VALID_H
+
+/* Annotated targets count on getting <stdio.h> from here. */
+#include <stdio.h>
+#include <unistd.h>
+#include <wayfuzz.h>
+
+#ifdef WAYFUZZ
+#ifdef __cplusplus
+extern "C"
+#endif
+    WAYFUZZ_API void wayfuzz_leave_run(void);
+#define WAYFUZZ_LEAVE_RUN() (wayfuzz_leave_run ? wayfuzz_leave_run() : (void)0)
+#else
+#define WAYFUZZ_LEAVE_RUN() ((void)0)
+#endif
+
+#define __afl_valid_assumption_failure() ((void)DSF_ASSUME(0))
+
+#define WAYFUZZ_ASSUME_OR(condition, leave) do { if (!DSF_ASSUME(condition)) leave; } while (0)
+#define ASSUME_OR_RETURN(condition, result) WAYFUZZ_ASSUME_OR(condition, return result)
+#define ASSUME1(condition) ASSUME_OR_RETURN(condition, 1)
+#define ASSUME_OR_EXIT(condition) WAYFUZZ_ASSUME_OR(condition, (WAYFUZZ_LEAVE_RUN(), _exit(1)))
+
+#endif

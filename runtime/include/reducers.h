@@ -1,0 +1,2 @@
+/* FuzzFactory has its reducers' names here. */
+#include <waypoints.h>
