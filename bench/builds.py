@@ -62,7 +62,8 @@ def afl() -> Path:
 
 def for_wayfuzz(target: str, domains: str) -> Path:
     flags = "-DANNOTATED" if target == "maze" else ""
-    return build(target, f"wayfuzz-{domains}", wayfuzz() / "wayfuzz-cc", flags, "-fsanitize=fuzzer", WAYPOINTS=domains)
+    listed = domains.replace("chatty", str(BENCH / "domains" / "chatty.cpp"))
+    return build(target, f"wayfuzz-{domains}", wayfuzz() / "wayfuzz-cc", flags, "-fsanitize=fuzzer", WAYPOINTS=listed)
 
 
 def for_libfuzzer(target: str) -> Path:

@@ -2,19 +2,13 @@
 """Builds wayfuzz, libFuzzer and AFL++, runs them in turn on one core, and prints a table of the judges' scores."""
 
 import argparse
-import json
-import os
-import shutil
 import statistics
-import sys
-import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
 
 import builds
 import fuzzers
-from fuzzers import Fuzzer, Result, Trial
+from fuzzers import Fuzzer
+from trials import Work, judged, trial_of
 
 PEERS: dict[str, Callable[[str], Fuzzer]] = {
     "libFuzzer": fuzzers.libfuzzer,
@@ -27,18 +21,6 @@ FOR_COVERAGE = ("libFuzzer", "libFuzzer, any length", "libFuzzer, value profile"
 FOR_GOALS = ("libFuzzer, value profile", "AFL++, cmplog")
 
 
-@dataclass(frozen=True)
-class Work:
-    target: str
-    # "runs/s", "score" from a puzzle's judge, or a field of a library's.
-    measure: str
-    seconds: int
-    max_len: int
-    domains: tuple[str, ...]
-    peers: tuple[str, ...]
-    seed_file: str | None = None
-
-
 WORK = [
     Work("empty", "runs/s", 5, 64, ("cmp", "cmp,mem,perf"), ("libFuzzer", "AFL++")),
     Work("own_main", "runs/s", 5, 64, ("cmp",), ("AFL++",)),
@@ -48,61 +30,58 @@ WORK = [
     Work("png", "allocation", 10, 4096, ("cmp,mem",), FOR_GOALS, "pixel.png"),
     *(Work(name, "edges", 30, 4096, ("cmp",), FOR_COVERAGE) for name in ("cmark", "expat", "zlib", "zstd")),
 ]
+# Against wayfuzz's own default, which comes first.
+FEEDBACK = [
+    Work("expat", "edges", 30, 4096, ("cmp", "cmp,chatty")),
+    *(Work(name, "valid_edges", 15, 4096, ("cmp", "cmp,valid")) for name in ("expat", "yaml")),
+    Work("expat-patched", "pairs", 15, 4096, ("cmp", "cmp,diff"), seed_file="dtd.xml", warm_up=15),
+]
 
 
-def score(work: Work, result: Result) -> float:
-    if work.measure == "runs/s":
-        return result.runs_per_second
-    inputs = [path for path in result.inputs if path.stat().st_size <= work.max_len]
-    verdict = builds.call([builds.judge(work.target), *inputs])
-    return float(verdict.split()[0] if work.measure == "score" else json.loads(verdict)[work.measure])
+def warm_corpus(work: Work) -> list[bytes]:
+    with trial_of(work, 0, work.warm_up) as trial:
+        return [path.read_bytes() for path in fuzzers.wayfuzz(work.target, "cmp")(trial).inputs]
 
 
-def one_trial(work: Work, fuzzer: Fuzzer, seed: int, core: int) -> float:
-    # In memory, which is where AFL++ is fastest.
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
-        seeds, out = Path(scratch) / "seeds", Path(scratch) / "out"
-        seeds.mkdir()
-        out.mkdir()
-        if work.seed_file:
-            shutil.copy(builds.BENCH / "targets" / "seeds" / work.seed_file, seeds)
-        else:
-            (seeds / "zero").write_bytes(b"\0")
-        return score(work, fuzzer(Trial(out, seeds, work.seconds, work.max_len, seed, core)))
-
-
-def compare(work: Work, with_peers: bool, trials: int, core: int) -> None:
+def compare(work: Work, with_peers: bool, trials: int) -> None:
     entrants = {f"wayfuzz `{domains}`": fuzzers.wayfuzz(work.target, domains) for domains in work.domains}
     entrants |= {name: PEERS[name](work.target) for name in work.peers if with_peers}
+    corpus = warm_corpus(work) if work.warm_up else []
     scores: dict[str, list[float]] = {name: [] for name in entrants}
+    files: dict[str, list[int]] = {name: [] for name in entrants}
     # Turn about, so that a change in the machine falls on all alike.
     for seed in range(1, trials + 1):
         for name, fuzzer in entrants.items():
-            scores[name].append(one_trial(work, fuzzer, seed, core))
+            with trial_of(work, seed, corpus=corpus) as trial:
+                result = fuzzer(trial)
+                scores[name].append(result.runs_per_second if work.measure == "runs/s" else judged(work, result.inputs))
+                files[name].append(len(result.inputs))
     medians = {name: statistics.median(values) for name, values in scores.items()}
-    best_peer = max((medians[name] for name in work.peers if with_peers), default=0)
+    rivals = work.peers if work.peers else list(entrants)[:1]
+    best = max(medians.get(name, 0) for name in rivals)
     label = f"`{work.target}`, {work.measure}, {work.seconds} s"
     for name, values in scores.items():
-        ratio = f"{medians[name] / best_peer:,.2f}" if best_peer and name not in PEERS else ""
-        print(f"| {label} | {name} | {medians[name]:,.0f} | {min(values):,.0f} to {max(values):,.0f} | {ratio} |")
+        ratio = f"{medians[name] / best:,.2f}" if best and name not in rivals else ""
+        spread = f"{min(values):,.0f} to {max(values):,.0f}"
+        print(f"| {label} | {name} | {medians[name]:,.0f} | {spread} | {ratio} | {max(files[name]):,} |", flush=True)
         label = ""
-    sys.stdout.flush()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [work.target for work in WORK]
-    parser.add_argument("targets", nargs="*", help=f"some of: {', '.join(names)} (default: all)")
+    parser.add_argument("targets", nargs="*", help="such as empty or zlib (default: all)")
     parser.add_argument("--trials", type=int, default=3)
-    parser.add_argument("--core", type=int, default=max(os.sched_getaffinity(0)))
     parser.add_argument("--no-peers", action="store_true", help="run wayfuzz alone, as when tuning it")
+    parser.add_argument("--feedback", action="store_true", help="compare domains with the default, and not with peers")
     options = parser.parse_args()
-    if unknown := set(options.targets) - set(names):
+    table = FEEDBACK if options.feedback else WORK
+    if unknown := set(options.targets) - {work.target for work in table}:
         parser.error(f"no benchmark is called {unknown.pop()}")
-    print("| Work | Fuzzer | Median | Range | Times the best peer |\n| --- | --- | --- | --- | --- |")
-    for work in WORK:
-        if work.target in (options.targets or names):
-            compare(work, not options.no_peers, options.trials, options.core)
+    builds.wayfuzz()
+    print("| Work | Fuzzer | Median | Range | Ratio | Files |\n| --- | --- | --- | --- | --- | --- |")
+    for work in table:
+        if work.target in options.targets or not options.targets:
+            compare(work, not options.no_peers, options.trials)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ import builds
 class Trial:
     folder: Path
     seeds: Path
-    seconds: int
+    seconds: float
     max_len: int
     seed: int
     core: int
@@ -43,11 +43,13 @@ def files_in(folder: Path, *names: str) -> list[Path]:
     return [path for name in names for path in folder.glob(f"{name}/*") if path.is_file() and path.suffix != ".txt"]
 
 
-def wayfuzz(target: str, domains: str) -> Fuzzer:
+def wayfuzz(target: str, domains: str, *options: str) -> Fuzzer:
     program = builds.for_wayfuzz(target, domains)
+    if "diff" in domains:
+        options += ("--diff", f"{program}.patch")
 
     def fuzz(trial: Trial) -> Result:
-        limits = ["--time", trial.seconds, "--max-len", trial.max_len, "--seed", trial.seed]
+        limits = ["--time", trial.seconds, "--max-len", trial.max_len, "--seed", trial.seed, *options]
         trial.run([builds.wayfuzz() / "wayfuzz", "run", "-i", trial.seeds, "-o", trial.folder, *limits, "--", program])
         stats = json.loads((trial.folder / "stats.json").read_text())
         inputs = files_in(trial.folder, "queue", "crashes", "hangs", "ooms")

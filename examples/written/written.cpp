@@ -3,4 +3,4 @@
 
 DSF_NEW(bytes_written, DSF_PER_SITE, DSF_REDUCE_MAX, 0);
 
-DSF_ON_CALL(write, site, int fd, const void *buffer, size_t bytes) { DSF_INC(bytes_written, site, bytes); }
+DSF_ON_CALL(write, site, int /* fd */, const void *, size_t bytes) { DSF_INC(bytes_written, site, bytes); }

@@ -1,5 +1,6 @@
 /* What the Rust runtime cannot say in stable Rust: weak symbols, and a constructor. */
 #include <stdbool.h>
+#include <unistd.h>
 
 #define WEAK __attribute__((weak))
 
@@ -18,11 +19,17 @@ void wayfuzz_on_sanitizer_death(void (*callback)(void)) {
     if (__sanitizer_set_death_callback) __sanitizer_set_death_callback(callback);
 }
 
-/* Ends the run early, and not as a crash. If this returns, the caller is to `_exit`. */
+/* Exits with 1, but under a harness only ends the run, and not as a crash. */
 void wayfuzz_leave_run(void) {
     if (__asan_handle_no_return) __asan_handle_no_return();
     if (wayfuzz_leave_harness) wayfuzz_leave_harness();
-    else wayfuzz_end_forked_run();
+    wayfuzz_end_forked_run();
+    _exit(1);
+}
+
+/* After the program's own destructors, whose work is part of the run. */
+__attribute__((destructor(101))) static void after_main(void) {
+    if (!&wayfuzz_is_harness) wayfuzz_end_forked_run();
 }
 
 /* The runtime is linked last, so this runs after the program's own constructors. */

@@ -20,11 +20,8 @@ unsafe extern "C" {
 extern "C" fn wayfuzz_before_main() {
     let Some(link) = link::get() else { return };
     stack::install_handlers();
-    // SAFETY: the name is a C string, and the handler lives for ever.
-    let path = unsafe {
-        libc::atexit(wayfuzz_end_forked_run);
-        libc::getenv(INPUT_VARIABLE.as_ptr())
-    };
+    // SAFETY: the name is a C string.
+    let path = unsafe { libc::getenv(INPUT_VARIABLE.as_ptr()) };
     // Each page that a forked run writes is copied, so what can be set once is set here.
     UNITS.get().forked = true;
     run::start_without_hooks();

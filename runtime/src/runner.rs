@@ -45,7 +45,7 @@ impl Watched {
 pub fn serve(link: &mut Link, forks: bool, mut execute: impl FnMut(&Link, &[u8]) -> Ending) {
     let run_sweep = sweep::fastest();
     let mut sweep =
-        Sweep { input: 0, reporting: Reporting::Nothing, ignores_flags: true, aggregates: link.aggregates };
+        Sweep { input: 0, reporting: Reporting::Nothing, ignores_flags: false, aggregates: link.aggregates };
     run_sweep(&sweep);
     operands::wake_all();
     link.send(&ToEngine::Ready { forks });

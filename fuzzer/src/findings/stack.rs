@@ -72,7 +72,10 @@ impl Symbols {
     pub fn locate(&mut self, failure: &Failure, keys: &Keys) -> Location {
         let mut own = |stack: &str| -> Vec<Location> {
             let all: Vec<_> = self.frames(stack).into_iter().map(|frame| frame.location).collect();
-            all.into_iter().filter(|location| keys.is_own_code(location)).collect()
+            // Code that another compiler built has lines, but no sites.
+            let has_sites = all.iter().any(|location| keys.is_own_code(location));
+            let is_own = |at: &Location| if has_sites { keys.is_own_code(at) } else { at.line > 0 };
+            all.into_iter().filter(is_own).collect()
         };
         let found = match failure {
             Failure::Crash { cause: cause::STACK_OVERFLOW, stack, .. } => in_recursion(own(stack)),

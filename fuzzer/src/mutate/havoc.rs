@@ -18,7 +18,7 @@ enum Change {
     SwapBytes,
     SetInteger,
     NudgeInteger,
-    ChangeDecimal,
+    SetDecimal,
     Erase,
     Truncate,
     InsertRun,
@@ -41,7 +41,7 @@ use Change::*;
 #[rustfmt::skip]
 const CHANGES: [Change; 32] = [
     FlipBit, FlipBit, SetByte, SetByte, SetByte, NudgeByte, InsertByte, InsertByte, InsertByte, SwapBytes,
-    SetInteger, NudgeInteger, ChangeDecimal,
+    SetInteger, NudgeInteger, SetDecimal,
     Erase, Erase, Erase, Truncate, InsertRun, AppendRandom, CopyOver, CopyIn, Repeat, Move, ShiftBlock,
     SpliceIn, SpliceIn, SpliceIn, SpliceOver, SpliceTail, TokenIn, TokenIn, TokenOver,
 ];
@@ -77,7 +77,7 @@ fn apply(change: Change, mutant: &mut Mutant, random: &mut Random, material: &Ma
         SwapBytes => mutant.bytes().swap(at, (at + random.length(length)) % length),
         SetInteger => change_integer(mutant, at, word, |_, bits| edge_value(random, bits, length - at)),
         NudgeInteger => change_integer(mutant, at, word, |value, _| nudge(value, random)),
-        ChangeDecimal => change_decimal(mutant, at, random),
+        SetDecimal => change_decimal(mutant, at, random),
         Erase => mutant.erase(at, random.length(length - at)),
         Truncate => mutant.truncate(length - random.length(length)),
         InsertRun => {
@@ -140,7 +140,7 @@ fn any_byte(word: u64, mutant: &mut Mutant, material: &Material) -> u8 {
 
 #[inline(always)]
 fn small_step(word: u64) -> u64 {
-    let size = 1 + ((word >> 4) % 32 >> (word >> 9) % 6);
+    let size = 1 + (((word >> 4) % 32) >> ((word >> 9) % 6));
     if word & 8 == 0 { size } else { size.wrapping_neg() }
 }
 
@@ -155,6 +155,7 @@ fn copy_in(mutant: &mut Mutant, from: usize, count: usize, to: usize) {
     let before = to.saturating_sub(from).min(count);
     let bytes = mutant.bytes();
     let moved = (from + before + count).min(bytes.len());
+    bytes[to..to + count].fill(0);
     bytes.copy_within(from..from + before, to);
     bytes.copy_within(moved..(moved + count - before).min(bytes.len()), to + before);
 }

@@ -3,6 +3,7 @@
 mod arguments;
 mod clang;
 mod domains;
+mod exports;
 mod toolkit;
 
 pub use domains::domain_name;
@@ -26,7 +27,8 @@ pub enum Language {
 
 /// Runs the compiler, and returns its exit code.
 pub fn compile(language: Language, given: Vec<OsString>, assets: &Assets) -> Result<u8> {
-    let arguments = Arguments::parse(given)?;
+    let mut arguments = Arguments::parse(given)?;
+    let _rules = exports::keep_ours(&mut arguments.words)?;
     let toolkit = Toolkit::unpack(assets)?;
     let clang = || {
         let mut command = std::process::Command::new(&toolkit.clang);

@@ -1,0 +1,127 @@
+//! Each ability of the search has a target that is not solved without it.
+
+use crate::lab::{Lab, findings, largest, list};
+
+fn puzzle(name: &str, flags: &str) -> Lab {
+    let lab = Lab::new();
+    lab.ok(&format!("wayfuzz-cc -O2 {flags} \"$REPO/bench/puzzles/{name}.c\" -o target"));
+    lab
+}
+
+/// The neutral judge's best score in the campaign.
+fn score(lab: &Lab, name: &str) -> u64 {
+    let judge = format!(
+        "clang-22 -O2 -DPUZZLE_JUDGE \"$REPO\"/bench/puzzles/{{score,{name}}}.c -o judge
+        ./judge $(find out/queue out/crashes out/ooms -type f)"
+    );
+    lab.ok(&judge).out.split(' ').next().unwrap().parse().unwrap()
+}
+
+#[test]
+fn perf_finds_the_worst_case_of_insertion_sort() {
+    let lab = puzzle("isort", "--domains=perf");
+    lab.fuzz("--max-len 64 --runs 6000000");
+    assert!(score(&lab, "isort") >= 2000);
+}
+
+#[test]
+fn slow_climbs_on_one_key() {
+    let lab = puzzle("isort", "--domains=slow");
+    lab.fuzz("--max-len 64 --runs 2000000");
+    assert!(score(&lab, "isort") >= 1600);
+}
+
+#[test]
+fn an_annotation_leads_through_the_maze() {
+    let lab = puzzle("maze", "-DANNOTATED");
+    lab.fuzz("--max-len 128 --runs 20000000 --stop-on-finding");
+    assert_eq!(score(&lab, "maze"), 1);
+}
+
+#[test]
+fn cmp_and_mem_together_push_a_size_behind_a_checksum() {
+    let lab = puzzle("header", "--domains=cmp,mem");
+    let shown = lab.fuzz("--max-len 64 --runs 10000000");
+    assert!(largest(&shown, "mem.largest_request") > 1 << 40);
+    assert_eq!(findings(&shown), [("oom", 17)]);
+    lab.ok("rm -r out");
+    assert_eq!(findings(&lab.fuzz("--max-len 64 --runs 10000000 --domains mem")), []);
+}
+
+#[test]
+fn operands_replace_input_bytes_in_either_byte_order() {
+    let lab = Lab::with_target(
+        "",
+        "HARNESS { uint64_t a; uint32_t b; if (size < 24) return 0; memcpy(&a, data, 8); memcpy(&b, data + 8, 4);
+        if (a != 0x1122334455667788) return 0; KEEP(0); if (__builtin_bswap32(b) != 0xdeadbeef) return 0;
+        if (!memcmp(data + 12, \"open sesame!\", 12)) abort(); return 0; }",
+    );
+    assert_eq!(findings(&lab.fuzz("--runs 200000 --stop-on-finding")), [("crash", 3)]);
+}
+
+const HASHED_WORD: &str = "HARNESS { uint64_t hash = 0; for (size_t i = 0; i < size && i < 7; i++) hash = hash * 1000003 + data[i];
+    uint64_t wanted = 0; for (int i = 0; i < 7; i++) wanted = wanted * 1000003 + (uint8_t)\"k\\n\\xff\\\"\\1yz\"[i];
+    if (hash == wanted) abort(); return 0; }";
+
+#[test]
+fn a_dictionary_supplies_a_word_that_no_comparison_shows() {
+    let lab = Lab::with_target("--domains=", HASHED_WORD);
+    assert_eq!(findings(&lab.fuzz("--runs 200000")), []);
+    lab.write("my words.dict", "\u{feff}# words\r\n\r\nkey@1=\"k\\n\\xFF\\\"\\001yz\"\r\n");
+    assert_eq!(findings(&lab.fuzz("--runs 200000 -x 'my words.dict' --stop-on-finding")), [("crash", 3)]);
+}
+
+#[test]
+fn a_seed_and_a_run_count_fix_the_corpus() {
+    let lab = puzzle("brackets", "--domains=cmp,mem,perf");
+    let corpus = |seed| {
+        lab.ok(&format!("rm -rf out; wayfuzz run -o out --seed {seed} --runs 100000 --time 300 -- ./target"));
+        lab.files("out/queue")
+    };
+    let first = corpus(7);
+    assert!(first.len() > 5);
+    assert_eq!(first, corpus(7));
+    assert_ne!(first, corpus(8));
+}
+
+#[test]
+fn workers_share_one_corpus_and_one_run_count() {
+    let lab = puzzle("words", "--domains=perf");
+    let shown = lab.fuzz("-j 3 --runs 300000 --max-len 64");
+    assert!((290_000..=300_000).contains(&shown["execs"].as_u64().unwrap()), "{}", shown["execs"]);
+    let queue = lab.files("out/queue");
+    assert!(queue.len() as u64 <= shown["waypoints"].as_u64().unwrap());
+    assert!(queue.iter().all(|input| input.len() <= 64));
+    for record in list(&shown["maps"]).iter().flat_map(|map| list(&map["records"])) {
+        assert!(lab.path("out").join(record["input"].as_str().unwrap()).is_file(), "{record}");
+    }
+}
+
+#[test]
+fn a_program_with_a_main_is_fed_by_standard_input_or_a_file() {
+    let lab = Lab::with_target(
+        "",
+        "int main(int argc, char **argv) { char text[9] = {0}; FILE *in = argc > 1 ? fopen(argv[1], \"r\") : stdin;
+        if (fread(text, 1, 8, in) && !strcmp(text, \"magic!\")) abort();
+        puts(\"as usual\"); return 3; }",
+    );
+    lab.exits(3, "echo | ./target").says("as usual");
+    for target in ["./target", "./target @@"] {
+        let shown = lab.fuzz_command("--runs 50000 --stop-on-finding", target);
+        assert_eq!(findings(&shown), [("crash", 2)]);
+        lab.ok("rm -r out");
+    }
+}
+
+#[test]
+fn a_domain_that_keeps_every_input_is_named_and_bounded() {
+    let lab = Lab::with_target(
+        "",
+        "DSF_NEW_BITS(all, 1 << 24, DSF_REDUCE_BIT_UNION, 0, 8); static uint64_t runs;
+        HARNESS { DSF_BIT(all, runs++, 1); if (size > 3 && !memcmp(data, \"deep\", 4)) KEEP(0); return 0; }",
+    );
+    let run = lab.ok("wayfuzz run -o out --seed 1 --runs 100000 --time 300 -- ./target");
+    run.says("the domain annotations keeps nearly every input");
+    let queue = lab.files("out/queue");
+    assert!(queue.len() < 8300 && queue.iter().any(|input| input.starts_with(b"deep")));
+}
