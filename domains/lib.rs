@@ -7,6 +7,9 @@ pub const ANNOTATIONS: &str = "annotations";
 /// Built in beside coverage unless the user lists others.
 pub const DEFAULT: &str = "cmp";
 
+pub const PERF: &str = "perf";
+pub const SLOW: &str = "slow";
+pub const MEM: &str = "mem";
 pub const VALID: &str = "valid";
 pub const DIFF: &str = "diff";
 

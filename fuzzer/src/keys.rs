@@ -26,6 +26,12 @@ impl Location {
     pub fn file_name(&self) -> &str {
         self.file.rsplit('/').next().unwrap_or_default()
     }
+
+    /// The lines of its file, if that is still there.
+    pub fn source(&self) -> Option<Vec<String>> {
+        let bytes = Path::new(&self.file).is_file().then(|| std::fs::read(&self.file).ok())??;
+        Some(crate::text::decode(&bytes).lines().map(str::to_owned).collect())
+    }
 }
 
 impl fmt::Display for Location {
@@ -43,6 +49,7 @@ impl fmt::Display for Location {
 pub struct Selection {
     pub only: Option<Vec<String>>,
     pub no_coverage: bool,
+    pub no_annotations: bool,
     pub patch: Option<Patch>,
 }
 
@@ -50,7 +57,7 @@ impl Selection {
     fn includes(&self, domain: &str) -> bool {
         match domain {
             COVERAGE => !self.no_coverage,
-            ANNOTATIONS => true,
+            ANNOTATIONS => !self.no_annotations,
             _ => self.only.as_ref().is_none_or(|only| only.iter().any(|name| name == domain)),
         }
     }
@@ -77,6 +84,8 @@ struct KeyRange {
     map: usize,
     /// A site table, and a list in it.
     sites: Option<(usize, usize)>,
+    /// Each function's first site.
+    starts: Vec<u32>,
 }
 
 /// What a process needs when it loads a unit.
@@ -211,7 +220,13 @@ impl Keys {
         });
         self.maps[map].keys += array.elements();
         let sites = array.sites.map(|list| (self.tables.len(), list as usize));
-        self.ranges.extend((start < end).then_some(KeyRange { start, end, map, sites }));
+        self.ranges.extend((start < end).then_some(KeyRange {
+            start,
+            end,
+            map,
+            sites,
+            starts: array.starts.clone(),
+        }));
         true
     }
 
@@ -288,6 +303,32 @@ impl Keys {
             let table = &self.tables[table];
             KeyName::Location(location(table, table.lists[list].rows[index as usize]))
         })
+    }
+
+    /// The line of a key that has a site.
+    pub fn location_of(&self, key: u32) -> Location {
+        if let KeyName::Location(location) = self.name_of(key) { location } else { Location::default() }
+    }
+
+    /// For an edge's key, the key of the edge by which its function is entered, as the compiler left it.
+    pub fn entry_of(&self, key: u32) -> u32 {
+        let Some(range) = self.range_of(key) else { return key };
+        let stride = self.maps[range.map].spec.stride() as u32;
+        let functions = range.starts.partition_point(|&first| first <= (key - range.start) / stride);
+        range.starts[..functions].last().map_or(key, |first| range.start + first * stride)
+    }
+
+    /// For an edge's key that starts a loop's round: the loop's depth, and its statement if it has one.
+    pub fn loop_at(&self, key: u32) -> Option<(u32, Option<Location>)> {
+        let range = self.range_of(key)?;
+        let table = &self.tables[range.sites?.0];
+        let site = (key - range.start) / self.maps[range.map].spec.stride() as u32;
+        let found = table.loops[table.loops.binary_search_by_key(&site, |found| found.site).ok()?];
+        Some((found.depth, found.statement.map(|row| location(table, row))))
+    }
+
+    pub fn is_on(&self, domain: &str) -> bool {
+        self.domains.iter().any(|known| known.enabled && known.name == domain)
     }
 
     /// Each line of the patch that has code, and whether any run has reached it.

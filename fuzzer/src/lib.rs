@@ -3,9 +3,12 @@
 mod campaign;
 mod commands;
 mod findings;
+mod growth;
 mod keys;
 mod mutate;
 mod patch;
+mod pattern;
+mod report;
 mod search;
 mod target;
 mod text;

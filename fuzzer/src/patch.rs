@@ -72,7 +72,7 @@ impl Patch {
     }
 }
 
-fn normalised(path: &Path) -> PathBuf {
+pub fn normalised(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut result, part| {
         match part {
             Component::ParentDir => _ = result.pop(),

@@ -41,6 +41,15 @@ pub fn grouped(number: u64) -> String {
     groups.join(",")
 }
 
+/// Two or three digits and a prefix: 16384 bytes as "16 kB".
+pub fn abbreviated(number: f64, unit: &str) -> String {
+    let thousands = (number.max(1.0).log10() / 3.0 + 1e-9) as usize;
+    let (scaled, prefix) =
+        (number / 1e3f64.powi(thousands as i32), ["", "k", "M", "G", "T", "P", "E"][thousands.min(6)]);
+    let digits = if scaled < 10.0 { (scaled * 10.0).round() / 10.0 } else { scaled.round() };
+    format!("{digits} {prefix}{unit}").trim_end().to_owned()
+}
+
 /// "1 finding", "2 findings".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number as u64), if number == 1 { "" } else { "s" })

@@ -27,6 +27,12 @@ struct Frame {
 using ValueSink = void (*)(void *, Value *);
 using FrameSink = void (*)(void *, const Frame *);
 
+using LoopSink = void (*)(void *, BasicBlock *header, unsigned depth, const Frame *);
+
+static Frame frame_of(DILocalScope *scope, unsigned line) {
+    return {scope->getDirectory(), scope->getFilename(), scope->getSubprogram()->getName(), line};
+}
+
 extern "C" void wayfuzz_run_pass(Module *, bool optimised);
 
 namespace {
@@ -55,7 +61,7 @@ void wayfuzz_emit_error(Module *module, Text message) {
 // Innermost first. For a function, the frame of its definition.
 void wayfuzz_frames(Value *value, FrameSink sink, void *context) {
     auto emit = [&](DILocalScope *scope, unsigned line) {
-        Frame frame{scope->getDirectory(), scope->getFilename(), scope->getSubprogram()->getName(), line};
+        Frame frame = frame_of(scope, line);
         sink(context, &frame);
     };
     if (auto *function = dyn_cast<Function>(value)) {
@@ -130,6 +136,22 @@ void wayfuzz_keep_loops(Function *function) {
     DominatorTree dominators(*function);
     LoopInfo loops(dominators);
     for (Loop *loop : loops.getLoopsInPreorder()) addStringMetadataToLoop(loop, "llvm.loop.disable_nonforced", 1);
+}
+
+// A loop that the source wrote with `for`, `while` or `do` has that line on a branch back to its header.
+void wayfuzz_loops(Function *function, LoopSink sink, void *context) {
+    DominatorTree dominators(*function);
+    LoopInfo loops(dominators);
+    for (Loop *loop : loops.getLoopsInPreorder()) {
+        std::optional<Frame> statement;
+        for (BasicBlock *from : predecessors(loop->getHeader())) {
+            MDNode *notes = from->getTerminator()->getMetadata(LLVMContext::MD_loop);
+            if (!notes || !loop->contains(from)) continue;
+            for (Metadata *note : notes->operands())
+                if (auto *at = dyn_cast_or_null<DILocation>(note); at && !statement) statement = frame_of(at->getScope(), at->getLine());
+        }
+        sink(context, loop->getHeader(), loop->getLoopDepth(), statement ? &*statement : nullptr);
+    }
 }
 
 uint64_t wayfuzz_accessed_bytes(Instruction *access) {

@@ -10,6 +10,7 @@ use inkwell::module::Module;
 use inkwell::values::{
     AsValueRef, BasicValueEnum, FunctionValue, GlobalValue, InstructionOpcode, InstructionValue, IntValue,
 };
+use std::collections::HashMap;
 use std::ffi::c_void;
 use std::path::Path;
 
@@ -35,6 +36,17 @@ struct RawFrame {
     line: u32,
 }
 
+impl RawFrame {
+    fn read(&self) -> Frame {
+        let file = Path::new(&self.directory.read()).join(self.file.read()).to_string_lossy().into_owned();
+        Frame { file, line: self.line, function: self.function.read() }
+    }
+}
+
+/// By header: how deeply the loop is nested, and its statement.
+pub type Loops = HashMap<LLVMBasicBlockRef, (u32, Option<Frame>)>;
+
+type LoopSink = extern "C" fn(&mut Loops, LLVMBasicBlockRef, u32, Option<&RawFrame>);
 type ValueSink = extern "C" fn(&mut Vec<LLVMValueRef>, LLVMValueRef);
 type FrameSink = extern "C" fn(&mut Vec<Frame>, &RawFrame);
 
@@ -53,6 +65,7 @@ unsafe extern "C" {
     fn wayfuzz_after_call(call: LLVMValueRef) -> LLVMValueRef;
     fn wayfuzz_exits(function: LLVMValueRef, sink: ValueSink, values: &mut Vec<LLVMValueRef>);
     fn wayfuzz_keep_loops(function: LLVMValueRef);
+    fn wayfuzz_loops(function: LLVMValueRef, sink: LoopSink, loops: &mut Loops);
     fn wayfuzz_accessed_bytes(access: LLVMValueRef) -> u64;
     fn wayfuzz_case_values(switch: LLVMValueRef, sink: ValueSink, values: &mut Vec<LLVMValueRef>);
     fn wayfuzz_inline_call(call: LLVMValueRef);
@@ -86,8 +99,7 @@ pub struct Frame {
 /// The source lines of an instruction, through inlined calls and innermost first, or of a function.
 pub fn frames(value: impl AsValueRef) -> Vec<Frame> {
     extern "C" fn push(frames: &mut Vec<Frame>, raw: &RawFrame) {
-        let file = Path::new(&raw.directory.read()).join(raw.file.read()).to_string_lossy().into_owned();
-        frames.push(Frame { file, line: raw.line, function: raw.function.read() });
+        frames.push(raw.read());
     }
     let mut frames = Vec::new();
     unsafe { wayfuzz_frames(value.as_value_ref(), push, &mut frames) };
@@ -129,6 +141,20 @@ pub fn exits(function: FunctionValue<'_>) -> Vec<InstructionValue<'_>> {
     gather(|sink, values| unsafe { wayfuzz_exits(function.as_value_ref(), sink, values) })
         .filter_map(instruction)
         .collect()
+}
+
+pub fn loops(function: FunctionValue) -> Loops {
+    extern "C" fn insert(
+        loops: &mut Loops,
+        header: LLVMBasicBlockRef,
+        depth: u32,
+        statement: Option<&RawFrame>,
+    ) {
+        loops.insert(header, (depth, statement.map(RawFrame::read)));
+    }
+    let mut loops = Loops::new();
+    unsafe { wayfuzz_loops(function.as_value_ref(), insert, &mut loops) };
+    loops
 }
 
 pub fn keep_loops(function: FunctionValue) {

@@ -61,15 +61,17 @@ extern "C" fn wayfuzz_heap_request(bytes: u64) -> bool {
     ALLOC_HOOKS.get().iter().for_each(|hook| hook(bytes));
     let total = bytes.saturating_add(LIVE.load(Relaxed).max(0) as u64);
     if total > *LIMIT.get() {
-        record_refusal(if bytes > *LIMIT.get() { bytes } else { total });
+        let in_sum = bytes <= *LIMIT.get();
+        record_refusal(if in_sum { total } else { bytes }, in_sum);
         return false;
     }
     true
 }
 
 #[cold]
-fn record_refusal(bytes: u64) {
+fn record_refusal(bytes: u64, in_sum: bool) {
     if channel().progress.refused_bytes.fetch_max(bytes, Relaxed) < bytes {
+        channel().progress.refused_in_sum.store(in_sum.into(), Relaxed);
         stack::capture(&mut channel().refused_stack, None);
     }
 }

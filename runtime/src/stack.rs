@@ -122,17 +122,16 @@ pub fn capture(stack: &mut Stack, context: Option<&mut ucontext_t>) {
     let mut interrupted = None;
     // SAFETY: the buffer has that many frames, and an interrupted stack pointer is readable after a call.
     let count = unsafe {
-        let registers = context.map(|context| &mut context.uc_mcontext.gregs);
+        let mut registers = context.map(|context| &mut context.uc_mcontext.gregs);
         let saved = registers.as_deref().copied();
-        let registers = registers.map(|registers| {
+        if let Some(registers) = &mut registers {
             // After a call through a null pointer there is no code to unwind from, so undo the call.
             if (registers[REG_RIP as usize] as usize) < 1 << 16 {
                 registers[REG_RIP as usize] = *(registers[REG_RSP as usize] as *const i64) - 1;
                 registers[REG_RSP as usize] += 8;
             }
             interrupted = Some(registers[REG_RIP as usize] as usize);
-            registers
-        });
+        }
         let count = libc::backtrace(frames.as_mut_ptr(), MAX_FRAMES as c_int);
         if let Some((registers, saved)) = registers.zip(saved) {
             *registers = saved;

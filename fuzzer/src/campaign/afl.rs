@@ -2,8 +2,7 @@
 
 use super::Campaign;
 use super::stats::Stats;
-use anyhow::{Context, Result};
-use std::io::Write;
+use anyhow::Result;
 use std::time::SystemTime;
 
 const PLOT_HEADER: &str = "# relative_time, cycles_done, cur_item, corpus_count, pending_total, pending_favs, \
@@ -48,16 +47,10 @@ pub fn save(campaign: &Campaign, stats: &Stats) -> Result<()> {
         fields.map(|(name, value)| format!("{name:<18}: {value}\n")).concat().as_bytes(),
     )?;
 
-    let path = campaign.folder().join("plot_data");
-    let header = if path.exists() { "" } else { PLOT_HEADER };
+    let header = if campaign.folder().join("plot_data").exists() { "" } else { PLOT_HEADER };
     let Stats { waypoints, hangs, execs, .. } = stats;
     let row = format!(
         "{header}{seconds}, 0, 0, {waypoints}, 0, 0, {density}, {crashes}, {hangs}, 0, {speed}, {execs}, {edges}, {crashes}, 0\n"
     );
-    let appended = std::fs::File::options()
-        .append(true)
-        .create(true)
-        .open(&path)
-        .and_then(|mut file| file.write_all(row.as_bytes()));
-    appended.with_context(|| format!("cannot write {path:?}; make room, and run again to resume"))
+    campaign.append("plot_data", &row)
 }

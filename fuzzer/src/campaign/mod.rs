@@ -1,6 +1,7 @@
 //! The campaign folder. Every file appears whole or not at all.
 
 mod afl;
+pub mod progress;
 pub mod queue;
 pub mod records;
 pub mod stats;
@@ -74,9 +75,15 @@ pub struct Stored {
 }
 
 impl Stored {
+    pub fn is_at(folder: &Path) -> bool {
+        folder.join(MANIFEST).exists()
+    }
+
     pub fn open(folder: &Path) -> Result<Stored> {
-        let found = Stored::find(folder).ok().flatten().is_some() || folder.join(MANIFEST).exists();
-        ensure!(found, "{folder:?} is no campaign: give the folder that followed -o in `wayfuzz run`");
+        ensure!(
+            Stored::is_at(folder),
+            "{folder:?} is no campaign: give the folder that followed -o in `wayfuzz run`"
+        );
         Stored::find(folder)?.context("the campaign was removed")
     }
 
@@ -106,9 +113,17 @@ impl Stored {
     }
 
     pub fn findings(&self) -> Result<Vec<Finding>> {
-        Ok(read_json::<FindingsFile>(&self.folder.join(FINDINGS))?
-            .map(|file| file.findings)
-            .unwrap_or_default())
+        let path = self.folder.join(FINDINGS);
+        let findings = read_json::<FindingsFile>(&path)?.map(|file| file.findings).unwrap_or_default();
+        if let Some(broken) =
+            findings.iter().find(|finding| finding.kind == Kind::Superlinear && finding.growth.is_none())
+        {
+            bail!(
+                "the pattern of {} in {path:?} is damaged: restore the file, or remove that finding from it",
+                broken.id
+            );
+        }
+        Ok(findings)
     }
 
     pub fn stats(&self) -> Result<Stats> {
@@ -149,15 +164,6 @@ impl Campaign {
         options: Settings,
         functions: FxHashSet<String>,
     ) -> Result<(Campaign, Vec<Finding>)> {
-        let lock = fs::create_dir_all(folder).and_then(|()| File::open(folder));
-        let lock = lock.with_context(|| {
-            format!("cannot make the folder {folder:?}; give -o a place that you can write")
-        })?;
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            bail!(
-                "another wayfuzz is running in {folder:?}: stop it, or give -o another folder; -j adds workers"
-            );
-        }
         let mut functions = Vec::from_iter(functions);
         functions.sort_by_cached_key(|function| input_name(function.as_bytes()));
         functions.truncate(32);
@@ -165,8 +171,7 @@ impl Campaign {
             folder: folder.to_owned(),
             manifest: Manifest { format: FORMAT, target: target.clone(), options, functions },
         };
-        let (earlier, findings) = (stored.stats()?, stored.findings()?);
-        let campaign = Campaign { stored, earlier, _lock: lock };
+        let (campaign, findings) = Campaign::lock(stored)?;
 
         for left_over in fs::read_dir(folder)?.flatten().filter(is_partial) {
             fs::remove_file(left_over.path())?;
@@ -179,12 +184,37 @@ impl Campaign {
         Ok((campaign, findings))
     }
 
+    /// Takes the campaign for this process, and changes nothing in it. Also returns the findings so far.
+    pub fn lock(stored: Stored) -> Result<(Campaign, Vec<Finding>)> {
+        let folder = &stored.folder;
+        let lock = fs::create_dir_all(folder).and_then(|()| File::open(folder));
+        let lock = lock
+            .with_context(|| format!("cannot make the folder {folder:?}; give a place that you can write"))?;
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            bail!(
+                "another wayfuzz is running in {folder:?}: stop it, or give another folder; -j adds workers"
+            );
+        }
+        let (earlier, findings) = (stored.stats()?, stored.findings()?);
+        Ok((Campaign { stored, earlier, _lock: lock }, findings))
+    }
+
     pub fn folder(&self) -> &Path {
         &self.stored.folder
     }
 
     fn save(&self, name: &str, bytes: &[u8]) -> Result<()> {
         write_whole(self.folder(), &self.folder().join(name), bytes)
+    }
+
+    fn append(&self, name: &str, text: &str) -> Result<()> {
+        let path = self.folder().join(name);
+        let appended = File::options()
+            .append(true)
+            .create(true)
+            .open(&path)
+            .and_then(|mut file| file.write_all(text.as_bytes()));
+        appended.with_context(|| format!("cannot write {path:?}; make room, and run again to resume"))
     }
 
     fn save_json(&self, name: &str, value: &impl Serialize) -> Result<()> {

@@ -12,6 +12,8 @@ use std::sync::atomic::Ordering::Relaxed;
 pub struct Stats {
     pub execs: u64,
     pub valid_execs: u64,
+    /// The patterns that were tried, which are not among the `execs`.
+    pub patterns: u64,
     pub elapsed_s: f64,
     /// In the latest session.
     pub execs_per_s: f64,
@@ -19,6 +21,7 @@ pub struct Stats {
     pub crashes: usize,
     pub hangs: usize,
     pub ooms: usize,
+    pub superlinear: usize,
     pub domains: BTreeMap<String, DomainStats>,
 }
 
@@ -42,11 +45,18 @@ pub struct MapStats {
     pub best: Option<u64>,
 }
 
+impl MapStats {
+    /// The best value, where the reducer seeks one.
+    pub fn extreme(&self) -> Option<u64> {
+        self.best.filter(|_| ["max", "min"].contains(&self.reducer.as_str()))
+    }
+}
+
 impl Stats {
     pub fn of(search: &Search) -> Stats {
         let findings = search.findings.lock().unwrap();
         let (corpus, keys) = (search.corpus.lock().unwrap(), search.keys.lock().unwrap());
-        let [crashes, hangs, ooms] =
+        let [crashes, hangs, ooms, superlinear] =
             Kind::ALL.map(|kind| findings.list.iter().filter(|finding| finding.kind == kind).count());
         let (earlier, seconds, runs) = (
             &search.campaign.earlier,
@@ -64,12 +74,14 @@ impl Stats {
         Stats {
             execs: earlier.execs + runs,
             valid_execs: earlier.valid_execs + runs.saturating_sub(search.counts.invalid.load(Relaxed)),
+            patterns: earlier.patterns + search.counts.patterns.load(Relaxed),
             elapsed_s: earlier.elapsed_s + seconds,
             execs_per_s: runs as f64 / seconds,
             waypoints: corpus.len(),
             crashes,
             hangs,
             ooms,
+            superlinear,
             domains: enabled.map(|(index, info)| (info.name.clone(), domain(index))).collect(),
         }
     }

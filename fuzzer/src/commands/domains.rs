@@ -1,14 +1,12 @@
 //! `wayfuzz domains` and `wayfuzz new-domain`, and what other commands say of a target's domains.
 
-use super::STOP;
 use crate::keys::{Keys, Selection};
-use crate::target::{Executor, Limits, Output, Target};
+use crate::target::{Limits, Target};
 use crate::text::{self, count};
 use anyhow::{Context, Result, bail, ensure};
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Mutex;
 use wayfuzz_domains::{ANNOTATIONS, BUILT_IN, COVERAGE, DIFF, STARTER};
 
 #[derive(clap::Args)]
@@ -30,9 +28,8 @@ pub fn list(arguments: Arguments) -> Result<()> {
         text::print("\nChoose when you compile: WAYPOINTS=cmp,mem,./mine.cpp wayfuzz-cc ...");
         return Ok(());
     }
-    let (target, keys) = (Target::new(arguments.target)?, Mutex::new(Keys::new(Selection::default())?));
     let limits = Limits::new(Limits::DEFAULT_TIMEOUT_MS, Limits::DEFAULT_MEMORY_MB);
-    Executor::new(&target, limits, &keys, &STOP, Output::Discard)?.check()?;
+    let keys = super::chosen::keys_of(&Target::new(arguments.target)?, limits)?;
     let keys = keys.lock().unwrap();
     for (index, domain) in keys.domains.iter().enumerate() {
         text::print(&domain.name);
@@ -70,7 +67,7 @@ fn has(keys: &Keys, name: &str) -> bool {
 }
 
 /// The `WAYPOINTS` that keeps the target's domains and adds others.
-fn rebuild_line(keys: &Keys, added: &[&str]) -> String {
+pub fn rebuild_line(keys: &Keys, added: &[&str]) -> String {
     let names = keys
         .domains
         .iter()

@@ -2,10 +2,11 @@
 //! flags, artifact names and exit codes.
 
 use super::run::LONGEST_MUTANT;
-use super::session::Session;
+use super::session::{Purpose, Session};
 use crate::campaign::{Settings, input_name};
 use crate::findings::stack::{Symbols, render};
 use crate::findings::{Finding, Kind};
+use crate::growth::Resource;
 use crate::target::Target;
 use crate::text;
 use anyhow::{Context, Result, bail, ensure};
@@ -30,10 +31,20 @@ const HONOURED: [&str; 10] = [
 /// Fuzzing in place of these would look like success to a caller that then drops its files.
 const OTHER_TASKS: [&str; 4] = ["merge", "set_cover_merge", "minimize_crash", "cleanse_crash"];
 
+/// What a caller of libFuzzer knows a bomb as.
+fn plain_kind(finding: &Finding) -> Kind {
+    match finding.growth.as_ref().map(|growth| growth.resource) {
+        Some(Resource::Time) => Kind::Hang,
+        Some(Resource::Memory) => Kind::Oom,
+        Some(Resource::Stack) => Kind::Crash,
+        None => finding.kind,
+    }
+}
+
 fn exit_code(kind: Kind) -> u8 {
     match kind {
         Kind::Crash => 77,
-        Kind::Hang => 70,
+        Kind::Hang | Kind::Superlinear => 70,
         Kind::Oom => 71,
     }
 }
@@ -82,10 +93,13 @@ pub fn run(words: Vec<OsString>) -> Result<u8> {
         workers: 1,
         seed: flags.number("seed")?,
         stop_on_finding: true,
+        purpose: Purpose::Fuzz,
     };
     let (stats, findings) = session.run()?;
     match findings.first() {
-        Some(finding) => save_artifact(finding, campaign.path(), &flags).map(|()| exit_code(finding.kind)),
+        Some(finding) => {
+            save_artifact(finding, campaign.path(), &flags).map(|()| exit_code(plain_kind(finding)))
+        }
         None => {
             text::note(&format!("Done {} runs in {} second(s)", stats.execs, stats.elapsed_s as u64));
             Ok(0)
@@ -136,7 +150,7 @@ impl<'a> Flags<'a> {
 fn save_artifact(finding: &Finding, campaign: &Path, flags: &Flags) -> Result<()> {
     let input = std::fs::read(campaign.join(&finding.input))?;
     let prefix = flags.0.get("artifact_prefix").unwrap_or(&"./");
-    let kind = if finding.kind == Kind::Hang { "timeout" } else { finding.kind.name() };
+    let kind = if plain_kind(finding) == Kind::Hang { "timeout" } else { plain_kind(finding).name() };
     let path = flags
         .0
         .get("exact_artifact_path")

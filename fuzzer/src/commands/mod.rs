@@ -1,9 +1,16 @@
 //! The command line. Commands parse, call and print.
 
+mod check;
+mod chosen;
 mod domains;
 pub mod embedded;
+mod expand;
+mod grow;
+mod merge;
+mod min;
 mod paths;
 mod replay;
+mod report;
 mod run;
 mod session;
 mod show;
@@ -29,6 +36,18 @@ enum Command {
     Trace(trace::Arguments),
     /// Run a finding again, and print its stack or sanitizer report
     Replay(replay::Arguments),
+    /// Find the patterns in slow or hungry inputs, and prove how their cost grows
+    Grow(grow::Arguments),
+    /// Write a finding's pattern, at about some size, to standard output
+    Expand(expand::Arguments),
+    /// Shrink a finding's input or pattern
+    Min(min::Arguments),
+    /// Gather the fewest inputs that keep every aggregate
+    Merge(merge::Arguments),
+    /// Replay a campaign on a new build, and say what is fixed
+    Check(check::Arguments),
+    /// Write a campaign as a web page, or as SARIF
+    Report(report::Arguments),
     /// List the built-in domains, or those of a target
     Domains(domains::Arguments),
     /// Write a working domain to start from
@@ -44,6 +63,12 @@ pub fn run_command_line() -> Result<u8> {
         Command::Show(arguments) => show::run(arguments)?,
         Command::Trace(arguments) => trace::run(arguments)?,
         Command::Replay(arguments) => replay::run(arguments)?,
+        Command::Grow(arguments) => grow::run(arguments)?,
+        Command::Expand(arguments) => expand::run(arguments).map(|()| false)?,
+        Command::Min(arguments) => min::run(arguments).map(|()| false)?,
+        Command::Merge(arguments) => merge::run(arguments)?,
+        Command::Check(arguments) => check::run(arguments)?,
+        Command::Report(arguments) => report::run(arguments).map(|()| false)?,
         Command::Domains(arguments) => domains::list(arguments).map(|()| false)?,
         Command::NewDomain(arguments) => domains::create(arguments).map(|()| false)?,
         Command::Paths(arguments) => paths::run(arguments).map(|()| false)?,

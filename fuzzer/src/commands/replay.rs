@@ -1,13 +1,16 @@
 //! `wayfuzz replay`
 
-use super::STOP;
+use super::{STOP, chosen};
 use crate::campaign::Stored;
 use crate::findings::stack::{Symbols, render};
-use crate::findings::{Kind, summarise};
+use crate::findings::{Finding, Kind, summarise};
+use crate::growth::Growth;
+use crate::growth::meter::Meter;
+use crate::growth::proof::{Verdict, prove_again};
 use crate::keys::{Keys, Selection};
 use crate::target::{Executor, Failure, Output, Target};
 use crate::text;
-use anyhow::{Result, bail};
+use anyhow::Result;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -27,22 +30,12 @@ pub struct Arguments {
 /// Returns whether the input failed.
 pub fn run(arguments: Arguments) -> Result<bool> {
     let stored = Stored::open(&arguments.out)?;
-    let (mut findings, id) = (stored.findings()?, arguments.id.to_ascii_lowercase());
-    findings.retain(|finding| finding.id.starts_with(&id));
-    let [finding] = &findings[..] else {
-        let count = if findings.is_empty() {
-            "no finding has an id that starts"
-        } else {
-            "several findings have ids that start"
-        };
-        bail!("{count} with {id:?}: `wayfuzz show {}` lists them", text::quoted(&arguments.out));
-    };
-    let input = super::read_input(&arguments.out.join(&finding.input))?;
-    let target =
-        if arguments.target.is_empty() { stored.manifest.target } else { Target::new(arguments.target)? };
-    if !target.program().exists() {
-        bail!("the campaign's target {:?} is gone: name a build of it after `--`", target.program());
+    let (finding, target) =
+        (chosen::finding(&stored, &arguments.id)?, chosen::target(&stored, arguments.target)?);
+    if let Some(growth) = &finding.growth {
+        return replay_growth(&finding, growth, &target, &stored);
     }
+    let input = super::read_input(&arguments.out.join(&finding.input))?;
     let keys = Mutex::new(Keys::new(Selection::default())?);
     let mut executor = Executor::new(&target, stored.manifest.options.limits(), &keys, &STOP, Output::Show)?;
     let Some(failure) = executor.run_one(&input, Detail::Moves)?.failure else {
@@ -65,5 +58,47 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         summarise(&failure),
         render(&symbols.frames(stack))
     ));
+    Ok(true)
+}
+
+/// Measures the pattern again.
+fn replay_growth(finding: &Finding, growth: &Growth, target: &Target, stored: &Stored) -> Result<bool> {
+    let limits = stored.manifest.options.limits();
+    let keys = chosen::keys_to_count(&chosen::keys_of(target, limits)?.lock().unwrap(), growth.resource)?;
+    let bomb = match prove_again(&mut Meter::new(target, limits, &keys, &STOP)?, growth)? {
+        Verdict::Proven(bomb) => bomb,
+        Verdict::Failed(failure, input) => {
+            text::print(&format!(
+                "{} fails at {}: {}",
+                finding.id,
+                text::count(input.len(), "byte"),
+                summarise(&failure)
+            ));
+            return Ok(true);
+        }
+        Verdict::Unproven => {
+            text::print(&format!("{} does not grow faster than its input now: it is fixed", finding.id));
+            return Ok(false);
+        }
+    };
+    text::print(&format!(
+        "{}\n  {}\n{:>12} {:>16} {:>9}",
+        finding.headline(),
+        growth.pattern,
+        "bytes",
+        "count",
+        "seconds"
+    ));
+    for at in &bomb.growth.measured {
+        text::print(&format!(
+            "{:>12} {:>16} {:>9.4}",
+            text::grouped(at.bytes as u64),
+            text::grouped(at.count),
+            at.seconds
+        ));
+    }
+    if let Some(Failure::Crash { stack, .. }) = &bomb.failure {
+        text::print(&render(&Symbols::default().frames(stack)));
+    }
     Ok(true)
 }

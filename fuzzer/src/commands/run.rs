@@ -1,11 +1,10 @@
 //! `wayfuzz run`
 
-use super::session::Session;
+use super::session::{Purpose, Session};
 use crate::campaign::{Settings, Stored};
 use crate::keys::Selection;
 use crate::patch::Patch;
 use crate::target::Target;
-use crate::text;
 use anyhow::Result;
 use clap::value_parser;
 use std::ffi::OsString;
@@ -65,7 +64,7 @@ pub struct Arguments {
     target: Vec<OsString>,
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     text.parse()
         .ok()
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
@@ -91,6 +90,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         selection: Selection {
             only: arguments.domains.map(names),
             no_coverage: arguments.no_coverage,
+            no_annotations: false,
             patch: arguments.diff.as_deref().map(Patch::load).transpose()?,
         },
         settings: Settings {
@@ -105,9 +105,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         workers: arguments.workers.into(),
         seed: arguments.seed,
         stop_on_finding: arguments.stop_on_finding,
+        purpose: Purpose::Fuzz,
     };
-    let (_, findings) = session.run()?;
-    text::print(&super::show::findings(&findings, &arguments.out));
-    text::note(&format!("\nfor each domain's records: wayfuzz show {}", text::quoted(&arguments.out)));
-    Ok(!findings.is_empty())
+    session.run_and_show()
 }

@@ -6,11 +6,13 @@ use crate::campaign::queue::Queue;
 use crate::campaign::records::Records;
 use crate::campaign::stats::Stats;
 use crate::campaign::{Campaign, QUEUE, Settings, Stored};
-use crate::findings::Finding;
 use crate::findings::triage::Findings;
+use crate::findings::{Finding, Kind};
+use crate::growth::Resource;
+use crate::growth::meter::cost_keys;
 use crate::keys::{Keys, Selection};
 use crate::mutate::{Tokens, dictionary};
-use crate::search::{Corpus, Options, Search, seeds};
+use crate::search::{Corpus, Growing, Options, Search, seeds};
 use crate::target::{Executor, Output, Target};
 use crate::text;
 use anyhow::{Result, ensure};
@@ -18,6 +20,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
+use wayfuzz_domains::{PERF, SLOW};
 
 const SAVE_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -35,11 +38,49 @@ pub struct Session {
     pub workers: usize,
     pub seed: Option<u64>,
     pub stop_on_finding: bool,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Fuzz,
+    /// Patterns come first, and get most of the time.
+    Grow,
+    /// Only runs the inputs that it has.
+    Replay,
 }
 
 impl Session {
+    /// One worker fuzzes with every domain, for ever.
+    pub fn new(target: Target, folder: PathBuf, settings: Settings) -> Session {
+        Session {
+            target,
+            folder,
+            queue: None,
+            seeds: Vec::new(),
+            dictionaries: Vec::new(),
+            selection: Selection::default(),
+            settings,
+            time: None,
+            runs: None,
+            workers: 1,
+            seed: None,
+            stop_on_finding: false,
+            purpose: Purpose::Fuzz,
+        }
+    }
+
+    /// Returns whether the campaign has findings.
+    pub fn run_and_show(self) -> Result<bool> {
+        let folder = self.folder.clone();
+        let (_, findings) = self.run()?;
+        text::print(&super::show::findings(&findings, &folder, &Stored::open(&folder)?.manifest.target));
+        text::note(&format!("\nfor each domain's records: wayfuzz show {}", text::quoted(&folder)));
+        Ok(!findings.is_empty())
+    }
+
     /// Returns the campaign's figures and findings. Nothing is written until all is known to be in order.
-    pub fn run(self) -> Result<(Stats, Vec<Finding>)> {
+    pub fn run(mut self) -> Result<(Stats, Vec<Finding>)> {
         let began = Instant::now();
         super::stop_on_signals()?;
         let stored = Stored::find(&self.folder)?;
@@ -47,9 +88,15 @@ impl Session {
             self.dictionaries.iter().map(|path| dictionary::load(path)).collect::<Result<Vec<_>>>()?.concat();
         let mut seeds = seeds::list(&self.seeds)?;
         let keys = Mutex::new(Keys::new(self.selection.clone())?);
-        Executor::new(&self.target, self.settings.limits(), &keys, &STOP, Output::Discard)?.check()?;
+        self.target.forks =
+            Executor::new(&self.target, self.settings.limits(), &keys, &STOP, Output::Discard)?.check()?;
         ensure!(!STOP.load(Relaxed), "stopped before the target had started: nothing was saved");
         super::domains::check_selection(&keys.lock().unwrap())?;
+        let cost_keys = cost_keys(&keys.lock().unwrap())?;
+        if self.purpose == Purpose::Grow && cost_keys.is_none() {
+            super::chosen::keys_to_count(&keys.lock().unwrap(), Resource::Time)?;
+        }
+        let (pattern_share, pattern_start) = self.time_for_patterns(&keys.lock().unwrap());
         let functions = keys.lock().unwrap().functions();
         stored.iter().try_for_each(|stored| stored.check_target(&self.target, &functions))?;
 
@@ -58,7 +105,11 @@ impl Session {
             .seed
             .unwrap_or_else(|| std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ()) >> 32);
         self.introduce(&keys.lock().unwrap(), &seeds, seed, stored.is_some());
+        let given: Vec<_> = seeds.iter().map(|seed| seed.path.clone()).collect();
         seeds.extend(seeds::list(&[self.folder.join(QUEUE)])?);
+        let hungry = findings.iter().filter(|finding| matches!(finding.kind, Kind::Hang | Kind::Oom));
+        let mut hungry: Vec<_> = hungry.map(|finding| self.folder.join(&finding.input)).collect();
+        hungry.extend(given.into_iter().filter(|_| self.purpose == Purpose::Grow));
         let search = Search {
             target: &self.target,
             campaign: &campaign,
@@ -71,10 +122,13 @@ impl Session {
                 seed,
                 repeatable: self.seed.is_some() && self.runs.is_some() && self.workers == 1,
                 stop_on_finding: self.stop_on_finding,
+                pattern_share,
+                pattern_start,
             },
             seeds: Mutex::new(seeds::in_order(seeds)),
             findings: Mutex::new(Findings::new(findings)),
-            symbols: Mutex::default(),
+            places: Mutex::default(),
+            growing: cost_keys.as_ref().map(Growing::new),
             corpus: Mutex::new(Corpus::new(Tokens::new(tokens))),
             keys: &keys,
             stop: &STOP,
@@ -85,26 +139,44 @@ impl Session {
             Some(folder) => Queue::new(folder.clone(), folder),
             None => Queue::new(self.folder.join(QUEUE), self.folder),
         };
-        let mut saver = Saver { search: &search, queue, saved: began, records_due: began };
+        for input in hungry {
+            search.add_lead(&super::read_input(&input).unwrap_or_default());
+        }
+        let mut saver =
+            Saver { search: &search, queue, saved: began, records_due: began, logged: Duration::ZERO };
         let mut status = Status::new(&search);
         let searched = search.run(|| {
             status.update();
+            saver.log_progress(false)?;
             if saver.saved.elapsed() >= SAVE_INTERVAL { saver.save(false) } else { Ok(()) }
         });
         status.finish();
-        searched.and(saver.save(true))?;
+        searched.and(saver.save(true)).and(saver.log_progress(true))?;
         let findings = search.findings.lock().unwrap().list.clone();
         Ok((Stats::of(&search), findings))
     }
 
+    /// Their share beside bytes, and their head start in nanoseconds. Bytes first gather something to repeat.
+    fn time_for_patterns(&self, keys: &Keys) -> (f64, f64) {
+        match self.purpose {
+            Purpose::Grow => (4.0, 1e9),
+            // Most allocation bombs are one field, which bytes find.
+            _ if !keys.is_on(PERF) && !keys.is_on(SLOW) => (0.25, -0.25e9),
+            _ => (1.0, -0.1e9),
+        }
+    }
+
     fn introduce(&self, keys: &Keys, seeds: &[seeds::Seed], seed: u64, resumes: bool) {
+        if self.purpose == Purpose::Replay {
+            return;
+        }
         let verb = if resumes { "resuming" } else { "fuzzing" };
         let program = text::quoted(self.target.program());
         text::note(&format!("{verb} {program} with {}, --seed {seed}", text::count(self.workers, "worker")));
         text::note(&super::domains::describe_selection(keys));
         let (max_len, longest) =
             (self.settings.max_len as u64, seeds.iter().map(|seed| seed.bytes).max().unwrap_or(0));
-        if longest > max_len {
+        if longest > max_len && self.purpose == Purpose::Fuzz {
             let long = text::count(seeds.iter().filter(|seed| seed.bytes > max_len).count(), "seed");
             text::note(&format!(
                 "{long} will be cut to {max_len} bytes; --max-len {longest} keeps them whole"
@@ -118,9 +190,20 @@ struct Saver<'a> {
     queue: Queue,
     saved: Instant,
     records_due: Instant,
+    logged: Duration,
 }
 
 impl Saver<'_> {
+    /// Ever less often, so that a long campaign's log stays short.
+    fn log_progress(&mut self, is_last: bool) -> Result<()> {
+        let elapsed = self.search.began.elapsed();
+        if !is_last && (elapsed < self.logged.mul_f64(1.1) || !self.search.seeds.lock().unwrap().is_empty()) {
+            return Ok(());
+        }
+        self.logged = elapsed;
+        self.search.campaign.log_progress(&Stats::of(self.search))
+    }
+
     fn save(&mut self, is_last: bool) -> Result<()> {
         let (search, began) = (self.search, Instant::now());
         let has_loaded = search.seeds.lock().unwrap().is_empty();

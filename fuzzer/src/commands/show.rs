@@ -4,7 +4,8 @@ use crate::campaign::Stored;
 use crate::campaign::records::{ChangedLine, Records};
 use crate::campaign::stats::Stats;
 use crate::findings::Finding;
-use crate::text::{self, count, grouped, quoted};
+use crate::target::Target;
+use crate::text::{self, count, grouped};
 use anyhow::Result;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
@@ -41,7 +42,8 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     } else {
         let most = if arguments.all { usize::MAX } else { LINES_PER_MAP };
         let maps = shown.records.maps.iter().filter(|map| map.keys > 0).map(|map| map.table(most));
-        let opening = [findings(&shown.findings, &arguments.out), figures(&shown.stats)];
+        let opening =
+            [findings(&shown.findings, &arguments.out, &stored.manifest.target), figures(&shown.stats)];
         let sections: Vec<_> =
             opening.into_iter().chain(changed_lines(&shown.records.changed_lines)).chain(maps).collect();
         text::print(&sections.join("\n\n"));
@@ -49,11 +51,11 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     Ok(!shown.findings.is_empty())
 }
 
-pub fn findings(findings: &[Finding], folder: &Path) -> String {
+pub fn findings(findings: &[Finding], folder: &Path, target: &Target) -> String {
     let describe = |finding: &Finding| {
-        let (input, size) = (quoted(folder.join(&finding.input)), count(finding.input_bytes, "byte"));
-        let replay = format!("wayfuzz replay {} {}", quoted(folder), quoted(&finding.id));
-        format!("\n\n{}\n  input   {input} ({size})\n  try it  {replay}", finding.headline())
+        let details =
+            finding.details(folder, target).into_iter().map(|(name, value)| format!("\n  {name:9} {value}"));
+        format!("\n\n{}{}", finding.headline(), details.collect::<String>())
     };
     count(findings.len(), "finding") + &findings.iter().map(describe).collect::<String>()
 }

@@ -122,13 +122,14 @@ impl<'a> Status<'a> {
     fn headline(&self, stats: &Stats) -> String {
         let waiting = self.search.seeds.lock().unwrap().len();
         format!(
-            "{:.0} s: {} runs, {}/s, {}, {}, {}{}",
+            "{:.0} s: {} runs, {}/s, {}{}, {}, {}{}",
             stats.elapsed_s,
             grouped(stats.execs),
             grouped(stats.execs_per_s as u64),
+            if stats.patterns > 0 { count(stats.patterns as usize, "pattern") + ", " } else { String::new() },
             count(stats.edges().0, "edge"),
             count(stats.waypoints, "waypoint"),
-            count(stats.crashes + stats.hangs + stats.ooms, "finding"),
+            count(stats.crashes + stats.hangs + stats.ooms + stats.superlinear, "finding"),
             if waiting > 0 { format!(", {} to load", count(waiting, "seed")) } else { String::new() }
         )
     }
@@ -150,7 +151,7 @@ impl<'a> Status<'a> {
 }
 
 fn progress(map: &MapStats) -> String {
-    match map.best.filter(|_| ["max", "min"].contains(&map.reducer.as_str())) {
+    match map.extreme() {
         Some(best) => format!("{} {}", map.name, grouped(best)),
         None => format!("{} {} of {}", map.name, grouped(map.keys_moved as u64), grouped(map.keys as u64)),
     }

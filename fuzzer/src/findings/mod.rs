@@ -1,13 +1,19 @@
 //! Findings: failures grouped by the source line that is to blame.
 
+pub mod place;
 pub mod stack;
 pub mod triage;
+pub mod trim;
 
+use crate::growth::proof::Bomb;
+use crate::growth::{Growth, Measurement, Resource};
 use crate::keys::Location;
-use crate::target::Failure;
+use crate::target::{Failure, Target};
 use crate::text;
+use place::Place;
 use serde::{Deserialize, Serialize};
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use wayfuzz_protocol::channel::cause;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -16,10 +22,11 @@ pub enum Kind {
     Crash,
     Hang,
     Oom,
+    Superlinear,
 }
 
 impl Kind {
-    pub const ALL: [Kind; 3] = [Kind::Crash, Kind::Hang, Kind::Oom];
+    pub const ALL: [Kind; 4] = [Kind::Crash, Kind::Hang, Kind::Oom, Kind::Superlinear];
 
     pub fn of(failure: &Failure) -> Kind {
         match failure {
@@ -30,11 +37,11 @@ impl Kind {
     }
 
     pub fn name(self) -> &'static str {
-        ["crash", "hang", "oom"][self as usize]
+        ["crash", "hang", "oom", "superlinear"][self as usize]
     }
 
     pub fn folder(self) -> &'static str {
-        ["crashes", "hangs", "ooms"][self as usize]
+        ["crashes", "hangs", "ooms", "bombs"][self as usize]
     }
 }
 
@@ -50,47 +57,89 @@ pub struct Finding {
     pub reproducible: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bytes: Option<u64>,
+    /// `bytes` over the input's size.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ratio: Option<u64>,
+    #[serde(flatten)]
+    pub growth: Option<Growth>,
     pub summary: String,
     /// Seconds into the campaign.
     pub found_s: f64,
 }
 
 impl Finding {
+    pub fn id_of_growth(resource: Resource, place: &Place) -> String {
+        place.id(&format!("{} {}", Kind::Superlinear.name(), resource.name()))
+    }
+
+    pub fn of_growth(bomb: &Bomb, place: Place, found_s: f64) -> Finding {
+        let Growth { resource, order, .. } = bomb.growth;
+        Finding {
+            id: Finding::id_of_growth(resource, &place),
+            kind: Kind::Superlinear,
+            location: place.location,
+            input: String::new(),
+            input_bytes: bomb.input.len(),
+            reproducible: true,
+            bytes: None,
+            ratio: None,
+            growth: Some(bomb.growth.clone()),
+            summary: format!("{}  {order}", resource.name()),
+            found_s,
+        }
+    }
+
+    /// Takes the size and the summary of an oom.
+    pub fn set_request(&mut self, failure: &Failure) {
+        (self.bytes, self.summary) = (failure.bytes(), summarise(failure));
+        self.ratio = self.bytes.map(|bytes| bytes / self.input_bytes.max(1) as u64);
+    }
+
     pub fn headline(&self) -> String {
+        let Finding { id, location, summary, .. } = self;
         let doubt = if self.reproducible { "" } else { " (did not replay in a fresh process)" };
-        format!("{}  {}  {}: {}{doubt}", self.id, self.kind.name(), self.location, self.summary)
+        match self.kind {
+            Kind::Superlinear => format!("{id}  superlinear  {summary}  {location}"),
+            kind => format!("{id}  {}  {location}: {summary}{doubt}", kind.name()),
+        }
+    }
+
+    /// What follows the headline, by name.
+    pub fn details(&self, folder: &Path, target: &Target) -> Vec<(&'static str, String)> {
+        let (out, id) = (text::quoted(folder), text::quoted(&self.id));
+        let Some(growth) = &self.growth else {
+            let ratio = self.ratio.map(|ratio| format!("; it asks for {} times that", text::grouped(ratio)));
+            let size = text::count(self.input_bytes, "byte") + &ratio.unwrap_or_default();
+            let input = format!("{} ({size})", text::quoted(folder.join(&self.input)));
+            return vec![("input", input), ("try it", format!("wayfuzz replay {out} {id}"))];
+        };
+        let describe = |at: &Measurement| {
+            let cost = match growth.resource {
+                Resource::Time => format!("{:.3} s", at.seconds),
+                _ => format!("takes {}", text::abbreviated(at.count as f64, "B")),
+            };
+            format!("{} {cost}", text::abbreviated(at.bytes as f64, "B"))
+        };
+        let mut measured: Vec<_> = growth.measured.iter().rev().take(3).rev().map(describe).collect();
+        let largest = text::abbreviated(self.input_bytes as f64, "B");
+        measured.extend((growth.resource == Resource::Stack).then(|| format!("{largest} overflows it")));
+        // The size at which the cost is some thirty times that of the last measurement.
+        let bytes = self.input_bytes as f64 * 30f64.powf(1.0 / growth.order.power()).clamp(1.25, 4.0);
+        let expand = format!("wayfuzz expand {out} {id} {bytes:.0} > bomb && {}", target.on_file("bomb"));
+        vec![("pattern", growth.pattern.to_string()), ("measured", measured.join(" · ")), ("try it", expand)]
     }
 }
 
 /// What happened, in a few words.
 pub fn summarise(failure: &Failure) -> String {
     match failure {
+        Failure::Oom { bytes, in_sum: true, .. } => {
+            format!("requests of {} bytes in all", text::grouped(*bytes))
+        }
         Failure::Oom { bytes, .. } => format!("a request of {} bytes", text::grouped(*bytes)),
         Failure::Hang { .. } => "ran past the timeout".to_owned(),
         Failure::Crash { cause: cause::STACK_OVERFLOW, .. } => "stack overflow".to_owned(),
         Failure::Crash { cause: cause::SANITIZER, .. } => "a sanitizer's report".to_owned(),
         Failure::Crash { status, .. } => std::process::ExitStatus::from_raw(*status).to_string(),
     }
-}
-
-/// A hash of what stays the same when lines move: the function, and the text of the line. A hang is
-/// seen at any line of its loop, and so goes by its function alone.
-pub fn identify(kind: Kind, location: &Location) -> String {
-    let line = if kind == Kind::Hang {
-        String::new()
-    } else {
-        line_text(location).unwrap_or(location.line.to_string())
-    };
-    let identity = [kind.name(), location.file_name(), &location.function, &line].join("\n");
-    sha1_smol::Sha1::from(identity).digest().to_string()[..8].to_owned()
-}
-
-/// The line without its spaces, and how many earlier lines read the same.
-fn line_text(location: &Location) -> Option<String> {
-    let source = std::fs::read(&location.file).ok()?;
-    let source = String::from_utf8_lossy(&source);
-    let mut lines: Vec<String> =
-        source.lines().take(location.line as usize).map(|line| line.split_whitespace().collect()).collect();
-    let line = (lines.len() == location.line as usize).then(|| lines.pop())??;
-    Some(format!("{line} {}", lines.iter().filter(|earlier| **earlier == line).count()))
 }

@@ -1,7 +1,7 @@
 //! Turns a failure into a new finding, or a better input for a known one.
 
-use super::stack::Symbols;
-use super::{Finding, Kind, identify, summarise};
+use super::place::{Place, Places};
+use super::{Finding, Kind};
 use crate::campaign::Campaign;
 use crate::keys::Location;
 use crate::target::{Executor, Failure};
@@ -18,7 +18,7 @@ pub struct Findings {
     pub list: Vec<Finding>,
     /// The findings that this session met, in order.
     pub met: Vec<usize>,
-    ids: FxHashMap<(Kind, Location), String>,
+    ids: FxHashMap<(Kind, Place), String>,
     failed_replays: FxHashMap<String, u32>,
 }
 
@@ -34,10 +34,10 @@ impl Findings {
     }
 
     /// `None` if the finding is known and has as good an input.
-    pub fn consider(&mut self, failure: &Failure, location: Location, input: &[u8]) -> Option<Suspect> {
+    pub fn consider(&mut self, failure: &Failure, place: Place, input: &[u8]) -> Option<Suspect> {
         let kind = Kind::of(failure);
-        let id =
-            self.ids.entry((kind, location.clone())).or_insert_with(|| identify(kind, &location)).clone();
+        let id = self.ids.entry((kind, place.clone())).or_insert_with(|| place.id(kind.name())).clone();
+        let location = place.location;
         let Some(index) = self.list.iter().position(|finding| finding.id == id) else {
             return Some(Suspect { id, location });
         };
@@ -48,21 +48,26 @@ impl Findings {
         }
         let known = &self.list[index];
         let is_worse = kind != Kind::Hang
-            && (bytes_of(failure), Reverse(input.len())) > (known.bytes, Reverse(known.input_bytes));
+            && (failure.bytes(), Reverse(input.len())) > (known.bytes, Reverse(known.input_bytes));
         let may_replay =
             self.failed_replays.get(&id).is_none_or(|&count| count < REPLAYS_OF_A_DOUBTFUL_FINDING);
         ((is_worse || !known.reproducible) && may_replay).then_some(Suspect { id, location })
     }
 
-    /// The input is on disk before the finding is listed.
-    pub fn record(&mut self, mut finding: Finding, input: &[u8], campaign: &Campaign) -> Result<()> {
+    /// The input is on disk before the finding is listed. Returns whether it was new or better.
+    pub fn record(&mut self, mut finding: Finding, input: &[u8], campaign: &Campaign) -> Result<bool> {
         let index = self.list.iter().position(|known| known.id == finding.id);
         if !finding.reproducible {
             *self.failed_replays.entry(finding.id.clone()).or_default() += 1;
         }
-        let rank = |finding: &Finding| (finding.reproducible, finding.bytes, Reverse(finding.input_bytes));
+        let rank = |finding: &Finding| match &finding.growth {
+            Some(growth) => {
+                (true, Some(growth.order.power().round() as u64), Reverse(growth.pattern.symbols()))
+            }
+            None => (finding.reproducible, finding.bytes, Reverse(finding.input_bytes)),
+        };
         if index.is_some_and(|index| rank(&self.list[index]) >= rank(&finding)) {
-            return Ok(());
+            return Ok(false);
         }
         finding.input = campaign.save_failure(&finding, input, index.is_none())?;
         let replaced = match index {
@@ -80,12 +85,8 @@ impl Findings {
         if let Some(old) = replaced.filter(|old| self.list.iter().all(|finding| finding.input != old.input)) {
             campaign.drop_failure(&old);
         }
-        Ok(())
+        Ok(true)
     }
-}
-
-fn bytes_of(failure: &Failure) -> Option<u64> {
-    if let Failure::Oom { bytes, .. } = failure { Some(*bytes) } else { None }
 }
 
 impl Suspect {
@@ -95,29 +96,32 @@ impl Suspect {
         failure: &Failure,
         input: &[u8],
         executor: &Executor,
-        symbols: &Mutex<Symbols>,
+        places: &Mutex<Places>,
         found_s: f64,
     ) -> Result<Finding> {
         let mut fresh = executor.capturing()?;
         let again =
             fresh.run_one(input, Detail::Moves)?.failure.filter(|again| Kind::of(again) == Kind::of(failure));
         let kind = Kind::of(failure);
-        let reproducible = again.is_some_and(|again| {
-            kind == Kind::Hang
-                || symbols.lock().unwrap().locate(&again, &executor.keys.lock().unwrap()) == self.location
-        });
-        let verdict = sanitizer_verdict(&fresh.captured()).filter(|_| kind == Kind::Crash);
-        Ok(Finding {
+        let place = again.map(|again| places.lock().unwrap().of(&again, input, executor)).transpose()?;
+        let mut finding = Finding {
             id: self.id,
             kind,
+            reproducible: place.is_some_and(|place| !place.is_exact || place.location == self.location),
             location: self.location,
             input: String::new(),
             input_bytes: input.len(),
-            reproducible,
-            bytes: bytes_of(failure),
-            summary: verdict.unwrap_or_else(|| summarise(failure)),
+            bytes: None,
+            ratio: None,
+            growth: None,
+            summary: String::new(),
             found_s,
-        })
+        };
+        finding.set_request(failure);
+        if let Some(verdict) = sanitizer_verdict(&fresh.captured()).filter(|_| kind == Kind::Crash) {
+            finding.summary = verdict;
+        }
+        Ok(finding)
     }
 }
 

@@ -4,6 +4,7 @@ use super::{Mutant, Random, Tokens};
 use std::sync::Arc;
 
 /// What a mutation may copy from.
+#[derive(Clone, Copy)]
 pub struct Material<'a> {
     pub donors: &'a [Arc<[u8]>],
     pub tokens: &'a Tokens,

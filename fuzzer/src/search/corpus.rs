@@ -285,6 +285,12 @@ impl Corpus {
         }
     }
 
+    /// Some inputs at random, and the tokens.
+    pub fn material(&self, random: &mut Random) -> (Vec<Arc<[u8]>>, Arc<Tokens>) {
+        let donors = (0..DONORS).filter_map(|_| random.pick(&self.living));
+        (donors.map(|id| self.entries[id].input.clone()).collect(), self.tokens.clone())
+    }
+
     pub fn next_turn(&mut self, keys: &Keys, random: &mut Random) -> Turn {
         let entries = &self.entries;
         let has_ticket = |lane: usize, id, ticket| {
@@ -294,15 +300,12 @@ impl Corpus {
         };
         let chosen = self.schedule.next(has_ticket);
         let records = chosen.map(|(lane, id)| self.reweigh(id, lane, keys)).unwrap_or_default();
-        let donors = (0..DONORS)
-            .filter_map(|_| random.pick(&self.living))
-            .map(|id| self.entries[id].input.clone())
-            .collect();
+        let (donors, tokens) = self.material(random);
         let mut turn = Turn {
             lane: chosen.map(|(lane, _)| lane),
             parent: Arc::default(),
             donors,
-            tokens: self.tokens.clone(),
+            tokens,
             records,
             runs: 64,
             cost: SHORTEST_TURN / 64.0,

@@ -6,7 +6,6 @@ use super::worker::{COUNTED_TRACE, Worker};
 use crate::keys::{Keys, Write};
 use crate::target::{Batch, Failure, Outcome};
 use anyhow::Result;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 use wayfuzz_domains::COVERAGE;
 use wayfuzz_protocol::channel::{MATCHED, REJECTED};
@@ -84,16 +83,7 @@ impl Worker<'_> {
     }
 
     pub(super) fn triage(&mut self, failure: &Failure, input: &[u8]) -> Result<()> {
-        let search = self.search;
-        let location = search.symbols.lock().unwrap().locate(failure, &search.keys.lock().unwrap());
-        let suspect = search.findings.lock().unwrap().consider(failure, location, input);
-        if let Some(suspect) = suspect {
-            let found_s = search.campaign.earlier.elapsed_s + search.began.elapsed().as_secs_f64();
-            let finding = suspect.replay(failure, input, &self.executor, &search.symbols, found_s)?;
-            search.findings.lock().unwrap().record(finding, input, search.campaign)?;
-        }
-        search.stop.fetch_or(search.options.stop_on_finding, Relaxed);
-        Ok(())
+        self.search.triage(failure, input, &self.executor)
     }
 }
 

@@ -1,6 +1,8 @@
 //! The search: workers that share one corpus and one set of aggregates.
 
 mod corpus;
+mod cover;
+mod grower;
 mod judge;
 mod records;
 mod schedule;
@@ -8,12 +10,15 @@ pub mod seeds;
 mod worker;
 
 pub use corpus::Corpus;
+pub use cover::Cover;
+pub use grower::Growing;
 
 use crate::campaign::Campaign;
-use crate::findings::stack::Symbols;
+use crate::findings::place::Places;
 use crate::findings::triage::Findings;
-use crate::keys::Keys;
-use crate::target::{Limits, Target};
+use crate::findings::{Finding, Kind};
+use crate::keys::{Keys, Location};
+use crate::target::{Executor, Failure, Limits, Target};
 use anyhow::Result;
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -33,6 +38,9 @@ pub struct Options {
     /// Costs are counted and not timed, so that the same seed gives the same corpus.
     pub repeatable: bool,
     pub stop_on_finding: bool,
+    /// The time that patterns get for each unit that bytes get, and their head start, which may be negative.
+    pub pattern_share: f64,
+    pub pattern_start: schedule::Cost,
 }
 
 /// What the workers share. Whoever needs several locks takes them in the order of the fields.
@@ -43,9 +51,11 @@ pub struct Search<'a> {
     /// The next to run is the last.
     pub seeds: Mutex<Vec<PathBuf>>,
     pub findings: Mutex<Findings>,
-    pub symbols: Mutex<Symbols>,
+    pub places: Mutex<Places>,
     pub corpus: Mutex<Corpus>,
     pub keys: &'a Mutex<Keys>,
+    /// Absent if no domain counts a cost.
+    pub growing: Option<Growing<'a>>,
     pub stop: &'a AtomicBool,
     pub began: Instant,
     pub counts: Counts,
@@ -55,6 +65,7 @@ pub struct Search<'a> {
 pub struct Counts {
     pub runs: AtomicU64,
     pub invalid: AtomicU64,
+    pub patterns: AtomicU64,
     /// Runs that workers have set out to do, so that together they stop at `Options::runs`.
     claimed: AtomicU64,
 }
@@ -85,6 +96,42 @@ impl Search<'_> {
             }
             workers.into_iter().try_for_each(|worker| worker.join().expect("a panic aborts")).and(watched)
         })
+    }
+
+    /// Into the campaign, over all its sessions.
+    fn seconds(&self) -> f64 {
+        self.campaign.earlier.elapsed_s + self.began.elapsed().as_secs_f64()
+    }
+
+    fn locate(&self, failure: &Failure) -> Location {
+        self.places.lock().unwrap().symbols.locate(failure, &self.keys.lock().unwrap())
+    }
+
+    fn triage(&self, failure: &Failure, input: &[u8], executor: &Executor) -> Result<()> {
+        let place = self.places.lock().unwrap().of(failure, input, executor)?;
+        let suspect = self.findings.lock().unwrap().consider(failure, place, input);
+        if let Some(suspect) = suspect {
+            self.record(suspect.replay(failure, input, executor, &self.places, self.seconds())?, input)?;
+        }
+        self.stop.fetch_or(self.options.stop_on_finding, Relaxed);
+        Ok(())
+    }
+
+    /// Returns whether the finding was new or better.
+    fn record(&self, finding: Finding, input: &[u8]) -> Result<bool> {
+        let is_hungry = matches!(finding.kind, Kind::Hang | Kind::Oom);
+        let mut findings = self.findings.lock().unwrap();
+        let known = findings.list.len();
+        let is_news = findings.record(finding, input, self.campaign)?;
+        if is_hungry && findings.list.len() > known {
+            self.add_lead(input);
+        }
+        self.stop.fetch_or(self.options.stop_on_finding, Relaxed);
+        Ok(is_news)
+    }
+
+    pub fn add_lead(&self, input: &[u8]) {
+        self.growing.iter().for_each(|growing| growing.add_lead(input));
     }
 
     /// How many of the wanted runs a worker may do.

@@ -2,6 +2,7 @@
 
 use super::Search;
 use super::corpus::Turn;
+use super::grower::Grower;
 use super::schedule::Cost;
 use crate::mutate::replace::{self, Replacement};
 use crate::mutate::{self, Material, Mutant, Random};
@@ -44,10 +45,11 @@ struct Tally {
     judging: Cost,
 }
 
-pub fn work(search: &Search, number: usize) -> Result<()> {
+pub fn work<'a>(search: &'a Search<'a>, number: usize) -> Result<()> {
     let executor =
         Executor::new(search.target, search.options.limits, search.keys, search.stop, Output::Discard)?;
-    let random = Random::new(search.options.seed.wrapping_add(number as u64));
+    let seed = search.options.seed.wrapping_add(number as u64);
+    let random = Random::new(seed);
     let mut worker = Worker {
         search,
         executor,
@@ -59,7 +61,20 @@ pub fn work(search: &Search, number: usize) -> Result<()> {
         yields: [0.0; 2],
     };
     worker.load_seeds(number == 0)?;
-    while !search.stop.load(Relaxed) && worker.take_turn()? {}
+    let (mut grower, mut owed) = (None, search.options.pattern_start);
+    while !search.stop.load(Relaxed) {
+        if let Some(growing) = search.growing.as_ref().filter(|_| owed > 0.0) {
+            let grower = match &mut grower {
+                Some(grower) => grower,
+                None => grower.insert(Grower::new(search, growing, seed)?),
+            };
+            owed -= grower.take_turn()?;
+        } else if let Some(cost) = worker.take_turn()? {
+            owed += cost * search.options.pattern_share;
+        } else {
+            break;
+        }
+    }
     Ok(())
 }
 
@@ -75,6 +90,7 @@ impl Worker<'_> {
             let read = std::fs::File::open(&path)
                 .and_then(|file| file.take(MAX_INPUT as u64).read_to_end(&mut seed));
             read.with_context(|| format!("cannot read the seed {path:?}; check its permissions"))?;
+            self.search.add_lead(&seed);
             // Only the whole of a long seed can show that it fails.
             if seed.len() > max_len
                 && let Some(failure) = self.executor.run_one(&seed, Detail::Operands)?.failure
@@ -93,8 +109,8 @@ impl Worker<'_> {
         self.run_batch(&mut Batch::of(seed), None).map(drop)
     }
 
-    /// Returns false once the runs are used up.
-    fn take_turn(&mut self) -> Result<bool> {
+    /// Returns its cost, or `None` once the runs are used up.
+    fn take_turn(&mut self) -> Result<Option<Cost>> {
         let began = Instant::now();
         let search = self.search;
         let turn = {
@@ -103,7 +119,7 @@ impl Worker<'_> {
         };
         let runs = search.claim_runs(turn.runs);
         if runs == 0 {
-            return Ok(false);
+            return Ok(None);
         }
         let mut batch = std::mem::take(&mut self.batch);
         batch.clear();
@@ -139,7 +155,7 @@ impl Worker<'_> {
             )
         };
         search.corpus.lock().unwrap().end_turn(&turn, cost, cost_per_run);
-        Ok(true)
+        Ok(Some(cost))
     }
 
     fn lengthen_if_barren(&mut self, runs: usize) {

@@ -41,6 +41,13 @@ impl Batch {
         self.ends.push(self.used as u32);
     }
 
+    pub fn push(&mut self, input: &[u8]) {
+        self.push_with(input.len(), |room| {
+            room.copy_from_slice(input);
+            room.len()
+        });
+    }
+
     pub fn input(&self, index: usize) -> &[u8] {
         let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
         &self.data[start as usize..self.ends[index] as usize]

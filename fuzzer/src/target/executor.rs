@@ -26,9 +26,27 @@ const HANG_SAMPLES: usize = 24;
 /// Stacks are as the runtime wrote them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Failure {
-    Crash { status: i32, cause: u32, stack: String },
-    Hang { samples: Vec<String> },
-    Oom { bytes: u64, stack: String },
+    Crash {
+        status: i32,
+        cause: u32,
+        stack: String,
+    },
+    Hang {
+        samples: Vec<String>,
+    },
+    /// `in_sum` if no one request was past the limit.
+    Oom {
+        bytes: u64,
+        in_sum: bool,
+        stack: String,
+    },
+}
+
+impl Failure {
+    /// What an oom asked for.
+    pub fn bytes(&self) -> Option<u64> {
+        if let Failure::Oom { bytes, .. } = self { Some(*bytes) } else { None }
+    }
 }
 
 #[derive(Default)]
@@ -52,6 +70,8 @@ pub struct Executor<'a> {
     pub target: &'a Target,
     pub limits: Limits,
     pub keys: &'a Mutex<Keys>,
+    /// A run past the timeout is only cut short. Its stack is not wanted, but its cells are.
+    pub measures: bool,
     /// Once set, a batch that is taking long is given up.
     stop: &'a AtomicBool,
     output: Output,
@@ -72,7 +92,17 @@ impl<'a> Executor<'a> {
             target.takes_file().then(|| NamedTempFile::with_prefix("wayfuzz-input-")).transpose();
         let input_file =
             input_file.context("cannot make the file for @@; set TMPDIR to a folder of yours")?;
-        Ok(Executor { target, limits, keys, stop, output, input_file, process: None, forks: false })
+        Ok(Executor {
+            target,
+            limits,
+            keys,
+            measures: false,
+            stop,
+            output,
+            input_file,
+            process: None,
+            forks: false,
+        })
     }
 
     /// Another executor of the same target, which keeps what the target prints.
@@ -90,7 +120,8 @@ impl<'a> Executor<'a> {
     }
 
     /// Starts the target once, to learn its keys and to explain why, if it cannot be fuzzed.
-    pub fn check(&self) -> Result<()> {
+    /// Returns whether its runs are forked.
+    pub fn check(&self) -> Result<bool> {
         let mut trial = self.capturing()?;
         trial.stop = self.stop;
         trial.start().and_then(|()| trial.check_main()).map_err(|error| {
@@ -107,7 +138,7 @@ impl<'a> Executor<'a> {
             "the target {:?} is linked with wayfuzz, but its code is not instrumented: compile its sources with wayfuzz-cc too",
             self.target.program()
         );
-        Ok(())
+        Ok(trial.forks)
     }
 
     /// A `main` that crashes whatever it is given, and without reading it, has not started either.
@@ -168,15 +199,19 @@ impl<'a> Executor<'a> {
         }
     }
 
+    /// Has a process ready, so that its start is no part of the next run's time.
+    pub fn prepare(&mut self, fresh: bool) -> Result<()> {
+        self.process.take_if(|_| fresh);
+        if self.process.is_none() { self.start() } else { Ok(()) }
+    }
+
     pub fn run_one(&mut self, input: &[u8], detail: Detail) -> Result<Outcome> {
         self.run(&Batch::of(input), detail, &Watching::default())
     }
 
     /// Runs inputs until one fails or the runner pauses. It runs none only if told to stop.
     pub fn run(&mut self, batch: &Batch, detail: Detail, watching: &Watching) -> Result<Outcome> {
-        if self.process.is_none() {
-            self.start()?;
-        }
+        self.prepare(false)?;
         let Some(mut process) = self.process.take() else { return Ok(Outcome::default()) };
         self.post(&mut process, batch, detail, watching);
         let mut watchdog = Watchdog::new(batch.len(), self.limits.timeout, self.tick());
@@ -195,6 +230,7 @@ impl<'a> Executor<'a> {
                     return Ok(Outcome { failure: None, ..gather(&process, watchdog.current, None) });
                 }
                 Event::Silence if !watchdog.has_expired(&process.channel.progress) => {}
+                Event::Silence if self.measures => break Some(Failure::Hang { samples: Vec::new() }),
                 Event::Silence => break Some(Failure::Hang { samples: sample(&process, watchdog.current) }),
                 Event::Ready { .. } | Event::Gone => {
                     // A target that closed the socket may still be running the batch.
@@ -215,7 +251,8 @@ impl<'a> Executor<'a> {
         };
         process.end();
         let mut outcome = gather(&process, watchdog.current + 1, failure);
-        if detail == Detail::Everything || matches!(outcome.failure, Some(Failure::Oom { .. })) {
+        let wants_cells = detail == Detail::Everything || (self.measures && detail == Detail::Writes);
+        if wants_cells || matches!(outcome.failure, Some(Failure::Oom { .. })) {
             outcome
                 .reports
                 .extend(self.keys.lock().unwrap().read_cells(&process.cells, watchdog.current as u32));
@@ -278,7 +315,11 @@ fn gather(process: &Process, ran: usize, failure: Option<Failure>) -> Outcome {
         reports,
         operands: first(&channel.operands, &channel.progress.operands),
         failure: (bytes > 0)
-            .then(|| Failure::Oom { bytes, stack: text_of(&channel.refused_stack) })
+            .then(|| Failure::Oom {
+                bytes,
+                in_sum: channel.progress.refused_in_sum.load(Relaxed) != 0,
+                stack: text_of(&channel.refused_stack),
+            })
             .or(failure),
     }
 }

@@ -22,6 +22,9 @@ pub struct Target {
     /// The program's path is absolute.
     pub command: Vec<String>,
     pub directory: PathBuf,
+    /// It has its own `main`. That is known once it has been started.
+    #[serde(default)]
+    pub forks: bool,
 }
 
 impl Target {
@@ -38,11 +41,33 @@ impl Target {
         let text = |word: OsString| {
             word.into_string().map_err(|word| anyhow::anyhow!("{word:?} is not UTF-8: rename it"))
         };
-        Ok(Target { command: words.map(text).collect::<Result<_>>()?, directory: std::env::current_dir()? })
+        Ok(Target {
+            command: words.map(text).collect::<Result<_>>()?,
+            directory: std::env::current_dir()?,
+            forks: false,
+        })
     }
 
     pub fn program(&self) -> &Path {
         Path::new(self.command.first().map_or("", String::as_str))
+    }
+
+    /// The shell command that runs it on a file, outside the fuzzer.
+    pub fn on_file(&self, file: &str) -> String {
+        let here = std::env::current_dir().unwrap_or_default();
+        let program =
+            self.program().strip_prefix(here).map_or(self.program().into(), |near| Path::new(".").join(near));
+        let arguments = self
+            .command
+            .iter()
+            .skip(1)
+            .map(|word| format!(" {}", crate::text::quoted(word.replace("@@", file))));
+        let ending = if self.takes_file() {
+            String::new()
+        } else {
+            format!(" {}{file}", if self.forks { "< " } else { "" })
+        };
+        crate::text::quoted(program) + &arguments.collect::<String>() + &ending
     }
 
     pub fn takes_file(&self) -> bool {

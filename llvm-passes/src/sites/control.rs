@@ -1,20 +1,25 @@
 //! Sites in the flow of control: edges, a function's entry and exits, and calls by name.
 
-use super::{Argument, Finder};
+use super::{Argument, Finder, traits};
 use crate::shim::{self, Call};
 use inkwell::values::InstructionOpcode;
-use wayfuzz_protocol::unit::Row;
+use wayfuzz_protocol::unit::{Loop, Row};
 
 /// Once no edge is critical, each one is the only way into or out of some block.
-pub fn edges(finder: &mut Finder, mut lines: Option<&mut Vec<(u32, Row)>>) {
+pub fn edges(finder: &mut Finder, mut lines: Option<&mut Vec<(u32, Row)>>, loops: &mut Vec<Loop>) {
     shim::split_critical_edges(finder.function);
-    for block in finder.function.get_basic_blocks() {
+    let mut headers = shim::loops(finder.function);
+    for (index, block) in finder.function.get_basic_blocks().into_iter().enumerate() {
         let Some(start) = shim::block_start(block) else { continue };
         if start.get_opcode() == InstructionOpcode::Unreachable {
             continue;
         }
-        let site = finder.site(start, 0);
+        let site = finder.site(start, if index == 0 { traits::ENTRY } else { 0 });
         finder.probe("take", site, start, Vec::new());
+        if let Some((depth, statement)) = headers.remove(&block.as_mut_ptr()) {
+            let statement = statement.map(|frame| finder.names.row(frame));
+            loops.push(Loop { site: finder.rows.len() as u32 - 1, depth, statement });
+        }
         if let Some(lines) = &mut lines {
             let frames = block.get_instructions().flat_map(shim::frames).filter(|frame| frame.line > 0);
             let mut rows: Vec<Row> = frames.map(|frame| finder.names.row(frame)).collect();

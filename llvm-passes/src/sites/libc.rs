@@ -43,8 +43,11 @@ fn scan_of(name: &str) -> Option<(Scan, Positions)> {
     })
 }
 
-/// The event, and for each of its parameters whether it is a pointer and where the call has it.
-fn comparison_of(name: &str) -> Option<(&'static str, &'static [(bool, Option<usize>)])> {
+/// Whether a hook's parameter is a pointer, and where the call has it.
+type Parameter = (bool, Option<usize>);
+
+/// The event, and its parameters.
+fn comparison_of(name: &str) -> Option<(&'static str, &'static [Parameter])> {
     Some(match name {
         "memcmp" | "bcmp" => ("bytes", &[(true, Some(0)), (true, Some(1)), (false, Some(2))]),
         "strcmp" | "strcasecmp" => ("strings", &[(true, Some(0)), (true, Some(1)), (false, None)]),
@@ -63,9 +66,9 @@ pub fn compares(call: Call) -> bool {
 
 /// `None` if the call has other types than libc's function, as a configure script's probes do.
 /// A size that the function does not take is all ones.
-fn pick<'c>(call: Call<'c>, parameters: &[(bool, Option<usize>)]) -> Option<Vec<Argument<'c>>> {
+fn pick<'c>(call: Call<'c>, parameters: &[Parameter]) -> Option<Vec<Argument<'c>>> {
     let arguments = call.arguments();
-    let pick_one = |&(pointer, position): &(bool, Option<usize>)| {
+    let pick_one = |&(pointer, position): &Parameter| {
         let Some(position) = position else { return Some(Number(if pointer { 0 } else { u64::MAX })) };
         let argument = *arguments.get(position)?;
         (if pointer { argument.is_pointer_value() } else { argument.is_int_value() })

@@ -33,6 +33,7 @@ mod traits {
     pub const SIGNED: u32 = 8;
     pub const IGNORES_CASE: u32 = 16;
     pub const CASE: u32 = 32;
+    pub const ENTRY: u32 = 64;
 }
 
 #[derive(Clone)]
@@ -167,7 +168,11 @@ pub fn find<'c>(
             let finder =
                 &mut Finder { module, function, names: &mut names, rows: &mut rows, probes: &mut probes };
             match kind {
-                "edge" => control::edges(finder, wants_lines.then_some(&mut found.table.edge_lines)),
+                "edge" => control::edges(
+                    finder,
+                    wants_lines.then_some(&mut found.table.edge_lines),
+                    &mut found.table.loops,
+                ),
                 "function" => control::entry_and_exits(finder),
                 "cmp" => instructions::comparisons(finder),
                 "load" | "store" => instructions::accesses(finder, kind == "store"),

@@ -32,6 +32,7 @@ WAYFUZZ_INLINE dsf_predicate dsf_site_predicate(dsf_site site) {
 WAYFUZZ_INLINE bool dsf_site_signed(dsf_site site) { return wayfuzz::traits_of(site) & wayfuzz::is_signed; }
 WAYFUZZ_INLINE bool dsf_site_ignores_case(dsf_site site) { return wayfuzz::traits_of(site) & wayfuzz::ignores_case; }
 WAYFUZZ_INLINE bool dsf_site_is_case(dsf_site site) { return wayfuzz::traits_of(site) & wayfuzz::is_case; }
+WAYFUZZ_INLINE bool dsf_site_is_entry(dsf_site site) { return wayfuzz::traits_of(site) & wayfuzz::is_entry; }
 WAYFUZZ_INLINE bool dsf_site_changed(dsf_site site) {
     const uint8_t *changed = wayfuzz::element<uint8_t>(site, wayfuzz_slot("#changed", 1));
     return changed && *changed;

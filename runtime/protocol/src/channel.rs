@@ -44,6 +44,8 @@ pub struct Progress {
     pub operands: AtomicU32,
     /// The largest heap request of this run that went past the memory limit.
     pub refused_bytes: AtomicU64,
+    /// Non-zero if that is the sum of many requests, each within the limit.
+    pub refused_in_sum: AtomicU32,
     pub cause: AtomicU32,
     pub late_bytes: AtomicU32,
     pub invalid: AtomicU32,

@@ -68,6 +68,17 @@ pub struct SiteTable {
     pub forwarding: Vec<Row>,
     /// The other lines whose code runs with an edge site, where a domain asks about changes.
     pub edge_lines: Vec<(u32, Row)>,
+    /// In the order of their sites.
+    pub loops: Vec<Loop>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Loop {
+    /// The edge site that each round starts with.
+    pub site: u32,
+    pub depth: u32,
+    /// A loop of `goto` or of tail calls has none.
+    pub statement: Option<Row>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

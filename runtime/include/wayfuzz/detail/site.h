@@ -27,7 +27,7 @@ extern "C" WAYFUZZ_API __attribute__((cold)) void wayfuzz_offer_integers(uint8_t
 
 namespace wayfuzz {
 
-enum trait : uint32_t { predicate_bits = 7, is_signed = 8, ignores_case = 16, is_case = 32 };
+enum trait : uint32_t { predicate_bits = 7, is_signed = 8, ignores_case = 16, is_case = 32, is_entry = 64 };
 enum gate_state : uint8_t { gate_open, gate_resting, gate_tracing };
 
 WAYFUZZ_INLINE uint32_t index_of(dsf_site site) { return static_cast<uint32_t>(site.wayfuzz_word); }

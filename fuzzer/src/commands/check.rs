@@ -1,0 +1,230 @@
+//! `wayfuzz check`
+
+use super::{STOP, chosen};
+use crate::campaign::{QUEUE, Stored};
+use crate::findings::place::Places;
+use crate::findings::{Finding, Kind, summarise};
+use crate::growth::Growth;
+use crate::growth::meter::Meter;
+use crate::growth::proof::{Verdict, prove_again};
+use crate::keys::Location;
+use crate::search::seeds;
+use crate::target::{Executor, Failure, Output};
+use crate::text::{self, count};
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use wayfuzz_protocol::message::Detail;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The campaign's folder, which is only read
+    out: PathBuf,
+    /// Print the findings as JSON, each with `fixed`
+    #[arg(long)]
+    json: bool,
+    /// A file with the ids of findings that may stay, one at the start of each line
+    #[arg(long, value_name = "FILE")]
+    accept: Option<PathBuf>,
+    /// The new build [default: the campaign's target]
+    #[arg(last = true, value_name = "TARGET")]
+    target: Vec<OsString>,
+}
+
+#[derive(Serialize)]
+struct Checked {
+    #[serde(flatten)]
+    finding: Finding,
+    fixed: bool,
+    accepted: bool,
+    /// What its input or pattern does now, unless that is nothing.
+    now: Option<String>,
+}
+
+/// A kept input that fails in a way that is no known finding.
+#[derive(Serialize)]
+struct NewFailure {
+    id: String,
+    kind: Kind,
+    location: Location,
+    input: String,
+    summary: String,
+    accepted: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    findings: Vec<Checked>,
+    new_failures: Vec<NewFailure>,
+    kept_inputs: usize,
+}
+
+/// Returns whether the gate is to fail.
+pub fn run(arguments: Arguments) -> Result<bool> {
+    let stored = Stored::open(&arguments.out)?;
+    let accepted = arguments.accept.as_deref().map(read_accepted).transpose()?.unwrap_or_default();
+    let is_accepted = |id: &str| accepted.iter().any(|start| id.starts_with(start));
+    let (target, limits) = (chosen::target(&stored, arguments.target)?, stored.manifest.options.limits());
+    let (findings, keys) = (stored.findings()?, chosen::keys_of(&target, limits)?);
+    let executor = Executor::new(&target, limits, &keys, &STOP, Output::Discard)?;
+    let mut checker = Checker { executor, places: Places::default(), known: Vec::new() };
+
+    let mut report = Report { findings: Vec::new(), new_failures: Vec::new(), kept_inputs: 0 };
+    for finding in findings {
+        let now = match &finding.growth {
+            Some(growth) => checker.growth_now(growth)?,
+            None => checker.failure_now(&super::read_input(&stored.folder.join(&finding.input))?)?,
+        };
+        report.findings.push(Checked {
+            fixed: now.is_none(),
+            accepted: is_accepted(&finding.id),
+            now,
+            finding,
+        });
+    }
+    for path in seeds::in_order(seeds::list(&[stored.folder.join(QUEUE)])?).into_iter().rev() {
+        report.kept_inputs += 1;
+        let name = path.strip_prefix(&stored.folder).unwrap_or(&path).display().to_string();
+        let failure = checker.new_failure(&super::read_input(&path)?, name)?;
+        report
+            .new_failures
+            .extend(failure.map(|failure| NewFailure { accepted: is_accepted(&failure.id), ..failure }));
+    }
+    if arguments.json {
+        text::print_json(&report)?
+    } else {
+        text::print(&report.describe(&stored.folder))
+    }
+    Ok(report.findings.iter().any(|checked| !checked.fixed && !checked.accepted)
+        || report.new_failures.iter().any(|failure| !failure.accepted))
+}
+
+fn read_accepted(path: &Path) -> Result<Vec<String>> {
+    let bytes = super::read_input(path)?;
+    parse_accepted(&text::decode(&bytes)).with_context(|| format!("the accepted findings in {path:?}"))
+}
+
+/// What follows an id on its line is the user's note, so lines of `wayfuzz show` can be pasted.
+fn parse_accepted(text: &str) -> Result<Vec<String>> {
+    let mut ids = Vec::new();
+    for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
+        let Some(word) = line.split('#').next().and_then(|rest| rest.split_whitespace().next()) else {
+            continue;
+        };
+        let id = word.trim_end_matches([':', ',']).to_ascii_lowercase();
+        ensure!(
+            (4..=8).contains(&id.len()) && id.bytes().all(|digit| digit.is_ascii_hexdigit()),
+            "line {number} starts with {word:?}, which is no id: give 4 to 8 of its hex digits, or start a comment with #"
+        );
+        ids.push(id);
+    }
+    Ok(ids)
+}
+
+struct Checker<'a> {
+    executor: Executor<'a>,
+    places: Places,
+    /// The ids that the failures so far have in this build.
+    known: Vec<String>,
+}
+
+impl Checker<'_> {
+    /// Also returns whether it is the first failure with its id.
+    fn describe(&mut self, failure: &Failure, input: &[u8]) -> Result<(NewFailure, bool)> {
+        let (kind, place) = (Kind::of(failure), self.places.of(failure, input, &self.executor)?);
+        let id = place.id(kind.name());
+        let is_first = !self.known.contains(&id);
+        self.known.extend(is_first.then(|| id.clone()));
+        let summary = summarise(failure);
+        Ok((
+            NewFailure { id, kind, location: place.location, input: String::new(), summary, accepted: false },
+            is_first,
+        ))
+    }
+
+    fn failure_now(&mut self, input: &[u8]) -> Result<Option<String>> {
+        self.executor.prepare(true)?;
+        let failure = self.executor.run_one(input, Detail::Moves)?.failure;
+        failure.map(|failure| Ok(self.describe(&failure, input)?.0.headline())).transpose()
+    }
+
+    fn growth_now(&mut self, growth: &Growth) -> Result<Option<String>> {
+        let keys = chosen::keys_to_count(&self.executor.keys.lock().unwrap(), growth.resource)?;
+        let mut meter = Meter::new(self.executor.target, self.executor.limits, &keys, &STOP)?;
+        Ok(match prove_again(&mut meter, growth)? {
+            Verdict::Proven(bomb) => {
+                let locate =
+                    |failure: &_| self.places.symbols.locate(failure, &self.executor.keys.lock().unwrap());
+                Some(format!("{} at {}", bomb.growth.order, bomb.place(&mut meter, locate)?.location))
+            }
+            Verdict::Failed(failure, input) => Some(self.describe(&failure, &input)?.0.headline()),
+            Verdict::Unproven => None,
+        })
+    }
+
+    fn new_failure(&mut self, input: &[u8], name: String) -> Result<Option<NewFailure>> {
+        let Some(failure) = self.executor.run_one(input, Detail::Moves)?.failure else { return Ok(None) };
+        let (described, is_first) = self.describe(&failure, input)?;
+        Ok(is_first.then_some(NewFailure { input: name, ..described }))
+    }
+}
+
+impl NewFailure {
+    fn headline(&self) -> String {
+        format!("{} at {}: {}", self.kind.name(), self.location, self.summary)
+    }
+}
+
+impl Report {
+    fn describe(&self, folder: &Path) -> String {
+        let accepted = |is_accepted: bool| if is_accepted { " (accepted)" } else { "" };
+        let of_finding = |checked: &Checked| match &checked.now {
+            Some(now) => format!(
+                "still there{}  {}\n  now {now}\n",
+                accepted(checked.accepted),
+                checked.finding.headline()
+            ),
+            None => format!("fixed  {}\n", checked.finding.headline()),
+        };
+        let of_failure = |failure: &NewFailure| {
+            let input = text::quoted(folder.join(&failure.input));
+            format!(
+                "new{}  {}  {}\n  input {input}\n",
+                accepted(failure.accepted),
+                failure.id,
+                failure.headline()
+            )
+        };
+        let lines: String =
+            self.findings.iter().map(of_finding).chain(self.new_failures.iter().map(of_failure)).collect();
+        let fixed = self.findings.iter().filter(|checked| checked.fixed).count();
+        format!(
+            "{lines}{fixed} fixed, {} still there; {} among {}",
+            self.findings.len() - fixed,
+            count(self.new_failures.len(), "new failure"),
+            count(self.kept_inputs, "kept input")
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn a_line_that_starts_with_no_id_is_named() {
+        assert!(parse_accepted("# why\n3f2a\nzlib is fine\n").unwrap_err().to_string().starts_with("line 3"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn ids_are_read_whatever_surrounds_them(ids in proptest::collection::vec("[0-9a-f]{4,8}", 0..5), note in "( [ -~]{0,9})?", end in "\r\n|\n\n|\r") {
+            let text: String = ids.iter().map(|id| format!(" {}{note}{end}# comment{end}", id.to_uppercase())).collect();
+            prop_assert_eq!(parse_accepted(&text).unwrap(), ids);
+        }
+    }
+}

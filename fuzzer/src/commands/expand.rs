@@ -1,0 +1,34 @@
+//! `wayfuzz expand`
+
+use super::chosen;
+use crate::campaign::Stored;
+use crate::pattern::MAX_EXPANSION;
+use crate::text;
+use anyhow::{Context, Result};
+use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The campaign's folder
+    out: PathBuf,
+    /// A superlinear finding's id, or the start of it
+    id: String,
+    /// The size to come closest to from below; each unit is there at least once
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=MAX_EXPANSION as i64))]
+    bytes: u32,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let finding = chosen::finding(&Stored::open(&arguments.out)?, &arguments.id)?;
+    let input = text::quoted(arguments.out.join(&finding.input));
+    let growth = finding.growth.with_context(|| {
+        format!("{} has no pattern: its input is {input}, in which `wayfuzz grow` may find one", finding.id)
+    })?;
+    let expansion = growth.pattern.expand(growth.pattern.rounds_in(arguments.bytes as usize));
+    let mut out = std::io::stdout().lock();
+    match out.write_all(&expansion).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write the expansion; make room for it"),
+    }
+}

@@ -1,0 +1,55 @@
+//! `wayfuzz grow`
+
+use super::chosen;
+use super::run::seconds;
+use super::session::{Purpose, Session};
+use crate::campaign::Stored;
+use crate::target::Target;
+use anyhow::{Result, ensure};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The campaign's folder, which is made if need be
+    out: PathBuf,
+    /// Slow or hungry inputs, or folders of them [default: the campaign's own]
+    inputs: Vec<PathBuf>,
+    /// Stop after this long
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "10")]
+    time: Duration,
+    /// Stop after this many runs of mutated bytes, and the patterns that go with them
+    #[arg(long, value_name = "N")]
+    runs: Option<u64>,
+    /// Seeds the mutators
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// A build with perf, slow or mem [default: the campaign's target]
+    #[arg(last = true, value_name = "TARGET")]
+    target: Vec<OsString>,
+}
+
+/// Returns whether the campaign has findings.
+pub fn run(arguments: Arguments) -> Result<bool> {
+    let Arguments { out, inputs, time, runs, seed, target } = arguments;
+    let (target, settings) = match Stored::find(&out)? {
+        Some(stored) => (chosen::target(&stored, target)?, stored.manifest.options),
+        None => {
+            ensure!(
+                !target.is_empty(),
+                "{out:?} is no campaign yet, so it has no target: name one after `--`"
+            );
+            (Target::new(target)?, Default::default())
+        }
+    };
+    Session {
+        seeds: inputs,
+        time: Some(time),
+        runs,
+        seed,
+        purpose: Purpose::Grow,
+        ..Session::new(target, out, settings)
+    }
+    .run_and_show()
+}

@@ -1,0 +1,121 @@
+//! `wayfuzz min`
+
+use super::run::seconds;
+use super::{STOP, chosen};
+use crate::campaign::{Campaign, Stored};
+use crate::findings::place::Places;
+use crate::findings::triage::Findings;
+use crate::findings::trim::trim;
+use crate::findings::{Finding, Kind};
+use crate::growth::Growth;
+use crate::growth::meter::Meter;
+use crate::growth::proof::{Glance, Verdict, shrink_and_prove};
+use crate::target::{Executor, Output};
+use crate::text;
+use anyhow::{Result, bail};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use wayfuzz_protocol::message::Detail;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The campaign's folder
+    out: PathBuf,
+    /// The finding's id, or the start of it
+    id: String,
+    /// Keep the shortest input so far after this long
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "60")]
+    time: Duration,
+    /// Another build to run it on [default: the campaign's target]
+    #[arg(last = true, value_name = "TARGET")]
+    target: Vec<OsString>,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    super::stop_on_signals()?;
+    let stored = Stored::open(&arguments.out)?;
+    let (finding, target) =
+        (chosen::finding(&stored, &arguments.id)?, chosen::target(&stored, arguments.target)?);
+    let limits = stored.manifest.options.limits();
+    let (campaign, findings) = Campaign::lock(stored)?;
+    let keys = chosen::keys_of(&target, limits)?;
+    let mut executor = Executor::new(&target, limits, &keys, &STOP, Output::Discard)?;
+    let shrunk = match &finding.growth {
+        Some(growth) => shortest_pattern(&finding, growth, &executor)?,
+        None => {
+            let input = super::read_input(&arguments.out.join(&finding.input))?;
+            shortest_input(&finding, input, &mut executor, arguments.time)?
+        }
+    };
+    let Some((shrunk, input)) = shrunk else {
+        bail!(
+            "{} does not happen with this build, so it cannot be shrunk: name the build that has it after `--`",
+            finding.id
+        )
+    };
+    let mut findings = Findings::new(findings);
+    let verdict =
+        if findings.record(shrunk, &input, &campaign)? { "shrunk" } else { "already as short as it gets" };
+    findings.list.retain(|other| other.id == finding.id);
+    text::print(&format!("{verdict}: {}", super::show::findings(&findings.list, &arguments.out, &target)));
+    Ok(())
+}
+
+/// Each try has a fresh process, so that the result needs no earlier run.
+fn shortest_input(
+    finding: &Finding,
+    input: Vec<u8>,
+    executor: &mut Executor,
+    time: Duration,
+) -> Result<Option<(Finding, Vec<u8>)>> {
+    let (mut places, began) = (Places::default(), Instant::now());
+    let mut last_failure = None;
+    let mut fails = |input: &[u8]| {
+        executor.prepare(true)?;
+        let Some(failure) = executor.run_one(input, Detail::Moves)?.failure else { return Ok(false) };
+        let place = places.of(&failure, input, executor)?;
+        // The id has the line's text, which is lost if the sources are gone.
+        let is_here = place.location == finding.location || place.id(finding.kind.name()) == finding.id;
+        let holds = Kind::of(&failure) == finding.kind && is_here && failure.bytes() >= finding.bytes;
+        if holds {
+            last_failure = Some(failure);
+        }
+        anyhow::Ok(holds)
+    };
+    if !fails(&input)? {
+        return Ok(None);
+    }
+    let input = trim(input, |shorter| Ok(began.elapsed() < time && !STOP.load(Relaxed) && fails(shorter)?))?;
+    let mut shrunk = Finding { reproducible: true, input_bytes: input.len(), ..finding.clone() };
+    last_failure
+        .iter()
+        .filter(|failure| failure.bytes().is_some())
+        .for_each(|failure| shrunk.set_request(failure));
+    Ok(Some((shrunk, input)))
+}
+
+fn shortest_pattern(
+    finding: &Finding,
+    growth: &Growth,
+    executor: &Executor,
+) -> Result<Option<(Finding, Vec<u8>)>> {
+    let keys = chosen::keys_to_count(&executor.keys.lock().unwrap(), growth.resource)?;
+    let mut meter = Meter::new(executor.target, executor.limits, &keys, &STOP)?;
+    for look in [Glance::near, Glance::far] {
+        let glance = look(&mut meter, &growth.pattern)?;
+        for &suspect in glance.suspects.iter().filter(|suspect| suspect.resource() == growth.resource) {
+            let Verdict::Proven(bomb) = shrink_and_prove(&mut meter, &glance, suspect, |_, _| true)? else {
+                continue;
+            };
+            let locate =
+                |failure: &_| Places::default().symbols.locate(failure, &executor.keys.lock().unwrap());
+            let shrunk = Finding::of_growth(&bomb, bomb.place(&mut meter, locate)?, finding.found_s);
+            if shrunk.id == finding.id || shrunk.location == finding.location {
+                return Ok(Some((Finding { id: finding.id.clone(), ..shrunk }, bomb.input)));
+            }
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,38 @@
+//! Removes from a list all that it can do without.
+
+use anyhow::Result;
+
+/// Tries ever smaller blocks. `holds` says whether a shorter list will still do.
+pub fn trim<T: Clone>(mut items: Vec<T>, mut holds: impl FnMut(&[T]) -> Result<bool>) -> Result<Vec<T>> {
+    let mut block = items.len();
+    while block > 0 {
+        let mut end = items.len();
+        while end > 0 {
+            let start = end.saturating_sub(block);
+            let shorter = [&items[..start], &items[end..]].concat();
+            if holds(&shorter)? {
+                items = shorter;
+            }
+            // A short list can afford every position.
+            end = if items.len() <= 16 { (end - 1).min(items.len()) } else { start };
+        }
+        block = if block <= 4 { block - 1 } else { block.div_ceil(2) }.min(items.len());
+    }
+    Ok(items)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn only_what_is_needed_stays(items in proptest::collection::vec(0..20u8, 0..200)) {
+            let needed = |items: &[u8]| items.iter().copied().filter(|&item| item < 3).collect::<Vec<_>>();
+            prop_assert_eq!(trim(items.clone(), |shorter| Ok(needed(shorter) == needed(&items))).unwrap(), needed(&items));
+        }
+    }
+}

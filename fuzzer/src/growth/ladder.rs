@@ -1,0 +1,107 @@
+//! Runs a pattern at doubling sizes, or by smaller steps where its cost is exploding.
+
+use super::curve::{Curve, End, slope};
+use super::meter::{Counter, Meter, Reading};
+use crate::pattern::Pattern;
+use crate::target::Failure;
+use anyhow::Result;
+use std::time::Duration;
+
+/// Cost that grows faster than this power of the size could pass any bound in one doubling.
+pub const EXPLOSIVE: f64 = 3.3;
+const CUTS_ALLOWED: usize = 3;
+
+#[derive(Clone, Copy)]
+pub struct Effort {
+    /// The bytes that the rounds add on the first rung, and at most on the last.
+    pub first: usize,
+    pub last: usize,
+    /// It ends after a run with this much work, or this many bytes of heap.
+    pub enough: u64,
+    /// Each run has a process of its own, and all the time that it needs.
+    pub is_proof: bool,
+}
+
+impl Effort {
+    pub const GLANCE: Effort = Effort { first: 256, last: 1024, enough: 1 << 19, is_proof: false };
+    /// For a cost that only shows in long inputs.
+    pub const FAR: Effort = Effort { first: 4096, last: 16 << 10, enough: 1 << 23, is_proof: false };
+    pub const PROOF: Effort = Effort { first: 256, last: 4 << 20, enough: 1 << 27, is_proof: true };
+
+    /// For a cost that may be out of bounds on the usual first rung.
+    pub fn gently(self) -> Effort {
+        Effort { first: 0, ..self }
+    }
+
+    fn timeout(&self, meter: &Meter) -> Duration {
+        if self.is_proof {
+            Duration::from_secs(20)
+        } else {
+            meter.brief + Duration::from_nanos(20 * self.enough)
+        }
+    }
+}
+
+fn load(reading: &Reading) -> u64 {
+    reading.work().max(reading.level(Counter::Heap))
+}
+
+pub fn climb(meter: &mut Meter, pattern: &Pattern, effort: Effort) -> Result<Curve> {
+    let fixed = pattern.bytes_at(0);
+    // Growth cannot show in a few rounds, however long they are.
+    let first = if effort.first == 0 { 1 } else { pattern.rounds_in(fixed + effort.first).max(6) };
+    let last = effort.last.max(4 * (pattern.bytes_at(first) - fixed));
+    let (mut readings, mut rounds, mut cuts) = (Vec::<Reading>::new(), first, 0);
+    let end = loop {
+        let (reading, failure) = meter.read(pattern, rounds, effort.timeout(meter), effort.is_proof)?;
+        let is_too_early = effort.first > 0 && readings.len() < 2 && load(&reading) > 16 * effort.enough;
+        let reached = readings.last().map_or(0, |last| last.rounds);
+        match failure {
+            _ if meter.is_stopped() => return Ok(Curve::new(Vec::new(), End::Largest)),
+            Some(Failure::Hang { .. }) | None if is_too_early => {
+                return climb(meter, pattern, effort.gently());
+            }
+            Some(Failure::Hang { .. } | Failure::Oom { .. }) if readings.len() < 2 && effort.first > 0 => {
+                return climb(meter, pattern, effort.gently());
+            }
+            Some(Failure::Hang { .. }) if cuts < CUTS_ALLOWED && rounds > reached + 1 && !effort.is_proof => {
+                (cuts, rounds) = (cuts + 1, reached + (rounds - reached).div_ceil(4));
+                continue;
+            }
+            Some(failure) => break End::Failed { failure, rounds },
+            None => {}
+        }
+        let next = next_rounds(pattern, readings.last(), &reading);
+        let is_enough = load(&reading) >= effort.enough && readings.len() >= 2;
+        let is_last = 3 * reading.grown > 2 * last;
+        readings.push(reading);
+        if is_enough || is_last {
+            break if is_enough { End::Enough } else { End::Largest };
+        }
+        if effort.is_proof && has_levelled_off(&readings) {
+            break End::Largest;
+        }
+        rounds = next;
+    };
+    Ok(Curve::new(readings, end))
+}
+
+fn next_rounds(pattern: &Pattern, before: Option<&Reading>, reading: &Reading) -> usize {
+    let doubled = pattern.rounds_in(reading.bytes + reading.grown + reading.grown / 64);
+    let counters = [Counter::Edges, Counter::WholeRun, Counter::Scanned, Counter::Heap];
+    let steepest = before.map_or(0.0, |before| {
+        let rise = |&counter: &Counter| slope(before, reading, |at| at.level(counter).max(16));
+        counters.iter().map(rise).fold(0.0, f64::max)
+    });
+    // The step that makes the cost about four times greater.
+    let careful = reading.rounds + (reading.rounds as f64 * 1.2 / steepest).min(1e9) as usize;
+    if steepest > EXPLOSIVE { careful.min(doubled) } else { doubled }.max(reading.rounds + 1)
+}
+
+/// Past a size at which a bomb would show, nothing outgrows the input and the stack is not growing.
+fn has_levelled_off(readings: &[Reading]) -> bool {
+    let [.., before, last] = readings else { return false };
+    let rise = |counter| slope(before, last, |at| at.level(counter));
+    let costs = [Counter::Edges, Counter::WholeRun, Counter::Scanned, Counter::Heap];
+    last.grown > 12_000 && costs.into_iter().all(|counter| rise(counter) < 1.2) && rise(Counter::Stack) < 0.3
+}

@@ -1,0 +1,102 @@
+//! Takes from a pattern all that it can do without.
+
+use crate::findings::trim::trim;
+use crate::pattern::{Pattern, Symbol, is_unit};
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+/// The result passes `holds`, if the pattern did, and loses that with any one symbol.
+pub fn shrink(mut pattern: Pattern, mut holds: impl FnMut(&Pattern) -> Result<bool>) -> Result<Pattern> {
+    let mut verdicts = FxHashMap::default();
+    let mut holds = |pattern: &Pattern| match verdicts.get(pattern) {
+        Some(&verdict) => Ok(verdict),
+        None => {
+            let verdict = pattern.grows() && holds(pattern)?;
+            verdicts.insert(pattern.clone(), verdict);
+            anyhow::Ok(verdict)
+        }
+    };
+    loop {
+        let before = pattern.clone();
+        for place in [4, 2, 0, 3, 1] {
+            let with = |part: &[Symbol]| {
+                let mut shorter = pattern.clone();
+                shorter.0[place] = part.to_vec();
+                shorter
+            };
+            pattern.0[place] = trim(pattern.0[place].clone(), |part| holds(&with(part)))?;
+        }
+        pattern = tidy(pattern);
+        for simpler in simplifications(&pattern).into_iter().map(tidy) {
+            if holds(&simpler)? {
+                pattern = simpler;
+                break;
+            }
+        }
+        if pattern == before {
+            return Ok(pattern);
+        }
+    }
+}
+
+/// The same family, with no empty unit before a full one.
+fn tidy(Pattern([prefix, first, middle, second, suffix]): Pattern) -> Pattern {
+    Pattern(match (first.is_empty(), second.is_empty()) {
+        (true, _) => [[prefix, middle].concat(), second, suffix, Vec::new(), Vec::new()],
+        (_, true) => [prefix, first, [middle, suffix].concat(), Vec::new(), Vec::new()],
+        _ => [prefix, first, middle, second, suffix],
+    })
+}
+
+/// Changes that lose no one symbol, but make the pattern shorter or plainer.
+fn simplifications(pattern: &Pattern) -> Vec<Pattern> {
+    let mut all = Vec::new();
+    let mut add = |change: &dyn Fn(&mut Pattern)| change(all.push_mut(pattern.clone()));
+    for unit in [1, 3].into_iter().filter(|&unit| !pattern.0[unit].is_empty()) {
+        // A unit that is needed once.
+        add(&|simpler| {
+            let once = std::mem::take(&mut simpler.0[unit]);
+            simpler.0[unit - 1].extend(once);
+        });
+        // `ab` + `cb`×n is `a` + `bc`×n + `b`, and the last may not matter.
+        for count in (1..=pattern.0[unit].len().min(pattern.0[unit - 1].len())).rev() {
+            add(&|simpler| {
+                simpler.0[unit].rotate_right(count);
+                simpler.0[unit - 1].truncate(pattern.0[unit - 1].len() - count);
+            });
+        }
+    }
+    for (place, part) in pattern.0.iter().enumerate().filter(|(_, part)| part.len() <= 64) {
+        for (index, symbol) in part.iter().enumerate() {
+            if !matches!(symbol, Symbol::Byte(b' '..=b'~' | b'\n')) {
+                add(&|simpler| simpler.0[place][index] = Symbol::Byte(b'a'));
+                add(&|simpler| {
+                    simpler.0[place][index] = Symbol::Byte(if is_unit(place) { b' ' } else { b'\n' })
+                });
+            }
+            // Two symbols that only go together, such as a pair of brackets.
+            for other in (index + 2..part.len()).filter(|_| part.len() <= 12) {
+                add(&|simpler| [other, index].into_iter().for_each(|at| _ = simpler.0[place].remove(at)));
+            }
+        }
+    }
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pattern::part_of;
+
+    #[test]
+    fn noise_goes_from_every_part() {
+        let noisy = Pattern([b"xx(y", b"\xff[z]", b"....", b"....", b"tail"].map(|bytes| part_of(bytes)));
+        let count = |input: &[u8], byte| input.iter().filter(|&&other| other == byte).count();
+        let holds = |pattern: &Pattern| {
+            Ok([(b'(', 1), (b'[', 9), (b']', 9)]
+                .iter()
+                .all(|&(byte, least)| count(&pattern.expand(9), byte) >= least))
+        };
+        assert_eq!(shrink(noisy, holds).unwrap().to_string(), r#""(" + "[]" × n"#);
+    }
+}

@@ -1,0 +1,85 @@
+//! SARIF 2.1.0, with the properties that GitHub's code scanning asks for.
+
+use crate::campaign::Stored;
+use crate::findings::{Finding, Kind};
+use anyhow::Result;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+use std::path::Path;
+
+const IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+
+pub fn sarif(stored: &Stored) -> Result<Value> {
+    let here = std::env::current_dir()?;
+    let root = here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here);
+    let results: Vec<_> = stored.findings()?.iter().map(|finding| result(finding, stored, root)).collect();
+    Ok(json!({
+        "$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {"name": "wayfuzz", "semanticVersion": env!("CARGO_PKG_VERSION"), "rules": Kind::ALL.map(rule)}},
+            "originalUriBaseIds": {"%SRCROOT%": {"uri": format!("file://{}", encoded(&root.join("")))}},
+            "results": results,
+        }],
+    }))
+}
+
+fn encoded(path: &Path) -> String {
+    utf8_percent_encode(&path.to_string_lossy(), IN_PATH).to_string()
+}
+
+fn rule(kind: Kind) -> Value {
+    let (title, description, weakness, severity) = match kind {
+        Kind::Crash => {
+            ("Crash", "An input ends the program with a signal or a sanitizer's report.", 20, "7.5")
+        }
+        Kind::Hang => ("Hang", "An input keeps the program running past the timeout.", 400, "5.3"),
+        Kind::Oom => {
+            ("Allocation bomb", "An input makes the program ask for more memory than the limit.", 789, "5.3")
+        }
+        Kind::Superlinear => {
+            ("Complexity bomb", "A family of inputs has a cost that outgrows their size.", 407, "5.3")
+        }
+    };
+    json!({
+        "id": kind.name(),
+        "name": title.replace(" b", "B"),
+        "shortDescription": {"text": title},
+        "fullDescription": {"text": description},
+        "help": {"text": format!("{description} The alert has the command that repeats it; `wayfuzz check` says whether a new build is fixed.")},
+        "defaultConfiguration": {"level": "error"},
+        "properties": {"tags": ["security", format!("external/cwe/cwe-{weakness:03}")], "precision": "very-high", "security-severity": severity},
+    })
+}
+
+fn result(finding: &Finding, stored: &Stored, root: &Path) -> Value {
+    // Code scanning takes no result without a file.
+    let file = Some(Path::new(&finding.location.file)).filter(|file| !file.as_os_str().is_empty());
+    let file = crate::patch::normalised(file.unwrap_or(stored.manifest.target.program()));
+    let artifact = match file.strip_prefix(root) {
+        Ok(relative) => json!({"uri": encoded(relative), "uriBaseId": "%SRCROOT%"}),
+        Err(_) if file.is_relative() => json!({"uri": encoded(&file), "uriBaseId": "%SRCROOT%"}),
+        Err(_) => json!({"uri": format!("file://{}", encoded(&file))}),
+    };
+    let line = finding.location.line.max(1);
+    let details = finding.details(&stored.folder, &stored.manifest.target).into_iter();
+    let details: String = details.map(|(name, value)| format!("\n{name}: {value}")).collect();
+    json!({
+        "ruleId": finding.kind.name(),
+        "ruleIndex": finding.kind as usize,
+        "level": if finding.reproducible { "error" } else { "warning" },
+        "message": {"text": plain(&format!("{}{details}", finding.headline()))},
+        "locations": [{
+            "physicalLocation": {"artifactLocation": artifact, "region": {"startLine": line, "endLine": line}},
+            "logicalLocations": [{"name": finding.location.function, "kind": "function"}],
+        }],
+        "partialFingerprints": {"primaryLocationLineHash": format!("{}:1", finding.id)},
+        "properties": {"id": finding.id},
+    })
+}
+
+/// In a message, braces mark a placeholder and `[text](target)` is a link. A pattern's string is parted
+/// there, which leaves its meaning.
+fn plain(text: &str) -> String {
+    crate::text::printable(text).replace('{', "{{").replace('}', "}}").replace("](", "]\" \"(")
+}
