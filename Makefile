@@ -8,6 +8,7 @@ demo: commands
 	@scripts/demo
 
 test: packages
+	@scripts/install-packages chromium:chromium python3-jsonschema
 	cargo test --workspace --locked
 
 bench: packages

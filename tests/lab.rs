@@ -69,6 +69,17 @@ impl Lab {
         lab
     }
 
+    /// A lab with a puzzle's `target`, and its neutral `judge`.
+    #[track_caller]
+    pub fn puzzle(name: &str, flags: &str) -> Lab {
+        let lab = Lab::new();
+        lab.ok(&format!(
+            "puzzles=\"$REPO/bench/puzzles\"; wayfuzz-cc -O2 {flags} \"$puzzles/{name}.c\" -o target
+            clang-22 -O2 -DPUZZLE_JUDGE \"$puzzles\"/{{score,{name}}}.c -o judge"
+        ));
+        lab
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

@@ -2,45 +2,41 @@
 
 use crate::lab::{Lab, findings, largest, list};
 
-fn puzzle(name: &str, flags: &str) -> Lab {
-    let lab = Lab::new();
-    lab.ok(&format!("wayfuzz-cc -O2 {flags} \"$REPO/bench/puzzles/{name}.c\" -o target"));
-    lab
-}
-
 /// The neutral judge's best score in the campaign.
-fn score(lab: &Lab, name: &str) -> u64 {
-    let judge = format!(
-        "clang-22 -O2 -DPUZZLE_JUDGE \"$REPO\"/bench/puzzles/{{score,{name}}}.c -o judge
-        ./judge $(find out/queue out/crashes out/ooms -type f)"
-    );
-    lab.ok(&judge).out.split(' ').next().unwrap().parse().unwrap()
+fn score(lab: &Lab) -> u64 {
+    lab.ok("./judge $(find out/queue out/crashes out/ooms -type f)")
+        .out
+        .split(' ')
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 #[test]
 fn perf_finds_the_worst_case_of_insertion_sort() {
-    let lab = puzzle("isort", "--domains=perf");
+    let lab = Lab::puzzle("isort", "--domains=perf");
     lab.fuzz("--max-len 64 --runs 6000000");
-    assert!(score(&lab, "isort") >= 2000);
+    assert!(score(&lab) >= 2000);
 }
 
 #[test]
 fn slow_climbs_on_one_key() {
-    let lab = puzzle("isort", "--domains=slow");
+    let lab = Lab::puzzle("isort", "--domains=slow");
     lab.fuzz("--max-len 64 --runs 2000000");
-    assert!(score(&lab, "isort") >= 1600);
+    assert!(score(&lab) >= 1600);
 }
 
 #[test]
 fn an_annotation_leads_through_the_maze() {
-    let lab = puzzle("maze", "-DANNOTATED");
+    let lab = Lab::puzzle("maze", "-DANNOTATED");
     lab.fuzz("--max-len 128 --runs 20000000 --stop-on-finding");
-    assert_eq!(score(&lab, "maze"), 1);
+    assert_eq!(score(&lab), 1);
 }
 
 #[test]
 fn cmp_and_mem_together_push_a_size_behind_a_checksum() {
-    let lab = puzzle("header", "--domains=cmp,mem");
+    let lab = Lab::puzzle("header", "--domains=cmp,mem");
     let shown = lab.fuzz("--max-len 64 --runs 10000000");
     assert!(largest(&shown, "mem.largest_request") > 1 << 40);
     assert_eq!(findings(&shown), [("oom", 17)]);
@@ -73,9 +69,12 @@ fn a_dictionary_supplies_a_word_that_no_comparison_shows() {
 
 #[test]
 fn a_seed_and_a_run_count_fix_the_corpus() {
-    let lab = puzzle("brackets", "--domains=cmp,mem,perf");
+    let lab = Lab::puzzle("brackets", "--domains=cmp,mem,perf");
     let corpus = |seed| {
-        lab.ok(&format!("rm -rf out; wayfuzz run -o out --seed {seed} --runs 100000 --time 300 -- ./target"));
+        lab.exits(
+            1,
+            &format!("rm -rf out; wayfuzz run -o out --seed {seed} --runs 300000 --time 300 -- ./target"),
+        );
         lab.files("out/queue")
     };
     let first = corpus(7);
@@ -86,7 +85,7 @@ fn a_seed_and_a_run_count_fix_the_corpus() {
 
 #[test]
 fn workers_share_one_corpus_and_one_run_count() {
-    let lab = puzzle("words", "--domains=perf");
+    let lab = Lab::puzzle("words", "--domains=perf");
     let shown = lab.fuzz("-j 3 --runs 300000 --max-len 64");
     assert!((290_000..=300_000).contains(&shown["execs"].as_u64().unwrap()), "{}", shown["execs"]);
     let queue = lab.files("out/queue");

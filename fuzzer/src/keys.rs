@@ -170,7 +170,10 @@ impl Keys {
                     self.changed_lines.entry(line).or_default().push(start + site);
                 }
             }
-            added.placement.enabled.push(spec.is_some_and(|spec| self.add_cells(spec, array, start)));
+            added.placement.enabled.push(match &array.role {
+                Role::Gates { domain } => self.selection.includes(domain),
+                _ => spec.is_some_and(|spec| self.add_cells(spec, array, start)),
+            });
         }
         self.has_changed_sites |= !added.changed.is_empty();
         for list in &table.lists {

@@ -67,7 +67,7 @@ impl<'c> Domain<'c> {
             let stride = read(1).and_then(|stride| stride.into_int_value().get_zero_extended_constant());
             let (name, stride) = name.zip(stride).context("a map must be named directly in a DSF macro")?;
             let role = match name.as_str() {
-                "#gates" => Role::Gates,
+                "#gates" => Role::Gates { domain: self.name.clone() },
                 "#changed" => Role::Changed,
                 _ => Role::Cells { domain: self.name.clone(), map: name },
             };

@@ -7,7 +7,7 @@ use alloc::{boxed::Box, vec::Vec};
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::kernel::{BLOCK, Block, Test};
 use wayfuzz_protocol::message::{CELLS_FD, Declaration, Placement, ToEngine, ToRunner};
-use wayfuzz_protocol::unit::{Layout, Role};
+use wayfuzz_protocol::unit::{GATE_RESTING, Layout, Role};
 
 /// Blocks of one map's cells. A block may also hold cells of the neighbouring groups.
 pub struct Span {
@@ -147,11 +147,13 @@ impl Units {
 
         let mut swept = Vec::new();
         for ((array, spec), &enabled) in layout.arrays.iter().zip(maps).zip(&placement.enabled) {
-            if array.role == Role::Gates && array.elements() > 0 {
+            if matches!(array.role, Role::Gates { .. }) && array.elements() > 0 {
                 // SAFETY: the array lies within the unit.
-                self.gates.push(unsafe {
+                let gates = unsafe {
                     core::slice::from_raw_parts_mut(cells.add(array.offset as usize), array.elements())
-                });
+                };
+                // A domain that is off need not look at comparisons.
+                if enabled { self.gates.push(gates) } else { gates.fill(GATE_RESTING) }
             }
             if let Some(spec) = spec.filter(|_| enabled) {
                 let declared = maps::find(&spec.domain, &spec.name);

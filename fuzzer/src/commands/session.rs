@@ -162,7 +162,7 @@ impl Session {
             Purpose::Grow => (4.0, 1e9),
             // Most allocation bombs are one field, which bytes find.
             _ if !keys.is_on(PERF) && !keys.is_on(SLOW) => (0.25, -0.25e9),
-            _ => (1.0, -0.1e9),
+            _ => (1.3, -0.1e9),
         }
     }
 

@@ -1,54 +1,63 @@
 //! The search over patterns. Every candidate expands to the same size, so the holder of a key's
 //! maximum is the pattern with the most cost for each byte there.
 
+use super::by_function::ByFunction;
 use super::meter::{Counter, Meter};
+use crate::keys::{Keys, Write};
 use crate::mutate::Random;
 use crate::pattern::Pattern;
 use crate::target::{Batch, Failure, Watching};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use wayfuzz_protocol::channel::Report;
 use wayfuzz_protocol::message::Detail;
 
 /// Large enough for a square to beat a line, and small enough to run quickly.
-const SIZE: usize = 400;
+const SIZE: usize = 224;
 /// The parts that are not repeated must not win by their own bytes.
-pub const LONGEST_PATTERN: usize = 160;
+pub const LONGEST_PATTERN: usize = 128;
 
 pub struct Holder {
     pub pattern: Pattern,
-    /// Of its costliest key.
-    pub count: u64,
+    /// Roughly the edges that its run takes.
+    pub work: u64,
+    turns: AtomicU32,
 }
 
 #[derive(Default)]
 pub struct Arena {
-    /// Each key's holder, and the count by which it holds it.
-    records: Vec<(Arc<Holder>, u64)>,
-    places: FxHashMap<u32, usize>,
+    holders: FxHashMap<u32, Arc<Holder>>,
+    keys: ByFunction,
 }
 
 /// What a batch of candidates came to.
 #[derive(Default)]
 pub struct Round {
     pub runs: usize,
-    /// Those that set a record which is high for their number of rounds, or were too costly to finish.
+    /// Those that set a record which is well over twice that of half their rounds, or were too costly to finish.
     pub promising: Vec<Pattern>,
     pub failures: Vec<(Failure, Vec<u8>)>,
 }
 
 impl Arena {
-    /// Chooses a key, and so its holder. Keys in loops are the likelier.
+    /// Chooses a key, and so its holder. One that has had few turns is the likelier.
     pub fn pick(&self, random: &mut Random) -> Option<Arc<Holder>> {
-        let [one, other] = [(); 2].map(|()| random.pick(&self.records));
-        [one?, other?].into_iter().max_by_key(|(_, count)| (*count).min(32)).map(|(holder, _)| holder.clone())
+        let drawn = (0..2).filter_map(|_| self.keys.pick(random)).map(|key| &self.holders[&key]);
+        let holder = drawn.min_by_key(|holder| holder.turns.load(Relaxed))?;
+        holder.turns.fetch_add(1, Relaxed);
+        Some(holder.clone())
     }
 
-    fn hold(&mut self, key: u32, count: u64, holder: &Arc<Holder>) {
-        let place = *self.places.entry(key).or_insert(self.records.len());
-        match self.records.get_mut(place) {
-            Some(record) => *record = (holder.clone(), count),
-            None => self.records.push((holder.clone(), count)),
+    /// Makes the pattern the holder of the keys that it moved.
+    fn admit(&mut self, holder: Holder, writes: &[Write], keys: &mut Keys) {
+        let holder = Arc::new(holder);
+        for write in writes {
+            keys.set_aggregate(write, keys.reduce(write).1);
+            if self.holders.insert(write.key, holder.clone()).is_none() {
+                self.keys.add(write.key, keys);
+            }
         }
     }
 }
@@ -72,30 +81,37 @@ pub fn compete(arena: &Mutex<Arena>, meter: &mut Meter, candidates: &[Pattern]) 
         None => {}
     }
 
-    let (mut arena, mut keys) = (arena.lock().unwrap(), meter.executor.keys.lock().unwrap());
     for reports in outcome.reports.chunk_by(|a, b| a.input == b.input) {
-        let (pattern, rounds) =
-            (&candidates[reports[0].input as usize], rounds[reports[0].input as usize] as u64);
-        let mut writes = keys.writes(reports);
-        writes.retain(|write| matches!(keys.reduce(write), (before, after) if before != after));
-        let mut is_promising = false;
-        let mut count = 0;
-        for write in &writes {
-            let counter = Counter::of(&keys.maps[write.map].spec);
-            is_promising |= counter.is_some() && write.value >= (2 * rounds).max(16);
-            count = count.max(if matches!(counter, Some(Counter::Edges | Counter::WholeRun)) {
-                write.value
-            } else {
-                0
-            });
+        let (pattern, rounds) = (&candidates[reports[0].input as usize], rounds[reports[0].input as usize]);
+        let keys = meter.executor.keys;
+        let moves = moves_in(reports, &keys.lock().unwrap());
+        if moves.is_empty() {
+            continue;
         }
-        let holder = Arc::new(Holder { pattern: pattern.clone(), count });
-        for write in &writes {
-            let (_, after) = keys.reduce(write);
-            keys.set_aggregate(write, after);
-            arena.hold(write.key, write.value, &holder);
-        }
+        let (half, _) = meter.read(pattern, rounds / 2, meter.brief, false)?;
+        let longer = (pattern.bytes_at(rounds) - pattern.bytes_at(0)) as f64 / half.grown.max(1) as f64;
+        let (mut arena, mut keys) = (arena.lock().unwrap(), keys.lock().unwrap());
+        let outgrows = |write: &Write| {
+            Counter::of(&keys.maps[write.map].spec).is_some_and(|counter| {
+                let least = longer * if counter == Counter::Stack { 0.7 } else { 1.25 };
+                write.value >= (2 * rounds as u64).max(16)
+                    && write.value as f64 >= least * half.count(counter, write.key) as f64
+            })
+        };
+        let is_promising = rounds >= 4 && moves.iter().any(outgrows);
         round.promising.extend(is_promising.then(|| pattern.clone()));
+        let steps = moves.iter().filter(|write| {
+            matches!(Counter::of(&keys.maps[write.map].spec), Some(Counter::Edges | Counter::WholeRun))
+        });
+        let work = (2 * half.work()).max(steps.map(|write| write.value).sum());
+        arena.admit(Holder { pattern: pattern.clone(), work, turns: 0.into() }, &moves, &mut keys);
     }
     Ok(round)
+}
+
+/// An earlier candidate of the batch may have gone further.
+fn moves_in(reports: &[Report], keys: &Keys) -> Vec<Write> {
+    let mut writes = keys.writes(reports);
+    writes.retain(|write| matches!(keys.reduce(write), (before, after) if before != after));
+    writes
 }

@@ -11,6 +11,9 @@ use crate::keys::Keys;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+/// libc handles about this many bytes in the time of one round of a loop.
+const BYTES_PER_ROUND: u64 = 128;
+
 /// A cost that seems to outgrow the input, and the key that stands for its cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Suspect {
@@ -61,10 +64,14 @@ pub fn suspects(curve: &Curve, keys: &Keys) -> Vec<Suspect> {
         (Counter::Heap, heap),
         (Counter::Stack, Vec::from_iter(curve.deepens().then(recursion).flatten())),
     ];
-    by_counter
+    let mut all: Vec<_> = by_counter
         .into_iter()
         .flat_map(|(counter, keys)| keys.into_iter().map(move |key| Suspect { counter, key }))
-        .collect()
+        .collect();
+    let in_libc = all.iter().any(|suspect| suspect.counter == Counter::Scanned)
+        && top.level(Counter::Scanned) / BYTES_PER_ROUND > top.level(Counter::Edges);
+    all.sort_by_key(|suspect| !(in_libc && suspect.counter == Counter::Scanned));
+    all
 }
 
 /// `growing` has the hottest edge first, and so does the result have its function.

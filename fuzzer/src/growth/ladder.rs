@@ -11,7 +11,7 @@ use std::time::Duration;
 pub const EXPLOSIVE: f64 = 3.3;
 const CUTS_ALLOWED: usize = 3;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Effort {
     /// The bytes that the rounds add on the first rung, and at most on the last.
     pub first: usize,
@@ -23,9 +23,11 @@ pub struct Effort {
 }
 
 impl Effort {
+    /// Enough for most patterns, and cheap enough to shrink them by.
+    pub const SLIGHT: Effort = Effort { first: 64, last: 256, enough: 1 << 19, is_proof: false };
     pub const GLANCE: Effort = Effort { first: 256, last: 1024, enough: 1 << 19, is_proof: false };
     /// For a cost that only shows in long inputs.
-    pub const FAR: Effort = Effort { first: 4096, last: 16 << 10, enough: 1 << 23, is_proof: false };
+    pub const FAR: Effort = Effort { first: 1024, last: 8192, enough: 1 << 22, is_proof: false };
     pub const PROOF: Effort = Effort { first: 256, last: 4 << 20, enough: 1 << 27, is_proof: true };
 
     /// For a cost that may be out of bounds on the usual first rung.

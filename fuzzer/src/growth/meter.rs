@@ -63,6 +63,8 @@ pub struct Reading {
     pub grown: usize,
     pub seconds: f64,
     counts: [FxHashMap<u32, u64>; 6],
+    totals: [u64; 6],
+    highest: [u64; 6],
 }
 
 impl Reading {
@@ -74,21 +76,22 @@ impl Reading {
         self.counts[counter as usize].get(&key).copied().unwrap_or(0)
     }
 
-    pub fn hottest(&self, counter: Counter) -> Option<(u32, u64)> {
-        self.counts(counter).max_by_key(|&(key, count)| (count, !key))
+    fn add(&mut self, counter: Counter, key: u32, count: u64) {
+        let index = counter as usize;
+        // A run that died has its cells read as well as reported.
+        if self.counts[index].insert(key, count).is_none() {
+            self.totals[index] = self.totals[index].saturating_add(count);
+            self.highest[index] = self.highest[index].max(count);
+        }
     }
 
     fn total(&self, counter: Counter) -> u64 {
-        self.counts(counter).fold(0, |sum, (_, count)| sum.saturating_add(count))
+        self.totals[counter as usize]
     }
 
     /// The counter's figure for the whole run.
     pub fn level(&self, counter: Counter) -> u64 {
-        if counter == Counter::Scanned {
-            self.total(counter)
-        } else {
-            self.hottest(counter).map_or(0, |hottest| hottest.1)
-        }
+        if counter == Counter::Scanned { self.total(counter) } else { self.highest[counter as usize] }
     }
 
     /// Roughly the run's time, in edges.
@@ -161,10 +164,10 @@ impl<'a> Meter<'a> {
         let counters: Vec<_> = keys.maps.iter().map(|map| Counter::of(&map.spec)).collect();
         for write in keys.writes(&outcome.reports) {
             if let Some(counter) = counters[write.map] {
-                reading.counts[counter as usize].insert(write.key, write.value);
+                reading.add(counter, write.key, write.value);
             }
         }
-        self.work += 10_000 + 10 * input.len() as u64 + reading.work();
+        self.work += 30_000 + 10 * input.len() as u64 + reading.work();
         Ok((reading, outcome.failure))
     }
 }

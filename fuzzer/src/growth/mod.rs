@@ -5,6 +5,7 @@
 
 pub mod arena;
 mod blame;
+pub mod by_function;
 mod curve;
 mod ladder;
 pub mod meter;

@@ -61,20 +61,25 @@ impl Glance {
         failure_of(&self.curve, &self.pattern)
     }
 
+    fn shows(&self, suspect: Suspect) -> bool {
+        // Which function recurses is only a guess until the stack overflows.
+        self.suspects
+            .iter()
+            .any(|other| *other == suspect || [other.counter, suspect.counter] == [Counter::Stack; 2])
+    }
+
+    fn is_explosive(&self, suspect: Suspect) -> bool {
+        self.order(suspect) > 2.5
+    }
+
     /// The shortest pattern that still shows the suspect, in as high an order.
-    pub fn shrunk(&self, meter: &mut Meter, suspect: Suspect) -> Result<Glance> {
-        let least_order = self.order(suspect).min(1e3) - 0.35;
-        let pattern = shrink(self.pattern.clone(), |shorter| {
-            if meter.is_stopped() {
-                return Ok(false);
-            }
-            let glance = Glance::with(meter, shorter, self.effort)?;
-            let is_same = |other: &Suspect| {
-                *other == suspect || [other.counter, suspect.counter] == [Counter::Stack; 2]
-            };
-            Ok(glance.suspects.iter().any(is_same) && glance.order(suspect) >= least_order)
-        })?;
-        Glance::with(meter, &pattern, self.effort)
+    fn shrunk(&self, meter: &mut Meter, suspect: Suspect, rewrites: bool) -> Result<Pattern> {
+        let least_order = self.order(suspect).min(1e3) - 0.4;
+        shrink(self.pattern.clone(), rewrites, |shorter| {
+            let glance =
+                (!meter.is_stopped()).then(|| Glance::with(meter, shorter, self.effort)).transpose()?;
+            Ok(glance.is_some_and(|glance| glance.shows(suspect) && glance.order(suspect) >= least_order))
+        })
     }
 }
 
@@ -107,13 +112,6 @@ fn prove(meter: &mut Meter, pattern: &Pattern, resource: Resource, is_explosive:
     let curve = climb(meter, pattern, effort)?;
     let mut candidates = suspects(&curve, &meter.executor.keys.lock().unwrap());
     candidates.retain(|suspect| suspect.resource() == resource);
-    // Of a loop's edges and libc's bytes, the one that took the time.
-    let time = |suspect: &Suspect| {
-        curve.readings.last().map_or(0, |top| {
-            top.level(suspect.counter) / if suspect.counter == Counter::Scanned { 256 } else { 1 }
-        })
-    };
-    candidates.sort_by_key(|suspect| std::cmp::Reverse(time(suspect)));
     let order_of = |suspect: Suspect| match suspect.counter {
         Counter::Stack => curve.overflows().then_some(Order::Power(1.0)),
         counter => curve.order(counter).filter(|_| curve.proves(counter)),
@@ -144,41 +142,47 @@ fn prove(meter: &mut Meter, pattern: &Pattern, resource: Resource, is_explosive:
     Ok(Verdict::Proven(Bomb { growth, suspect, input, failure }))
 }
 
-/// Shrinks the pattern for the suspect, and proves what is left.
+/// Shrinks the pattern for the suspect, and proves what is left if it is still wanted.
 pub fn shrink_and_prove(
     meter: &mut Meter,
     glance: &Glance,
     suspect: Suspect,
     is_wanted: impl Fn(&Glance, Suspect) -> bool,
 ) -> Result<Verdict> {
-    let attempt = |meter: &mut Meter, glance: &Glance| {
-        prove(
-            meter,
-            &glance.pattern,
-            suspect.resource(),
-            glance.effort.first == 0 || glance.order(suspect) > 2.5,
-        )
-    };
-    let shrunk = glance.shrunk(meter, suspect)?;
-    // Another loop may be the slower one in any pattern that makes this one slow.
-    let costliest = shrunk.suspects.iter().find(|other| other.counter == suspect.counter);
-    if !costliest.is_some_and(|&costliest| is_wanted(&shrunk, costliest)) {
+    // Most suspects meet a limit soon, and are not worth shrinking.
+    let far = Glance::far(meter, &glance.pattern)?;
+    if !far.shows(suspect) && far.failure().is_none() {
         return Ok(Verdict::Unproven);
     }
-    let verdict = attempt(meter, &shrunk)?;
-    if !matches!(verdict, Verdict::Unproven)
-        || shrunk.pattern == glance.pattern
-        || glance.effort.last >= Effort::FAR.last
-    {
-        return Ok(verdict);
-    }
-    // What was taken away may be what gets past a limit that small sizes do not meet.
-    let far = Glance::far(meter, &glance.pattern)?;
-    if far.suspects.contains(&suspect) {
-        shrink_and_prove(meter, &far, suspect, is_wanted)
+    // Small sizes are quick, but what they can do without may be what gets past a limit.
+    let is_exponential = far.order(suspect).max(glance.order(suspect)) > 4.0;
+    let efforts = if is_exponential {
+        vec![Effort::GLANCE.gently()]
     } else {
-        Ok(verdict)
+        vec![Effort::SLIGHT, Effort::GLANCE, Effort::FAR]
+    };
+    for effort in &efforts {
+        let start = Glance::with(meter, &glance.pattern, *effort)?;
+        if !start.shows(suspect) {
+            continue;
+        }
+        let mut pattern = start.shrunk(meter, suspect, true)?;
+        if *effort == Effort::SLIGHT {
+            // A few rounds can hide growth that a shorter pattern has too.
+            pattern = Glance::with(meter, &pattern, Effort::GLANCE)?.shrunk(meter, suspect, false)?;
+        }
+        let shrunk = Glance::with(meter, &pattern, if is_exponential { *effort } else { Effort::FAR })?;
+        if !shrunk.shows(suspect) && shrunk.failure().is_none() {
+            continue;
+        }
+        // Another loop may be the slower one in any pattern that makes this one slow.
+        let costliest = shrunk.suspects.iter().find(|other| other.resource() == suspect.resource());
+        if !is_wanted(&shrunk, costliest.copied().unwrap_or(suspect)) {
+            break;
+        }
+        return prove(meter, &pattern, suspect.resource(), shrunk.is_explosive(suspect));
     }
+    Ok(Verdict::Unproven)
 }
 
 impl Bomb {

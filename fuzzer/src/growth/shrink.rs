@@ -6,7 +6,12 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 /// The result passes `holds`, if the pattern did, and loses that with any one symbol.
-pub fn shrink(mut pattern: Pattern, mut holds: impl FnMut(&Pattern) -> Result<bool>) -> Result<Pattern> {
+/// `rewrites` also tries plainer symbols and other borders, which takes many more tries.
+pub fn shrink(
+    mut pattern: Pattern,
+    rewrites: bool,
+    mut holds: impl FnMut(&Pattern) -> Result<bool>,
+) -> Result<Pattern> {
     let mut verdicts = FxHashMap::default();
     let mut holds = |pattern: &Pattern| match verdicts.get(pattern) {
         Some(&verdict) => Ok(verdict),
@@ -27,7 +32,7 @@ pub fn shrink(mut pattern: Pattern, mut holds: impl FnMut(&Pattern) -> Result<bo
             pattern.0[place] = trim(pattern.0[place].clone(), |part| holds(&with(part)))?;
         }
         pattern = tidy(pattern);
-        for simpler in simplifications(&pattern).into_iter().map(tidy) {
+        for simpler in simplifications(&pattern).into_iter().filter(|_| rewrites).map(tidy) {
             if holds(&simpler)? {
                 pattern = simpler;
                 break;
@@ -97,6 +102,6 @@ mod tests {
                 .iter()
                 .all(|&(byte, least)| count(&pattern.expand(9), byte) >= least))
         };
-        assert_eq!(shrink(noisy, holds).unwrap().to_string(), r#""(" + "[]" × n"#);
+        assert_eq!(shrink(noisy, true, holds).unwrap().to_string(), r#""(" + "[]" × n"#);
     }
 }

@@ -32,7 +32,11 @@ fn slice(length: usize, random: &mut Random) -> Range<usize> {
 
 /// Takes one or two slices of the input as units.
 pub fn derive(input: &[Symbol], random: &mut Random) -> Pattern {
-    let first = slice(input.len(), random);
+    let first = if input.len() <= LONGEST_UNIT && random.one_in(4) {
+        0..input.len()
+    } else {
+        slice(input.len(), random)
+    };
     let rest = &input[first.end..];
     let second = if random.one_in(3) { slice(rest.len(), random) } else { 0..0 };
     let parts = [
@@ -72,7 +76,7 @@ fn change(pattern: &mut Pattern, stock: &Stock, random: &mut Random) {
             part_of(if donor.len() <= 8 { donor } else { &donor[slice(donor.len(), random)] })
         })
     };
-    match random.below(20) {
+    match random.below(26) {
         0..=6 => change_bytes(&mut pattern.0[place], &stock.material, random),
         7 | 8 => {
             _ = {
@@ -88,6 +92,12 @@ fn change(pattern: &mut Pattern, stock: &Stock, random: &mut Random) {
         }
         14 | 15 => put(&mut pattern.0[place], stock.other.0[source].clone(), random),
         16 | 17 => put(&mut pattern.0[place], donor(random), random),
+        // What a neighbour adds once may cost more when it comes every round.
+        19 | 20 => {
+            let taken = std::mem::take(&mut pattern.0[[0, 2, 3, 4][random.below(4)]]);
+            put(&mut pattern.0[1], taken, random);
+        }
+        21..=24 => add_unit(pattern, random),
         18 => *pattern = derive(&pattern.0.concat(), random),
         // The second unit comes first, which makes room for a new one behind it.
         _ => {
@@ -99,6 +109,24 @@ fn change(pattern: &mut Pattern, stock: &Stock, random: &mut Random) {
             };
         }
     }
+}
+
+/// Keeps one unit, and repeats a slice of what comes before or after it too. Two parts that are each
+/// linear alone multiply only when both grow.
+fn add_unit(pattern: &mut Pattern, random: &mut Random) {
+    let kept = if pattern.0[3].is_empty() || random.one_in(2) { 1 } else { 3 };
+    let (before, unit, after) =
+        (pattern.0[..kept].concat(), pattern.0[kept].clone(), pattern.0[kept + 1..].concat());
+    let is_before = random.below(before.len() + after.len()) < before.len();
+    let side = if is_before { &before } else { &after };
+    let at = if side.is_empty() || random.one_in(2) {
+        slice(side.len(), random)
+    } else {
+        let at = random.below(side.len());
+        at..at + 1
+    };
+    let [left, new, right] = [&side[..at.start], &side[at.clone()], &side[at.end..]].map(<[Symbol]>::to_vec);
+    pattern.0 = if is_before { [left, new, right, unit, after] } else { [before, unit, left, new, right] };
 }
 
 /// In place of the part, at one of its ends, or within it.

@@ -2,6 +2,7 @@
 
 use super::records::{EntryId, Record, RecordId, for_each_part};
 use super::schedule::{Cost, Lane, Schedule};
+use crate::growth::by_function::ByFunction;
 use crate::keys::{Keys, Write};
 use crate::mutate::{Random, Tokens};
 use rustc_hash::FxHashMap;
@@ -73,6 +74,8 @@ pub struct Changes {
 pub struct Corpus {
     pub tokens: Arc<Tokens>,
     pub records: FxHashMap<RecordId, Record>,
+    /// The coverage keys that have been reached.
+    edges: ByFunction,
     entries: FxHashMap<EntryId, Entry>,
     living: Vec<EntryId>,
     schedule: Schedule,
@@ -87,6 +90,7 @@ impl Corpus {
             tokens: tokens.into(),
             records,
             entries,
+            edges: ByFunction::default(),
             living: Vec::new(),
             schedule,
             next_id: 0,
@@ -180,6 +184,9 @@ impl Corpus {
             });
             if before != after {
                 moved[lane] = true;
+                if before == 0 && self.schedule.lanes[lane].is_coverage {
+                    self.edges.add(write.key, keys);
+                }
                 keys.set_aggregate(write, after);
             }
         }
@@ -289,6 +296,13 @@ impl Corpus {
     pub fn material(&self, random: &mut Random) -> (Vec<Arc<[u8]>>, Arc<Tokens>) {
         let donors = (0..DONORS).filter_map(|_| random.pick(&self.living));
         (donors.map(|id| self.entries[id].input.clone()).collect(), self.tokens.clone())
+    }
+
+    /// The shortest input that reaches an edge, drawn at random.
+    pub fn witness(&self, random: &mut Random) -> Option<Arc<[u8]>> {
+        let key = self.edges.pick(random)?;
+        let buckets = (0..8).filter_map(|part| self.records.get(&RecordId { key, part }));
+        buckets.min_by_key(|record| record.holder_length).map(|record| self.input_of(record).clone())
     }
 
     pub fn next_turn(&mut self, keys: &Keys, random: &mut Random) -> Turn {

@@ -21,9 +21,11 @@ use wayfuzz_protocol::message::Detail;
 
 const CANDIDATES: usize = 96;
 /// The work, in edges, that the variants of one parent may take in a turn.
-const WORK_PER_PARENT: u64 = 100_000;
+const WORK_PER_PARENT: u64 = 50_000;
 /// Slices that are tried of an input that a user brought.
 const TURNS_PER_LEAD: usize = 24;
+/// Making the candidates takes this long, even if none is run.
+const LEAST_TURN: Cost = 200e3;
 const MOST_LEADS: usize = 256;
 
 /// What the workers share of the search for growth.
@@ -32,8 +34,8 @@ pub struct Growing<'a> {
     pub arena: Mutex<Arena>,
     /// Inputs that deserve a look of their own: seeds, and those that hung or ran out of memory.
     leads: Mutex<Vec<Arc<[u8]>>>,
-    /// How often each suspect has been met. It is tried at each power of two, so a loop with a limit costs little.
-    meetings: Mutex<FxHashMap<Option<Suspect>, u64>>,
+    /// How often each suspect has been met. It is tried ever more seldom, so a loop with a limit costs little.
+    meetings: Mutex<FxHashMap<(Option<Suspect>, bool), u64>>,
 }
 
 impl<'a> Growing<'a> {
@@ -50,11 +52,12 @@ impl<'a> Growing<'a> {
         leads.extend((input.len() > 1).then(|| input.into()));
     }
 
-    fn is_due(&self, suspect: Option<Suspect>) -> bool {
+    /// One that hides behind a costlier suspect is seldom a finding of its own.
+    fn is_due(&self, suspect: Option<Suspect>, is_hidden: bool) -> bool {
         let mut meetings = self.meetings.lock().unwrap();
-        let count = meetings.entry(suspect).or_default();
+        let count = meetings.entry((suspect, is_hidden)).or_default();
         *count += 1;
-        count.is_power_of_two()
+        count.is_power_of_two() && count.ilog2() % 2 == u32::from(is_hidden) && (!is_hidden || *count > 2)
     }
 }
 
@@ -69,7 +72,7 @@ enum Task {
 
 /// Each task's share of the time.
 const TASKS: [(Task, f64); 4] =
-    [(Task::Vary, 6.0), (Task::Derive, 3.0), (Task::FollowLead, 3.0), (Task::LookFar, 0.7)];
+    [(Task::Vary, 8.0), (Task::Derive, 1.5), (Task::FollowLead, 2.5), (Task::LookFar, 0.5)];
 
 pub struct Grower<'a> {
     search: &'a Search<'a>,
@@ -113,14 +116,21 @@ impl<'a> Grower<'a> {
         let began = self.clock();
         let position = |&index: &usize| self.spent[index] / TASKS[index].1;
         let index = (0..TASKS.len()).min_by(|a, b| position(a).total_cmp(&position(b))).unwrap_or(0);
-        let (donors, tokens) = self.search.corpus.lock().unwrap().material(&mut self.random);
+        let (donors, tokens) = {
+            let corpus = self.search.corpus.lock().unwrap();
+            let (mut donors, tokens) = corpus.material(&mut self.random);
+            for donor in donors.iter_mut().skip(4) {
+                *donor = corpus.witness(&mut self.random).unwrap_or(donor.clone());
+            }
+            (donors, tokens)
+        };
         match TASKS[index].0 {
             Task::Vary => self.vary(Material { donors: &donors, tokens: &tokens })?,
             Task::FollowLead if self.follow_lead()? => {}
             Task::Derive | Task::FollowLead => self.derive(&donors)?,
             Task::LookFar => self.look_far(&donors)?,
         }
-        let cost = (self.clock() - began).max(1e3);
+        let cost = (self.clock() - began).max(LEAST_TURN);
         self.spent[index] += cost;
         Ok(cost)
     }
@@ -130,14 +140,15 @@ impl<'a> Grower<'a> {
     }
 
     fn vary(&mut self, material: Material) -> Result<()> {
-        let mut candidates = Vec::new();
-        for _ in 0..8 {
-            let Some((parent, other)) = self.pick().zip(self.pick()) else { break };
+        let (mut candidates, mut last) = (Vec::new(), None);
+        for _ in 0..16 {
+            let Some(parent) = self.pick() else { break };
+            let other = last.replace(parent.clone()).unwrap_or(parent.clone());
             let stock = Stock { material, other: &other.pattern };
             // A costly parent gets few variants, and one that is too costly for one gets it seldom.
             let count =
-                (WORK_PER_PARENT + self.random.below(parent.count as usize) as u64) / parent.count.max(1);
-            let count = (count as usize).min(CANDIDATES / 8);
+                (WORK_PER_PARENT + self.random.below(parent.work as usize) as u64) / parent.work.max(1);
+            let count = (count as usize).min(CANDIDATES / 16);
             candidates.extend((0..count).map(|_| pattern::vary(&parent.pattern, &stock, &mut self.random)));
         }
         self.compete(candidates)
@@ -146,8 +157,7 @@ impl<'a> Grower<'a> {
     fn derive(&mut self, inputs: &[Arc<[u8]>]) -> Result<()> {
         let random = &mut self.random;
         let mut candidate = || {
-            let [one, other] = [(); 2].map(|()| random.pick(inputs));
-            let input = [one?, other?].into_iter().min_by_key(|input| input.len())?;
+            let input = random.pick(inputs)?;
             let length = input.len().min(arena::LONGEST_PATTERN);
             let start = if random.one_in(2) { 0 } else { random.below(input.len() - length + 1) };
             Some(pattern::derive(&part_of(&input[start..start + length]), random))
@@ -236,9 +246,12 @@ impl<'a> Grower<'a> {
             let place = suspect.place(&keys.lock().unwrap());
             place.map(|place| Finding::id_of_growth(suspect.resource(), &place))
         };
-        for &suspect in &glance.suspects {
+        for (index, &suspect) in glance.suspects.iter().enumerate() {
+            let is_hidden =
+                glance.suspects[..index].iter().any(|other| other.resource() == suspect.resource());
             let id = self.ids.entry(suspect).or_insert_with(|| id_of(suspect)).as_ref();
-            if !Self::is_wanted(search, id, glance, suspect) || !self.shared.is_due(Some(suspect)) {
+            if !Self::is_wanted(search, id, glance, suspect) || !self.shared.is_due(Some(suspect), is_hidden)
+            {
                 continue;
             }
             let began = self.clock();
@@ -272,7 +285,7 @@ impl<'a> Grower<'a> {
             Executor::new(search.target, search.options.limits, search.keys, search.stop, Output::Discard)?;
         let failure = match failure {
             Failure::Crash { cause: cause::STACK_OVERFLOW, .. } if has_stack_counter() => None,
-            Failure::Hang { .. } if self.shared.is_due(None) => {
+            Failure::Hang { .. } if self.shared.is_due(None, false) => {
                 executor.run_one(input, Detail::Moves)?.failure
             }
             Failure::Hang { .. } => None,

@@ -24,7 +24,7 @@ pub struct Lane {
     pub holders: usize,
     pub spent: Cost,
     pub is_coverage: bool,
-    /// Makes inputs longer at once. Coverage gains by trying the short ones first.
+    /// Makes inputs longer sooner. Coverage gains by trying the short ones first.
     pub is_goal: bool,
     weight: f64,
     /// `spent` over `weight`, moved up while the lane has nobody to run.

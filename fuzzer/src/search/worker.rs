@@ -19,6 +19,9 @@ use wayfuzz_protocol::message::Detail;
 pub(super) const COUNTED_TRACE: Cost = 20e3;
 const COUNTED_FAILURE: Cost = 2e6;
 
+/// A goal has this much room from the start. More would make every run slow before the code is explored.
+const GOAL_LENGTH: usize = 256;
+
 /// The least and the most of a lane's turns that go to repairing mutants.
 const REPAIR_SHARE: (f64, f64) = (0.02, 0.5);
 
@@ -170,11 +173,9 @@ impl Worker<'_> {
 
     fn fill_with_havoc(&mut self, batch: &mut Batch, turn: &Turn, runs: usize) {
         let max_len = self.search.options.max_len;
-        let room = if turn.is_for_goal {
-            max_len
-        } else {
-            self.length_limit.max(turn.parent.len() + 4).min(max_len)
-        };
+        let limit =
+            if turn.is_for_goal { (2 * self.length_limit).max(GOAL_LENGTH) } else { self.length_limit };
+        let room = limit.max(turn.parent.len() + 4).min(max_len);
         let material = Material { donors: &turn.donors, tokens: &turn.tokens };
         while batch.len() < runs && !batch.is_full() {
             batch.push_with(room, |room| {

@@ -22,9 +22,7 @@ type Positions = [Option<usize>; 3];
 fn scan_of(name: &str) -> Option<(Scan, Positions)> {
     let intrinsic = name.strip_prefix("llvm.").and_then(|rest| rest.split('.').next());
     Some(match intrinsic.unwrap_or(name.trim_start_matches("__").trim_end_matches("_chk")) {
-        "memcpy" | "memmove" | "memset" | "mempcpy" | "strncpy" | "stpncpy" => {
-            (Scan::Size, [None, None, Some(2)])
-        }
+        "memcpy" | "memmove" | "mempcpy" | "strncpy" | "stpncpy" => (Scan::Size, [None, None, Some(2)]),
         "strlen" | "strnlen" | "strspn" | "strcspn" => (Scan::Result, [None; 3]),
         "strchr" | "strchrnul" | "strpbrk" | "strstr" | "strcasestr" | "rawmemchr" => {
             (Scan::UntilFound, [Some(0), None, None])

@@ -54,7 +54,9 @@ pub enum Role {
         map: String,
     },
     /// A byte that tells a hook whether to run, and whether operands are wanted.
-    Gates,
+    Gates {
+        domain: String,
+    },
     /// A byte that the engine sets where `--diff` changed the site's code.
     Changed,
 }

@@ -1,0 +1,168 @@
+//! Complexity bombs: each shape is found and proven, and what is no bomb is left alone.
+
+use crate::lab::{Lab, list};
+use serde_json::Value;
+
+fn bombs(shown: &Value) -> Vec<&Value> {
+    list(&shown["findings"]).iter().filter(|finding| finding["kind"] == "superlinear").collect()
+}
+
+/// The neutral judge's score of a finding's expansion.
+fn score(lab: &Lab, finding: &Value, bytes: usize) -> f64 {
+    let script = format!("wayfuzz expand out {} {bytes} > bomb; ./judge bomb", finding["id"]);
+    lab.ok(&script).out.split(' ').next().unwrap().parse().unwrap()
+}
+
+/// Returns the lab, and the puzzle's one bomb in the resource.
+fn solve(name: &str, domains: &str, resource: &str) -> (Lab, Value) {
+    let lab = Lab::puzzle(name, &format!("--domains={domains}"));
+    lab.sh("wayfuzz grow out --seed 1 --runs 100000 --time 300 -- ./target");
+    let shown = lab.exits(1, "wayfuzz show out --json").json();
+    let found: Vec<_> = bombs(&shown).into_iter().filter(|bomb| bomb["resource"] == resource).collect();
+    assert_eq!(found.len(), 1, "{}", shown["findings"]);
+    (lab, found[0].clone())
+}
+
+#[track_caller]
+fn finds(name: &str, line: u64, order: f64, pattern: &str) {
+    let (lab, bomb) = solve(name, "cmp,perf", "time");
+    assert_eq!((&bomb["location"]["line"], &bomb["order"]), (&line.into(), &order.into()));
+    lab.exits(1, "wayfuzz show out").says(pattern);
+    assert!(score(&lab, &bomb, 16384) > 4f64.powf(1.3) * score(&lab, &bomb, 4096));
+}
+
+#[test]
+fn one_repeated_unit() {
+    finds("backlog", 11, 2.0, "pattern   \"+\" × n\n");
+}
+
+#[test]
+fn a_quadratic_beside_a_costlier_linear_branch() {
+    finds("brackets", 17, 2.0, "time  O(n²)  brackets.c:17");
+}
+
+#[test]
+fn a_prefix_a_unit_and_a_suffix_with_the_work_in_libc() {
+    finds("framed", 10, 2.0, "pattern   \"BEGIN\" + \"%\" × n + \"END\"\n");
+}
+
+#[test]
+fn nesting() {
+    finds("nested", 10, 2.0, "pattern   \"{\" × n + \"=\" + \"}\" × n\n");
+}
+
+#[test]
+fn two_parts_that_are_each_linear_alone() {
+    finds("lookup", 10, 2.0, "pattern   \"d\" × n + \"?\" × n\n");
+}
+
+#[test]
+fn units_with_a_counter() {
+    finds("distinct", 14, 2.0, "i)");
+}
+
+#[test]
+fn units_that_lengthen() {
+    finds("fences", 7, 1.5, "\"~\" × (i + 1)");
+}
+
+#[test]
+fn exponential_backtracking() {
+    let lab = Lab::puzzle("glob", "--domains=cmp,perf");
+    lab.sh("wayfuzz run -o out --seed 1 --runs 100000 --max-len 12 --time 300 -- ./target");
+    let shown = lab.exits(1, "wayfuzz show out --json").json();
+    let bomb = bombs(&shown).into_iter().find(|bomb| bomb["resource"] == "time").unwrap();
+    assert_eq!((&bomb["order"], &bomb["location"]["function"]), (&"exponential".into(), &"matches".into()));
+    assert!(score(&lab, bomb, 24) > 50.0 * score(&lab, bomb, 12));
+}
+
+#[test]
+fn exponential_expansion() {
+    assert_eq!(solve("doubling", "cmp,mem", "memory").1["order"], "exponential");
+}
+
+#[test]
+fn a_heap_that_outgrows_the_input_is_blamed_past_its_wrapper() {
+    let (_, bomb) = solve("paths", "cmp,mem", "memory");
+    assert_eq!((&bomb["location"]["line"], &bomb["order"]), (&14.into(), &2.0.into()));
+}
+
+#[test]
+fn recursion_without_a_limit() {
+    let (lab, bomb) = solve("descent", "cmp,perf", "stack");
+    assert_eq!(bomb["location"]["function"], "expression");
+    lab.exits(77, &format!("./target out/{}", bomb["input"]));
+}
+
+#[test]
+fn slow_alone_finds_the_function() {
+    let (_, bomb) = solve("backlog", "cmp,slow", "time");
+    assert_eq!(
+        (&bomb["location"]["function"], &bomb["order"]),
+        (&"LLVMFuzzerTestOneInput".into(), &2.0.into())
+    );
+}
+
+#[test]
+fn n_log_n_and_growth_up_to_a_limit_are_no_bombs() {
+    for name in ["msort", "capped"] {
+        let lab = Lab::puzzle(name, "--domains=cmp,perf,mem");
+        lab.ok("wayfuzz grow out --seed 1 --runs 100000 --time 300 -- ./target");
+        assert!(lab.ok("cat out/stats.json").json()["patterns"].as_u64() > Some(1000), "{name}");
+    }
+}
+
+#[test]
+fn an_id_holds_across_seeds_and_rebuilds() {
+    let (lab, bomb) = solve("lookup", "cmp,perf", "time");
+    lab.ok("cp \"$REPO\"/bench/puzzles/{lookup.c,puzzle.h} .; sed -i '1i // moved' lookup.c; wayfuzz-cc -O0 --domains=perf,cmp lookup.c -o target");
+    lab.exits(1, "wayfuzz run -o again --seed 2 --runs 5000000 --stop-on-finding --time 300 -- ./target")
+        .says(bomb["id"].as_str().unwrap());
+}
+
+#[test]
+fn grow_finds_the_pattern_in_an_input_that_the_search_could_not_make() {
+    let lab = Lab::with_target(
+        "--domains=perf",
+        "int main(void) { static char text[1 << 22]; size_t size = fread(text, 1, sizeof text - 1, stdin); uint32_t hash = 0;
+        for (size_t i = 0; i < 8; i++) hash = hash * 1000003 + text[i]; KEEP(hash); if (hash * 77777 != 0xHASH * 77777u) return 0;
+        for (size_t i = 8; i < size; i++) if (text[i] == '=') KEEP(strlen(text + i)); }"
+            .replace("HASH", &format!("{:x}", b"secret!!".iter().fold(0u32, |hash, &byte| hash.wrapping_mul(1000003).wrapping_add(byte.into()))))
+            .as_str(),
+    );
+    lab.write("timeout-1", format!("secret!!noise{}the end", "key=value;".repeat(5000)));
+    let run = lab.exits(1, "wayfuzz grow out timeout-1 --seed 1 --runs 100 --time 300 -- ./target");
+    run.says("\"secret!!\" + \"=\" × n").says("target.c:3").says("./target < bomb");
+}
+
+#[test]
+fn an_expansion_that_crashes_is_a_finding_like_any_other() {
+    let lab = Lab::with_target(
+        "--domains=perf",
+        "HARNESS { for (size_t i = 0; i < size; i++) KEEP(i);\nif (size > 6000) abort(); return 0; }",
+    );
+    lab.exits(1, "wayfuzz grow out --seed 1 --runs 1000 --time 300 -- ./target").says("crash  target.c:2");
+}
+
+#[test]
+fn grow_needs_a_domain_that_counts_a_cost() {
+    let lab = Lab::puzzle("backlog", "");
+    lab.exits(2, "wayfuzz grow out -- ./target").says("WAYPOINTS=cmp,perf");
+    lab.exits(2, "wayfuzz grow out").says("name one after `--`");
+    assert!(!lab.path("out").exists());
+}
+
+#[test]
+fn many_modest_requests_are_one_bomb_at_the_site_that_asked_for_most() {
+    let lab = Lab::with_target(
+        "--domains=mem",
+        "__attribute__((noinline)) static void name(void) { KEEP(malloc(40000)); }
+        __attribute__((noinline)) static void node(int bytes) { KEEP(malloc(bytes)); }
+        HARNESS { if (size) for (int i = 0; i < 1000; i++) { name(); node(60000 + data[0] * 97); } return 0; }",
+    );
+    let shown = lab.fuzz("--runs 300 --memory-limit 10");
+    let [bomb] = list(&shown["findings"]) else { panic!("{}", shown["findings"]) };
+    assert_eq!(bomb["location"]["function"], "node");
+    assert_eq!(bomb["ratio"], bomb["bytes"].as_u64().unwrap() / bomb["input_bytes"].as_u64().unwrap());
+    lab.exits(1, "wayfuzz show out").says("bytes in all").says("times that");
+}
