@@ -21,9 +21,13 @@ class Trial:
     seed: int
     core: int
 
+    def pinned(self, command: Sequence[object]) -> list[str]:
+        """The fuzzer and its target share the core."""
+        return ["taskset", "-c", str(self.core), *map(str, command)]
+
     def run(self, command: Sequence[object], variables: Mapping[str, str] = {}) -> str:
-        """Returns standard error. The fuzzer and its target share the core."""
-        pinned = ["taskset", "-c", str(self.core), *map(str, command)]
+        """Returns standard error."""
+        pinned = self.pinned(command)
         done = subprocess.run(
             pinned, env={**os.environ, **variables}, capture_output=True, timeout=self.seconds + 120, check=False
         )

@@ -31,7 +31,7 @@ fn a_copy_of_perf_gives_the_same_code() {
         let script = format!(
             "cp \"$REPO/domains/perf.cpp\" copy.cpp
             wayfuzz-cc -O2 --domains={domain} -c \"$REPO/bench/puzzles/words.c\" -o a.o
-            objdump -r --disassemble=LLVMFuzzerTestOneInput a.o"
+            objdump -r --disassemble=LLVMFuzzerTestOneInput a.o | sed -E 's/wayfuzz[.][0-9a-f]+/DOMAIN/'"
         );
         lab.ok(&script).out
     };

@@ -34,12 +34,9 @@ fn the_page_shows_hostile_bytes_as_text_in_chromium() {
     page.says("<title>wayfuzz: &lt;u&gt;target</title>")
         .says("&lt;/pre&gt;&lt;script&gt;")
         .says("\"&lt;b&gt;](\" × n");
-    let order = ["2 findings", "bytes of input", "<mark>", "Hot lines", "Progress", "perf.times_taken: best"];
-    assert!(
-        order
-            .map(|text| page.out.rfind(text).filter(|_| text != "<mark>").or(page.out.find(text)).unwrap())
-            .is_sorted()
-    );
+    let order = ["2 findings", "bytes of input", "Hot lines", "Progress", "perf.times_taken: best"];
+    assert!(order.map(|text| page.out.find(text).unwrap()).is_sorted());
+    page.says("<mark>    7  ");
 }
 
 #[test]

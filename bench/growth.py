@@ -1,0 +1,160 @@
+#!/usr/bin/env python3
+"""How soon `cmp,perf` proves the known complexity bombs, and whether the neutral judges agree with each finding."""
+
+import argparse
+import json
+import math
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import builds
+from fuzzers import Trial
+from trials import Work, trial_of
+
+DOMAINS = "cmp,perf"
+# The judge's figure has to grow by this much for four times the size.
+SUPERLINEAR = 4**1.3
+
+Finding = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Goal:
+    work: Work
+    wanted: str
+    is_met: Callable[[Sequence[Finding]], bool]
+    # Later findings could spoil the result, or be false alarms.
+    runs_to_the_end: bool = False
+    fixed_in: str | None = None
+
+
+def functions(bombs: Sequence[Finding]) -> set[str]:
+    return {bomb["location"]["function"] for bomb in bombs}
+
+
+def has_order(order: object) -> Callable[[Sequence[Finding]], bool]:
+    return lambda bombs: any(bomb["order"] == order for bomb in bombs)
+
+
+def has_six_quadratics(bombs: Sequence[Finding]) -> bool:
+    found = functions([bomb for bomb in bombs if bomb["order"] == 2])
+    return len(found) >= 6 and "handle_close_bracket" in found
+
+
+def has_one_bracket(bombs: Sequence[Finding]) -> bool:
+    brackets = [[{"bytes": byte, "repeated": True}] for byte in (b"[".hex(), b"{".hex())]
+    return sum(bomb["pattern"] in brackets and bomb["order"] == 2 for bomb in bombs) == 1
+
+
+def within(target: str, seconds: int, seed_file: str | None = None) -> Work:
+    return Work(target, "", seconds, 4096, seed_file=seed_file)
+
+
+GOALS = [
+    Goal(within("cmark", 30), "six functions, with `handle_close_bracket`", has_six_quadratics, True, "cmark-fixed"),
+    Goal(within("yaml", 10), "one finding whose unit is a bracket", has_one_bracket, True),
+    Goal(within("expat", 30, "dtd.xml"), "`defineAttribute`", lambda bombs: "defineAttribute" in functions(bombs)),
+    Goal(within("expat", 300), "any bomb", bool),
+    Goal(within("brackets", 10), "order 2", has_order(2)),
+    Goal(within("glob", 30), "exponential", has_order("exponential")),
+    *(Goal(within(target, 60), "no bomb", lambda bombs: not bombs, True) for target in ("msort", "zlib")),
+]
+
+
+def bombs_in(trial: Trial) -> list[Finding]:
+    path = trial.folder / "findings.json"
+    findings = json.loads(path.read_text())["findings"] if path.exists() else []
+    return sorted((found for found in findings if found["kind"] == "superlinear"), key=lambda found: found["found_s"])
+
+
+def search(goal: Goal, trial: Trial) -> list[Finding]:
+    seeds = ["-i", trial.seeds] if goal.work.seed_file else []
+    options = ["-o", trial.folder, *seeds, "--time", trial.seconds, "--seed", trial.seed]
+    command = [builds.wayfuzz() / "wayfuzz", "run", *options, "--", builds.for_wayfuzz(goal.work.target, DOMAINS)]
+    with subprocess.Popen(trial.pinned(command), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as fuzzer:
+        while fuzzer.poll() is None:
+            time.sleep(0.25)
+            if not goal.runs_to_the_end and goal.is_met(bombs_in(trial)):
+                fuzzer.terminate()
+                fuzzer.wait()
+    if fuzzer.returncode not in (0, 1):
+        raise SystemExit(f"wayfuzz failed on {goal.work.target}")
+    return bombs_in(trial)
+
+
+def judged_growth(target: str, trial: Trial, bomb: Finding) -> float:
+    """The last size of the proof is one that the judge can still finish."""
+
+    def costs(size: int) -> list[float]:
+        expansion = trial.seeds / "expansion"
+        command = [builds.wayfuzz() / "wayfuzz", "expand", trial.folder, bomb["id"], str(size)]
+        expansion.write_bytes(subprocess.check_output(command))
+        verdict = builds.call([builds.judge(target), expansion])
+        if builds.is_puzzle(target):
+            return [float(verdict.split()[0])]
+        return [json.loads(verdict)[measure] for measure in ("hottest", "scanned")]
+
+    size = bomb["input_bytes"]
+    return max(large / max(small, 1) for small, large in zip(costs(size // 4), costs(size), strict=True))
+
+
+def check_verdicts(fixed_in: str, trial: Trial, bombs: Sequence[Finding]) -> list[bool]:
+    """For each bomb, whether `check` calls it fixed just when the judge finds it linear."""
+    command = [builds.wayfuzz() / "wayfuzz", "check", trial.folder, "--json", "--", builds.for_wayfuzz(fixed_in, DOMAINS)]
+    checked = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)["findings"]
+    fixed = {finding["id"] for finding in checked if finding["fixed"]}
+    return [(bomb["id"] in fixed) == (judged_growth(fixed_in, trial, bomb) < SUPERLINEAR) for bomb in bombs]
+
+
+def seconds_to_meet(goal: Goal, bombs: Sequence[Finding]) -> float:
+    if not goal.is_met(bombs):
+        return math.inf
+    count = next(count for count in range(len(bombs) + 1) if goal.is_met(bombs[:count]))
+    return float(bombs[count - 1]["found_s"]) if count else 0
+
+
+def spread(seconds: Sequence[float]) -> str:
+    text = f"{statistics.median(seconds):.1f} ({min(seconds):.1f} to {max(seconds):.1f})".replace("inf", "never")
+    return text if any(0 < each < math.inf for each in seconds) else ""
+
+
+def tally(verdicts: Sequence[bool]) -> str:
+    return f"{sum(verdicts)} of {len(verdicts)}" if verdicts else ""
+
+
+def measure(goal: Goal, trials: int) -> None:
+    work = goal.work
+    met, first, agreed, checked = [], [], [], []
+    for seed in range(1, trials + 1):
+        with trial_of(work, seed) as trial:
+            bombs = search(goal, trial)
+            met.append(seconds_to_meet(goal, bombs))
+            first.append(bombs[0]["found_s"] if bombs else math.inf)
+            slow = [bomb for bomb in bombs if bomb["resource"] == "time"]
+            agreed += [judged_growth(work.target, trial, bomb) >= SUPERLINEAR for bomb in slow]
+            checked += check_verdicts(goal.fixed_in, trial, slow) if goal.fixed_in else []
+    label = f"`{work.target}`, {work.seconds} s" + (f", from `{work.seed_file}`" if work.seed_file else "")
+    reached = tally([seconds < math.inf for seconds in met])
+    print("|", " | ".join([label, goal.wanted, reached, spread(met), spread(first), tally(agreed), tally(checked)]), "|")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("targets", nargs="*", help="such as cmark or glob (default: all)")
+    parser.add_argument("--trials", type=int, default=5)
+    options = parser.parse_args()
+    if unknown := set(options.targets) - {goal.work.target for goal in GOALS}:
+        parser.error(f"no benchmark is called {unknown.pop()}")
+    print("| Work | Wanted | Trials | Seconds to it | To the first bomb | The judge agrees | `check` agrees |")
+    print("| --- " * 7 + "|")
+    for goal in GOALS:
+        if goal.work.target in options.targets or not options.targets:
+            measure(goal, options.trials)
+
+
+if __name__ == "__main__":
+    main()
