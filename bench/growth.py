@@ -139,7 +139,8 @@ def measure(goal: Goal, trials: int) -> None:
             checked += check_verdicts(goal.fixed_in, trial, slow) if goal.fixed_in else []
     label = f"`{work.target}`, {work.seconds} s" + (f", from `{work.seed_file}`" if work.seed_file else "")
     reached = tally([seconds < math.inf for seconds in met])
-    print("|", " | ".join([label, goal.wanted, reached, spread(met), spread(first), tally(agreed), tally(checked)]), "|")
+    cells = [label, goal.wanted, reached, spread(met), spread(first), tally(agreed), tally(checked)]
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def main() -> None:

@@ -23,6 +23,17 @@ fn the_readme_builds_fuzzes_and_shows() {
 }
 
 #[test]
+fn the_page_on_growth_finds_reports_and_checks() {
+    let lab = Lab::new();
+    lab.ok("ln -s \"$REPO/bench\" .");
+    let run = follow(&lab, "docs/growth.md");
+    for line in blocks("docs/growth.md", "text").concat().lines() {
+        run.says(line);
+    }
+    run.says("0 fixed, 1 still there").says("wrote report.sarif");
+}
+
+#[test]
 fn the_tutorial_goes_from_nothing_to_a_finding() {
     let lab = Lab::new();
     let run = follow(&lab, "docs/tutorial.md");

@@ -68,12 +68,9 @@ fn units_that_lengthen() {
 
 #[test]
 fn exponential_backtracking() {
-    let lab = Lab::puzzle("glob", "--domains=cmp,perf");
-    lab.sh("wayfuzz run -o out --seed 1 --runs 100000 --max-len 12 --time 300 -- ./target");
-    let shown = lab.exits(1, "wayfuzz show out --json").json();
-    let bomb = bombs(&shown).into_iter().find(|bomb| bomb["resource"] == "time").unwrap();
+    let (lab, bomb) = solve("glob", "cmp,perf", "time");
     assert_eq!((&bomb["order"], &bomb["location"]["function"]), (&"exponential".into(), &"matches".into()));
-    assert!(score(&lab, bomb, 24) > 50.0 * score(&lab, bomb, 12));
+    assert!(score(&lab, &bomb, 24) > 50.0 * score(&lab, &bomb, 12));
 }
 
 #[test]

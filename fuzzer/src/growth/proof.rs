@@ -36,6 +36,10 @@ impl Glance {
         Glance::with(meter, pattern, Effort::GLANCE)
     }
 
+    pub fn gentle(meter: &mut Meter, pattern: &Pattern) -> Result<Glance> {
+        Glance::with(meter, pattern, Effort::GLANCE.gently())
+    }
+
     pub fn far(meter: &mut Meter, pattern: &Pattern) -> Result<Glance> {
         Glance::with(meter, pattern, Effort::FAR)
     }

@@ -53,6 +53,10 @@ fn tidy(Pattern([prefix, first, middle, second, suffix]): Pattern) -> Pattern {
     })
 }
 
+fn is_plain(symbol: &Symbol) -> bool {
+    matches!(symbol, Symbol::Byte(b' '..=b'~' | b'\n'))
+}
+
 /// Changes that lose no one symbol, but make the pattern shorter or plainer.
 fn simplifications(pattern: &Pattern) -> Vec<Pattern> {
     let mut all = Vec::new();
@@ -70,10 +74,30 @@ fn simplifications(pattern: &Pattern) -> Vec<Pattern> {
                 simpler.0[unit - 1].truncate(pattern.0[unit - 1].len() - count);
             });
         }
+        // The same for the symbol at either end of a unit.
+        if pattern.0[unit].len() > 1 {
+            add(&|simpler| {
+                let once = simpler.0[unit].remove(0);
+                simpler.0[unit - 1].push(once);
+            });
+            add(&|simpler| {
+                let once = simpler.0[unit].pop();
+                simpler.0[unit + 1].splice(0..0, once);
+            });
+        }
+    }
+    // A byte that only has to equal its copies.
+    let symbols = pattern.0.concat();
+    if let Some(letter) = (b'a'..=b'z').map(Symbol::Byte).find(|letter| !symbols.contains(letter)) {
+        for odd in symbols.iter().filter(|symbol| matches!(symbol, Symbol::Byte(_)) && !is_plain(symbol)) {
+            add(&|simpler| {
+                simpler.0.iter_mut().flatten().filter(|copy| *copy == odd).for_each(|copy| *copy = letter)
+            });
+        }
     }
     for (place, part) in pattern.0.iter().enumerate().filter(|(_, part)| part.len() <= 64) {
         for (index, symbol) in part.iter().enumerate() {
-            if !matches!(symbol, Symbol::Byte(b' '..=b'~' | b'\n')) {
+            if !is_plain(symbol) {
                 add(&|simpler| simpler.0[place][index] = Symbol::Byte(b'a'));
                 add(&|simpler| {
                     simpler.0[place][index] = Symbol::Byte(if is_unit(place) { b' ' } else { b'\n' })

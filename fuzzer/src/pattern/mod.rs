@@ -5,7 +5,7 @@ mod notation;
 mod vary;
 
 pub use infer::infer;
-pub use vary::{Stock, derive, vary};
+pub use vary::{Stock, add_unit, derive, vary};
 
 use serde::{Deserialize, Serialize};
 

@@ -6,7 +6,7 @@ use crate::findings::Finding;
 use crate::growth::arena::{self, Arena};
 use crate::growth::meter::Meter;
 use crate::growth::proof::{Glance, Verdict, shrink_and_prove};
-use crate::growth::{Resource, Suspect};
+use crate::growth::{Growth, Order, Resource, Suspect};
 use crate::keys::Keys;
 use crate::mutate::{Material, Random};
 use crate::pattern::{self, Pattern, Stock, part_of};
@@ -26,7 +26,20 @@ const WORK_PER_PARENT: u64 = 50_000;
 const TURNS_PER_LEAD: usize = 24;
 /// Making the candidates takes this long, even if none is run.
 const LEAST_TURN: Cost = 200e3;
+const SECOND_UNITS: usize = 32;
 const MOST_LEADS: usize = 256;
+
+/// What is worth trying again when it has been met often enough.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Meeting {
+    /// One that is hidden behind a costlier suspect is seldom a finding of its own.
+    Suspect {
+        suspect: Suspect,
+        is_hidden: bool,
+        steepness: usize,
+    },
+    Hang,
+}
 
 /// What the workers share of the search for growth.
 pub struct Growing<'a> {
@@ -35,7 +48,7 @@ pub struct Growing<'a> {
     /// Inputs that deserve a look of their own: seeds, and those that hung or ran out of memory.
     leads: Mutex<Vec<Arc<[u8]>>>,
     /// How often each suspect has been met. It is tried ever more seldom, so a loop with a limit costs little.
-    meetings: Mutex<FxHashMap<(Option<Suspect>, bool), u64>>,
+    meetings: Mutex<FxHashMap<Meeting, u64>>,
 }
 
 impl<'a> Growing<'a> {
@@ -52,10 +65,10 @@ impl<'a> Growing<'a> {
         leads.extend((input.len() > 1).then(|| input.into()));
     }
 
-    /// One that hides behind a costlier suspect is seldom a finding of its own.
-    fn is_due(&self, suspect: Option<Suspect>, is_hidden: bool) -> bool {
+    fn is_due(&self, meeting: Meeting) -> bool {
+        let is_hidden = matches!(meeting, Meeting::Suspect { is_hidden: true, .. });
         let mut meetings = self.meetings.lock().unwrap();
-        let count = meetings.entry((suspect, is_hidden)).or_default();
+        let count = meetings.entry(meeting).or_default();
         *count += 1;
         count.is_power_of_two() && count.ilog2() % 2 == u32::from(is_hidden) && (!is_hidden || *count > 2)
     }
@@ -250,7 +263,9 @@ impl<'a> Grower<'a> {
             let is_hidden =
                 glance.suspects[..index].iter().any(|other| other.resource() == suspect.resource());
             let id = self.ids.entry(suspect).or_insert_with(|| id_of(suspect)).as_ref();
-            if !Self::is_wanted(search, id, glance, suspect) || !self.shared.is_due(Some(suspect), is_hidden)
+            let steepness = [2.5, f64::MAX].partition_point(|&step| step < glance.order(suspect));
+            if !Self::is_wanted(search, id, glance, suspect)
+                || !self.shared.is_due(Meeting::Suspect { suspect, is_hidden, steepness })
             {
                 continue;
             }
@@ -262,6 +277,7 @@ impl<'a> Grower<'a> {
                     let place = bomb.place(&mut self.meter, |failure| search.locate(failure))?;
                     if search.record(Finding::of_growth(&bomb, place, search.seconds()), &bomb.input)? {
                         self.free += self.clock() - began;
+                        self.steepen(&bomb.growth)?;
                     }
                 }
                 Verdict::Failed(failure, input) => self.triage(&failure, &input)?,
@@ -277,6 +293,20 @@ impl<'a> Grower<'a> {
         }
     }
 
+    /// A high power is often an exponential, of which one part has not been repeated yet.
+    fn steepen(&mut self, growth: &Growth) -> Result<()> {
+        let is_high = matches!(growth.order, Order::Power(power) if power > 2.5);
+        for _ in 0..if is_high { SECOND_UNITS } else { 0 } {
+            let mut pattern = growth.pattern.clone();
+            pattern::add_unit(&mut pattern, &mut self.random);
+            let glance = Glance::gentle(&mut self.meter, &pattern)?;
+            if glance.suspects.iter().any(|&suspect| glance.order(suspect).is_infinite()) {
+                return self.examine(&glance);
+            }
+        }
+        Ok(())
+    }
+
     /// An expansion that fails is a finding like any other, under the user's limits and not ours.
     fn triage(&mut self, failure: &Failure, input: &[u8]) -> Result<()> {
         let search = self.search;
@@ -285,7 +315,7 @@ impl<'a> Grower<'a> {
             Executor::new(search.target, search.options.limits, search.keys, search.stop, Output::Discard)?;
         let failure = match failure {
             Failure::Crash { cause: cause::STACK_OVERFLOW, .. } if has_stack_counter() => None,
-            Failure::Hang { .. } if self.shared.is_due(None, false) => {
+            Failure::Hang { .. } if self.shared.is_due(Meeting::Hang) => {
                 executor.run_one(input, Detail::Moves)?.failure
             }
             Failure::Hang { .. } => None,
