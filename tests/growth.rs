@@ -15,8 +15,12 @@ fn score(lab: &Lab, finding: &Value, bytes: usize) -> f64 {
 
 /// Returns the lab, and the puzzle's one bomb in the resource.
 fn solve(name: &str, domains: &str, resource: &str) -> (Lab, Value) {
+    solve_within(100_000, name, domains, resource)
+}
+
+fn solve_within(runs: u32, name: &str, domains: &str, resource: &str) -> (Lab, Value) {
     let lab = Lab::puzzle(name, &format!("--domains={domains}"));
-    lab.sh("wayfuzz grow out --seed 1 --runs 100000 --time 300 -- ./target");
+    lab.sh(&format!("wayfuzz grow out --seed 1 --runs {runs} --time 300 -- ./target"));
     let shown = lab.exits(1, "wayfuzz show out --json").json();
     let found: Vec<_> = bombs(&shown).into_iter().filter(|bomb| bomb["resource"] == resource).collect();
     assert_eq!(found.len(), 1, "{}", shown["findings"]);
@@ -68,14 +72,14 @@ fn units_that_lengthen() {
 
 #[test]
 fn exponential_backtracking() {
-    let (lab, bomb) = solve("glob", "cmp,perf", "time");
+    let (lab, bomb) = solve_within(1000, "glob", "cmp,perf", "time");
     assert_eq!((&bomb["order"], &bomb["location"]["function"]), (&"exponential".into(), &"matches".into()));
     assert!(score(&lab, &bomb, 24) > 50.0 * score(&lab, &bomb, 12));
 }
 
 #[test]
 fn exponential_expansion() {
-    assert_eq!(solve("doubling", "cmp,mem", "memory").1["order"], "exponential");
+    assert_eq!(solve_within(1000, "doubling", "cmp,mem", "memory").1["order"], "exponential");
 }
 
 #[test]

@@ -10,6 +10,10 @@ use std::time::Duration;
 /// Cost that grows faster than this power of the size could pass any bound in one doubling.
 pub const EXPLOSIVE: f64 = 3.3;
 const CUTS_ALLOWED: usize = 3;
+const COSTS: [Counter; 4] = [Counter::Edges, Counter::WholeRun, Counter::Scanned, Counter::Heap];
+/// A hurried proof ends at a run of these seconds and these rounds of one loop. Where each round
+/// misses the cache, the next run would take a good part of the search's time.
+const SLOW: (f64, u64) = (0.12, 12_000_000);
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Effort {
@@ -33,6 +37,21 @@ impl Effort {
     /// For a cost that may be out of bounds on the usual first rung.
     pub fn gently(self) -> Effort {
         Effort { first: 0, ..self }
+    }
+
+    fn is_met_by(&self, readings: &[Reading], meter: &Meter) -> bool {
+        let [.., low, middle, high] = readings else { return false };
+        if !self.is_proof {
+            return load(high) >= self.enough;
+        }
+        // A cost that has just met a limit still outgrows the input, but by less.
+        let slackens = COSTS.into_iter().any(|counter| {
+            let level = |at: &Reading| at.level(counter);
+            let (before, now) = (slope(low, middle, level), slope(middle, high, level));
+            (1.5..EXPLOSIVE).contains(&before) && now < before - 0.15 && level(high) > self.enough / 64
+        });
+        let is_slow = meter.is_hurried && high.seconds >= SLOW.0 && high.level(Counter::Edges) >= SLOW.1;
+        load(high) >= 8 * self.enough || !slackens && (is_slow || load(high) >= self.enough)
     }
 
     fn timeout(&self, meter: &Meter) -> Duration {
@@ -74,9 +93,9 @@ pub fn climb(meter: &mut Meter, pattern: &Pattern, effort: Effort) -> Result<Cur
             None => {}
         }
         let next = next_rounds(pattern, readings.last(), &reading);
-        let is_enough = load(&reading) >= effort.enough && readings.len() >= 2;
         let is_last = 3 * reading.grown > 2 * last;
         readings.push(reading);
+        let is_enough = effort.is_met_by(&readings, meter);
         if is_enough || is_last {
             break if is_enough { End::Enough } else { End::Largest };
         }
@@ -90,10 +109,9 @@ pub fn climb(meter: &mut Meter, pattern: &Pattern, effort: Effort) -> Result<Cur
 
 fn next_rounds(pattern: &Pattern, before: Option<&Reading>, reading: &Reading) -> usize {
     let doubled = pattern.rounds_in(reading.bytes + reading.grown + reading.grown / 64);
-    let counters = [Counter::Edges, Counter::WholeRun, Counter::Scanned, Counter::Heap];
     let steepest = before.map_or(0.0, |before| {
         let rise = |&counter: &Counter| slope(before, reading, |at| at.level(counter).max(16));
-        counters.iter().map(rise).fold(0.0, f64::max)
+        COSTS.iter().map(rise).fold(0.0, f64::max)
     });
     // The step that makes the cost about four times greater.
     let careful = reading.rounds + (reading.rounds as f64 * 1.2 / steepest).min(1e9) as usize;
@@ -104,6 +122,5 @@ fn next_rounds(pattern: &Pattern, before: Option<&Reading>, reading: &Reading) -
 fn has_levelled_off(readings: &[Reading]) -> bool {
     let [.., before, last] = readings else { return false };
     let rise = |counter| slope(before, last, |at| at.level(counter));
-    let costs = [Counter::Edges, Counter::WholeRun, Counter::Scanned, Counter::Heap];
-    last.grown > 12_000 && costs.into_iter().all(|counter| rise(counter) < 1.2) && rise(Counter::Stack) < 0.3
+    last.grown > 12_000 && COSTS.into_iter().all(|counter| rise(counter) < 1.2) && rise(Counter::Stack) < 0.3
 }

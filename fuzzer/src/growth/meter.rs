@@ -108,6 +108,8 @@ pub struct Meter<'a> {
     pub brief: Duration,
     /// The work of all its runs, by which a repeatable search tells the time.
     pub work: u64,
+    /// A search against the clock waits for it.
+    pub is_hurried: bool,
 }
 
 impl<'a> Meter<'a> {
@@ -131,6 +133,7 @@ impl<'a> Meter<'a> {
             stop,
             brief: (20 * began.elapsed()).clamp(shortest, Duration::from_secs(2)),
             work: 0,
+            is_hurried: false,
         })
     }
 

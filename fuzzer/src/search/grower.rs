@@ -102,10 +102,12 @@ pub struct Grower<'a> {
 
 impl<'a> Grower<'a> {
     pub fn new(search: &'a Search<'a>, shared: &'a Growing<'a>, seed: u64) -> Result<Self> {
+        let mut meter = Meter::new(search.target, search.options.limits, shared.keys, search.stop)?;
+        meter.is_hurried = !search.options.repeatable;
         Ok(Grower {
             search,
             shared,
-            meter: Meter::new(search.target, search.options.limits, shared.keys, search.stop)?,
+            meter,
             random: Random::new(!seed),
             spent: [0.0; 4],
             lead: None,
