@@ -13,7 +13,7 @@ const CUTS_ALLOWED: usize = 3;
 const COSTS: [Counter; 4] = [Counter::Edges, Counter::WholeRun, Counter::Scanned, Counter::Heap];
 /// A hurried proof ends at a run of these seconds and these rounds of one loop. Where each round
 /// misses the cache, the next run would take a good part of the search's time.
-const SLOW: (f64, u64) = (0.12, 12_000_000);
+const SLOW: (f64, u64) = (0.12, 4_000_000);
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Effort {
