@@ -96,7 +96,7 @@ fn an_out_that_belongs_to_something_else() {
         "new or empty folder",
     );
     refuses(&lab, "wayfuzz run -o later --runs 1 -- ./target", "from a later wayfuzz", "upgrade");
-    refuses(&lab, "wayfuzz run -o out --runs 1 -- ./other", "another program", "give -o a new folder");
+    refuses(&lab, "wayfuzz run -o out --runs 1 -- ./other", "another program", "name a new folder");
     refuses(&lab, "wayfuzz show papers", "is no campaign", "give the folder");
     refuses(&lab, "wayfuzz replay out 1234", "no finding", "wayfuzz show out");
 }
@@ -108,7 +108,7 @@ fn seeds_dictionaries_and_inputs_that_cannot_be_read() {
     refuses(
         &lab,
         "wayfuzz run -o out --runs 1 -i absent -- ./target",
-        "cannot read the seeds",
+        "cannot read the inputs",
         "check the path",
     );
     refuses(&lab, "wayfuzz run -o out --runs 1 -x words -- ./target", "words:2:", "write it as");

@@ -114,6 +114,31 @@ fn n_log_n_and_growth_up_to_a_limit_are_no_bombs() {
 }
 
 #[test]
+fn a_large_constant_allocation_proves_nothing_of_a_loop_with_a_limit() {
+    let lab = Lab::with_target(
+        "--domains=perf,mem",
+        "HARNESS { void *arena = malloc(200 << 20); KEEP(arena); free(arena);
+        for (size_t i = 0; i < size && i < 1500; i++) for (size_t j = 0; j < i; j++) KEEP(j); return 0; }",
+    );
+    lab.ok("wayfuzz grow out --seed 1 --runs 100 --time 300 -- ./target");
+}
+
+#[test]
+fn work_in_the_standard_library_is_blamed_on_each_caller() {
+    let lab = Lab::new();
+    lab.source(
+        "target.cpp",
+        "#include <string>
+        static void trim(std::string text) { while (text[0] == ' ') text.erase(0, 1); KEEP(text.data()); }
+        static void sum(const char *at) { for (int used; sscanf(at, \"+%n\", &(used = 0)) == 0 && used; at += used); }
+        HARNESS { std::string text(data, data + size); trim(text); sum(text.c_str()); return 0; }",
+    );
+    lab.ok("wayfuzz-c++ -std=c++17 -O1 --domains=cmp,perf target.cpp -o target");
+    let run = lab.exits(1, "wayfuzz grow out --seed 1 --runs 1000 --time 300 -- ./target");
+    run.says("O(n²)  target.cpp:2 in trim").says("O(n²)  target.cpp:3 in sum").says("\n2 findings");
+}
+
+#[test]
 fn an_id_holds_across_seeds_and_rebuilds() {
     let (lab, bomb) = solve("lookup", "cmp,perf", "time");
     lab.ok("cp \"$REPO\"/bench/puzzles/{lookup.c,puzzle.h} .; sed -i '1i // moved' lookup.c; wayfuzz-cc -O0 --domains=perf,cmp lookup.c -o target");

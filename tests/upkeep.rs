@@ -84,6 +84,32 @@ fn check_says_what_is_fixed_and_fails_while_anything_is_not() {
 }
 
 #[test]
+fn a_bomb_that_a_larger_cost_hides_is_not_fixed() {
+    let lab = Lab::with_target(
+        "--domains=cmp,perf -DEXTRA=0",
+        "static void nest(const uint8_t *data, size_t size) { if (!size || *data != '(') return;
+            for (int i = 0; i < EXTRA; i++) KEEP(i); nest(data + 1, size - 1); KEEP(size); }
+        HARNESS { nest(data, size); for (size_t i = 0; i < size && data[i] == '['; i++) {
+            for (int j = 0; j < 8 * EXTRA; j++) KEEP(j);
+            for (size_t j = i; j < size; j++) KEEP(j); } return 0; }",
+    );
+    lab.exits(1, "wayfuzz grow out --seed 1 --runs 10000 --time 300 -- ./target");
+    lab.ok("wayfuzz-cc -O1 --domains=perf -DEXTRA=1000 target.c -o new");
+    let run = lab.exits(1, "wayfuzz check out -- ./new");
+    run.says("0 fixed, 2 still there").says("behind a larger cost");
+}
+
+#[test]
+fn another_program_or_a_lost_list_does_not_pass_for_a_fix() {
+    let (lab, ..) = campaign();
+    lab.ok("wayfuzz-cc --domains=perf \"$REPO/bench/puzzles/empty.c\" -o other");
+    lab.ok("wayfuzz check out -- ./other").says("if it is another program");
+    lab.ok("wayfuzz merge -o merged out -- ./other").says("0 findings");
+    lab.exits(2, "wayfuzz report out --html out/findings.json").says("part of the campaign");
+    lab.exits(2, "rm out/findings.json; wayfuzz check out").says("findings.json\" is missing");
+}
+
+#[test]
 fn merge_keeps_every_aggregate_with_the_fewest_inputs() {
     let lab = Lab::with_target(
         "--domains=",

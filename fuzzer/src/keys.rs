@@ -1,6 +1,7 @@
 //! Every key that the target has declared: its map, its site and its aggregate.
 //! All workers share one, so a key has the same number in every process.
 
+use crate::location::Location;
 use crate::patch::Patch;
 use crate::target::memory::SharedFile;
 use anyhow::{Context, Result, ensure};
@@ -14,35 +15,6 @@ use wayfuzz_protocol::channel::Report;
 use wayfuzz_protocol::message::{Declaration, Placement};
 use wayfuzz_protocol::reducer::{MapSpec, Reducer, read_value};
 use wayfuzz_protocol::unit::{Array, PAGE, Role, Row, SPACE, SiteTable, is_standard_library};
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Location {
-    pub file: String,
-    pub line: u32,
-    pub function: String,
-}
-
-impl Location {
-    pub fn file_name(&self) -> &str {
-        self.file.rsplit('/').next().unwrap_or_default()
-    }
-
-    /// The lines of its file, if that is still there.
-    pub fn source(&self) -> Option<Vec<String>> {
-        let bytes = Path::new(&self.file).is_file().then(|| std::fs::read(&self.file).ok())??;
-        Some(crate::text::decode(&bytes).lines().map(str::to_owned).collect())
-    }
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match (self.file.is_empty(), self.function.is_empty()) {
-            (true, true) => f.pad("an unknown place"),
-            (true, false) => f.pad(&format!("in {}", self.function)),
-            (false, _) => f.pad(&format!("{}:{} in {}", self.file_name(), self.line, self.function)),
-        }
-    }
-}
 
 /// Which of the built-in domains are on.
 #[derive(Clone, Default)]

@@ -5,6 +5,7 @@ mod commands;
 mod findings;
 mod growth;
 mod keys;
+mod location;
 mod mutate;
 mod patch;
 mod pattern;

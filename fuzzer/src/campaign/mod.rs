@@ -114,7 +114,15 @@ impl Stored {
 
     pub fn findings(&self) -> Result<Vec<Finding>> {
         let path = self.folder.join(FINDINGS);
-        let findings = read_json::<FindingsFile>(&path)?.map(|file| file.findings).unwrap_or_default();
+        let findings = read_json::<FindingsFile>(&path)?.map(|file| file.findings);
+        let has_inputs = |kind: &Kind| {
+            self.folder.join(kind.folder()).read_dir().is_ok_and(|mut inputs| inputs.next().is_some())
+        };
+        ensure!(
+            findings.is_some() || !Kind::ALL.iter().any(has_inputs),
+            "{path:?} is missing: restore it, or start a new campaign with this one's folder as its seeds"
+        );
+        let findings = findings.unwrap_or_default();
         if let Some(broken) =
             findings.iter().find(|finding| finding.kind == Kind::Superlinear && finding.growth.is_none())
         {
@@ -134,13 +142,19 @@ impl Stored {
         Ok(read_json(&self.folder.join(RECORDS))?.unwrap_or_default())
     }
 
+    /// Whether the target is a build of this campaign's program.
+    pub fn is_of(&self, target: &Target, functions: &FxHashSet<String>) -> bool {
+        let known = &self.manifest.functions;
+        let shared = known.iter().filter(|function| functions.contains(*function)).count();
+        self.manifest.target.program() == target.program() || 2 * shared > known.len()
+    }
+
     /// Another program's inputs would mix with these, and its findings would not replay.
     pub fn check_target(&self, target: &Target, functions: &FxHashSet<String>) -> Result<()> {
-        let (old, known) = (self.manifest.target.program(), &self.manifest.functions);
-        let shared = known.iter().filter(|function| functions.contains(*function)).count();
+        let old = self.manifest.target.program();
         ensure!(
-            old == target.program() || 2 * shared > known.len(),
-            "{:?} is the campaign of another program, {old:?}: give -o a new folder, with `-i {}` to start from its inputs",
+            self.is_of(target, functions),
+            "{:?} is the campaign of another program, {old:?}: name a new folder, and give {} as its seeds",
             self.folder,
             text::quoted(self.folder.join(QUEUE))
         );

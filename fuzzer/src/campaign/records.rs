@@ -2,7 +2,8 @@
 //! A trace has the same shape.
 
 use super::{QUEUE, input_name};
-use crate::keys::{KeyName, Keys, Location, rank};
+use crate::keys::{KeyName, Keys, rank};
+use crate::location::Location;
 use crate::search::Corpus;
 use crate::text;
 use rustc_hash::FxHashMap;

@@ -4,10 +4,10 @@ use super::{STOP, chosen};
 use crate::campaign::{QUEUE, Stored};
 use crate::findings::place::Places;
 use crate::findings::{Finding, Kind, summarise};
-use crate::growth::Growth;
 use crate::growth::meter::Meter;
-use crate::growth::proof::{Verdict, prove_again};
-use crate::keys::Location;
+use crate::growth::proof::{Verdict, hidden_growth, prove_again};
+use crate::growth::{Growth, Resource};
+use crate::location::Location;
 use crate::search::seeds;
 use crate::target::{Executor, Failure, Output};
 use crate::text::{self, count};
@@ -67,15 +67,25 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     let is_accepted = |id: &str| accepted.iter().any(|start| id.starts_with(start));
     let (target, limits) = (chosen::target(&stored, arguments.target)?, stored.manifest.options.limits());
     let (findings, keys) = (stored.findings()?, chosen::keys_of(&target, limits)?);
+    if !stored.is_of(&target, &keys.lock().unwrap().functions()) {
+        let old = text::quoted(stored.manifest.target.program());
+        text::note(&format!(
+            "warning: this build has few of the functions of {old}; if it is another program, `fixed` means nothing"
+        ));
+    }
     let executor = Executor::new(&target, limits, &keys, &STOP, Output::Discard)?;
     let mut checker = Checker { executor, places: Places::default(), known: Vec::new() };
 
     let mut report = Report { findings: Vec::new(), new_failures: Vec::new(), kept_inputs: 0 };
     for finding in findings {
-        let now = match &finding.growth {
-            Some(growth) => checker.growth_now(growth)?,
-            None => checker.failure_now(&super::read_input(&stored.folder.join(&finding.input))?)?,
-        };
+        let mut now = None;
+        if let Some(growth) = &finding.growth {
+            now = checker.growth_now(growth, &finding.location.function)?;
+        }
+        // A build that does more work in each call ends its proof before it ends its stack.
+        if now.is_none() && finding.growth.as_ref().is_none_or(|growth| growth.resource == Resource::Stack) {
+            now = checker.failure_now(&super::read_input(&stored.folder.join(&finding.input))?)?;
+        }
         report.findings.push(Checked {
             fixed: now.is_none(),
             accepted: is_accepted(&finding.id),
@@ -149,7 +159,7 @@ impl Checker<'_> {
         failure.map(|failure| Ok(self.describe(&failure, input)?.0.headline())).transpose()
     }
 
-    fn growth_now(&mut self, growth: &Growth) -> Result<Option<String>> {
+    fn growth_now(&mut self, growth: &Growth, function: &str) -> Result<Option<String>> {
         let keys = chosen::keys_to_count(&self.executor.keys.lock().unwrap(), growth.resource)?;
         let mut meter = Meter::new(self.executor.target, self.executor.limits, &keys, &STOP)?;
         Ok(match prove_again(&mut meter, growth)? {
@@ -159,7 +169,8 @@ impl Checker<'_> {
                 Some(format!("{} at {}", bomb.growth.order, bomb.place(&mut meter, locate)?.location))
             }
             Verdict::Failed(failure, input) => Some(self.describe(&failure, &input)?.0.headline()),
-            Verdict::Unproven => None,
+            Verdict::Unproven => hidden_growth(&mut meter, growth, function)?
+                .map(|place| format!("growth at {}, behind a larger cost", place.location)),
         })
     }
 

@@ -43,6 +43,9 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     let functions = keys.lock().unwrap().functions();
     existing.iter().try_for_each(|existing| existing.check_target(&target, &functions))?;
 
+    // Another program's inputs may be of use, but its findings would not replay.
+    campaigns.retain(|campaign| campaign.is_of(&target, &functions));
+
     let mut paths = seeds::in_order(seeds::list(existing.map(|_| out.join(QUEUE)).as_slice())?);
     let had = paths.len();
     paths.extend(seeds::in_order(seeds::list(&sources)?).into_iter().rev());

@@ -58,8 +58,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let mut findings = Findings::new(findings);
     let verdict =
         if findings.record(shrunk, &input, &campaign)? { "shrunk" } else { "already as short as it gets" };
-    findings.list.retain(|other| other.id == finding.id);
-    text::print(&format!("{verdict}: {}", super::show::findings(&findings.list, &arguments.out, &target)));
+    let now = findings.list.iter().find(|other| other.id == finding.id).unwrap_or(&finding);
+    text::print(&format!("{verdict}:\n{}", super::show::finding(now, &arguments.out, &target)));
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use crate::campaign::Stored;
 use crate::{report, text};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -19,6 +19,17 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let stored = Stored::open(&arguments.out)?;
+    ensure!(
+        arguments.html.is_none() || arguments.html != arguments.sarif,
+        "--html and --sarif name one file: give each its own"
+    );
+    for path in arguments.html.iter().chain(&arguments.sarif) {
+        let is_inside = path
+            .canonicalize()
+            .is_ok_and(|path| stored.folder.canonicalize().is_ok_and(|out| path.starts_with(out)));
+        let is_report = path.extension().is_some_and(|end| end == "html" || end == "sarif");
+        ensure!(!is_inside || is_report, "{path:?} is a part of the campaign: give the report another name");
+    }
     let write = |path: &Path, text: String| {
         std::fs::write(path, text)
             .with_context(|| format!("cannot write {path:?}; check that its folder exists"))?;

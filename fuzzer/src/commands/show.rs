@@ -52,12 +52,14 @@ pub fn run(arguments: Arguments) -> Result<bool> {
 }
 
 pub fn findings(findings: &[Finding], folder: &Path, target: &Target) -> String {
-    let describe = |finding: &Finding| {
-        let details =
-            finding.details(folder, target).into_iter().map(|(name, value)| format!("\n  {name:9} {value}"));
-        format!("\n\n{}{}", finding.headline(), details.collect::<String>())
-    };
-    count(findings.len(), "finding") + &findings.iter().map(describe).collect::<String>()
+    let each = findings.iter().map(|each| format!("\n\n{}", finding(each, folder, target)));
+    count(findings.len(), "finding") + &each.collect::<String>()
+}
+
+pub fn finding(finding: &Finding, folder: &Path, target: &Target) -> String {
+    let details =
+        finding.details(folder, target).into_iter().map(|(name, value)| format!("\n  {name:9} {value}"));
+    finding.headline() + &details.collect::<String>()
 }
 
 fn figures(stats: &Stats) -> String {

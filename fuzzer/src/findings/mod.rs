@@ -7,7 +7,7 @@ pub mod trim;
 
 use crate::growth::proof::Bomb;
 use crate::growth::{Growth, Measurement, Resource};
-use crate::keys::Location;
+use crate::location::Location;
 use crate::target::{Failure, Target};
 use crate::text;
 use place::Place;

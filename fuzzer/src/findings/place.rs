@@ -2,7 +2,7 @@
 
 use super::stack::Symbols;
 use crate::growth::meter::Counter;
-use crate::keys::Location;
+use crate::location::Location;
 use crate::target::{Executor, Failure};
 use anyhow::Result;
 use rustc_hash::FxHashMap;

@@ -1,6 +1,7 @@
 //! Names the frames of a stack, and chooses the one that a failure is known by.
 
-use crate::keys::{Keys, Location};
+use crate::keys::Keys;
+use crate::location::Location;
 use crate::target::Failure;
 use rustc_hash::FxHashMap;
 use wayfuzz_protocol::channel::cause;

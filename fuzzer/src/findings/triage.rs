@@ -3,7 +3,7 @@
 use super::place::{Place, Places};
 use super::{Finding, Kind};
 use crate::campaign::Campaign;
-use crate::keys::Location;
+use crate::location::Location;
 use crate::target::{Executor, Failure};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -23,7 +23,7 @@ pub struct Findings {
 }
 
 /// A failure that is worth the time of a replay.
-pub struct Suspect {
+pub struct Unconfirmed {
     id: String,
     location: Location,
 }
@@ -34,12 +34,12 @@ impl Findings {
     }
 
     /// `None` if the finding is known and has as good an input.
-    pub fn consider(&mut self, failure: &Failure, place: Place, input: &[u8]) -> Option<Suspect> {
+    pub fn consider(&mut self, failure: &Failure, place: Place, input: &[u8]) -> Option<Unconfirmed> {
         let kind = Kind::of(failure);
         let id = self.ids.entry((kind, place.clone())).or_insert_with(|| place.id(kind.name())).clone();
         let location = place.location;
         let Some(index) = self.list.iter().position(|finding| finding.id == id) else {
-            return Some(Suspect { id, location });
+            return Some(Unconfirmed { id, location });
         };
         if !self.met.contains(&index) {
             // The target may have been rebuilt.
@@ -51,7 +51,7 @@ impl Findings {
             && (failure.bytes(), Reverse(input.len())) > (known.bytes, Reverse(known.input_bytes));
         let may_replay =
             self.failed_replays.get(&id).is_none_or(|&count| count < REPLAYS_OF_A_DOUBTFUL_FINDING);
-        ((is_worse || !known.reproducible) && may_replay).then_some(Suspect { id, location })
+        ((is_worse || !known.reproducible) && may_replay).then_some(Unconfirmed { id, location })
     }
 
     /// The input is on disk before the finding is listed. Returns whether it was new or better.
@@ -89,7 +89,7 @@ impl Findings {
     }
 }
 
-impl Suspect {
+impl Unconfirmed {
     /// Runs the input in a fresh process.
     pub fn replay(
         self,

@@ -10,8 +10,9 @@ use crate::findings::place::Place;
 use crate::keys::Keys;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use wayfuzz_protocol::unit::is_standard_library;
 
-/// libc handles about this many bytes in the time of one round of a loop.
+/// libc handles about this many bytes in the time of one round of a loop, which is several edges.
 const BYTES_PER_ROUND: u64 = 128;
 
 /// A cost that seems to outgrow the input, and the key that stands for its cause.
@@ -37,10 +38,11 @@ impl Suspect {
             Counter::Edges => keys.loop_at(self.key).and_then(|(_, statement)| statement),
             _ => Some(keys.location_of(self.key)),
         };
-        Some(Place {
+        let place = Place {
             is_exact: statement.is_some(),
             location: statement.unwrap_or_else(|| keys.location_of(self.key)),
-        })
+        };
+        (!is_standard_library(&place.location.file)).then_some(place)
     }
 }
 

@@ -33,6 +33,10 @@ pub fn slope(low: &Reading, high: &Reading, count: impl Fn(&Reading) -> u64) -> 
         / (high.grown as f64 / low.grown.max(1) as f64).ln()
 }
 
+fn least_cost(counter: Counter) -> u64 {
+    if counter == Counter::Edges { 1 << 19 } else { 1 << 23 }
+}
+
 impl Curve {
     pub fn new(readings: Vec<Reading>, end: End) -> Curve {
         Curve { readings, end }
@@ -105,7 +109,8 @@ impl Curve {
     pub fn proves(&self, counter: Counter) -> bool {
         let level = |at: &Reading| at.level(counter);
         let reached_a_cost = match &self.end {
-            End::Enough => true,
+            // It may have been another cost that was enough.
+            End::Enough => self.readings.last().is_some_and(|top| level(top) >= least_cost(counter)),
             End::Failed { failure, .. } => counter == Counter::Heap && matches!(failure, Failure::Oom { .. }),
             End::Largest => false,
         };

@@ -20,19 +20,22 @@ pub struct Effort {
     /// The bytes that the rounds add on the first rung, and at most on the last.
     pub first: usize,
     pub last: usize,
-    /// It ends after a run with this much work, or this many bytes of heap.
+    /// It ends after a run with this much work, or this many more bytes of heap than the first.
     pub enough: u64,
+    pub ends_at_heap: bool,
     /// Each run has a process of its own, and all the time that it needs.
     pub is_proof: bool,
 }
 
 impl Effort {
     /// Enough for most patterns, and cheap enough to shrink them by.
-    pub const SLIGHT: Effort = Effort { first: 64, last: 256, enough: 1 << 19, is_proof: false };
-    pub const GLANCE: Effort = Effort { first: 256, last: 1024, enough: 1 << 19, is_proof: false };
+    pub const SLIGHT: Effort = Effort { first: 64, last: 256, ..Effort::GLANCE };
+    pub const GLANCE: Effort =
+        Effort { first: 256, last: 1024, enough: 1 << 19, ends_at_heap: true, is_proof: false };
     /// For a cost that only shows in long inputs.
-    pub const FAR: Effort = Effort { first: 1024, last: 8192, enough: 1 << 22, is_proof: false };
-    pub const PROOF: Effort = Effort { first: 256, last: 4 << 20, enough: 1 << 27, is_proof: true };
+    pub const FAR: Effort = Effort { first: 1024, last: 8192, enough: 1 << 22, ..Effort::GLANCE };
+    pub const PROOF: Effort =
+        Effort { first: 256, last: 4 << 20, enough: 1 << 27, ends_at_heap: false, is_proof: true };
 
     /// For a cost that may be out of bounds on the usual first rung.
     pub fn gently(self) -> Effort {
@@ -41,8 +44,10 @@ impl Effort {
 
     fn is_met_by(&self, readings: &[Reading], meter: &Meter) -> bool {
         let [.., low, middle, high] = readings else { return false };
+        let more_heap = high.level(Counter::Heap).saturating_sub(readings[0].level(Counter::Heap));
+        let load = high.work().max(if self.ends_at_heap { more_heap } else { 0 });
         if !self.is_proof {
-            return load(high) >= self.enough;
+            return load >= self.enough;
         }
         // A cost that has just met a limit still outgrows the input, but by less.
         let slackens = COSTS.into_iter().any(|counter| {
@@ -51,7 +56,7 @@ impl Effort {
             (1.5..EXPLOSIVE).contains(&before) && now < before - 0.15 && level(high) > self.enough / 64
         });
         let is_slow = meter.is_hurried && high.seconds >= SLOW.0 && high.level(Counter::Edges) >= SLOW.1;
-        load(high) >= 8 * self.enough || !slackens && (is_slow || load(high) >= self.enough)
+        load >= 8 * self.enough || !slackens && (is_slow || load >= self.enough)
     }
 
     fn timeout(&self, meter: &Meter) -> Duration {
@@ -63,10 +68,6 @@ impl Effort {
     }
 }
 
-fn load(reading: &Reading) -> u64 {
-    reading.work().max(reading.level(Counter::Heap))
-}
-
 pub fn climb(meter: &mut Meter, pattern: &Pattern, effort: Effort) -> Result<Curve> {
     let fixed = pattern.bytes_at(0);
     // Growth cannot show in a few rounds, however long they are.
@@ -75,7 +76,7 @@ pub fn climb(meter: &mut Meter, pattern: &Pattern, effort: Effort) -> Result<Cur
     let (mut readings, mut rounds, mut cuts) = (Vec::<Reading>::new(), first, 0);
     let end = loop {
         let (reading, failure) = meter.read(pattern, rounds, effort.timeout(meter), effort.is_proof)?;
-        let is_too_early = effort.first > 0 && readings.len() < 2 && load(&reading) > 16 * effort.enough;
+        let is_too_early = effort.first > 0 && readings.len() < 2 && reading.work() > 16 * effort.enough;
         let reached = readings.last().map_or(0, |last| last.rounds);
         match failure {
             _ if meter.is_stopped() => return Ok(Curve::new(Vec::new(), End::Largest)),

@@ -107,9 +107,18 @@ pub fn prove_again(meter: &mut Meter, growth: &Growth) -> Result<Verdict> {
     prove(meter, &growth.pattern, growth.resource, growth.order.power() > 2.5)
 }
 
+/// Where the pattern still makes something in the function outgrow the input, though a larger cost hides it.
+pub fn hidden_growth(meter: &mut Meter, growth: &Growth, function: &str) -> Result<Option<Place>> {
+    let glance = Glance::with(meter, &growth.pattern, Effort::PROOF)?;
+    let keys = meter.executor.keys.lock().unwrap();
+    let suspects = glance.suspects.iter().filter(|suspect| suspect.resource() == growth.resource);
+    Ok(suspects.filter_map(|suspect| suspect.place(&keys)).find(|place| place.location.function == function))
+}
+
 /// `is_explosive` if the cost may be out of bounds at a few hundred bytes.
 fn prove(meter: &mut Meter, pattern: &Pattern, resource: Resource, is_explosive: bool) -> Result<Verdict> {
     let mut effort = if is_explosive { Effort::PROOF.gently() } else { Effort::PROOF };
+    effort.ends_at_heap = resource == Resource::Memory;
     if resource == Resource::Stack {
         effort = Effort { last: DEEPEST, enough: 2 * effort.enough, ..effort };
     }
@@ -190,11 +199,11 @@ pub fn shrink_and_prove(
 }
 
 impl Bomb {
-    /// Where no key has a site, the stack of a run that overflowed, or was interrupted, gives the place.
+    /// Where no key has a site in the user's code, the stack of a run that overflowed, or was interrupted, gives the place.
     pub fn place(
         &self,
         meter: &mut Meter,
-        locate: impl FnOnce(&Failure) -> crate::keys::Location,
+        locate: impl FnOnce(&Failure) -> crate::location::Location,
     ) -> Result<Place> {
         if let Some(place) = self.suspect.place(&meter.executor.keys.lock().unwrap()) {
             return Ok(place);

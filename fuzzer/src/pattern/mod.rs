@@ -51,8 +51,9 @@ pub fn is_unit(place: usize) -> bool {
 }
 
 impl Pattern {
+    /// A mark counts twice, since a byte that will do in its place is plainer and costs more for its size.
     pub fn symbols(&self) -> usize {
-        self.0.iter().map(Vec::len).sum()
+        self.0.iter().flatten().map(|symbol| 1 + usize::from(matches!(symbol, Symbol::Mark(_)))).sum()
     }
 
     /// Whether its expansions get longer with each round.

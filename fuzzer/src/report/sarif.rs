@@ -78,8 +78,8 @@ fn result(finding: &Finding, stored: &Stored, root: &Path) -> Value {
     })
 }
 
-/// In a message, braces mark a placeholder and `[text](target)` is a link. A pattern's string is parted
-/// there, which leaves its meaning.
+/// In a message, braces mark a placeholder and `[text](target)` is a link. A pattern's string
+/// can spell the bracket in hex, which leaves its meaning.
 fn plain(text: &str) -> String {
-    crate::text::printable(text).replace('{', "{{").replace('}', "}}").replace("](", "]\" \"(")
+    crate::text::printable(text).replace('{', "{{").replace('}', "}}").replace("](", "\\x5d(")
 }

@@ -17,7 +17,8 @@ use crate::campaign::Campaign;
 use crate::findings::place::Places;
 use crate::findings::triage::Findings;
 use crate::findings::{Finding, Kind};
-use crate::keys::{Keys, Location};
+use crate::keys::Keys;
+use crate::location::Location;
 use crate::target::{Executor, Failure, Limits, Target};
 use anyhow::Result;
 use std::path::PathBuf;
@@ -109,9 +110,9 @@ impl Search<'_> {
 
     fn triage(&self, failure: &Failure, input: &[u8], executor: &Executor) -> Result<()> {
         let place = self.places.lock().unwrap().of(failure, input, executor)?;
-        let suspect = self.findings.lock().unwrap().consider(failure, place, input);
-        if let Some(suspect) = suspect {
-            self.record(suspect.replay(failure, input, executor, &self.places, self.seconds())?, input)?;
+        let unconfirmed = self.findings.lock().unwrap().consider(failure, place, input);
+        if let Some(unconfirmed) = unconfirmed {
+            self.record(unconfirmed.replay(failure, input, executor, &self.places, self.seconds())?, input)?;
         }
         self.stop.fetch_or(self.options.stop_on_finding, Relaxed);
         Ok(())

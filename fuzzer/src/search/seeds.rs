@@ -13,12 +13,12 @@ pub struct Seed {
 pub fn list(paths: &[PathBuf]) -> Result<Vec<Seed>> {
     let mut seeds = Vec::new();
     for root in paths {
-        let advice = || format!("cannot read the seeds in {root:?}; check the path, or start with none");
+        let advice = || format!("cannot read the inputs in {root:?}; check the path");
         let visible = |entry: &walkdir::DirEntry| {
             entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
         };
         for entry in WalkDir::new(root).follow_links(true).into_iter().filter_entry(visible) {
-            let entry = entry.map_err(|error| anyhow::anyhow!("{error}")).with_context(advice)?;
+            let entry = entry.with_context(advice)?;
             if entry.file_type().is_file() {
                 seeds.push(Seed {
                     bytes: entry.metadata().with_context(advice)?.len(),

@@ -29,7 +29,10 @@ fn scan_of(name: &str) -> Option<(Scan, Positions)> {
         }
         "memchr" => (Scan::UntilFound, [Some(0), None, Some(2)]),
         "memmem" => (Scan::UntilFound, [Some(0), None, Some(1)]),
-        "strrchr" | "strdup" => (Scan::String, [Some(0), None, None]),
+        // glibc's sscanf measures its whole string first.
+        "strrchr" | "strdup" | "sscanf" | "isoc99_sscanf" | "isoc23_sscanf" => {
+            (Scan::String, [Some(0), None, None])
+        }
         "strndup" => (Scan::String, [Some(0), None, Some(1)]),
         "strcpy" | "stpcpy" => (Scan::String, [Some(1), None, None]),
         "strcat" => (Scan::Both, [Some(0), Some(1), None]),
