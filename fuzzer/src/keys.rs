@@ -8,7 +8,6 @@ use anyhow::{Context, Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::{Path, PathBuf};
 use wayfuzz_domains::{ANNOTATIONS, COVERAGE};
 use wayfuzz_protocol::channel::Report;

@@ -5,11 +5,12 @@ use super::by_function::ByFunction;
 use super::meter::{Counter, Meter};
 use crate::keys::{Keys, Write};
 use crate::mutate::Random;
-use crate::pattern::Pattern;
+use crate::pattern::{Pattern, pairings};
 use crate::target::{Batch, Failure, Watching};
 use anyhow::Result;
-use rustc_hash::FxHashMap;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use wayfuzz_protocol::channel::Report;
 use wayfuzz_protocol::message::Detail;
@@ -18,18 +19,30 @@ use wayfuzz_protocol::message::Detail;
 const SIZE: usize = 224;
 /// The parts that are not repeated must not win by their own bytes.
 pub const LONGEST_PATTERN: usize = 128;
+const MOST_TRIED: usize = 400_000;
 
 pub struct Holder {
     pub pattern: Pattern,
     /// Roughly the edges that its run takes.
     pub work: u64,
     turns: AtomicU32,
+    /// How many of its pairings have been tried. Only a pattern whose records grow with its rounds has any.
+    paired: Option<AtomicUsize>,
+}
+
+impl Holder {
+    pub fn next_pairings(&self, count: usize) -> Vec<Pattern> {
+        let Some(paired) = &self.paired else { return Vec::new() };
+        pairings(&self.pattern).into_iter().skip(paired.fetch_add(count, Relaxed)).take(count).collect()
+    }
 }
 
 #[derive(Default)]
 pub struct Arena {
     holders: FxHashMap<u32, Arc<Holder>>,
     keys: ByFunction,
+    /// Hashes of recent candidates. Short patterns have few variants, which come up again and again.
+    tried: FxHashSet<u64>,
 }
 
 /// What a batch of candidates came to.
@@ -50,6 +63,16 @@ impl Arena {
         Some(holder.clone())
     }
 
+    /// Keeps the candidates that fit, and are new.
+    pub fn sift(&mut self, candidates: &mut Vec<Pattern>) {
+        if self.tried.len() > MOST_TRIED {
+            self.tried.clear();
+        }
+        let mut is_new = |pattern: &Pattern| self.tried.insert(FxBuildHasher.hash_one(pattern.expand(3)));
+        candidates
+            .retain(|pattern| pattern.grows() && pattern.symbols() <= LONGEST_PATTERN && is_new(pattern));
+    }
+
     /// Makes the pattern the holder of the keys that it moved.
     fn admit(&mut self, holder: Holder, writes: &[Write], keys: &mut Keys) {
         let holder = Arc::new(holder);
@@ -60,10 +83,6 @@ impl Arena {
             }
         }
     }
-}
-
-pub fn fits(pattern: &Pattern) -> bool {
-    pattern.grows() && pattern.symbols() <= LONGEST_PATTERN
 }
 
 pub fn compete(arena: &Mutex<Arena>, meter: &mut Meter, candidates: &[Pattern]) -> Result<Round> {
@@ -104,7 +123,9 @@ pub fn compete(arena: &Mutex<Arena>, meter: &mut Meter, candidates: &[Pattern]) 
             matches!(Counter::of(&keys.maps[write.map].spec), Some(Counter::Edges | Counter::WholeRun))
         });
         let work = (2 * half.work()).max(steps.map(|write| write.value).sum());
-        arena.admit(Holder { pattern: pattern.clone(), work, turns: 0.into() }, &moves, &mut keys);
+        let paired =
+            moves.iter().any(|write| write.value >= (rounds as u64 / 2).max(4)).then(AtomicUsize::default);
+        arena.admit(Holder { pattern: pattern.clone(), work, turns: 0.into(), paired }, &moves, &mut keys);
     }
     Ok(round)
 }

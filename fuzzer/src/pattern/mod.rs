@@ -2,10 +2,12 @@
 
 mod infer;
 mod notation;
+mod pairs;
 mod vary;
 
 pub use infer::infer;
-pub use vary::{Stock, add_unit, derive, vary};
+pub use pairs::pairings;
+pub use vary::{Stock, derive, vary};
 
 use serde::{Deserialize, Serialize};
 

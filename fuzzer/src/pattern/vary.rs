@@ -113,7 +113,7 @@ fn change(pattern: &mut Pattern, stock: &Stock, random: &mut Random) {
 
 /// Keeps one unit, and repeats a slice of what comes before or after it too. Two parts that are each
 /// linear alone multiply only when both grow.
-pub fn add_unit(pattern: &mut Pattern, random: &mut Random) {
+fn add_unit(pattern: &mut Pattern, random: &mut Random) {
     let kept = if pattern.0[3].is_empty() || random.one_in(2) { 1 } else { 3 };
     let (before, unit, after) =
         (pattern.0[..kept].concat(), pattern.0[kept].clone(), pattern.0[kept + 1..].concat());

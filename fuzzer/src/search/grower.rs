@@ -26,7 +26,6 @@ const WORK_PER_PARENT: u64 = 50_000;
 const TURNS_PER_LEAD: usize = 24;
 /// Making the candidates takes this long, even if none is run.
 const LEAST_TURN: Cost = 200e3;
-const SECOND_UNITS: usize = 32;
 const MOST_LEADS: usize = 256;
 
 /// What is worth trying again when it has been met often enough.
@@ -164,7 +163,10 @@ impl<'a> Grower<'a> {
             let count =
                 (WORK_PER_PARENT + self.random.below(parent.work as usize) as u64) / parent.work.max(1);
             let count = (count as usize).min(CANDIDATES / 16);
-            candidates.extend((0..count).map(|_| pattern::vary(&parent.pattern, &stock, &mut self.random)));
+            let pairings = parent.next_pairings(count);
+            let variants =
+                (pairings.len() / 2..count).map(|_| pattern::vary(&parent.pattern, &stock, &mut self.random));
+            candidates.extend(variants.chain(pairings));
         }
         self.compete(candidates)
     }
@@ -229,7 +231,7 @@ impl<'a> Grower<'a> {
     }
 
     fn compete(&mut self, mut candidates: Vec<Pattern>) -> Result<()> {
-        candidates.retain(arena::fits);
+        self.shared.arena.lock().unwrap().sift(&mut candidates);
         if candidates.is_empty() {
             return Ok(());
         }
@@ -298,9 +300,7 @@ impl<'a> Grower<'a> {
     /// A high power is often an exponential, of which one part has not been repeated yet.
     fn steepen(&mut self, growth: &Growth) -> Result<()> {
         let is_high = matches!(growth.order, Order::Power(power) if power > 2.5);
-        for _ in 0..if is_high { SECOND_UNITS } else { 0 } {
-            let mut pattern = growth.pattern.clone();
-            pattern::add_unit(&mut pattern, &mut self.random);
+        for pattern in pattern::pairings(&growth.pattern).into_iter().filter(|_| is_high) {
             let glance = Glance::gentle(&mut self.meter, &pattern)?;
             if glance.suspects.iter().any(|&suspect| glance.order(suspect).is_infinite()) {
                 return self.examine(&glance);
