@@ -55,12 +55,21 @@ pub struct Round {
 }
 
 impl Arena {
-    /// Chooses a key, and so its holder. One that has had few turns is the likelier.
-    pub fn pick(&self, random: &mut Random) -> Option<Arc<Holder>> {
-        let drawn = (0..2).filter_map(|_| self.keys.pick(random)).map(|key| &self.holders[&key]);
-        let holder = drawn.min_by_key(|holder| holder.turns.load(Relaxed))?;
+    /// Chooses a key, and so its holder. One that has had few turns is the likelier. With it comes a
+    /// mate, which most often holds another key of the same function.
+    pub fn pick(&self, random: &mut Random) -> Option<[Arc<Holder>; 2]> {
+        let draw = |_| {
+            let function = self.keys.pick_function(random)?;
+            Some((&self.holders[random.pick(function)?], function))
+        };
+        let (holder, function) =
+            (0..2).filter_map(draw).min_by_key(|(holder, _)| holder.turns.load(Relaxed))?;
         holder.turns.fetch_add(1, Relaxed);
-        Some(holder.clone())
+        let sibling = (0..4)
+            .filter_map(|_| Some(&self.holders[random.pick(function)?]))
+            .find(|other| !Arc::ptr_eq(other, holder));
+        let stranger = &self.holders[&self.keys.pick(random)?];
+        Some([holder, sibling.filter(|_| !random.one_in(3)).unwrap_or(stranger)].map(Arc::clone))
     }
 
     /// Keeps the candidates that fit, and are new.

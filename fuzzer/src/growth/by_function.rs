@@ -20,12 +20,17 @@ impl ByFunction {
         self.functions[number].push(key);
     }
 
-    /// A function with many keys counts for more, but only by their logarithm.
     pub fn pick(&self, random: &mut Random) -> Option<u32> {
+        let keys = self.pick_function(random)?;
+        random.pick(keys).copied()
+    }
+
+    /// A function with many keys counts for more, but only by their logarithm.
+    pub fn pick_function(&self, random: &mut Random) -> Option<&[u32]> {
         loop {
             let keys = random.pick(&self.functions)?;
             if random.below(8) <= keys.len().ilog2() as usize {
-                return random.pick(keys).copied();
+                return Some(keys);
             }
         }
     }

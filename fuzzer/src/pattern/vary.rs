@@ -76,14 +76,13 @@ fn change(pattern: &mut Pattern, stock: &Stock, random: &mut Random) {
             part_of(if donor.len() <= 8 { donor } else { &donor[slice(donor.len(), random)] })
         })
     };
-    match random.below(26) {
+    match random.below(36) {
         0..=6 => change_bytes(&mut pattern.0[place], &stock.material, random),
-        7 | 8 => {
-            _ = {
-                let gone = slice(pattern.0[place].len(), random);
-                pattern.0[place].drain(gone)
-            }
+        7 | 8 | 26 | 27 => {
+            let gone = slice(pattern.0[place].len(), random);
+            pattern.0[place].drain(gone);
         }
+        28.. => cross(pattern, stock.other, random),
         9 | 10 => put_mark(&mut pattern.0[place], random),
         11 | 12 => move_border(pattern, random.below(4), random),
         13 => {
@@ -127,6 +126,28 @@ fn add_unit(pattern: &mut Pattern, random: &mut Random) {
     };
     let [left, new, right] = [&side[..at.start], &side[at.clone()], &side[at.end..]].map(<[Symbol]>::to_vec);
     pattern.0 = if is_before { [left, new, right, unit, after] } else { [before, unit, left, new, right] };
+}
+
+/// One unit may build up what the other one walks over.
+fn cross(pattern: &mut Pattern, other: &Pattern, random: &mut Random) {
+    let unit_of = |pattern: &Pattern, random: &mut Random| {
+        let place =
+            if pattern.0[3].is_empty() || (!pattern.0[1].is_empty() && random.one_in(2)) { 1 } else { 3 };
+        pattern.0[place].clone()
+    };
+    let (own, mut new) = (unit_of(pattern, random), unit_of(other, random));
+    if random.one_in(2) {
+        let start = if random.one_in(2) { 0 } else { random.below(new.len().max(1)) };
+        new = new.into_iter().skip(start).take(1 + random.below(3)).collect();
+    }
+    let [first, second] = if random.one_in(3) { [own, new] } else { [new, own] };
+    let [prefix, _, middle, _, suffix] = std::mem::take(&mut pattern.0);
+    let tail = [middle, suffix].concat();
+    pattern.0 = if random.one_in(2) {
+        [prefix, first, Vec::new(), second, tail]
+    } else {
+        [prefix, [first, second].concat(), tail, Vec::new(), Vec::new()]
+    };
 }
 
 /// In place of the part, at one of its ends, or within it.

@@ -149,15 +149,14 @@ impl<'a> Grower<'a> {
         Ok(cost)
     }
 
-    fn pick(&mut self) -> Option<Arc<arena::Holder>> {
+    fn pick(&mut self) -> Option<[Arc<arena::Holder>; 2]> {
         self.shared.arena.lock().unwrap().pick(&mut self.random)
     }
 
     fn vary(&mut self, material: Material) -> Result<()> {
-        let (mut candidates, mut last) = (Vec::new(), None);
+        let mut candidates = Vec::new();
         for _ in 0..16 {
-            let Some(parent) = self.pick() else { break };
-            let other = last.replace(parent.clone()).unwrap_or(parent.clone());
+            let Some([parent, other]) = self.pick() else { break };
             let stock = Stock { material, other: &other.pattern };
             // A costly parent gets few variants, and one that is too costly for one gets it seldom.
             let count =
@@ -221,7 +220,7 @@ impl<'a> Grower<'a> {
         {
             return self.glance_at_slices(long);
         }
-        let Some(holder) = self.pick() else { return Ok(()) };
+        let Some([holder, _]) = self.pick() else { return Ok(()) };
         let glance = Glance::near(&mut self.meter, &holder.pattern)?;
         if glance.suspects.is_empty() && glance.failure().is_none() {
             let glance = Glance::far(&mut self.meter, &holder.pattern)?;
