@@ -104,7 +104,14 @@ def judged_growth(target: str, trial: Trial, bomb: Finding) -> float:
 
 def check_verdicts(fixed_in: str, trial: Trial, bombs: Sequence[Finding]) -> list[bool]:
     """For each bomb, whether `check` calls it fixed just when the judge finds it linear."""
-    command = [builds.wayfuzz() / "wayfuzz", "check", trial.folder, "--json", "--", builds.for_wayfuzz(fixed_in, DOMAINS)]
+    command = [
+        builds.wayfuzz() / "wayfuzz",
+        "check",
+        trial.folder,
+        "--json",
+        "--",
+        builds.for_wayfuzz(fixed_in, DOMAINS),
+    ]
     checked = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)["findings"]
     fixed = {finding["id"] for finding in checked if finding["fixed"]}
     return [(bomb["id"] in fixed) == (judged_growth(fixed_in, trial, bomb) < SUPERLINEAR) for bomb in bombs]
