@@ -47,7 +47,7 @@ def has_six_quadratics(bombs: Sequence[Finding]) -> bool:
 
 def has_one_bracket(bombs: Sequence[Finding]) -> bool:
     brackets = [[{"bytes": byte, "repeated": True}] for byte in (b"[".hex(), b"{".hex())]
-    return sum(bomb["pattern"] in brackets and bomb["order"] == 2 for bomb in bombs) == 1
+    return len([bomb for bomb in bombs if bomb["pattern"] in brackets and bomb["order"] == 2]) == 1
 
 
 def within(target: str, seconds: int, seed_file: str | None = None) -> Work:
@@ -104,14 +104,8 @@ def judged_growth(target: str, trial: Trial, bomb: Finding) -> float:
 
 def check_verdicts(fixed_in: str, trial: Trial, bombs: Sequence[Finding]) -> list[bool]:
     """For each bomb, whether `check` calls it fixed just when the judge finds it linear."""
-    command = [
-        builds.wayfuzz() / "wayfuzz",
-        "check",
-        trial.folder,
-        "--json",
-        "--",
-        builds.for_wayfuzz(fixed_in, DOMAINS),
-    ]
+    program = builds.for_wayfuzz(fixed_in, DOMAINS)
+    command = trial.pinned([builds.wayfuzz() / "wayfuzz", "check", trial.folder, "--json", "--", program])
     checked = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)["findings"]
     fixed = {finding["id"] for finding in checked if finding["fixed"]}
     return [(bomb["id"] in fixed) == (judged_growth(fixed_in, trial, bomb) < SUPERLINEAR) for bomb in bombs]
