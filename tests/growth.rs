@@ -135,7 +135,7 @@ fn work_in_the_standard_library_is_blamed_on_each_caller() {
     );
     lab.ok("wayfuzz-c++ -std=c++17 -O1 --domains=cmp,perf target.cpp -o target");
     let run = lab.exits(1, "wayfuzz grow out --seed 1 --runs 1000 --time 300 -- ./target");
-    run.says("O(n²)  target.cpp:2 in trim").says("O(n²)  target.cpp:3 in sum").says("\n2 findings");
+    run.says("O(n²)  target.cpp:2 in trim").says("O(n²)  target.cpp:3 in sum").says(" 2 findings\n");
 }
 
 #[test]

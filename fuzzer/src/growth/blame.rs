@@ -20,9 +20,24 @@ const BYTES_PER_ROUND: u64 = 128;
 pub struct Suspect {
     pub counter: Counter,
     pub key: u32,
+    /// For a loop, its function's entry and its depth there.
+    nest: Option<(u32, u32)>,
 }
 
 impl Suspect {
+    fn new(counter: Counter, key: u32, keys: &Keys) -> Suspect {
+        let found = (counter == Counter::Edges).then(|| keys.loop_at(key)).flatten();
+        Suspect { counter, key, nest: found.map(|(depth, _)| (keys.entry_of(key), depth)) }
+    }
+
+    /// Whether the other's growth may be this one's, seen with another pattern.
+    pub fn covers(self, other: Suspect) -> bool {
+        let is_inside =
+            self.nest.zip(other.nest).is_some_and(|(outer, inner)| outer.0 == inner.0 && outer.1 < inner.1);
+        // Which function recurses is only a guess until the stack overflows.
+        self == other || is_inside || [self.counter, other.counter] == [Counter::Stack; 2]
+    }
+
     pub fn resource(self) -> Resource {
         match self.counter {
             Counter::Heap | Counter::Requested => Resource::Memory,
@@ -68,7 +83,7 @@ pub fn suspects(curve: &Curve, keys: &Keys) -> Vec<Suspect> {
     ];
     let mut all: Vec<_> = by_counter
         .into_iter()
-        .flat_map(|(counter, keys)| keys.into_iter().map(move |key| Suspect { counter, key }))
+        .flat_map(|(counter, found)| found.into_iter().map(move |key| Suspect::new(counter, key, keys)))
         .collect();
     let in_libc = all.iter().any(|suspect| suspect.counter == Counter::Scanned)
         && top.level(Counter::Scanned) / BYTES_PER_ROUND > top.level(Counter::Edges);

@@ -66,10 +66,7 @@ impl Glance {
     }
 
     fn shows(&self, suspect: Suspect) -> bool {
-        // Which function recurses is only a guess until the stack overflows.
-        self.suspects
-            .iter()
-            .any(|other| *other == suspect || [other.counter, suspect.counter] == [Counter::Stack; 2])
+        self.suspects.iter().any(|&other| suspect.covers(other))
     }
 
     fn is_explosive(&self, suspect: Suspect) -> bool {
