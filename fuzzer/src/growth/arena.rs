@@ -14,12 +14,14 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use wayfuzz_protocol::channel::Report;
 use wayfuzz_protocol::message::Detail;
+use wayfuzz_protocol::reducer::Reducer;
 
 /// Large enough for a square to beat a line, and small enough to run quickly.
-const SIZE: usize = 224;
+pub const SIZE: usize = 224;
 /// The parts that are not repeated must not win by their own bytes.
 pub const LONGEST_PATTERN: usize = 128;
-const MOST_TRIED: usize = 400_000;
+/// After this many candidates, the records are open to them all again.
+const SEASON: usize = 250_000;
 
 pub struct Holder {
     pub pattern: Pattern,
@@ -72,10 +74,21 @@ impl Arena {
         Some([holder, sibling.filter(|_| !random.one_in(3)).unwrap_or(stranger)].map(Arc::clone))
     }
 
+    /// A holder whose growth ends at a larger size would otherwise keep out one that only equals it here.
+    fn begin_a_season(&mut self, keys: &mut Keys) {
+        self.tried.clear();
+        let held: Vec<_> = self.holders.keys().map(|&key| Report { input: 0, key, value: 0 }).collect();
+        for write in keys.writes(&held) {
+            if keys.maps[write.map].spec.reducer == Reducer::Max {
+                keys.set_aggregate(&write, keys.aggregate(write.key, write.map).div_ceil(2));
+            }
+        }
+    }
+
     /// Keeps the candidates that fit, and are new.
-    pub fn sift(&mut self, candidates: &mut Vec<Pattern>) {
-        if self.tried.len() > MOST_TRIED {
-            self.tried.clear();
+    pub fn sift(&mut self, candidates: &mut Vec<Pattern>, keys: &Mutex<Keys>) {
+        if self.tried.len() > SEASON {
+            self.begin_a_season(&mut keys.lock().unwrap());
         }
         let mut is_new = |pattern: &Pattern| self.tried.insert(FxBuildHasher.hash_one(pattern.expand(3)));
         candidates

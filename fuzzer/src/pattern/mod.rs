@@ -72,6 +72,15 @@ impl Pattern {
         input
     }
 
+    /// With each mark replaced by the bytes that it has in the second of so many rounds.
+    pub fn frozen(&self, rounds: usize) -> Pattern {
+        Pattern(std::array::from_fn(|place| {
+            let mut bytes = Vec::new();
+            write(&self.0[place], if is_unit(place) { 1 } else { rounds }, rounds, &mut bytes);
+            part_of(&bytes)
+        }))
+    }
+
     /// The length of `expand(rounds)`.
     pub fn bytes_at(&self, rounds: usize) -> usize {
         let n = rounds as u128;
@@ -162,7 +171,8 @@ pub mod tests {
             mark(b"a`", Mark::Lengthen),
             part_of(b">"),
         ];
-        assert_eq!(Pattern(parts).expand(3), b"< k0 k1 k2=da`a``a```>");
+        assert_eq!(Pattern(parts.clone()).expand(3), b"< k0 k1 k2=da`a``a```>");
+        assert_eq!(Pattern(parts).frozen(3).expand(2), b"< k1 k1=da``a``>");
     }
 
     proptest! {

@@ -230,7 +230,7 @@ impl<'a> Grower<'a> {
     }
 
     fn compete(&mut self, mut candidates: Vec<Pattern>) -> Result<()> {
-        self.shared.arena.lock().unwrap().sift(&mut candidates);
+        self.shared.arena.lock().unwrap().sift(&mut candidates, self.shared.keys);
         if candidates.is_empty() {
             return Ok(());
         }
@@ -239,7 +239,13 @@ impl<'a> Grower<'a> {
         self.meter.work += 10_000 * round.runs as u64;
         round.failures.iter().try_for_each(|(failure, input)| self.triage(failure, input))?;
         for pattern in &round.promising {
-            let glance = Glance::near(&mut self.meter, pattern)?;
+            let mut glance = Glance::near(&mut self.meter, pattern)?;
+            // A counter that only stood in for some byte may reach a value that the target refuses.
+            let frozen = pattern.frozen(pattern.rounds_in(arena::SIZE));
+            if frozen != *pattern && frozen.grows() {
+                self.examine(&glance)?;
+                glance = Glance::near(&mut self.meter, &frozen)?;
+            }
             self.examine(&glance)?;
         }
         Ok(())
