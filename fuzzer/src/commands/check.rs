@@ -4,9 +4,9 @@ use super::{STOP, chosen};
 use crate::campaign::{QUEUE, Stored};
 use crate::findings::place::Places;
 use crate::findings::{Finding, Kind, summarise};
+use crate::growth::Growth;
 use crate::growth::meter::Meter;
-use crate::growth::proof::{Verdict, hidden_growth, prove_again};
-use crate::growth::{Growth, Resource};
+use crate::growth::proof::{Verdict, prove_again};
 use crate::location::Location;
 use crate::search::seeds;
 use crate::target::{Executor, Failure, Output};
@@ -78,14 +78,10 @@ pub fn run(arguments: Arguments) -> Result<bool> {
 
     let mut report = Report { findings: Vec::new(), new_failures: Vec::new(), kept_inputs: 0 };
     for finding in findings {
-        let mut now = None;
-        if let Some(growth) = &finding.growth {
-            now = checker.growth_now(growth, &finding.location.function)?;
-        }
-        // A build that does more work in each call ends its proof before it ends its stack.
-        if now.is_none() && finding.growth.as_ref().is_none_or(|growth| growth.resource == Resource::Stack) {
-            now = checker.failure_now(&super::read_input(&stored.folder.join(&finding.input))?)?;
-        }
+        let now = match &finding.growth {
+            Some(growth) => checker.growth_now(growth, &finding.location)?,
+            None => checker.failure_now(&super::read_input(&stored.folder.join(&finding.input))?)?,
+        };
         report.findings.push(Checked {
             fixed: now.is_none(),
             accepted: is_accepted(&finding.id),
@@ -159,18 +155,20 @@ impl Checker<'_> {
         failure.map(|failure| Ok(self.describe(&failure, input)?.0.headline())).transpose()
     }
 
-    fn growth_now(&mut self, growth: &Growth, function: &str) -> Result<Option<String>> {
+    fn growth_now(&mut self, growth: &Growth, location: &Location) -> Result<Option<String>> {
         let keys = chosen::keys_to_count(&self.executor.keys.lock().unwrap(), growth.resource)?;
         let mut meter = Meter::new(self.executor.target, self.executor.limits, &keys, &STOP)?;
-        Ok(match prove_again(&mut meter, growth)? {
+        let (verdict, still_grows) = prove_again(&mut meter, growth, &location.function)?;
+        Ok(match verdict {
             Verdict::Proven(bomb) => {
                 let locate =
                     |failure: &_| self.places.symbols.locate(failure, &self.executor.keys.lock().unwrap());
                 Some(format!("{} at {}", bomb.growth.order, bomb.place(&mut meter, locate)?.location))
             }
             Verdict::Failed(failure, input) => Some(self.describe(&failure, &input)?.0.headline()),
-            Verdict::Unproven => hidden_growth(&mut meter, growth, function)?
-                .map(|place| format!("growth at {}, behind a larger cost", place.location)),
+            Verdict::Unproven => {
+                still_grows.then(|| format!("growth in {}, behind a larger cost", location.function))
+            }
         })
     }
 

@@ -65,7 +65,9 @@ pub fn run(arguments: Arguments) -> Result<bool> {
 fn replay_growth(finding: &Finding, growth: &Growth, target: &Target, stored: &Stored) -> Result<bool> {
     let limits = stored.manifest.options.limits();
     let keys = chosen::keys_to_count(&chosen::keys_of(target, limits)?.lock().unwrap(), growth.resource)?;
-    let bomb = match prove_again(&mut Meter::new(target, limits, &keys, &STOP)?, growth)? {
+    let meter = &mut Meter::new(target, limits, &keys, &STOP)?;
+    let (verdict, still_grows) = prove_again(meter, growth, &finding.location.function)?;
+    let bomb = match verdict {
         Verdict::Proven(bomb) => bomb,
         Verdict::Failed(failure, input) => {
             text::print(&format!(
@@ -74,6 +76,10 @@ fn replay_growth(finding: &Finding, growth: &Growth, target: &Target, stored: &S
                 text::count(input.len(), "byte"),
                 summarise(&failure)
             ));
+            return Ok(true);
+        }
+        Verdict::Unproven if still_grows => {
+            text::print(&format!("{} still grows faster than its input, behind a larger cost", finding.id));
             return Ok(true);
         }
         Verdict::Unproven => {

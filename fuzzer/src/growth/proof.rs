@@ -7,12 +7,15 @@ use super::meter::{Counter, Meter};
 use super::shrink::shrink;
 use super::{Growth, Measurement, Order, Resource};
 use crate::findings::place::Place;
+use crate::keys::Keys;
 use crate::pattern::Pattern;
 use crate::target::Failure;
 use anyhow::Result;
 
 /// The most that a pattern may need to overflow the stack.
 const DEEPEST: usize = 16 << 20;
+/// Between quadratic and cubic.
+pub const HIGH_ORDER: f64 = 2.5;
 
 pub struct Bomb {
     pub growth: Growth,
@@ -70,7 +73,7 @@ impl Glance {
     }
 
     fn is_explosive(&self, suspect: Suspect) -> bool {
-        self.order(suspect) > 2.5
+        self.order(suspect) > HIGH_ORDER
     }
 
     /// The shortest pattern that still shows the suspect, in as high an order.
@@ -99,40 +102,47 @@ pub enum Verdict {
     Unproven,
 }
 
-/// For a finding, on a build that may have changed.
-pub fn prove_again(meter: &mut Meter, growth: &Growth) -> Result<Verdict> {
-    prove(meter, &growth.pattern, growth.resource, growth.order.power() > 2.5)
-}
-
-/// Where the pattern still makes something in the function outgrow the input, though a larger cost hides it.
-pub fn hidden_growth(meter: &mut Meter, growth: &Growth, function: &str) -> Result<Option<Place>> {
-    let glance = Glance::with(meter, &growth.pattern, Effort::PROOF)?;
+/// For a finding in a function, on a build that may have changed. Beside the verdict comes whether the
+/// pattern still makes that function's cost outgrow the input, which a larger cost can keep from a proof.
+pub fn prove_again(meter: &mut Meter, growth: &Growth, function: &str) -> Result<(Verdict, bool)> {
+    let curve = climb_to_prove(meter, &growth.pattern, growth.resource, growth.order.power() > HIGH_ORDER)?;
     let keys = meter.executor.keys.lock().unwrap();
-    let suspects = glance.suspects.iter().filter(|suspect| suspect.resource() == growth.resource);
-    Ok(suspects.filter_map(|suspect| suspect.place(&keys)).find(|place| place.location.function == function))
+    let mut candidates = suspects(&curve, &keys);
+    candidates.retain(|suspect| suspect.resource() == growth.resource);
+    let still_grows = candidates.iter().any(|suspect| match suspect.counter {
+        Counter::Stack => matches!(curve.end, End::Enough),
+        _ => suspect.place(&keys).is_some_and(|place| place.location.function == function),
+    });
+    Ok((judge(&curve, &growth.pattern, growth.resource, &keys), still_grows))
 }
 
 /// `is_explosive` if the cost may be out of bounds at a few hundred bytes.
-fn prove(meter: &mut Meter, pattern: &Pattern, resource: Resource, is_explosive: bool) -> Result<Verdict> {
+fn climb_to_prove(
+    meter: &mut Meter,
+    pattern: &Pattern,
+    resource: Resource,
+    is_explosive: bool,
+) -> Result<Curve> {
     let mut effort = if is_explosive { Effort::PROOF.gently() } else { Effort::PROOF };
     effort.ends_at_heap = resource == Resource::Memory;
     if resource == Resource::Stack {
         effort = Effort { last: DEEPEST, enough: 2 * effort.enough, ..effort };
     }
-    let curve = climb(meter, pattern, effort)?;
-    let mut candidates = suspects(&curve, &meter.executor.keys.lock().unwrap());
+    climb(meter, pattern, effort)
+}
+
+fn judge(curve: &Curve, pattern: &Pattern, resource: Resource, keys: &Keys) -> Verdict {
+    let mut candidates = suspects(curve, keys);
     candidates.retain(|suspect| suspect.resource() == resource);
     let order_of = |suspect: Suspect| match suspect.counter {
         Counter::Stack => curve.overflows().then_some(Order::Power(1.0)),
         counter => curve.order(counter).filter(|_| curve.proves(counter)),
     };
-    let failure = failure_of(&curve, pattern);
+    let failure = failure_of(curve, pattern);
     let Some((suspect, order)) =
         candidates.into_iter().find_map(|suspect| Some((suspect, order_of(suspect)?)))
     else {
-        return Ok(
-            failure.map_or(Verdict::Unproven, |(failure, input)| Verdict::Failed(failure.clone(), input))
-        );
+        return failure.map_or(Verdict::Unproven, |(failure, input)| Verdict::Failed(failure.clone(), input));
     };
     let measure = |at: &super::meter::Reading| Measurement {
         bytes: at.bytes,
@@ -149,7 +159,7 @@ fn prove(meter: &mut Meter, pattern: &Pattern, resource: Resource, is_explosive:
         Some((failure, input)) => (Some(failure.clone()), input),
         None => (None, pattern.expand(curve.readings.last().map_or(1, |top| top.rounds))),
     };
-    Ok(Verdict::Proven(Bomb { growth, suspect, input, failure }))
+    Verdict::Proven(Bomb { growth, suspect, input, failure })
 }
 
 /// Shrinks the pattern for the suspect, and proves what is left if it is still wanted.
@@ -190,7 +200,8 @@ pub fn shrink_and_prove(
         if !is_wanted(&shrunk, costliest.copied().unwrap_or(suspect)) {
             break;
         }
-        return prove(meter, &pattern, suspect.resource(), shrunk.is_explosive(suspect));
+        let curve = climb_to_prove(meter, &pattern, suspect.resource(), shrunk.is_explosive(suspect))?;
+        return Ok(judge(&curve, &pattern, suspect.resource(), &meter.executor.keys.lock().unwrap()));
     }
     Ok(Verdict::Unproven)
 }

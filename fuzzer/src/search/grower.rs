@@ -5,7 +5,7 @@ use super::schedule::Cost;
 use crate::findings::Finding;
 use crate::growth::arena::{self, Arena};
 use crate::growth::meter::Meter;
-use crate::growth::proof::{Glance, Verdict, shrink_and_prove};
+use crate::growth::proof::{Glance, HIGH_ORDER, Verdict, shrink_and_prove};
 use crate::growth::{Growth, Order, Resource, Suspect};
 use crate::keys::Keys;
 use crate::mutate::{Material, Random};
@@ -272,7 +272,7 @@ impl<'a> Grower<'a> {
             let is_hidden =
                 glance.suspects[..index].iter().any(|other| other.resource() == suspect.resource());
             let id = self.ids.entry(suspect).or_insert_with(|| id_of(suspect)).as_ref();
-            let steepness = [2.5, f64::MAX].partition_point(|&step| step < glance.order(suspect));
+            let steepness = [HIGH_ORDER, f64::MAX].partition_point(|&step| step < glance.order(suspect));
             if !Self::is_wanted(search, id, glance, suspect)
                 || !self.shared.is_due(Meeting::Suspect { suspect, is_hidden, steepness })
             {
@@ -304,7 +304,7 @@ impl<'a> Grower<'a> {
 
     /// A high power is often an exponential, of which one part has not been repeated yet.
     fn steepen(&mut self, growth: &Growth) -> Result<()> {
-        let is_high = matches!(growth.order, Order::Power(power) if power > 2.5);
+        let is_high = matches!(growth.order, Order::Power(power) if power > HIGH_ORDER);
         for pattern in pattern::pairings(&growth.pattern).into_iter().filter(|_| is_high) {
             let glance = Glance::gentle(&mut self.meter, &pattern)?;
             if glance.suspects.iter().any(|&suspect| glance.order(suspect).is_infinite()) {
