@@ -64,3 +64,22 @@ fn a_hook_reads_no_byte_that_the_call_would_not() {
     );
     assert!(lab.trace("")["failure"].is_null());
 }
+
+#[test]
+fn cpuid_is_asked_once_unless_it_is_volatile() {
+    let lab = Lab::new();
+    lab.write(
+        "a.c",
+        "#include <stdio.h>
+        #define ASK(name, how) __attribute__((noinline)) unsigned name(void) { unsigned a, b, c, d; \\
+            __asm__ how(\"cpuid\" : \"=a\"(a), \"=b\"(b), \"=c\"(c), \"=d\"(d) : \"a\"(0), \"c\"(0)); return b ^ d; }
+        ASK(pure, ) ASK(fence, volatile)
+        unsigned (*volatile ask)(void) = pure;
+        int main(void) { printf(\"%x %x %x\", ask(), ask(), fence()); }",
+    );
+    assert_eq!(lab.ok("wayfuzz-cc -O2 a.c && ./a.out").out, lab.ok("clang-22 -O2 a.c && ./a.out").out);
+    let code =
+        |function| lab.ok(&format!("wayfuzz-cc -O2 a.c -S -o - | sed -n '/^{function}:/,/func_end/p'"));
+    code("pure").says("wayfuzz.cpuid");
+    code("fence").says("cpuid").omits("wayfuzz.cpuid");
+}

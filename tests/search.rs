@@ -55,6 +55,40 @@ fn operands_replace_input_bytes_in_either_byte_order() {
     assert_eq!(findings(&lab.fuzz("--runs 200000 --stop-on-finding")), [("crash", 3)]);
 }
 
+#[test]
+fn comparisons_of_derived_values_are_solved() {
+    for (puzzle, all) in [("gates", 8), ("derived", 5)] {
+        let lab = Lab::puzzle(puzzle, "");
+        lab.fuzz("--max-len 64 --runs 10000000 --stop-on-finding");
+        assert_eq!(score(&lab), all, "{puzzle}");
+    }
+}
+
+#[test]
+fn a_checksum_inside_a_checksum_is_mended_and_the_mended_input_is_saved() {
+    let lab = Lab::with_target(
+        "",
+        "static int checks(const uint8_t *data, size_t size) { uint32_t sum = 7, stored; memcpy(&stored, data + size, 4);
+            for (size_t i = 0; i < size; i++) sum = (sum ^ data[i] ^ sum >> 13) * 0x2545F491; return sum == stored; }
+        HARNESS { if (size < 16 || !checks(data, 12)) return 0; KEEP(0); if (!checks(data, 8)) return 0;
+        if (data[0] != 'd') return 0; KEEP(0); if (data[2] != 'e') return 0; KEEP(0); if (data[4] != 'e') return 0;
+        KEEP(0); if (data[6] == 'p') abort(); return 0; }",
+    );
+    assert_eq!(findings(&lab.fuzz("--max-len 16 --runs 2000000 --stop-on-finding")), [("crash", 5)]);
+    assert!(lab.files("out/crashes").iter().any(|input| input.len() == 16 && input[6] == b'p'));
+}
+
+#[test]
+fn the_targets_own_strings_supply_words_that_no_comparison_shows() {
+    let lab = Lab::with_target(
+        "--domains=",
+        "const char *volatile usage = \"say sesame or please\";
+        static uint64_t hash(const char *text, size_t size) { return size ? hash(text, size - 1) * 1000003 + text[size - 1] : 0; }
+        HARNESS { if (size >= 6 && hash((const char *)data, 6) == hash(usage + 4, 6)) abort(); return 0; }",
+    );
+    assert_eq!(findings(&lab.fuzz("--runs 200000 --stop-on-finding")), [("crash", 3)]);
+}
+
 const HASHED_WORD: &str = "HARNESS { uint64_t hash = 0; for (size_t i = 0; i < size && i < 7; i++) hash = hash * 1000003 + data[i];
     uint64_t wanted = 0; for (int i = 0; i < 7; i++) wanted = wanted * 1000003 + (uint8_t)\"k\\n\\xff\\\"\\1yz\"[i];
     if (hash == wanted) abort(); return 0; }";

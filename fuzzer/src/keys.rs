@@ -7,7 +7,7 @@ use crate::target::memory::SharedFile;
 use anyhow::{Context, Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use wayfuzz_domains::{ANNOTATIONS, COVERAGE};
 use wayfuzz_protocol::channel::Report;
@@ -319,6 +319,12 @@ impl Keys {
     /// Whether a frame is an allocation wrapper that passes on its caller's request.
     pub fn forwards(&self, frame: &Location) -> bool {
         self.forwarding.contains(&(PathBuf::from(&frame.file), frame.line))
+    }
+
+    /// The target's constant strings.
+    pub fn literals(&self) -> Vec<Vec<u8>> {
+        let distinct: BTreeSet<_> = self.tables.iter().flat_map(|table| &table.literals).collect();
+        distinct.into_iter().cloned().collect()
     }
 
     /// `file:function` for every instrumented function.

@@ -12,6 +12,7 @@ mod pattern;
 mod report;
 mod search;
 mod target;
+mod technique;
 mod text;
 
 use std::os::unix::ffi::OsStrExt;

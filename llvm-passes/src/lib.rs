@@ -6,6 +6,7 @@
 mod domain;
 mod forwarding;
 mod ir;
+mod literals;
 mod probe;
 mod shim;
 mod sites;
@@ -79,6 +80,7 @@ fn instrument(module: &Module, stage: Stage) -> Result<()> {
     }
     if stage == Stage::Optimised {
         functions.iter().for_each(|&function| ir::allow_popcnt(module, function));
+        functions.iter().copied().for_each(shim::remember_cpuid);
         domains.into_iter().try_for_each(|domain| domain.inline_into(module))?;
     }
     Ok(())

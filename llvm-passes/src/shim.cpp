@@ -4,6 +4,8 @@
 #include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/Cloning.h>
@@ -160,6 +162,45 @@ uint64_t wayfuzz_accessed_bytes(Instruction *access) {
 
 void wayfuzz_case_values(SwitchInst *choice, ValueSink sink, void *context) {
     for (auto &one : choice->cases()) sink(context, one.getCaseValue());
+}
+
+void wayfuzz_byte_arrays(GlobalVariable *variable, void (*sink)(void *, Text), void *context) {
+    SmallVector<Value *> waiting;
+    if (variable->hasInitializer()) waiting.push_back(variable->getInitializer());
+    while (!waiting.empty()) {
+        Value *next = waiting.pop_back_val();
+        if (auto *array = dyn_cast<ConstantDataArray>(next); array && array->isString()) sink(context, array->getAsString());
+        if (auto *parts = dyn_cast<ConstantAggregate>(next)) waiting.append(parts->op_begin(), parts->op_end());
+    }
+}
+
+// Only assembly that is not volatile and has constant operands, and so has one answer.
+void wayfuzz_remember_cpuid(Function *function) {
+    SmallVector<CallInst *> calls;
+    for (Instruction &instruction : instructions(function)) {
+        auto *call = dyn_cast<CallInst>(&instruction);
+        auto *code = call ? dyn_cast<InlineAsm>(call->getCalledOperand()) : nullptr;
+        if (code && !code->hasSideEffects() && StringRef(code->getAsmString()).contains("cpuid") &&
+            !call->use_empty() && all_of(call->args(), IsaPred<ConstantInt>))
+            calls.push_back(call);
+    }
+    for (CallInst *call : calls) {
+        IRBuilder<> builder(call);
+        auto variable = [&](Type *type) {
+            return builder.CreateThreadLocalAddress(
+                new GlobalVariable(*function->getParent(), type, false, GlobalValue::PrivateLinkage,
+                                   Constant::getNullValue(type), "wayfuzz.cpuid", nullptr, GlobalValue::LocalDynamicTLSModel));
+        };
+        Value *known = variable(builder.getInt8Ty()), *answer = variable(call->getType());
+        Value *is_first = builder.CreateIsNull(builder.CreateLoad(builder.getInt8Ty(), known));
+        Instruction *first = SplitBlockAndInsertIfThen(is_first, call, false);
+        builder.SetInsertPoint(call);
+        call->replaceAllUsesWith(builder.CreateLoad(call->getType(), answer));
+        call->moveBefore(first->getIterator());
+        builder.SetInsertPoint(first);
+        builder.CreateStore(call, answer);
+        builder.CreateStore(builder.getInt8(1), known);
+    }
 }
 
 void wayfuzz_inline_call(CallBase *call) {

@@ -22,9 +22,12 @@ impl Text {
         Text(text.as_ptr(), text.len())
     }
 
+    fn bytes(&self) -> &[u8] {
+        if self.1 == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.0, self.1) } }
+    }
+
     fn read(&self) -> String {
-        let bytes = if self.1 == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.0, self.1) } };
-        String::from_utf8_lossy(bytes).into_owned()
+        String::from_utf8_lossy(self.bytes()).into_owned()
     }
 }
 
@@ -48,6 +51,7 @@ pub type Loops = HashMap<LLVMBasicBlockRef, (u32, Option<Frame>)>;
 
 type LoopSink = extern "C" fn(&mut Loops, LLVMBasicBlockRef, u32, Option<&RawFrame>);
 type ValueSink = extern "C" fn(&mut Vec<LLVMValueRef>, LLVMValueRef);
+type BytesSink = extern "C" fn(&mut Vec<Vec<u8>>, Text);
 type FrameSink = extern "C" fn(&mut Vec<Frame>, &RawFrame);
 
 #[allow(improper_ctypes, reason = "the shim only hands the vectors back to the sinks")]
@@ -68,6 +72,8 @@ unsafe extern "C" {
     fn wayfuzz_loops(function: LLVMValueRef, sink: LoopSink, loops: &mut Loops);
     fn wayfuzz_accessed_bytes(access: LLVMValueRef) -> u64;
     fn wayfuzz_case_values(switch: LLVMValueRef, sink: ValueSink, values: &mut Vec<LLVMValueRef>);
+    fn wayfuzz_byte_arrays(constant: LLVMValueRef, sink: BytesSink, arrays: &mut Vec<Vec<u8>>);
+    fn wayfuzz_remember_cpuid(function: LLVMValueRef);
     fn wayfuzz_inline_call(call: LLVMValueRef);
     fn wayfuzz_add_constructor(function: LLVMValueRef, priority: i32);
     fn wayfuzz_take_constructors(module: LLVMModuleRef, sink: ValueSink, values: &mut Vec<LLVMValueRef>);
@@ -104,6 +110,21 @@ pub fn frames(value: impl AsValueRef) -> Vec<Frame> {
     let mut frames = Vec::new();
     unsafe { wayfuzz_frames(value.as_value_ref(), push, &mut frames) };
     frames
+}
+
+/// The arrays of bytes that a variable starts with, also those inside structures.
+pub fn byte_arrays(variable: GlobalValue) -> Vec<Vec<u8>> {
+    extern "C" fn push(arrays: &mut Vec<Vec<u8>>, array: Text) {
+        arrays.push(array.bytes().to_vec());
+    }
+    let mut arrays = Vec::new();
+    unsafe { wayfuzz_byte_arrays(variable.as_value_ref(), push, &mut arrays) };
+    arrays
+}
+
+/// Each `cpuid` is to run once in a thread. In a virtual machine it traps, and takes longer than most runs.
+pub fn remember_cpuid(function: FunctionValue) {
+    unsafe { wayfuzz_remember_cpuid(function.as_value_ref()) }
 }
 
 pub fn emit_error(module: &Module, message: &str) {

@@ -9,7 +9,9 @@
 extern crate alloc;
 
 mod blocks;
+mod follow;
 mod fork;
+mod gates;
 mod harness;
 mod heap;
 mod ijon;

@@ -1,11 +1,14 @@
 //! Serves the engine's batches. No run costs a system call, unless it is forked.
 
+use crate::follow;
+use crate::gates::{GATES, Mode};
+use crate::heap;
 use crate::link::{Link, channel};
 use crate::maps::Map;
+use crate::operands::{self, Wanted};
 use crate::support::{exit, has_threads};
 use crate::sweep::{self, Reporting, Sweep};
 use crate::units::UNITS;
-use crate::{heap, operands};
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::{IDLE, MATCHED, REJECTED};
@@ -13,6 +16,8 @@ use wayfuzz_protocol::message::{Detail, Done, Request, ToEngine, ToRunner};
 
 /// The rest of a batch would be tested against aggregates that these reports are about to move.
 const ENOUGH_REPORTS: u32 = 2048;
+/// For one input, which may have a checksum inside another's bytes.
+const MOST_REPAIRS: u32 = 4;
 
 pub enum Ending {
     Valid,
@@ -47,7 +52,7 @@ pub fn serve(link: &mut Link, forks: bool, mut execute: impl FnMut(&Link, &[u8])
     let mut sweep =
         Sweep { input: 0, reporting: Reporting::Nothing, ignores_flags: false, aggregates: link.aggregates };
     run_sweep(&sweep);
-    operands::wake_all();
+    GATES.get().forget_solved();
     link.send(&ToEngine::Ready { forks });
 
     let mut watched = Vec::new();
@@ -56,14 +61,29 @@ pub fn serve(link: &mut Link, forks: bool, mut execute: impl FnMut(&Link, &[u8])
         let reporting = prepare(link, &request, &mut watched);
         let progress = &channel().progress;
         let mut done = Done { ran: 0, invalid: 0, crash: None, bloated: false };
-        let mut start = 0;
+        let (mut start, mut repairs) = (0, 0);
         while done.ran < request.inputs {
             let end = channel().ends[done.ran as usize] as usize;
-            let input = &channel().data[core::mem::replace(&mut start, end)..end];
+            let input = &channel().data[start..end];
             progress.current.store(done.ran, Relaxed);
             (sweep.input, sweep.reporting) = (done.ran, reporting);
+            if request.detail == Detail::Operands {
+                operands::start_trace(input);
+            }
+            let ending = execute(link, input);
+            sweep.ignores_flags = forks || has_threads();
+            let has_failed = matches!(ending, Ending::Crashed(_)) || progress.refused_bytes.load(Relaxed) > 0;
+            if (request.checksums > 0 || request.observed.is_some()) && !matches!(ending, Ending::InChild) {
+                let may_repair = !has_failed && repairs < MOST_REPAIRS;
+                if follow::conclude(done.ran, request.observed.is_some(), may_repair.then_some(start..end)) {
+                    (sweep.reporting, repairs) = (Reporting::Nothing, repairs + 1);
+                    run_sweep(&sweep);
+                    continue;
+                }
+            }
+            (start, repairs) = (end, 0);
             done.ran += 1;
-            match execute(link, input) {
+            match ending {
                 Ending::Valid => {}
                 Ending::Invalid => done.invalid += 1,
                 Ending::Rejected => {
@@ -83,24 +103,15 @@ pub fn serve(link: &mut Link, forks: bool, mut execute: impl FnMut(&Link, &[u8])
             if may_match && watched.iter().all(Watched::matches) {
                 sweep::report(sweep.input, MATCHED, 0);
             }
-            sweep.ignores_flags = forks || has_threads();
             run_sweep(&sweep);
-            let failed = done.crash.is_some() || progress.refused_bytes.load(Relaxed) > 0;
-            if failed || progress.reports.load(Relaxed) > ENOUGH_REPORTS {
+            if has_failed || progress.reports.load(Relaxed) > ENOUGH_REPORTS {
                 break;
             }
         }
         progress.current.store(IDLE, Relaxed);
-        if opens_gates(&request) {
-            operands::restore_gates();
-        }
         done.bloated = heap::is_bloated();
         link.send(&ToEngine::Done(done));
     }
-}
-
-fn opens_gates(request: &Request) -> bool {
-    matches!(request.detail, Detail::Operands | Detail::Everything)
 }
 
 fn prepare(link: &Link, request: &Request, watched: &mut Vec<Watched>) -> Reporting {
@@ -110,9 +121,15 @@ fn prepare(link: &Link, request: &Request, watched: &mut Vec<Watched>) -> Report
         let (cell, map) = UNITS.get().locate(link, watch.key as usize)?;
         Some(Watched { cell, map, record: watch.value })
     }));
-    if opens_gates(request) {
-        operands::open_gates(request.detail == Detail::Operands);
-    }
+    let (mode, wanted) = match request.detail {
+        Detail::Operands => (Mode::Tracing, Wanted::All),
+        Detail::Everything => (Mode::Tracing, Wanted::Nothing),
+        _ => (Mode::Usual, Wanted::FirstFailure { observed: request.observed }),
+    };
+    let checksums = channel().checksums.iter().take(request.checksums as usize);
+    GATES.get().set(mode, checksums.copied().chain(request.observed));
+    operands::want(wanted);
+    follow::forget();
     match request.detail {
         Detail::Moves => Reporting::Moves,
         Detail::Writes | Detail::Everything => Reporting::Writes,

@@ -87,7 +87,7 @@ impl Sweep {
             // SAFETY: a span covers mapped cells and aggregates.
             let (cells, aggregates) = unsafe { (&mut *span.cells.add(index), &*span.aggregates.add(index)) };
             if kernel.passes(test, cells, aggregates) {
-                self.cell_by_cell(span, cells, aggregates);
+                self.cell_by_cell(span, cells, aggregates, kernel.set_bytes(cells));
             }
             *cells = Block::default();
         }
@@ -95,13 +95,16 @@ impl Sweep {
 
     #[cold]
     #[inline(never)]
-    fn cell_by_cell(&self, span: &Span, cells: &Block, aggregates: &Block) {
+    fn cell_by_cell(&self, span: &Span, cells: &Block, aggregates: &Block, mut set_bytes: u32) {
         if self.reporting == Reporting::Nothing {
             return;
         }
         let (map, width) = (&span.map.spec, usize::from(span.map.spec.width));
-        for offset in (0..BLOCK).step_by(map.stride()) {
-            let Some(value) = map.written(&cells.0[offset..offset + map.stride()]) else { continue };
+        let stride = map.stride();
+        while set_bytes != 0 {
+            let offset = set_bytes.trailing_zeros() as usize & !(stride - 1);
+            set_bytes &= (u64::MAX << (offset + stride)) as u32;
+            let Some(value) = map.written(&cells.0[offset..offset + stride]) else { continue };
             let key = aggregates.0.as_ptr().addr() - self.aggregates.addr() + offset;
             let aggregate = read_value(&aggregates.0[offset..offset + width]);
             let reduced = match (map.reducer, span.map.custom) {

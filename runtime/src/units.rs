@@ -1,5 +1,6 @@
 //! Registers units with the engine, and keeps the index by which a sweep finds their cells.
 
+use crate::gates::GATES;
 use crate::link::{self, Link, channel};
 use crate::maps::{self, Map};
 use crate::support::{Global, map_memory, refuse};
@@ -7,7 +8,7 @@ use alloc::{boxed::Box, vec::Vec};
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::kernel::{BLOCK, Block, Test};
 use wayfuzz_protocol::message::{CELLS_FD, Declaration, Placement, ToEngine, ToRunner};
-use wayfuzz_protocol::unit::{GATE_RESTING, Layout, Role};
+use wayfuzz_protocol::unit::{Layout, Role, gate};
 
 /// Blocks of one map's cells. A block may also hold cells of the neighbouring groups.
 pub struct Span {
@@ -38,7 +39,6 @@ pub struct Units {
     pub group_spans: Vec<Span>,
     /// A span for each whole array, for when the flags cannot be believed.
     pub array_spans: Vec<Span>,
-    pub gates: Vec<&'static mut [u8]>,
     /// Runs are forked, so the parent has to learn of any unit that one of them loads.
     pub forked: bool,
     placed: Vec<Placed>,
@@ -49,7 +49,6 @@ pub static UNITS: Global<Units> = Global::new(Units {
     groups: Vec::new(),
     group_spans: Vec::new(),
     array_spans: Vec::new(),
-    gates: Vec::new(),
     forked: false,
     placed: Vec::new(),
 });
@@ -153,7 +152,11 @@ impl Units {
                     core::slice::from_raw_parts_mut(cells.add(array.offset as usize), array.elements())
                 };
                 // A domain that is off need not look at comparisons.
-                if enabled { self.gates.push(gates) } else { gates.fill(GATE_RESTING) }
+                if enabled {
+                    GATES.get().add(gates, placement.base + array.offset)
+                } else {
+                    gates.fill(gate::SHUT)
+                }
             }
             if let Some(spec) = spec.filter(|_| enabled) {
                 let declared = maps::find(&spec.domain, &spec.name);

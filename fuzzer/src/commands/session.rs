@@ -14,6 +14,7 @@ use crate::keys::{Keys, Selection};
 use crate::mutate::{Tokens, dictionary};
 use crate::search::{Corpus, Growing, Options, Search, seeds};
 use crate::target::{Executor, Output, Target};
+use crate::technique::Technique;
 use crate::text;
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
@@ -110,6 +111,8 @@ impl Session {
         let hungry = findings.iter().filter(|finding| matches!(finding.kind, Kind::Hang | Kind::Oom));
         let mut hungry: Vec<_> = hungry.map(|finding| self.folder.join(&finding.input)).collect();
         hungry.extend(given.into_iter().filter(|_| self.purpose == Purpose::Grow));
+        let literals =
+            if Technique::Literals.is_used() { keys.lock().unwrap().literals() } else { Vec::new() };
         let search = Search {
             target: &self.target,
             campaign: &campaign,
@@ -129,7 +132,7 @@ impl Session {
             findings: Mutex::new(Findings::new(findings)),
             places: Mutex::default(),
             growing: cost_keys.as_ref().map(Growing::new),
-            corpus: Mutex::new(Corpus::new(Tokens::new(tokens))),
+            corpus: Mutex::new(Corpus::new(Tokens::new(tokens, literals))),
             keys: &keys,
             stop: &STOP,
             began,

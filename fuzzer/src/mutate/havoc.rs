@@ -1,6 +1,6 @@
 //! Stacks of random changes: to bytes, integers and blocks, and with other inputs and tokens.
 
-use super::{Mutant, Random, Tokens};
+use super::{Mutant, Random, Tokens, words};
 use std::sync::Arc;
 
 /// What a mutation may copy from.
@@ -11,7 +11,7 @@ pub struct Material<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Change {
+pub(super) enum Change {
     FlipBit,
     SetByte,
     NudgeByte,
@@ -34,31 +34,31 @@ enum Change {
     SpliceTail,
     TokenIn,
     TokenOver,
+    LiteralIn,
+    LiteralOver,
+    AppendByte,
+    Complete,
+    InWords(words::Change),
 }
 
 use Change::*;
+use words::Change::*;
 
-/// Each change is as likely as its places here.
+/// Each change, and how likely it is before any has a record.
 #[rustfmt::skip]
-const CHANGES: [Change; 32] = [
-    FlipBit, FlipBit, SetByte, SetByte, SetByte, NudgeByte, InsertByte, InsertByte, InsertByte, SwapBytes,
-    SetInteger, NudgeInteger, SetDecimal,
-    Erase, Erase, Erase, Truncate, InsertRun, AppendRandom, CopyOver, CopyIn, Repeat, Move, ShiftBlock,
-    SpliceIn, SpliceIn, SpliceIn, SpliceOver, SpliceTail, TokenIn, TokenIn, TokenOver,
+pub(super) const CHANGES: [(Change, u8); 37] = [
+    (FlipBit, 2), (SetByte, 3), (NudgeByte, 1), (InsertByte, 3), (SwapBytes, 1),
+    (SetInteger, 1), (NudgeInteger, 1), (SetDecimal, 1),
+    (Erase, 3), (Truncate, 1), (InsertRun, 1), (AppendRandom, 1), (CopyOver, 1), (CopyIn, 1), (Repeat, 1),
+    (Move, 1), (ShiftBlock, 1), (SpliceIn, 3), (SpliceOver, 1), (SpliceTail, 1), (TokenIn, 2), (TokenOver, 1),
+    (LiteralIn, 1), (LiteralOver, 1), (AppendByte, 1), (Complete, 2),
+    (InWords(WordIn), 1), (InWords(WordOver), 1), (InWords(TokenForWord), 1), (InWords(QuoteIn), 1),
+    (InWords(PhraseIn), 1), (InWords(PhraseOver), 1), (InWords(PhraseOut), 1), (InWords(PhraseAgain), 1),
+    (InWords(Graft), 1), (InWords(GraftTail), 1), (InWords(Join), 1),
 ];
-const STACK_SIZES: [u8; 16] = [1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4, 5, 8];
-
-#[inline]
-pub fn havoc(mutant: &mut Mutant, random: &mut Random, material: &Material) {
-    let mut choices = random.word();
-    for _ in 0..STACK_SIZES[(choices >> 60) as usize] {
-        apply(CHANGES[choices as usize % CHANGES.len()], mutant, random, material);
-        choices /= CHANGES.len() as u64;
-    }
-}
 
 #[inline(always)]
-fn apply(change: Change, mutant: &mut Mutant, random: &mut Random, material: &Material) {
+pub(super) fn apply(change: Change, mutant: &mut Mutant, random: &mut Random, material: &Material) {
     let length = mutant.len();
     if length == 0 {
         return append_random(mutant, random);
@@ -128,12 +128,20 @@ fn apply(change: Change, mutant: &mut Mutant, random: &mut Random, material: &Ma
             Some(token) => mutant.overwrite(gap, token),
             None => mutant.bytes()[at] = word as u8,
         },
+        AppendByte => {
+            let byte = any_byte(word, mutant, material);
+            mutant.insert(length, &[byte]);
+        }
+        Complete => complete(mutant, at, word, random, material.tokens),
+        LiteralIn => mutant.insert(gap, material.tokens.word(random).unwrap_or_default()),
+        LiteralOver => mutant.overwrite(gap, material.tokens.word(random).unwrap_or_default()),
+        InWords(change) => words::apply(change, mutant, (at, gap), random, material),
     }
 }
 
 /// Any value, one that the target compares with, or one that the input has.
 #[inline(always)]
-fn any_byte(word: u64, mutant: &mut Mutant, material: &Material) -> u8 {
+pub(super) fn any_byte(word: u64, mutant: &mut Mutant, material: &Material) -> u8 {
     let index = ((word >> 10 & 0xffff) * mutant.len() as u64) >> 16;
     let byte = word as u8;
     [byte, byte, material.tokens.byte(byte), mutant.bytes()[index as usize]][(word >> 8) as usize % 4]
@@ -145,12 +153,24 @@ fn small_step(word: u64) -> u64 {
     if word & 8 == 0 { size } else { size.wrapping_neg() }
 }
 
+/// Finishes a literal that the input has begun. That passes a comparison made byte by byte in one step.
+fn complete(mutant: &mut Mutant, at: usize, word: u64, random: &mut Random, tokens: &Tokens) {
+    let bytes = mutant.bytes();
+    let at = if word & 1 == 0 { at } else { words::start(bytes, at) };
+    let mut starts = (1..=(bytes.len() - at).min(1 + (word as usize >> 1) % 4)).rev();
+    match starts.find_map(|begun| Some((begun, tokens.starting_with(&bytes[at..at + begun], random)?))) {
+        Some((begun, token)) if word & 8 == 0 => mutant.replace(at, begun, token),
+        Some((_, token)) => mutant.overwrite(at, token),
+        None => {}
+    }
+}
+
 fn append_random(mutant: &mut Mutant, random: &mut Random) {
     let gap = mutant.open(mutant.len(), random.length(64));
     gap.chunks_mut(8).for_each(|chunk| chunk.copy_from_slice(&random.word().to_le_bytes()[..chunk.len()]));
 }
 
-fn copy_in(mutant: &mut Mutant, from: usize, count: usize, to: usize) {
+pub(super) fn copy_in(mutant: &mut Mutant, from: usize, count: usize, to: usize) {
     let count = mutant.open(to, count).len();
     // The part of the block that lay beyond the gap has moved, and may have fallen off the end.
     let before = to.saturating_sub(from).min(count);
@@ -246,10 +266,11 @@ mod tests {
         fn a_mutant_fits_its_room_and_depends_on_the_seed_alone(
             parent in vec(any::<u8>(), 0..40), donor in vec(any::<u8>(), 0..40), limit in 1..50usize, seed in any::<u64>(),
         ) {
-            let tokens = Tokens::new(vec![b"a token longer than some rooms".to_vec()]);
+            let tokens = Tokens::new(vec![b"a token longer than some rooms".to_vec()], vec![donor.repeat(2)]);
             let material = Material { donors: &[donor.into()], tokens: &tokens };
+            let mix = crate::mutate::Mix::default();
             for seed in seed..seed.saturating_add(200) {
-                let [one, other] = [0, 255].map(|stale| changed(&parent, limit, stale, |mutant| havoc(mutant, &mut Random::new(seed), &material)));
+                let [one, other] = [0, 255].map(|stale| changed(&parent, limit, stale, |mutant| _ = mix.mutate(mutant, &mut Random::new(seed), &material)));
                 prop_assert!(one.len() <= limit);
                 prop_assert_eq!(one, other);
             }
@@ -266,14 +287,17 @@ mod tests {
 
     #[test]
     fn every_change_can_alter_an_input() {
-        let tokens = Tokens::new(vec![b"token".to_vec()]);
-        let material = Material { donors: &[b"donor"[..].into()], tokens: &tokens };
+        let tokens = Tokens::new(
+            vec![b"token".to_vec()],
+            b"01237;=deghitw".map(|first| vec![first, b'z', b'z']).into(),
+        );
+        let material = Material { donors: &[b"height=3;depth=12;width=0"[..].into()], tokens: &tokens };
         let (parent, random) = (b"width=120;height=7", &mut Random::new(1));
-        for change in CHANGES {
-            let altered = (0..20).filter(|_| {
+        for (change, _) in CHANGES {
+            let altered = (0..100).filter(|_| {
                 changed(parent, 64, 0, |mutant| apply(change, mutant, random, &material)) != parent
             });
-            assert!(altered.count() >= 10, "{change:?}");
+            assert!(altered.count() >= 50, "{change:?}");
         }
     }
 }

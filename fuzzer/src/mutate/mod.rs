@@ -2,12 +2,16 @@
 
 pub mod dictionary;
 mod havoc;
+mod mix;
 mod mutant;
 mod random;
 pub mod replace;
+pub mod solve;
 mod tokens;
+mod words;
 
-pub use havoc::{Material, havoc};
+pub use havoc::Material;
+pub use mix::{Mix, Recipe};
 pub use mutant::Mutant;
 pub use random::Random;
 pub use tokens::Tokens;

@@ -1,7 +1,9 @@
 //! Finds one operand of a comparison in the input, and proposes the other in its place.
 
 use super::{Mutant, Random};
-use wayfuzz_protocol::channel::{MAX_OPERAND_BYTES, Operands};
+use crate::target::Operands;
+use wayfuzz_protocol::channel::{MAX_OPERAND_BYTES, Strings};
+use wayfuzz_protocol::unit::traits;
 
 /// An operand such as zero occurs all over an input.
 const PLACES_PER_OPERAND: usize = 8;
@@ -25,15 +27,21 @@ impl Replacement {
 }
 
 /// At most `count` replacements. Those of several bytes, which chance would not find, come first.
-pub fn propose(
-    input: &[u8],
-    mut operands: Vec<Operands>,
-    count: usize,
-    random: &mut Random,
-) -> Vec<Replacement> {
-    random.keep(&mut operands, 8 * count);
+pub fn propose(input: &[u8], mut operands: Operands, count: usize, random: &mut Random) -> Vec<Replacement> {
+    random.keep(&mut operands.integers, 8 * count);
+    random.keep(&mut operands.strings, 4 * count);
     let mut search = Search { input, random, wide: Vec::new(), narrow: Vec::new(), enough: count };
-    operands.iter().for_each(|pair| search.pair(pair));
+    for pair in operands.integers.iter().filter(|pair| pair.differs()) {
+        let length = usize::from(pair.length).min(8);
+        search.integer(pair.a, pair.b, length, pair.is_equality());
+        if !pair.has(traits::CONSTANT) {
+            search.integer(pair.b, pair.a, length, pair.is_equality());
+        }
+    }
+    for [a, b] in operands.strings.iter().filter(|pair| pair.differs()).map(Strings::sides) {
+        search.bytes(a, b);
+        search.bytes(b, a);
+    }
     let Search { mut wide, mut narrow, .. } = search;
     random.keep(&mut wide, count - narrow.len().min(count / 2));
     random.keep(&mut narrow, count - wide.len());
@@ -41,25 +49,9 @@ pub fn propose(
     wide
 }
 
-/// Replacements for the last wide comparisons that a run made with bytes of its input.
-pub fn last_checks(input: &[u8], operands: &[Operands], random: &mut Random) -> Vec<Replacement> {
-    const TRIES: usize = 3;
-    let mut search = Search { input, random, wide: Vec::new(), narrow: Vec::new(), enough: 0 };
-    for pair in operands.iter().rev().take(64) {
-        search.pair(pair);
-        if search.wide.len() >= TRIES {
-            break;
-        }
-    }
-    search.wide
-}
-
 /// The strings that the input was compared with: the operands that it does not hold itself.
-pub fn constants<'a>(input: &'a [u8], operands: &'a [Operands]) -> impl Iterator<Item = &'a [u8]> {
-    let strings = operands.iter().filter(|pair| pair.integers == 0).flat_map(|pair| {
-        [&pair.a, &pair.b]
-            .map(|bytes| without_padding(&bytes[..usize::from(pair.length).min(MAX_OPERAND_BYTES)]))
-    });
+pub fn constants<'a>(input: &'a [u8], operands: &'a Operands) -> impl Iterator<Item = &'a [u8]> {
+    let strings = operands.strings.iter().flat_map(Strings::sides).map(without_padding);
     strings.filter(|string| memchr::memmem::find(input, string).is_none())
 }
 
@@ -76,19 +68,6 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn pair(&mut self, pair: &Operands) {
-        let length = usize::from(pair.length).min(MAX_OPERAND_BYTES);
-        if pair.integers != 0 {
-            let [a, b] =
-                [pair.a, pair.b].map(|bytes| u64::from_le_bytes(*bytes.first_chunk().expect("it is longer")));
-            self.integer(a, b, length.min(8));
-            self.integer(b, a, length.min(8));
-        } else {
-            self.bytes(&pair.a[..length], &pair.b[..length]);
-            self.bytes(&pair.b[..length], &pair.a[..length]);
-        }
-    }
-
     /// Returns whether the input has `found`. Starts at a random place, so that each call tries others.
     fn swap(&mut self, found: &[u8], wanted: &[u8], is_wide: bool) -> bool {
         let Some(&first) = found.first() else { return false };
@@ -119,13 +98,14 @@ impl Search<'_> {
     }
 
     /// The input may hold a narrower integer that the target widened, in either byte order, or digits.
-    fn integer(&mut self, found: u64, wanted: u64, length: usize) {
+    fn integer(&mut self, found: u64, wanted: u64, length: usize, is_equality: bool) {
         let is_wide = (found ^ wanted) > 0xff;
         if length == 0 || (!is_wide && self.narrow.len() >= 2 * self.enough) {
             return;
         }
         // An ordering is crossed by a neighbour of its bound.
-        let wanted = wanted.wrapping_add([0, 0, 0, 0, 0, 0, 1, u64::MAX][self.random.below(8)]);
+        let wanted =
+            wanted.wrapping_add(if is_equality { 0 } else { [0, 1, u64::MAX][self.random.below(3)] });
         let [found_bytes, wanted_bytes] = [found, wanted].map(u64::to_le_bytes);
         for width in [1, 2, 3, 4, 8].into_iter().filter(|&width| width <= length) {
             let [rest, wanted_rest] = [&found_bytes, &wanted_bytes].map(|bytes| &bytes[width..length]);
@@ -154,14 +134,16 @@ impl Search<'_> {
 mod tests {
     use super::*;
     use proptest::prelude::*;
+    use wayfuzz_protocol::channel::Integers;
 
-    fn pair(a: &[u8], b: &[u8], integers: bool) -> Operands {
+    fn strings(a: &[u8], b: &[u8]) -> Strings {
         let padded = |bytes: &[u8]| std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0));
-        Operands { length: a.len().max(b.len()) as u8, integers: integers.into(), a: padded(a), b: padded(b) }
+        Strings { site: 0, length: a.len().max(b.len()) as u8, a: padded(a), b: padded(b) }
     }
 
-    fn results(input: &[u8], pair: Operands) -> Vec<Vec<u8>> {
-        let proposals = propose(input, vec![pair; 16], 1000, &mut Random::new(1));
+    fn results(input: &[u8], integers: &[Integers], strings: &[Strings]) -> Vec<Vec<u8>> {
+        let operands = Operands { integers: integers.into(), strings: strings.into() };
+        let proposals = propose(input, operands, 1000, &mut Random::new(1));
         let apply = |replacement: &Replacement| {
             let mut room = [0; 200];
             let mut mutant = Mutant::new(&mut room, input);
@@ -176,25 +158,27 @@ mod tests {
 
         #[test]
         fn a_widened_integer_is_replaced_in_each_encoding(found in 1u32 << 24.., wanted in 1u32 << 24..) {
-            let operands = pair(&u64::from(wanted).to_le_bytes(), &u64::from(found).to_le_bytes(), true);
+            let pair = Integers { a: wanted.into(), b: found.into(), length: 8, ..Integers::default() };
             let encodings: [fn(u32) -> Vec<u8>; 3] = [|n| n.to_le_bytes().into(), |n| n.to_be_bytes().into(), |n| n.to_string().into()];
             for encode in encodings {
                 let [input, expected] = [found, wanted].map(|number| [b"<<", &encode(number)[..], b">>"].concat());
-                prop_assert!(results(&input, operands).contains(&expected));
+                prop_assert!(results(&input, &[pair], &[]).contains(&expected));
             }
         }
 
         #[test]
-        fn operands_that_a_target_garbled_yield_inputs_that_fit(length in any::<u8>(), integers in any::<u8>(), input in "[ab\0]{0,80}") {
-            let operands = Operands { length, integers, ..pair(b"a", b"bb", false) };
-            prop_assert!(results(input.as_bytes(), operands).iter().all(|result| result.len() <= input.len() + MAX_OPERAND_BYTES));
+        fn operands_that_a_target_garbled_yield_inputs_that_fit(length in any::<u8>(), traits in any::<u8>(), input in "[ab\0]{0,80}") {
+            let integers = Integers { a: 97, b: 0x6262, length, traits, ..Integers::default() };
+            let strings = Strings { length, ..strings(b"a", b"bb") };
+            prop_assert!(results(input.as_bytes(), &[integers], &[strings]).iter().all(|result| result.len() <= input.len() + MAX_OPERAND_BYTES));
         }
     }
 
     #[test]
     fn a_string_is_replaced_by_one_of_another_length() {
         assert!(
-            results(b"key: x", pair(b"key", b"Content-Type", false)).contains(&b"Content-Type: x".to_vec())
+            results(b"key: x", &[], &[strings(b"key", b"Content-Type")])
+                .contains(&b"Content-Type: x".to_vec())
         );
     }
 }

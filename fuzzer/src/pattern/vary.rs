@@ -1,8 +1,9 @@
 //! Makes patterns from inputs, and new patterns from old ones.
 
 use super::{Mark, Part, Pattern, Symbol, part_of};
-use crate::mutate::{Material, Mutant, Random, havoc};
+use crate::mutate::{Material, Mix, Mutant, Random};
 use std::ops::Range;
+use std::sync::LazyLock;
 
 /// Each is as likely as its places here.
 #[rustfmt::skip]
@@ -183,7 +184,8 @@ fn change_bytes(part: &mut Part, material: &Material, random: &mut Random) {
     let bytes: Vec<u8> = part[start..].iter().map_while(byte).collect();
     let mut room = vec![0; bytes.len() + [1, 2, 4, 12][random.below(4)]];
     let mut mutant = Mutant::new(&mut room, &bytes);
-    havoc(&mut mutant, random, material);
+    static MIX: LazyLock<Mix> = LazyLock::new(Mix::of_bytes);
+    MIX.mutate(&mut mutant, random, material);
     part.splice(start..start + bytes.len(), part_of(mutant.bytes()));
 }
 
@@ -199,7 +201,7 @@ mod tests {
 
         #[test]
         fn variants_have_bounded_units_and_mostly_differ(parent in any_pattern(), other in any_pattern(), seed in any::<u64>()) {
-            let (tokens, random) = (Tokens::new(Vec::new()), &mut Random::new(seed));
+            let (tokens, random) = (Tokens::new(Vec::new(), Vec::new()), &mut Random::new(seed));
             let stock = Stock { material: Material { donors: &[b"a donor of some length"[..].into()], tokens: &tokens }, other: &other };
             let variants: Vec<_> = (0..50).map(|_| vary(&parent, &stock, random)).collect();
             prop_assert!(variants.iter().all(|variant| variant.0[1].len().max(variant.0[3].len()) <= 2 * LONGEST_UNIT));

@@ -5,6 +5,7 @@ use super::schedule::{Cost, Lane, Schedule};
 use crate::growth::by_function::ByFunction;
 use crate::keys::{Keys, Write};
 use crate::mutate::{Random, Tokens};
+use crate::technique::Technique;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use wayfuzz_protocol::channel::Watch;
@@ -15,6 +16,8 @@ pub const MAX_HOLDERS: usize = 8192;
 const SHORTEST_TURN: Cost = 200e3;
 const LONGEST_TURN: Cost = 3e6;
 const DONORS: usize = 32;
+/// Beside the record for taking an edge at all.
+const HIGHER_COUNT_WORTH: f64 = 0.1;
 
 /// An entry's standing in one domain.
 #[derive(Clone, Copy, Default)]
@@ -47,6 +50,15 @@ pub struct Candidate<'a> {
     pub cost: Cost,
     /// It matched this turn's records, and may take the parent's place.
     pub succeeds: Option<&'a Turn>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Gain {
+    Nothing,
+    /// A key moved.
+    Record,
+    /// An edge was taken for the first time.
+    Edge,
 }
 
 /// One batch's worth of work on one parent.
@@ -130,15 +142,15 @@ impl Corpus {
     }
 
     /// Folds the candidate into the aggregates, and keeps it if it then holds a record. It takes
-    /// those that it sets, and those that it matches with fewer bytes. Returns whether it moved a key.
-    pub fn admit(&mut self, candidate: &Candidate, keys: &mut Keys) -> bool {
+    /// those that it sets, and those that it matches with fewer bytes.
+    pub fn admit(&mut self, candidate: &Candidate, keys: &mut Keys) -> Gain {
         self.add_lanes(keys);
         let (id, length) = (self.next_id, candidate.input.len() as u32);
         self.next_id += 1;
         let predecessor = candidate.succeeds.and_then(|turn| turn.entry);
         let mut standings = vec![Standing::default(); keys.domains.len()];
         let mut moved = vec![false; standings.len()];
-        let (mut claims, mut losers) = (Vec::new(), Vec::new());
+        let (mut claims, mut losers, mut is_novel) = (Vec::new(), Vec::new(), false);
 
         let traced = candidate.writes.iter().map(|write| (write, true));
         for (write, repeats) in traced.chain(candidate.moves.iter().map(|write| (write, false))) {
@@ -186,12 +198,13 @@ impl Corpus {
                 moved[lane] = true;
                 if before == 0 && self.schedule.lanes[lane].is_coverage {
                     self.edges.add(write.key, keys);
+                    is_novel = true;
                 }
                 keys.set_aggregate(write, after);
             }
         }
         if claims.is_empty() {
-            return false;
+            return Gain::Nothing;
         }
 
         let mut entry = Entry {
@@ -222,7 +235,11 @@ impl Corpus {
                 self.evict_from(lane, keys);
             }
         }
-        moved.contains(&true)
+        match (is_novel, moved.contains(&true)) {
+            (true, _) => Gain::Edge,
+            (_, true) => Gain::Record,
+            _ => Gain::Nothing,
+        }
     }
 
     fn lose(&mut self, id: EntryId, lane: usize, records: u32) {
@@ -269,7 +286,10 @@ impl Corpus {
             let map = &keys.maps[record.map as usize];
             if map.domain == lane && record.repeats {
                 watches.push(Watch { key: claim.key, value: record.value });
-                rarity += 1.0 / f64::from(record.matches).sqrt();
+                let is_higher_count = self.schedule.lanes[lane].is_coverage
+                    && keys.aggregate(claim.key, record.map as usize).trailing_zeros() < claim.part;
+                rarity +=
+                    if is_higher_count { HIGHER_COUNT_WORTH } else { 1.0 } / f64::from(record.matches).sqrt();
                 if let (Reducer::Max, Some(best)) = (map.spec.reducer, map.best) {
                     height = height.max(record.value as f64 / best as f64);
                 }
@@ -278,7 +298,8 @@ impl Corpus {
         });
         // A goal's worst case lies beyond the values that are nearest the top of their map.
         let pull = if self.schedule.lanes[lane].is_goal { 1.0 + 30.0 * height * height } else { 1.0 };
-        entry.standings[lane].weight = rarity.sqrt() * pull;
+        entry.standings[lane].weight =
+            pull * if Technique::Rarity.is_used() { rarity.sqrt() } else { rarity.ceil().min(1.0) };
         watches
     }
 

@@ -1,6 +1,6 @@
 //! What a worker does with a batch's reports: it offers inputs to the corpus, and failures to triage.
 
-use super::corpus::{Candidate, Turn};
+use super::corpus::{Candidate, Gain, Turn};
 use super::schedule::Cost;
 use super::worker::{COUNTED_TRACE, Worker};
 use crate::keys::{Keys, Write};
@@ -42,7 +42,13 @@ impl Worker<'_> {
             };
             let Some(lane) = sponsor else { continue };
             let began = Instant::now();
-            self.examine(input, &moves, None)?;
+            let gain = self.examine(input, &moves, None)?;
+            // Any change that lengthens an input raises some count, so for coverage only an edge is a find.
+            if let Some(turn) =
+                turn.filter(|turn| gain == Gain::Edge || gain == Gain::Record && turn.is_for_goal)
+            {
+                self.reward(reports[0].input as usize, turn);
+            }
             let cost =
                 if search.options.repeatable { COUNTED_TRACE } else { began.elapsed().as_nanos() as f64 };
             let mut corpus = search.corpus.lock().unwrap();
@@ -61,7 +67,7 @@ impl Worker<'_> {
     }
 
     /// Runs the input again for all that it writes, and offers it to the corpus.
-    fn examine(&mut self, input: &[u8], moves: &[Write], succeeds: Option<&Turn>) -> Result<()> {
+    fn examine(&mut self, input: &[u8], moves: &[Write], succeeds: Option<&Turn>) -> Result<Gain> {
         let began = Instant::now();
         let trace = self.executor.run_one(input, Detail::Writes)?;
         let took = began.elapsed().as_nanos() as f64;
@@ -70,16 +76,14 @@ impl Worker<'_> {
         }
         let is_dead_end = matches!(trace.failure, Some(Failure::Crash { .. } | Failure::Hang { .. }));
         if is_dead_end || trace.reports.iter().any(|report| report.key == REJECTED) {
-            return Ok(());
+            return Ok(Gain::Nothing);
         }
         let (mut corpus, mut keys) = (self.search.corpus.lock().unwrap(), self.search.keys.lock().unwrap());
         let writes = keys.writes(&trace.reports);
         // A trace costs far more than a run, so this only bounds the first turn.
         let cost =
             if self.search.options.repeatable { counted_cost(input, &writes, &keys) } else { took / 4.0 };
-        self.discoveries +=
-            u64::from(corpus.admit(&Candidate { input, moves, writes: &writes, cost, succeeds }, &mut keys));
-        Ok(())
+        Ok(corpus.admit(&Candidate { input, moves, writes: &writes, cost, succeeds }, &mut keys))
     }
 
     pub(super) fn triage(&mut self, failure: &Failure, input: &[u8]) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The search: workers that share one corpus and one set of aggregates.
 
+mod comparisons;
 mod corpus;
 mod cover;
 mod grower;

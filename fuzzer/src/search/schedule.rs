@@ -82,7 +82,9 @@ impl Schedule {
     pub fn charge(&mut self, lane: usize, cost: Cost) {
         let lane = &mut self.lanes[lane];
         lane.spent += cost;
-        lane.position += cost / lane.weight;
+        // A domain that nearly every run moves says little about which inputs are better.
+        let is_chatty = lane.passed_over > 2 * lane.waypoints;
+        lane.position += cost / if is_chatty { lane.weight.min(HELPER_WEIGHT) } else { lane.weight };
     }
 
     /// A domain that nearly every run moves would otherwise take the other domains' turns too.

@@ -1,15 +1,15 @@
 //! One worker's loop: take a turn, mutate, and run.
 
 use super::Search;
+use super::comparisons::Comparisons;
 use super::corpus::Turn;
 use super::grower::Grower;
 use super::schedule::Cost;
-use crate::mutate::replace::{self, Replacement};
-use crate::mutate::{self, Material, Mutant, Random};
+use crate::mutate::{Material, Mix, Mutant, Random, Recipe};
 use crate::target::{Batch, Executor, Failure, Output, Watching};
+use crate::technique::Technique;
 use anyhow::{Context, Result};
 use std::io::Read;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 use wayfuzz_protocol::channel::MAX_INPUT;
@@ -21,22 +21,24 @@ const COUNTED_FAILURE: Cost = 2e6;
 
 /// A goal has this much room from the start. More would make every run slow before the code is explored.
 const GOAL_LENGTH: usize = 256;
-
-/// The least and the most of a lane's turns that go to repairing mutants.
-const REPAIR_SHARE: (f64, f64) = (0.02, 0.5);
+/// A mutant may always outgrow its parent by this much.
+const HEADROOM: usize = 8;
+/// Of turns. The others reach the code behind a failed check.
+const REPAIR_PERCENT: usize = 60;
 
 pub(super) struct Worker<'a> {
     pub search: &'a Search<'a>,
     pub executor: Executor<'a>,
-    random: Random,
+    pub random: Random,
     batch: Batch,
     /// Mutants for coverage are no longer than this. It grows while nothing new is found.
     length_limit: usize,
     pub barren_runs: usize,
-    /// How many inputs have moved a key.
-    pub discoveries: u64,
-    /// For turns without and with repair, the recent share that made a discovery.
-    yields: [f64; 2],
+    /// For coverage, and for goals.
+    mixes: [Mix; 2],
+    /// How each input of the batch was made, if by a mix.
+    recipes: Vec<Option<Recipe>>,
+    pub comparisons: Comparisons,
 }
 
 /// What a batch came to.
@@ -58,10 +60,11 @@ pub fn work<'a>(search: &'a Search<'a>, number: usize) -> Result<()> {
         executor,
         random,
         batch: Batch::default(),
-        length_limit: 8,
+        length_limit: if Technique::Lengths.is_used() { 8 } else { search.options.max_len.max(8) },
         barren_runs: 0,
-        discoveries: 0,
-        yields: [0.0; 2],
+        mixes: Default::default(),
+        recipes: Vec::new(),
+        comparisons: Comparisons::default(),
     };
     worker.load_seeds(number == 0)?;
     let (mut grower, mut owed) = (None, search.options.pattern_start);
@@ -126,36 +129,24 @@ impl Worker<'_> {
         }
         let mut batch = std::mem::take(&mut self.batch);
         batch.clear();
+        self.recipes.clear();
         // A parent's first turn, and ever rarer later ones, go to its comparisons.
-        let replaces = (turn.number + 1).is_power_of_two() && turn.number != 1;
-        let repairs = !replaces && self.chooses_repair();
-        if replaces {
-            self.fill_with_replacements(&mut batch, &turn, runs)?;
+        if (turn.number + 1).is_power_of_two() && turn.number != 1 {
+            self.fill_from_comparisons(&mut batch, &turn, runs)?;
+            self.recipes.resize(batch.len(), None);
         }
-        if repairs {
-            self.fill_with_repairs(&mut batch, &turn, runs)?;
-        }
-        let wanted = if repairs { 1 } else { runs };
-        self.fill_with_havoc(&mut batch, &turn, wanted);
-        let discoveries = self.discoveries;
+        self.fill_with_havoc(&mut batch, &turn, runs);
         let mutated = Instant::now();
         let tally = self.run_batch(&mut batch, Some(&turn))?;
         self.batch = batch;
         search.release_runs(turn.runs - tally.runs);
         self.lengthen_if_barren(tally.runs);
-        if !replaces {
-            let recent = &mut self.yields[usize::from(repairs)];
-            *recent += (f64::from(self.discoveries > discoveries) - *recent) / 128.0;
-        }
 
         let (cost, cost_per_run) = if search.options.repeatable {
             (turn.cost * runs as f64 + COUNTED_FAILURE * tally.failures as f64, None)
         } else {
             let running = (mutated.elapsed().as_nanos() as f64 - tally.judging).max(1.0);
-            (
-                (mutated - began).as_nanos() as f64 + running,
-                (!repairs).then(|| running / tally.runs.max(1) as f64),
-            )
+            ((mutated - began).as_nanos() as f64 + running, Some(running / tally.runs.max(1) as f64))
         };
         search.corpus.lock().unwrap().end_turn(&turn, cost, cost_per_run);
         Ok(Some(cost))
@@ -175,84 +166,46 @@ impl Worker<'_> {
         let max_len = self.search.options.max_len;
         let limit =
             if turn.is_for_goal { (2 * self.length_limit).max(GOAL_LENGTH) } else { self.length_limit };
-        let room = limit.max(turn.parent.len() + 4).min(max_len);
+        let room = limit.max(turn.parent.len() + HEADROOM).min(max_len);
         let material = Material { donors: &turn.donors, tokens: &turn.tokens };
+        let mix = &mut self.mixes[usize::from(turn.is_for_goal)];
+        mix.start_batch(runs.saturating_sub(batch.len()), &mut self.random);
         while batch.len() < runs && !batch.is_full() {
             batch.push_with(room, |room| {
                 let mut mutant = Mutant::new(room, &turn.parent);
-                mutate::havoc(&mut mutant, &mut self.random, &material);
+                self.recipes.push(Some(mix.mutate(&mut mutant, &mut self.random, &material)));
                 mutant.len()
             });
         }
     }
 
-    fn fill_with_replacements(&mut self, batch: &mut Batch, turn: &Turn, runs: usize) -> Result<()> {
-        let operands = self.executor.run_one(&turn.parent, Detail::Operands)?.operands;
-        let mut tokens: Vec<Vec<u8>> =
-            replace::constants(&turn.parent, &operands).take(64).map(<[u8]>::to_vec).collect();
-        let replacements = replace::propose(&turn.parent, operands, runs, &mut self.random);
-        replacements
-            .iter()
-            .for_each(|replacement| self.push_replaced(batch, &turn.parent, replacement, runs));
-        tokens.retain(|token| !turn.tokens.knows(token));
-        self.learn(tokens.iter().map(Vec::as_slice));
-        Ok(())
-    }
-
-    /// Repair is slow and most targets have no use for it, so it has to earn its turns.
-    fn chooses_repair(&mut self) -> bool {
-        let [plain, repaired] = self.yields;
-        let share = (repaired / (plain + repaired + 1e-6)).powi(3).clamp(REPAIR_SHARE.0, REPAIR_SHARE.1);
-        (self.random.below(1000) as f64) < 1000.0 * share
-    }
-
-    /// A change to a field that a checksum guards ends at that check. So each mutant is run for its
-    /// operands first, and what the target last wanted is put where the mutant has what it found.
-    fn fill_with_repairs(&mut self, batch: &mut Batch, turn: &Turn, runs: usize) -> Result<()> {
-        let attempts = (turn.cost * runs as f64 / (COUNTED_TRACE + 4.0 * turn.cost)).ceil() as usize;
-        let mut mutants = Batch::default();
-        self.fill_with_havoc(&mut mutants, turn, attempts);
-        for input in (0..mutants.len()).map(|index| mutants.input(index)) {
-            let outcome = self.executor.run_one(input, Detail::Operands)?;
-            if let Some(failure) = &outcome.failure {
-                self.triage(failure, input)?;
-                break;
-            }
-            for replacement in replace::last_checks(input, &outcome.operands, &mut self.random) {
-                self.push_replaced(batch, input, &replacement, runs);
-            }
-        }
-        Ok(())
-    }
-
-    fn push_replaced(&self, batch: &mut Batch, input: &[u8], replacement: &Replacement, runs: usize) {
-        if batch.len() < runs && !batch.is_full() {
-            batch.push_with(self.search.options.max_len, |room| {
-                let mut mutant = Mutant::new(room, input);
-                replacement.apply(&mut mutant);
-                mutant.len()
-            });
+    /// Credits the changes that made an input of the batch.
+    pub fn reward(&mut self, index: usize, turn: &Turn) {
+        if let Some(&Some(recipe)) = self.recipes.get(index) {
+            self.mixes[usize::from(turn.is_for_goal)].reward(recipe);
         }
     }
 
-    fn learn<'t>(&mut self, tokens: impl Iterator<Item = &'t [u8]>) {
-        let mut corpus = self.search.corpus.lock().unwrap();
-        tokens.for_each(|token| Arc::make_mut(&mut corpus.tokens).learn(token, &mut self.random));
+    fn watching(&mut self, turn: &Turn) -> Watching {
+        let mut watching = Watching::default();
+        if !turn.records.is_empty() && Technique::Trimming.is_used() {
+            // A goal also drifts among inputs that are as good, which is how it crosses a plateau.
+            watching.records = turn.records.clone();
+            watching.shorter_than = turn.parent.len() + usize::from(turn.is_for_goal);
+        }
+        if self.random.below(100) < REPAIR_PERCENT {
+            watching.checksums = self.checksums_for(turn);
+        }
+        watching
     }
 
     /// Goes on after an input that fails, but not once so much has moved that the rest is stale.
     fn run_batch(&mut self, batch: &mut Batch, turn: Option<&Turn>) -> Result<Tally> {
-        let mut watching = Watching::default();
-        if let Some(turn) = turn.filter(|turn| !turn.records.is_empty()) {
-            // A goal also drifts among inputs that are as good, which is how it crosses a plateau.
-            watching = Watching {
-                records: turn.records.clone(),
-                shorter_than: turn.parent.len() + usize::from(turn.is_for_goal),
-            };
-        }
+        let watching = turn.map(|turn| self.watching(turn)).unwrap_or_default();
         let mut tally = Tally::default();
         loop {
             let outcome = self.executor.run(batch, Detail::Moves, &watching)?;
+            outcome.repaired.iter().for_each(|bytes| batch.rewrite(bytes));
             tally.runs += outcome.ran;
             self.search.counts.runs.fetch_add(outcome.ran as u64, Relaxed);
             self.search.counts.invalid.fetch_add(outcome.invalid as u64, Relaxed);
@@ -261,6 +214,7 @@ impl Worker<'_> {
             self.triage(failure, batch.input(outcome.ran - 1))?;
             tally.failures += 1;
             batch.advance(outcome.ran);
+            self.recipes.drain(..outcome.ran.min(self.recipes.len()));
             let is_costly = matches!(failure, Failure::Hang { .. }) || tally.failures >= 8;
             if batch.len() == 0 || is_costly || self.search.stop.load(Relaxed) {
                 return Ok(tally);

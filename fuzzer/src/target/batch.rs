@@ -53,6 +53,11 @@ impl Batch {
         &self.data[start as usize..self.ends[index] as usize]
     }
 
+    /// Takes other bytes for the same inputs.
+    pub fn rewrite(&mut self, bytes: &[u8]) {
+        self.data[..self.used].copy_from_slice(bytes);
+    }
+
     /// Forgets the first `count` inputs.
     pub fn advance(&mut self, count: usize) {
         let gone = self.ends.drain(..count).next_back().unwrap_or(0);

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
-use wayfuzz_protocol::channel::{IDLE, MAX_WATCHES, Operands, Report, Stack, Watch};
+use wayfuzz_protocol::channel::{IDLE, Integers, MAX_CHECKSUMS, MAX_WATCHES, Report, Stack, Strings, Watch};
 use wayfuzz_protocol::message::{Detail, Request, SAMPLE_SIGNAL, ToRunner};
 
 /// An instrumented target speaks from its first constructor.
@@ -55,15 +55,28 @@ pub struct Outcome {
     pub ran: usize,
     pub invalid: usize,
     pub reports: Vec<Report>,
-    pub operands: Vec<Operands>,
+    pub operands: Operands,
+    /// The batch's bytes, if the runner may have repaired some.
+    pub repaired: Option<Vec<u8>>,
     pub failure: Option<Failure>,
 }
 
-/// Asks which inputs under a length match all of some records.
+/// What comparisons were given: in a traced run, or for each input of a batch that observes one.
+#[derive(Default)]
+pub struct Operands {
+    pub integers: Vec<Integers>,
+    pub strings: Vec<Strings>,
+}
+
+/// What the runner is to do in a batch, beside reporting keys.
 #[derive(Clone, Default)]
 pub struct Watching {
+    /// It reports the inputs under a length that match all of these.
     pub records: Vec<Watch>,
     pub shorter_than: usize,
+    /// The sites of those that it is to mend.
+    pub checksums: Vec<u32>,
+    pub observed: Option<u32>,
 }
 
 pub struct Executor<'a> {
@@ -214,6 +227,11 @@ impl<'a> Executor<'a> {
         self.prepare(false)?;
         let Some(mut process) = self.process.take() else { return Ok(Outcome::default()) };
         self.post(&mut process, batch, detail, watching);
+        let gather = |process: &Process, ran, failure| {
+            let bytes = &process.channel.data[..batch.parts().0.len()];
+            let repaired = (!watching.checksums.is_empty()).then(|| bytes.to_vec());
+            Outcome { repaired, ..gather(process, ran, failure) }
+        };
         let mut watchdog = Watchdog::new(batch.len(), self.limits.timeout, self.tick());
         let failure = loop {
             match process.next_event(self.keys)? {
@@ -267,11 +285,14 @@ impl<'a> Executor<'a> {
         channel.ends[..ends.len()].copy_from_slice(ends);
         let watched = watching.records.len().min(MAX_WATCHES);
         channel.watches[..watched].copy_from_slice(&watching.records[..watched]);
+        let checksums = watching.checksums.len().min(MAX_CHECKSUMS);
+        channel.checksums[..checksums].copy_from_slice(&watching.checksums[..checksums]);
         let progress = &channel.progress;
         let counts = [
             &progress.current,
             &progress.reports,
-            &progress.operands,
+            &progress.integers,
+            &progress.strings,
             &progress.cause,
             &channel.stack.length,
         ];
@@ -283,6 +304,8 @@ impl<'a> Executor<'a> {
             watched: watched as u32,
             shorter_than: watching.shorter_than as u32,
             memory_limit: self.limits.memory,
+            checksums: checksums as u32,
+            observed: watching.observed,
         }));
     }
 }
@@ -313,7 +336,11 @@ fn gather(process: &Process, ran: usize, failure: Option<Failure>) -> Outcome {
         ran,
         invalid: 0,
         reports,
-        operands: first(&channel.operands, &channel.progress.operands),
+        operands: Operands {
+            integers: first(&channel.integers, &channel.progress.integers),
+            strings: first(&channel.strings, &channel.progress.strings),
+        },
+        repaired: None,
         failure: (bytes > 0)
             .then(|| Failure::Oom {
                 bytes,

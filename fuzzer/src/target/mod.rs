@@ -7,7 +7,7 @@ mod process;
 mod watchdog;
 
 pub use batch::Batch;
-pub use executor::{Executor, Failure, Outcome, Watching};
+pub use executor::{Executor, Failure, Operands, Outcome, Watching};
 pub use process::Output;
 
 use anyhow::{Context, Result, bail, ensure};

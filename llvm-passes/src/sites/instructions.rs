@@ -21,12 +21,13 @@ pub fn comparisons(finder: &mut Finder) {
         }
         let Some((a, bits)) = integer(instruction, 0) else { continue };
         if let (Some(predicate), Some((b, _))) = (instruction.get_icmp_predicate(), integer(instruction, 1)) {
-            let site = finder.site(instruction, traits_of(predicate));
+            let constant = if b.into_int_value().is_const() { traits::CONSTANT } else { 0 };
+            let site = finder.site(instruction, traits_of(predicate) | constant);
             finder.probe("compare", site, instruction, vec![Unsigned(a), Unsigned(b), Number(bits)]);
         } else if opcode == Opcode::Switch {
             // The switch has a site, and each case has one of those that follow it.
             let cases = shim::case_values(instruction);
-            let site = finder.site(instruction, traits::CASE);
+            let site = finder.site(instruction, traits::CASE | traits::CONSTANT);
             let row = finder.rows[finder.rows.len() - 1];
             finder.rows.extend(cases.iter().map(|_| row));
             let count = Number(cases.len() as u64);

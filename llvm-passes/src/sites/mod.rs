@@ -13,7 +13,7 @@ use inkwell::attributes::AttributeLoc;
 use inkwell::module::Module;
 use inkwell::values::{BasicValueEnum, FunctionValue, InstructionValue};
 use std::collections::{BTreeSet, HashMap};
-use wayfuzz_protocol::unit::{CALL_PREFIX, Role, Row, SiteList, SiteTable};
+use wayfuzz_protocol::unit::{CALL_PREFIX, Role, Row, SiteList, SiteTable, traits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -26,14 +26,6 @@ impl Stage {
         let blurred = matches!(kind, "function" | "div" | "index") || kind.starts_with(CALL_PREFIX);
         if blurred { Stage::Source } else { Stage::Optimised }
     }
-}
-
-/// The traits of a site, as `<wayfuzz/detail/site.h>` reads them. The low bits are a `dsf_predicate`.
-mod traits {
-    pub const SIGNED: u32 = 8;
-    pub const IGNORES_CASE: u32 = 16;
-    pub const CASE: u32 = 32;
-    pub const ENTRY: u32 = 64;
 }
 
 #[derive(Clone)]
@@ -190,6 +182,9 @@ pub fn find<'c>(
     }
     found.table.forwarding = forwarding.lines().map(|frame| names.row(frame)).collect();
     found.table.strings = names.strings;
+    if stage == Stage::Optimised {
+        found.table.literals = crate::literals::of(module);
+    }
     found
 }
 

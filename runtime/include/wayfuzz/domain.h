@@ -40,17 +40,17 @@ WAYFUZZ_INLINE bool dsf_site_changed(dsf_site site) {
 
 // Says that this comparison has nothing more to teach: its hook then runs only in traced runs.
 WAYFUZZ_INLINE void dsf_site_rest(dsf_site site) {
-    if (uint8_t *gate = wayfuzz::gate(site); wayfuzz::is_in(gate, wayfuzz::gate_open)) *gate = wayfuzz::gate_resting;
+    if (uint8_t *gate = wayfuzz::gate(site); gate && !*gate) *gate = wayfuzz::gate_shut | wayfuzz::gate_solved;
 }
 
 // Hands two operands of `length` bytes to the mutators, which put one where the input has the other.
 WAYFUZZ_INLINE void dsf_offer_operands(dsf_site site, const void *a, const void *b, size_t length) {
-    if (uint8_t *gate = wayfuzz::gate(site); wayfuzz::is_in(gate, wayfuzz::gate_tracing))
+    if (uint8_t *gate = wayfuzz::gate(site); wayfuzz::has(gate, wayfuzz::gate_tracing))
         wayfuzz_offer_bytes(gate, a, b, length);
 }
 WAYFUZZ_INLINE void dsf_offer_operands(dsf_site site, uint64_t a, uint64_t b, size_t length) {
-    if (uint8_t *gate = wayfuzz::gate(site); wayfuzz::is_in(gate, wayfuzz::gate_tracing))
-        wayfuzz_offer_integers(gate, a, b, length);
+    if (uint8_t *gate = wayfuzz::gate(site); wayfuzz::has(gate, wayfuzz::gate_tracing))
+        wayfuzz_offer_integers(gate, a, b, length, wayfuzz::traits_of(site));
 }
 
 // Runs

@@ -1,13 +1,15 @@
 //! The memory that the engine shares with one runner. Any bytes are a valid `Channel`, since a
 //! target may write over it: the engine bounds every count that it reads.
 
+use crate::unit::traits;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 pub const MAX_INPUT: usize = 64 << 20;
 pub const MAX_BATCH: usize = 1 << 14;
 pub const MAX_REPORTS: usize = 1 << 22;
 pub const MAX_WATCHES: usize = 1 << 12;
-pub const MAX_OPERANDS: usize = 1 << 13;
+pub const MAX_CHECKSUMS: usize = 32;
+pub const MAX_STRINGS: usize = 1 << 11;
 pub const MAX_OPERAND_BYTES: usize = 64;
 
 /// `Progress::current` between batches.
@@ -27,7 +29,16 @@ pub struct Channel {
     /// The units that a forked run loaded, for its parent: `Declaration` and `Placement`, in postcard.
     pub late_units: [u8; 1 << 24],
     pub watches: [Watch; MAX_WATCHES],
-    pub operands: [Operands; MAX_OPERANDS],
+    /// Their sites.
+    pub checksums: [u32; MAX_CHECKSUMS],
+    /// The first operands of this run at which a checksum failed.
+    pub failed_integers: Integers,
+    pub failed_strings: Strings,
+    /// What the observed site compared in this run: the first operands that differ, or else the last.
+    pub observed: Integers,
+    /// A traced run's operands, or `observed` for each input of a batch.
+    pub integers: [Integers; MAX_BATCH],
+    pub strings: [Strings; MAX_STRINGS],
     /// Where each input ends in `data`; the next one starts there.
     pub ends: [u32; MAX_BATCH],
     pub data: [u8; MAX_INPUT],
@@ -41,7 +52,8 @@ pub struct Progress {
     /// The process that runs it.
     pub pid: AtomicU32,
     pub reports: AtomicU32,
-    pub operands: AtomicU32,
+    pub integers: AtomicU32,
+    pub strings: AtomicU32,
     /// The largest heap request of this run that went past the memory limit.
     pub refused_bytes: AtomicU64,
     /// Non-zero if that is the sum of many requests, each within the limit.
@@ -85,12 +97,48 @@ pub struct Watch {
     pub value: u64,
 }
 
+/// The operands of a comparison. `site` is its gate's key, and a `length` of zero means that none ran.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Integers {
+    pub a: u64,
+    pub b: u64,
+    pub site: u32,
+    pub length: u8,
+    pub traits: u8,
+    pub is_solved: u8,
+}
+
+impl Integers {
+    pub fn differs(&self) -> bool {
+        self.a != self.b
+    }
+
+    pub fn has(&self, wanted: u32) -> bool {
+        u32::from(self.traits) & wanted != 0
+    }
+
+    pub fn is_equality(&self) -> bool {
+        u32::from(self.traits) & traits::PREDICATE < 2
+    }
+}
+
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
-pub struct Operands {
+pub struct Strings {
+    pub site: u32,
     pub length: u8,
-    /// Non-zero for integers, which are stored little-endian.
-    pub integers: u8,
     pub a: [u8; MAX_OPERAND_BYTES],
     pub b: [u8; MAX_OPERAND_BYTES],
+}
+
+impl Strings {
+    pub fn sides(&self) -> [&[u8]; 2] {
+        [&self.a, &self.b].map(|bytes| &bytes[..usize::from(self.length).min(MAX_OPERAND_BYTES)])
+    }
+
+    pub fn differs(&self) -> bool {
+        let [a, b] = self.sides();
+        a.iter().zip(b).any(|(a, b)| a != b)
+    }
 }

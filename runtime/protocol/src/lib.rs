@@ -7,10 +7,11 @@ pub mod channel;
 pub mod kernel;
 pub mod message;
 pub mod reducer;
+pub mod repair;
 pub mod unit;
 
 /// Changes whenever a target built by one release could misread the engine of another.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

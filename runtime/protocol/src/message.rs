@@ -74,6 +74,10 @@ pub struct Request {
     pub watched: u32,
     pub shorter_than: u32,
     pub memory_limit: u64,
+    /// How many of the channel's checksums apply. An input that fails one is mended in the channel, and run again.
+    pub checksums: u32,
+    /// Each run leaves what this site compared. Strings are left as their hashes.
+    pub observed: Option<u32>,
 }
 
 /// What each run reports.

@@ -14,10 +14,29 @@ pub const MAX_KEYS: u64 = 1 << 24;
 /// Starts the kind of site at the calls of a named function.
 pub const CALL_PREFIX: &str = "call_";
 
-/// The states of a site's gate, as `<wayfuzz/domain.h>` reads them.
-pub const GATE_OPEN: u8 = 0;
-pub const GATE_RESTING: u8 = 1;
-pub const GATE_TRACING: u8 = 2;
+/// The bits of a site's gate, as `<wayfuzz/detail/site.h>` reads them.
+pub mod gate {
+    /// The hook does not run.
+    pub const SHUT: u8 = 1;
+    /// The hook offers its operands.
+    pub const TRACING: u8 = 2;
+    /// The domain has let the site rest.
+    pub const SOLVED: u8 = 4;
+    /// The bits from this one up count a traced run's offers.
+    pub const OFFER: u8 = 8;
+}
+
+/// The traits of a site, as `<wayfuzz/detail/site.h>` reads them.
+pub mod traits {
+    /// A `dsf_predicate`, of which the first two are `==` and `!=`.
+    pub const PREDICATE: u32 = 7;
+    pub const SIGNED: u32 = 8;
+    pub const IGNORES_CASE: u32 = 16;
+    pub const CASE: u32 = 32;
+    pub const ENTRY: u32 = 64;
+    /// A comparison's second operand is a constant.
+    pub const CONSTANT: u32 = 128;
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layout {
@@ -72,6 +91,8 @@ pub struct SiteTable {
     pub edge_lines: Vec<(u32, Row)>,
     /// In the order of their sites.
     pub loops: Vec<Loop>,
+    /// The unit's constant strings, for mutation to quote.
+    pub literals: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -23,12 +23,12 @@ extern "C" __attribute__((const, nomerge)) unsigned wayfuzz_slot(const char *nam
 extern "C" WAYFUZZ_API __attribute__((cold)) void wayfuzz_offer_bytes(uint8_t *gate, const void *a, const void *b,
                                                                       size_t length);
 extern "C" WAYFUZZ_API __attribute__((cold)) void wayfuzz_offer_integers(uint8_t *gate, uint64_t a, uint64_t b,
-                                                                         size_t length);
+                                                                         size_t length, uint32_t traits);
 
 namespace wayfuzz {
 
 enum trait : uint32_t { predicate_bits = 7, is_signed = 8, ignores_case = 16, is_case = 32, is_entry = 64 };
-enum gate_state : uint8_t { gate_open, gate_resting, gate_tracing };
+enum gate_bit : uint8_t { gate_shut = 1, gate_tracing = 2, gate_solved = 4 };
 
 WAYFUZZ_INLINE uint32_t index_of(dsf_site site) { return static_cast<uint32_t>(site.wayfuzz_word); }
 WAYFUZZ_INLINE uint32_t traits_of(dsf_site site) { return static_cast<uint32_t>(site.wayfuzz_word >> 32); }
@@ -46,8 +46,8 @@ WAYFUZZ_INLINE uint8_t *gate(dsf_site site) { return element<uint8_t>(site, wayf
 // A stride of zero finds the gates if the domain has them, without asking for them.
 WAYFUZZ_INLINE uint8_t *gate_if_any(dsf_site site) { return element<uint8_t>(site, wayfuzz_slot("#gates", 0)); }
 
-WAYFUZZ_INLINE bool is_in(const uint8_t *gate, gate_state state) { return gate && *gate == state; }
-WAYFUZZ_INLINE bool rests(dsf_site site) { return is_in(gate_if_any(site), gate_resting); }
+WAYFUZZ_INLINE bool has(const uint8_t *gate, gate_bit bit) { return gate && *gate & bit; }
+WAYFUZZ_INLINE bool rests(dsf_site site) { return has(gate_if_any(site), gate_shut); }
 
 // Calls `hook` for each case of a switch. The switch's own site comes first, and rests once all its cases do.
 template <class Hook>
@@ -59,7 +59,7 @@ WAYFUZZ_INLINE void each_case(dsf_site site, uint64_t value, const uint64_t *cas
         if (!rests(one)) hook(one, value, cases[i], bits);
         all_rest &= rests(one);
     }
-    if (uint8_t *own = gate_if_any(site); own && all_rest) *own = gate_resting;
+    if (uint8_t *own = gate_if_any(site); own && all_rest) *own |= *own ? gate_shut : gate_shut | gate_solved;
 }
 
 } // namespace wayfuzz
