@@ -39,13 +39,23 @@ def build(target: str, label: str, compiler: str | Path, flags: str, engine: str
 
 @cache
 def wayfuzz() -> Path:
-    """Installs the checkout, and drops the targets that an earlier state of it built."""
+    """Installs the checkout, and drops the targets that an earlier state of its compiler built."""
     root = WORK / "wayfuzz"
     call(["cargo", "install", "--locked", "--path", BENCH.parent / "fuzzer", "--root", root])
-    changed = (BENCH.parent / "target" / "release" / "wayfuzz-cc").stat().st_mtime
+    embedded = call(["git", "-C", BENCH.parent, "ls-files", "domains", "llvm-passes", "runtime"]).splitlines()
+    changed = max((BENCH.parent / name).stat().st_mtime for name in embedded)
     for program in WORK.glob("programs/*.wayfuzz-*"):
         if program.stat().st_mtime < changed:
             program.unlink()
+    return root / "bin"
+
+
+@cache
+def ablatable() -> Path:
+    """An engine from which a technique can be left out. It runs the same targets."""
+    root = WORK / "ablation"
+    wayfuzz()
+    call(["cargo", "install", "--locked", "--features", "ablation", "--path", BENCH.parent / "fuzzer", "--root", root])
     return root / "bin"
 
 

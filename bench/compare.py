@@ -3,21 +3,12 @@
 
 import argparse
 import statistics
-from collections.abc import Callable
 
 import builds
 import fuzzers
-from fuzzers import Fuzzer
+from fuzzers import PEERS
 from trials import Work, judged, trial_of
 
-PEERS: dict[str, Callable[[str], Fuzzer]] = {
-    "libFuzzer": fuzzers.libfuzzer,
-    "libFuzzer, any length": lambda target: fuzzers.libfuzzer(target, "-len_control=0"),
-    "libFuzzer, value profile": lambda target: fuzzers.libfuzzer(target, "-len_control=0", "-use_value_profile=1"),
-    "AFL++": lambda target: fuzzers.afl(target, cmplog=False),
-    "AFL++, cmplog": lambda target: fuzzers.afl(target, cmplog=True),
-}
-FOR_COVERAGE = ("libFuzzer", "libFuzzer, any length", "libFuzzer, value profile", "AFL++, cmplog")
 FOR_GOALS = ("libFuzzer, value profile", "AFL++, cmplog")
 
 
@@ -27,8 +18,12 @@ WORK = [
     Work("isort", "score", 10, 64, ("perf", "slow"), FOR_GOALS),
     Work("maze", "score", 10, 128, ("cmp",), FOR_GOALS),
     Work("yaml", "hottest", 30, 256, ("perf",), FOR_GOALS),
-    Work("png", "allocation", 10, 4096, ("cmp,mem",), FOR_GOALS, "pixel.png"),
-    *(Work(name, "edges", 30, 4096, ("cmp",), FOR_COVERAGE) for name in ("cmark", "expat", "zlib", "zstd")),
+    Work("gates", "score", 10, 64, ("cmp",), FOR_GOALS),
+    Work("derived", "score", 10, 64, ("cmp",), FOR_GOALS),
+    Work("header", "score", 30, 64, ("cmp,mem",), FOR_GOALS),
+    Work("brackets", "score", 10, 256, ("perf",), FOR_GOALS),
+    Work("words", "score", 10, 256, ("perf",), FOR_GOALS),
+    *(Work(name, "allocation", 60, 4096, ("cmp,mem",), FOR_GOALS) for name in ("png", "xz")),
 ]
 # Against wayfuzz's own default, which comes first.
 FEEDBACK = [

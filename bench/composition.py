@@ -11,10 +11,10 @@ import fuzzers
 from trials import Work, judged, trial_of
 
 DOMAINS = ("cmp", "mem", "cmp,mem")
-MOMENTS = (0.1, 0.3, 1, 3, 10)
+MOMENTS = (0.03, 0.1, 0.3, 1, 3)
 CURVE_TRIALS = 3
-BOMB_TRIALS = 21
-WORK = [Work("png", "allocation", 10, 4096, seed_file="pixel.png"), Work("header", "score", 10, 64)]
+BOMB_TRIALS = 61
+WORK = [Work("png", "allocation", 5, 4096, seed_file="pixel.png"), Work("header", "score", 5, 64)]
 
 
 def largest_request(work: Work, domains: str, seconds: float) -> float:
@@ -44,7 +44,7 @@ def main() -> None:
         for domains in DOMAINS:
             curve = [f"{largest_request(work, domains, moment):.2g}" for moment in MOMENTS]
             times = seconds_to_bomb(work, domains)
-            low, middle, high = (f"{times[len(times) * k // 4]:.2f}".replace("inf", "over 10") for k in (1, 2, 3))
+            low, middle, high = (f"{times[len(times) * k // 4]:.3f}".replace("inf", "over 5") for k in (1, 2, 3))
             print(f"| `{work.target}` | `{domains}` | {' | '.join(curve)} | {middle} | {low} to {high} |", flush=True)
 
 

@@ -47,14 +47,16 @@ def files_in(folder: Path, *names: str) -> list[Path]:
     return [path for name in names for path in folder.glob(f"{name}/*") if path.is_file() and path.suffix != ".txt"]
 
 
-def wayfuzz(target: str, domains: str, *options: str) -> Fuzzer:
+def wayfuzz(target: str, domains: str, *options: str, without: str | None = None) -> Fuzzer:
     program = builds.for_wayfuzz(target, domains)
+    engine = (builds.ablatable() if without else builds.wayfuzz()) / "wayfuzz"
     if "diff" in domains:
         options += ("--diff", f"{program}.patch")
 
     def fuzz(trial: Trial) -> Result:
         limits = ["--time", trial.seconds, "--max-len", trial.max_len, "--seed", trial.seed, *options]
-        trial.run([builds.wayfuzz() / "wayfuzz", "run", "-i", trial.seeds, "-o", trial.folder, *limits, "--", program])
+        command = [engine, "run", "-i", trial.seeds, "-o", trial.folder, *limits, "--", program]
+        trial.run(command, {"WAYFUZZ_WITHOUT": without} if without else {})
         stats = json.loads((trial.folder / "stats.json").read_text())
         inputs = files_in(trial.folder, "queue", "crashes", "hangs", "ooms")
         return Result(inputs, stats["execs"] / stats["elapsed_s"])
@@ -97,3 +99,12 @@ def afl(target: str, cmplog: bool) -> Fuzzer:
         return Result(inputs, float(stats["execs_per_sec"]))
 
     return fuzz
+
+
+PEERS: dict[str, Callable[[str], Fuzzer]] = {
+    "libFuzzer": libfuzzer,
+    "libFuzzer, any length": lambda target: libfuzzer(target, "-len_control=0"),
+    "libFuzzer, value profile": lambda target: libfuzzer(target, "-len_control=0", "-use_value_profile=1"),
+    "AFL++": lambda target: afl(target, cmplog=False),
+    "AFL++, cmplog": lambda target: afl(target, cmplog=True),
+}

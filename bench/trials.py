@@ -4,15 +4,21 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import builds
 from fuzzers import Trial
 
-CORE = max(os.sched_getaffinity(0))
+CORES = sorted(os.sched_getaffinity(0))
+LIBRARIES = ("cmark", "expat", "pcre2", "png", "sqlite", "xz", "yaml", "zlib", "zstd")
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,13 @@ class Work:
     warm_up: int = 0
 
 
+def on_each_core(job: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    """A job, and all that it starts, stay on one core that no other job has. Build its programs first."""
+    free = list(CORES)
+    with ThreadPoolExecutor(len(CORES), initializer=lambda: os.sched_setaffinity(0, [free.pop()])) as pool:
+        return list(pool.map(job, items))
+
+
 @contextmanager
 def trial_of(work: Work, seed: int, seconds: float | None = None, corpus: Sequence[bytes] = ()) -> Iterator[Trial]:
     # In memory, which is where AFL++ is fastest.
@@ -42,7 +55,7 @@ def trial_of(work: Work, seed: int, seconds: float | None = None, corpus: Sequen
             (seeds / "zero").write_bytes(b"\0")
         for number, data in enumerate(corpus):
             (seeds / str(number)).write_bytes(data)
-        yield Trial(out, seeds, seconds or work.seconds, work.max_len, seed, CORE)
+        yield Trial(out, seeds, seconds or work.seconds, work.max_len, seed, max(os.sched_getaffinity(0)))
 
 
 def judged(work: Work, inputs: Sequence[Path]) -> float:

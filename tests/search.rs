@@ -37,7 +37,7 @@ fn an_annotation_leads_through_the_maze() {
 #[test]
 fn cmp_and_mem_together_push_a_size_behind_a_checksum() {
     let lab = Lab::puzzle("header", "--domains=cmp,mem");
-    let shown = lab.fuzz("--max-len 64 --runs 10000000");
+    let shown = lab.fuzz("--max-len 64 --runs 500000");
     assert!(largest(&shown, "mem.largest_request") > 1 << 40);
     assert_eq!(findings(&shown), [("oom", 17)]);
     lab.ok("rm -r out");
