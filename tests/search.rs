@@ -79,6 +79,33 @@ fn a_checksum_inside_a_checksum_is_mended_and_the_mended_input_is_saved() {
 }
 
 #[test]
+fn a_crc_is_mended_though_the_optimiser_merges_it_with_its_comparison() {
+    let lab = Lab::with_target(
+        "-O2 --domains=cmp,mem",
+        "HARNESS { uint32_t crc = ~0u, words[3]; if (size < 12) return 0; memcpy(words, data, 12);
+        for (int i = 0; i < 64; i++) crc = crc >> 1 ^ ((crc ^ data[i / 8] >> i % 8) & 1) * 0xEDB88320;
+        if (~crc != words[2]) return 0; KEEP(0); if (words[0] != 0x52444849) return 0;
+        void *volatile block = malloc(words[1]); free(block); return 0; }",
+    );
+    assert_eq!(findings(&lab.fuzz("--runs 500000 --stop-on-finding")), [("oom", 4)]);
+}
+
+#[test]
+fn a_derived_value_is_solved_anywhere_in_a_long_input() {
+    for at in [0, 2001, 3996] {
+        let lab = Lab::with_target(
+            "",
+            &format!(
+                "volatile uint32_t factor = 0x9E3779B1; HARNESS {{ uint32_t x; if (size != 4000) return 0;
+                memcpy(&x, data + {at}, 4); if (x * factor == 0x5EEDF00D) abort(); return 0; }}"
+            ),
+        );
+        lab.write("seeds/long", [b'a'; 4000]);
+        assert_eq!(findings(&lab.fuzz("-i seeds --runs 20000 --stop-on-finding")), [("crash", 2)], "at {at}");
+    }
+}
+
+#[test]
 fn the_targets_own_strings_supply_words_that_no_comparison_shows() {
     let lab = Lab::with_target(
         "--domains=",

@@ -8,7 +8,11 @@ const LONGEST_MAGIC: usize = 16;
 const LONGEST_TEXT: usize = 4096;
 
 pub fn of(module: &Module) -> Vec<Vec<u8>> {
-    let is_the_targets = |name: &str| !["wayfuzz", "llvm.", "__"].iter().any(|start| name.starts_with(start));
+    // Clang keeps a local array's first value under `__const`.
+    let is_the_targets = |name: &str| {
+        name.starts_with("__const.")
+            || !["wayfuzz", "llvm.", "__"].iter().any(|start| name.starts_with(start))
+    };
     let globals = module.get_globals().filter(|global| is_the_targets(&global.get_name().to_string_lossy()));
     let mut literals: Vec<_> = globals.flat_map(shim::byte_arrays).flat_map(|array| split(&array)).collect();
     literals.sort();

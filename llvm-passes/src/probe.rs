@@ -150,6 +150,10 @@ impl<'c> Emitter<'_, 'c> {
             (Unsigned(PointerValue(value)), IntType(to)) => {
                 self.builder.build_ptr_to_int(*value, to, "")?.into()
             }
+            (Xor([a, b, c]), _) => {
+                let value = self.builder.build_xor(self.builder.build_xor(*a, *b, "")?, *c, "")?;
+                self.convert(&Unsigned(value.into()), wanted.into())?
+            }
             (Number(number), IntType(to)) => to.const_int(*number, false).into(),
             (Number(_), PointerType(to)) => to.const_null().into(),
             (Numbers(numbers), _) => {

@@ -174,14 +174,15 @@ void wayfuzz_byte_arrays(GlobalVariable *variable, void (*sink)(void *, Text), v
     }
 }
 
-// Only assembly that is not volatile and has constant operands, and so has one answer.
+// Only assembly that has one answer: it is not volatile, reads no clock, and has constant operands.
 void wayfuzz_remember_cpuid(Function *function) {
     SmallVector<CallInst *> calls;
     for (Instruction &instruction : instructions(function)) {
         auto *call = dyn_cast<CallInst>(&instruction);
         auto *code = call ? dyn_cast<InlineAsm>(call->getCalledOperand()) : nullptr;
         if (code && !code->hasSideEffects() && StringRef(code->getAsmString()).contains("cpuid") &&
-            !call->use_empty() && all_of(call->args(), IsaPred<ConstantInt>))
+            !StringRef(code->getAsmString()).contains("rdtsc") && !call->use_empty() &&
+            all_of(call->args(), IsaPred<ConstantInt>))
             calls.push_back(call);
     }
     for (CallInst *call : calls) {

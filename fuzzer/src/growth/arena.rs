@@ -114,7 +114,7 @@ pub fn compete(arena: &Mutex<Arena>, meter: &mut Meter, candidates: &[Pattern]) 
         batch.push(&pattern.expand(rounds));
     }
     meter.executor.limits.timeout = meter.brief;
-    let outcome = meter.executor.run(&batch, Detail::Moves, &Watching::default())?;
+    let outcome = meter.executor.run(&mut batch, Detail::Moves, &Watching::default())?;
     let mut round = Round { runs: outcome.ran, ..Round::default() };
     match outcome.failure {
         Some(Failure::Hang { .. }) => round.promising.push(candidates[outcome.ran - 1].clone()),

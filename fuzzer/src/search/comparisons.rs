@@ -1,6 +1,7 @@
 //! What a worker makes of a parent's comparisons: replacements, tokens, checksums to mend, and solutions.
 
 use super::corpus::Turn;
+use super::schedule::Cost;
 use super::worker::Worker;
 use crate::mutate::solve::{self, Flip};
 use crate::mutate::{Mutant, replace};
@@ -9,6 +10,7 @@ use crate::technique::Technique;
 use anyhow::Result;
 use memchr::memmem;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::{Integers, MAX_CHECKSUMS};
@@ -17,9 +19,11 @@ use wayfuzz_protocol::unit::traits;
 
 /// Experiments get one run in this many, after a first allowance.
 const RUNS_PER_EXPERIMENT: u64 = 50;
-const ALLOWANCE: u64 = 2000;
-/// The bytes that are flipped to see whether they reach a comparison.
+const ALLOWED_RUNS: u64 = 2000;
+const ALLOWED_COST: Cost = 500e6;
+/// Up to this many bytes are flipped one by one, to see which reach a comparison. More are first flipped in blocks.
 const MOST_PROBES: usize = 256;
+const BLOCKS: usize = 64;
 
 #[derive(Default)]
 pub struct Comparisons {
@@ -49,14 +53,10 @@ impl Worker<'_> {
         let (parent, max_len) = (&turn.parent[..], self.search.options.max_len);
         let operands = self.executor.run_one(parent, Detail::Operands)?.operands;
         self.learn_tokens(turn, &operands);
-        if Technique::Checksums.is_used() {
+        if self.may_mend(turn) && Technique::Checksums.is_used() {
             self.learn_checksum(turn, &operands)?;
         }
-        let budget = ALLOWANCE
-            + self.search.counts.runs.load(Relaxed)
-                / RUNS_PER_EXPERIMENT
-                / self.search.options.workers as u64;
-        if self.comparisons.runs < budget && Technique::Solving.is_used() {
+        if self.can_afford_to_solve(turn) && Technique::Solving.is_used() {
             self.solve_one(turn, &operands)?.iter().take(runs).for_each(|solution| batch.push(solution));
         }
         let wanted = if Technique::Replacement.is_used() { runs - batch.len() } else { 0 };
@@ -72,10 +72,19 @@ impl Worker<'_> {
         Ok(())
     }
 
-    /// None for a slow parent, since an input and its repairs share one time limit.
+    fn can_afford_to_solve(&self, turn: &Turn) -> bool {
+        let own_runs = self.search.counts.runs.load(Relaxed) / self.search.options.workers as u64;
+        let allowance = ALLOWED_RUNS.min((ALLOWED_COST / turn.cost) as u64);
+        self.comparisons.runs + MOST_PROBES as u64 <= allowance + own_runs / RUNS_PER_EXPERIMENT
+    }
+
+    /// Not for a slow parent, since an input and its repairs share one time limit.
+    fn may_mend(&self, turn: &Turn) -> bool {
+        turn.cost < self.search.options.limits.timeout.as_nanos() as f64 / 100.0
+    }
+
     pub(super) fn checksums_for(&self, turn: &Turn) -> Vec<u32> {
-        let is_quick = turn.cost < self.search.options.limits.timeout.as_nanos() as f64 / 100.0;
-        if is_quick { self.comparisons.checksums.clone() } else { Vec::new() }
+        if self.may_mend(turn) { self.comparisons.checksums.clone() } else { Vec::new() }
     }
 
     fn learn_tokens(&mut self, turn: &Turn, operands: &Operands) {
@@ -118,7 +127,7 @@ impl Worker<'_> {
         };
         let Some((site, at)) = passed.find(is_due) else { return Ok(()) };
         let nearby = at.saturating_sub(16)..parent.len().min(at + 16);
-        let flips = self.observe(turn, site, nearby.flat_map(|at| [(at, 0), (at, 1), (at, 4)]))?;
+        let flips = self.flip_bits(turn, site, nearby.flat_map(|at| [(at, 0), (at, 1), (at, 4)]))?;
         let failed = flips.iter().map(|flip| flip.result).filter(Integers::differs);
         let (lefts, rights): (FxHashSet<_>, FxHashSet<_>) = failed.map(|pair| (pair.a, pair.b)).unzip();
         if lefts.len().min(rights.len()) > 3 {
@@ -143,51 +152,91 @@ impl Worker<'_> {
         };
         let pair =
             operands.integers.iter().find(|pair| pair.site == site && pair.differs()).expect("found above");
-        let has_effect =
-            |flip: &Flip| flip.result.length > 0 && (flip.result.a, flip.result.b) != (pair.a, pair.b);
-        let first = self.random.below(parent.len().saturating_sub(MOST_PROBES) + 1);
-        let probes = self.observe(turn, site, (first..parent.len()).take(MOST_PROBES).map(|at| (at, 0)))?;
-        let mut places: Vec<_> = probes.into_iter().filter(has_effect).map(|flip| flip.at).collect();
-        self.random.keep(&mut places, solve::MOST_BYTES);
-        let mut flips =
-            self.observe(turn, site, places.iter().flat_map(|&at| (0..8).map(move |bit| (at, bit))))?;
-        flips.retain(has_effect);
+        let places = self.bytes_that_reach(turn, pair)?;
+        let bits = places.iter().flat_map(|&at| (0..8).map(move |bit| (at, bit)));
+        let mut flips = self.flip_bits(turn, site, bits)?;
+        flips.retain(|flip| is_changed(&flip.result, pair));
         Ok(solve::solutions(parent, pair, &flips))
     }
 
-    /// What a site compares once each of some bits is flipped.
-    fn observe(
+    /// Some of the bytes that change what a site compares.
+    fn bytes_that_reach(&mut self, turn: &Turn, pair: &Integers) -> Result<Vec<usize>> {
+        let mut spans = Vec::from_iter(Some(0..turn.parent.len()));
+        loop {
+            let bytes: usize = spans.iter().map(Range::len).sum();
+            let step = if bytes <= MOST_PROBES { 1 } else { bytes.div_ceil(BLOCKS) };
+            let split = |span: Range<usize>| {
+                span.clone().step_by(step).map(move |at| (at..span.end.min(at + step), 0))
+            };
+            let blocks: Vec<_> = spans.into_iter().flat_map(split).collect();
+            let results = self.observe(turn, pair.site, &blocks)?;
+            let those = |wanted: &dyn Fn(&Integers) -> bool| -> Vec<Range<usize>> {
+                let chosen = blocks.iter().zip(&results).filter(|(_, result)| wanted(result));
+                chosen.map(|((block, _), _)| block.clone()).collect()
+            };
+            spans = those(&|result| is_changed(result, pair));
+            self.random.keep(&mut spans, solve::MOST_BYTES);
+            if step == 1 {
+                return Ok(spans.into_iter().map(|span| span.start).collect());
+            }
+            // A block that turns the run away from the site may hold its bytes too.
+            let mut diverting = those(&|result| result.length == 0);
+            self.random.keep(&mut diverting, solve::MOST_BYTES - spans.len());
+            spans.extend(diverting);
+        }
+    }
+
+    fn flip_bits(
         &mut self,
         turn: &Turn,
         site: u32,
         bits: impl Iterator<Item = (usize, u8)>,
     ) -> Result<Vec<Flip>> {
-        let parent = &turn.parent[..];
-        let (mut batch, mut flipped) = (Batch::default(), Vec::new());
-        for (at, bit) in bits {
-            if batch.is_full() {
-                break;
-            }
-            flipped.push((at, bit));
-            batch.push_with(parent.len(), |room| {
-                room.copy_from_slice(parent);
-                room[at] ^= 1 << bit;
-                room.len()
-            });
-        }
-        if flipped.is_empty() {
-            return Ok(Vec::new());
-        }
+        let bytes: Vec<_> = bits.map(|(at, bit)| (at..at + 1, bit)).collect();
+        let results = self.observe(turn, site, &bytes)?;
+        Ok(bytes
+            .into_iter()
+            .zip(results)
+            .map(|((byte, bit), result)| Flip { at: byte.start, bit, result })
+            .collect())
+    }
+
+    /// What a site compares once a bit is flipped in each byte of a block, for each block until a run fails.
+    fn observe(&mut self, turn: &Turn, site: u32, blocks: &[(Range<usize>, u8)]) -> Result<Vec<Integers>> {
         let watching =
             Watching { checksums: self.checksums_for(turn), observed: Some(site), ..Watching::default() };
-        let outcome = self.executor.run(&batch, Detail::Moves, &watching)?;
-        outcome.repaired.iter().for_each(|bytes| batch.rewrite(bytes));
-        self.comparisons.runs += outcome.ran as u64;
-        self.judge(&batch, &outcome, None)?;
-        if let Some(failure) = &outcome.failure {
-            self.triage(failure, batch.input(outcome.ran - 1))?;
+        let granted = self.search.claim_runs(blocks.len());
+        let (mut batch, mut results) = (Batch::default(), Vec::new());
+        while results.len() < granted && !self.search.stop.load(Relaxed) {
+            batch.clear();
+            for (block, bit) in &blocks[results.len()..granted] {
+                if batch.is_full() {
+                    break;
+                }
+                batch.push_with(turn.parent.len(), |room| {
+                    room.copy_from_slice(&turn.parent);
+                    room[block.clone()].iter_mut().for_each(|byte| *byte ^= 1 << bit);
+                    room.len()
+                });
+            }
+            let outcome = self.executor.run(&mut batch, Detail::Moves, &watching)?;
+            self.search.count(&outcome);
+            self.judge(&batch, &outcome, None)?;
+            let observed =
+                outcome.operands.integers.into_iter().chain(std::iter::repeat(Integers::default()));
+            results.extend(observed.take(outcome.ran));
+            if let Some(failure) = &outcome.failure {
+                self.triage(failure, batch.input(outcome.ran - 1))?;
+                break;
+            }
         }
-        let results = flipped.into_iter().zip(outcome.operands.integers);
-        Ok(results.map(|((at, bit), result)| Flip { at, bit, result }).collect())
+        self.comparisons.runs += results.len() as u64;
+        self.search.release_runs(blocks.len() - results.len());
+        Ok(results)
     }
+}
+
+/// A run that did not reach the site has a result of no length.
+fn is_changed(result: &Integers, pair: &Integers) -> bool {
+    result.length > 0 && (result.a, result.b) != (pair.a, pair.b)
 }

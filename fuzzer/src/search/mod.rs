@@ -20,7 +20,7 @@ use crate::findings::triage::Findings;
 use crate::findings::{Finding, Kind};
 use crate::keys::Keys;
 use crate::location::Location;
-use crate::target::{Executor, Failure, Limits, Target};
+use crate::target::{Executor, Failure, Limits, Outcome, Target};
 use anyhow::Result;
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -140,6 +140,11 @@ impl Search<'_> {
     fn claim_runs(&self, wanted: usize) -> usize {
         let claimed = self.counts.claimed.fetch_add(wanted as u64, Relaxed);
         self.options.runs.map_or(wanted, |runs| wanted.min(runs.saturating_sub(claimed) as usize))
+    }
+
+    fn count(&self, outcome: &Outcome) {
+        self.counts.runs.fetch_add(outcome.ran as u64, Relaxed);
+        self.counts.invalid.fetch_add(outcome.invalid as u64, Relaxed);
     }
 
     fn release_runs(&self, unused: usize) {

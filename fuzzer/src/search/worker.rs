@@ -205,10 +205,8 @@ impl Worker<'_> {
         let mut tally = Tally::default();
         loop {
             let outcome = self.executor.run(batch, Detail::Moves, &watching)?;
-            outcome.repaired.iter().for_each(|bytes| batch.rewrite(bytes));
             tally.runs += outcome.ran;
-            self.search.counts.runs.fetch_add(outcome.ran as u64, Relaxed);
-            self.search.counts.invalid.fetch_add(outcome.invalid as u64, Relaxed);
+            self.search.count(&outcome);
             tally.judging += self.judge(batch, &outcome, turn)?;
             let Some(failure) = &outcome.failure else { return Ok(tally) };
             self.triage(failure, batch.input(outcome.ran - 1))?;

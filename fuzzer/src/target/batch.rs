@@ -1,4 +1,4 @@
-//! Inputs laid end to end, in the engine's own memory, where a target cannot change them.
+//! Inputs laid end to end, in the engine's own memory.
 
 use wayfuzz_protocol::channel::MAX_BATCH;
 
@@ -54,8 +54,8 @@ impl Batch {
     }
 
     /// Takes other bytes for the same inputs.
-    pub fn rewrite(&mut self, bytes: &[u8]) {
-        self.data[..self.used].copy_from_slice(bytes);
+    pub(super) fn rewrite(&mut self, bytes: &[u8]) {
+        self.data[..self.used].copy_from_slice(&bytes[..self.used]);
     }
 
     /// Forgets the first `count` inputs.

@@ -56,8 +56,6 @@ pub struct Outcome {
     pub invalid: usize,
     pub reports: Vec<Report>,
     pub operands: Operands,
-    /// The batch's bytes, if the runner may have repaired some.
-    pub repaired: Option<Vec<u8>>,
     pub failure: Option<Failure>,
 }
 
@@ -219,24 +217,27 @@ impl<'a> Executor<'a> {
     }
 
     pub fn run_one(&mut self, input: &[u8], detail: Detail) -> Result<Outcome> {
-        self.run(&Batch::of(input), detail, &Watching::default())
+        self.run(&mut Batch::of(input), detail, &Watching::default())
     }
 
     /// Runs inputs until one fails or the runner pauses. It runs none only if told to stop.
-    pub fn run(&mut self, batch: &Batch, detail: Detail, watching: &Watching) -> Result<Outcome> {
+    /// The batch then has the inputs as they ran, with their checksums mended.
+    pub fn run(&mut self, batch: &mut Batch, detail: Detail, watching: &Watching) -> Result<Outcome> {
         self.prepare(false)?;
         let Some(mut process) = self.process.take() else { return Ok(Outcome::default()) };
         self.post(&mut process, batch, detail, watching);
-        let gather = |process: &Process, ran, failure| {
-            let bytes = &process.channel.data[..batch.parts().0.len()];
-            let repaired = (!watching.checksums.is_empty()).then(|| bytes.to_vec());
-            Outcome { repaired, ..gather(process, ran, failure) }
+        let inputs = batch.len();
+        let mut gather = |process: &Process, ran, failure| {
+            if !watching.checksums.is_empty() {
+                batch.rewrite(&process.channel.data);
+            }
+            gather(process, ran, failure)
         };
-        let mut watchdog = Watchdog::new(batch.len(), self.limits.timeout, self.tick());
+        let mut watchdog = Watchdog::new(inputs, self.limits.timeout, self.tick());
         let failure = loop {
             match process.next_event(self.keys)? {
                 Event::Done(done) => {
-                    let ran = (done.ran as usize).clamp(1, batch.len());
+                    let ran = (done.ran as usize).clamp(1, inputs);
                     let crash = done.crash.map(|status| crash(&process, status));
                     let outcome =
                         Outcome { invalid: ran.min(done.invalid as usize), ..gather(&process, ran, crash) };
@@ -259,7 +260,7 @@ impl<'a> Executor<'a> {
                     }
                     let died = process.has_exited() && progress.current.load(Relaxed) != IDLE;
                     if progress.current.load(Relaxed) == IDLE {
-                        watchdog.current = batch.len() - 1;
+                        watchdog.current = inputs - 1;
                     }
                     watchdog.follow(progress);
                     let status = process.end().into_raw();
@@ -340,7 +341,6 @@ fn gather(process: &Process, ran: usize, failure: Option<Failure>) -> Outcome {
             integers: first(&channel.integers, &channel.progress.integers),
             strings: first(&channel.strings, &channel.progress.strings),
         },
-        repaired: None,
         failure: (bytes > 0)
             .then(|| Failure::Oom {
                 bytes,

@@ -1,6 +1,6 @@
 //! Sites at single instructions: comparisons, loads, stores, divisions and indexing.
 
-use super::Argument::{Number, Numbers, Signed, Unsigned};
+use super::Argument::{Number, Numbers, Signed, Unsigned, Xor};
 use super::{Finder, traits};
 use crate::shim;
 use inkwell::IntPredicate;
@@ -24,6 +24,16 @@ pub fn comparisons(finder: &mut Finder) {
             let constant = if b.into_int_value().is_const() { traits::CONSTANT } else { 0 };
             let site = finder.site(instruction, traits_of(predicate) | constant);
             finder.probe("compare", site, instruction, vec![Unsigned(a), Unsigned(b), Number(bits)]);
+            // The optimiser makes `(crc ^ stored) == -1` of `~crc == stored`, where neither side is the input's.
+            if constant != 0 && bits >= 16 && matches!(predicate, IntPredicate::EQ | IntPredicate::NE) {
+                let terms = xor_terms(a, 2);
+                for &term in terms.iter().filter(|term| terms.len() > 1 && !term.into_int_value().is_const())
+                {
+                    let site = finder.site(instruction, traits_of(predicate));
+                    let wanted = Xor([a, b, term].map(BasicValueEnum::into_int_value));
+                    finder.probe("compare", site, instruction, vec![Unsigned(term), wanted, Number(bits)]);
+                }
+            }
         } else if opcode == Opcode::Switch {
             // The switch has a site, and each case has one of those that follow it.
             let cases = shim::case_values(instruction);
@@ -33,6 +43,16 @@ pub fn comparisons(finder: &mut Finder) {
             let count = Number(cases.len() as u64);
             finder.probe("switch", site, instruction, vec![Unsigned(a), Numbers(cases), count, Number(bits)]);
         }
+    }
+}
+
+fn xor_terms(value: BasicValueEnum<'_>, depth: u32) -> Vec<BasicValueEnum<'_>> {
+    match value.as_instruction_value().filter(|origin| origin.get_opcode() == Opcode::Xor && depth > 0) {
+        Some(xor) => (0..2)
+            .filter_map(|side| shim::operand(xor, side))
+            .flat_map(|side| xor_terms(side, depth - 1))
+            .collect(),
+        None => vec![value],
     }
 }
 

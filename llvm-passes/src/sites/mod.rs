@@ -11,7 +11,7 @@ use crate::ir;
 use crate::shim::{self, Frame};
 use inkwell::attributes::AttributeLoc;
 use inkwell::module::Module;
-use inkwell::values::{BasicValueEnum, FunctionValue, InstructionValue};
+use inkwell::values::{BasicValueEnum, FunctionValue, InstructionValue, IntValue};
 use std::collections::{BTreeSet, HashMap};
 use wayfuzz_protocol::unit::{CALL_PREFIX, Role, Row, SiteList, SiteTable, traits};
 
@@ -35,6 +35,8 @@ pub enum Argument<'c> {
     /// An integer or a pointer, widened with zeros where the hook takes an integer.
     Unsigned(BasicValueEnum<'c>),
     Signed(BasicValueEnum<'c>),
+    /// The exclusive-or of integers of one type, widened with zeros.
+    Xor([IntValue<'c>; 3]),
     /// Zero also stands for a null pointer.
     Number(u64),
     Numbers(Vec<u64>),
