@@ -41,7 +41,7 @@ def main() -> None:
         with trial_of(work, seed) as trial:
             return judged(work, entrants[case](trial).inputs)
 
-    results = on_each_core(score, [(case, seed) for seed in range(1, options.trials + 1) for case in cases])
+    results = list(on_each_core(score, [(case, seed) for seed in range(1, options.trials + 1) for case in cases]))
     scores = {case: results[index :: len(cases)] for index, case in enumerate(cases)}
 
     def share(technique: str, target: str) -> str:

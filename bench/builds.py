@@ -76,6 +76,12 @@ def for_wayfuzz(target: str, domains: str) -> Path:
     return build(target, f"wayfuzz-{domains}", wayfuzz() / "wayfuzz-cc", flags, "-fsanitize=fuzzer", WAYPOINTS=listed)
 
 
+def uncalled(library: str) -> Path:
+    """The empty harness, with the whole library instrumented and linked in."""
+    harness = str(BENCH / "puzzles" / "empty.c")
+    return build(library, "wayfuzz-uncalled", wayfuzz() / "wayfuzz-cc", "", "-fsanitize=fuzzer", HARNESS=harness)
+
+
 def for_libfuzzer(target: str) -> Path:
     return build(target, "libfuzzer", CLANG, "-fsanitize=fuzzer-no-link", "-fsanitize=fuzzer")
 

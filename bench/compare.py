@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Builds wayfuzz, libFuzzer and AFL++, runs them in turn on one core, and prints a table of the judges' scores."""
+"""Builds wayfuzz, libFuzzer and AFL++, runs them in turn, and prints a table of the judges' scores."""
 
 import argparse
 import statistics
@@ -7,7 +7,7 @@ import statistics
 import builds
 import fuzzers
 from fuzzers import PEERS
-from trials import Work, judged, trial_of
+from trials import Work, judged, median_and_range, on_each_core, trial_of
 
 FOR_GOALS = ("libFuzzer, value profile", "AFL++, cmplog")
 
@@ -42,30 +42,32 @@ def compare(work: Work, with_peers: bool, trials: int) -> None:
     entrants = {f"wayfuzz `{domains}`": fuzzers.wayfuzz(work.target, domains) for domains in work.domains}
     entrants |= {name: PEERS[name](work.target) for name in work.peers if with_peers}
     corpus = warm_corpus(work) if work.warm_up else []
-    scores: dict[str, list[float]] = {name: [] for name in entrants}
-    files: dict[str, list[int]] = {name: [] for name in entrants}
+    is_timed = work.measure == "runs/s"
+    if not is_timed:
+        builds.judge(work.target)
+
+    def score_and_files(job: tuple[int, str]) -> tuple[float, int]:
+        with trial_of(work, job[0], corpus=corpus) as trial:
+            result = entrants[job[1]](trial)
+            return result.runs_per_second if is_timed else judged(work, result.inputs), len(result.inputs)
+
     # Turn about, so that a change in the machine falls on all alike.
-    for seed in range(1, trials + 1):
-        for name, fuzzer in entrants.items():
-            with trial_of(work, seed, corpus=corpus) as trial:
-                result = fuzzer(trial)
-                scores[name].append(result.runs_per_second if work.measure == "runs/s" else judged(work, result.inputs))
-                files[name].append(len(result.inputs))
-    medians = {name: statistics.median(values) for name, values in scores.items()}
+    jobs = [(seed, name) for seed in range(1, trials + 1) for name in entrants]
+    results = list(map(score_and_files, jobs) if is_timed else on_each_core(score_and_files, jobs))
+    columns = {name: list(zip(*results[index :: len(entrants)], strict=True)) for index, name in enumerate(entrants)}
     rivals = work.peers if work.peers else list(entrants)[:1]
-    best = max(medians.get(name, 0) for name in rivals)
+    best = max((statistics.median(columns[name][0]) for name in rivals if name in columns), default=0)
     label = f"`{work.target}`, {work.measure}, {work.seconds} s"
-    for name, values in scores.items():
-        ratio = f"{medians[name] / best:,.2f}" if best and name not in rivals else ""
-        spread = f"{min(values):,.0f} to {max(values):,.0f}"
-        print(f"| {label} | {name} | {medians[name]:,.0f} | {spread} | {ratio} | {max(files[name]):,} |", flush=True)
+    for name, (scores, files) in columns.items():
+        ratio = f"{statistics.median(scores) / best:,.2f}" if best and name not in rivals else ""
+        print(f"| {label} | {name} | {median_and_range(scores)} | {ratio} | {max(files):,} |", flush=True)
         label = ""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", help="such as empty or zlib (default: all)")
-    parser.add_argument("--trials", type=int, default=3)
+    parser.add_argument("--trials", type=int, default=5)
     parser.add_argument("--no-peers", action="store_true", help="run wayfuzz alone, as when tuning it")
     parser.add_argument("--feedback", action="store_true", help="compare domains with the default, and not with peers")
     options = parser.parse_args()
@@ -73,7 +75,7 @@ def main() -> None:
     if unknown := set(options.targets) - {work.target for work in table}:
         parser.error(f"no benchmark is called {unknown.pop()}")
     builds.wayfuzz()
-    print("| Work | Fuzzer | Median | Range | Ratio | Files |\n| --- | --- | --- | --- | --- | --- |")
+    print("| Work | Fuzzer | Score | Ratio | Files |\n| --- | --- | --- | --- | --- |")
     for work in table:
         if work.target in options.targets or not options.targets:
             compare(work, not options.no_peers, options.trials)

@@ -1,15 +1,41 @@
 #!/usr/bin/env python3
-"""The edges that wayfuzz and each peer reach on real libraries, by the judge. Each trial has a core to itself."""
+"""The edges that wayfuzz and each peer reach on real libraries, by the judge."""
 
 import argparse
 import statistics
+from collections.abc import Sequence
 
 import builds
 import fuzzers
 from fuzzers import PEERS
-from trials import LIBRARIES, Work, judged, on_each_core, trial_of
+from trials import LIBRARIES, Work, judged, median_and_range, on_each_core, trial_of
 
 RIVALS = ("libFuzzer", "libFuzzer, any length", "libFuzzer, value profile", "AFL++, cmplog")
+# A peer whose first trial is below this share of the leading peer's gets no more.
+CONTENDING = 0.85
+
+
+def compare(work: Work, trials: int) -> float:
+    """Prints a row, and returns wayfuzz's ratio to the best peer."""
+    entrants = {"wayfuzz": fuzzers.wayfuzz(work.target, "cmp")} | {name: PEERS[name](work.target) for name in RIVALS}
+    scores: dict[str, list[float]] = {name: [] for name in entrants}
+    builds.judge(work.target)
+
+    def score(job: tuple[str, int]) -> float:
+        with trial_of(work, job[1]) as trial:
+            return judged(work, entrants[job[0]](trial).inputs)
+
+    def race(jobs: Sequence[tuple[str, int]]) -> None:
+        for (name, _), edges in zip(jobs, on_each_core(score, jobs), strict=True):
+            scores[name].append(edges)
+
+    race([(name, 1) for name in RIVALS])
+    lead = max(scores[name][0] for name in RIVALS)
+    contenders = ["wayfuzz", *(name for name in RIVALS if scores[name][0] >= CONTENDING * lead)]
+    race([("wayfuzz", 1), *((name, seed) for seed in range(2, trials + 1) for name in contenders)])
+    ratio = statistics.median(scores["wayfuzz"]) / max(statistics.median(scores[name]) for name in RIVALS)
+    print(f"| `{work.target}` | {' | '.join(map(median_and_range, scores.values()))} | {ratio:.2f} |", flush=True)
+    return ratio
 
 
 def main() -> None:
@@ -18,30 +44,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=30)
     parser.add_argument("--trials", type=int, default=5)
     options = parser.parse_args()
-    entrants = {
-        target: [fuzzers.wayfuzz(target, "cmp"), *(PEERS[name](target) for name in RIVALS)]
-        for target in options.targets
-    }
-    for target in options.targets:
-        builds.judge(target)
-
-    def round_of(job: tuple[str, int]) -> list[float]:
-        """Every entrant in turn, with one seed and on one core."""
-        work, scores = Work(job[0], "edges", options.seconds, 4096), []
-        for fuzzer in entrants[work.target]:
-            with trial_of(work, job[1]) as trial:
-                scores.append(judged(work, fuzzer(trial).inputs))
-        return scores
-
-    jobs = [(target, seed) for target in options.targets for seed in range(1, options.trials + 1)]
-    rounds, ratios = dict(zip(jobs, on_each_core(round_of, jobs), strict=True)), []
     print(f"| Library | wayfuzz | {' | '.join(RIVALS)} | Ratio |\n{'| --- ' * (len(RIVALS) + 3)}|")
-    for target in options.targets:
-        columns = list(zip(*(scores for job, scores in rounds.items() if job[0] == target), strict=True))
-        ours, *theirs = map(statistics.median, columns)
-        ratios.append(ours / max(theirs))
-        cells = (f"{statistics.median(column):,.0f} ({min(column):,.0f}–{max(column):,.0f})" for column in columns)
-        print(f"| `{target}` | {' | '.join(cells)} | {ratios[-1]:.2f} |")
+    ratios = [compare(Work(target, "edges", options.seconds, 4096), options.trials) for target in options.targets]
     print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
 
 

@@ -19,11 +19,11 @@ class Trial:
     seconds: float
     max_len: int
     seed: int
-    core: int
+    cores: Sequence[int]
 
     def pinned(self, command: Sequence[object]) -> list[str]:
-        """The fuzzer and its target share the core."""
-        return ["taskset", "-c", str(self.core), *map(str, command)]
+        """The fuzzer and its target share the cores."""
+        return ["taskset", "-c", ",".join(map(str, self.cores)), *map(str, command)]
 
     def run(self, command: Sequence[object], variables: Mapping[str, str] = {}) -> str:
         """Returns standard error."""
@@ -43,23 +43,28 @@ class Result:
 Fuzzer = Callable[[Trial], Result]
 
 
-def files_in(folder: Path, *names: str) -> list[Path]:
-    return [path for name in names for path in folder.glob(f"{name}/*") if path.is_file() and path.suffix != ".txt"]
+def kept_in(campaign: Path) -> list[Path]:
+    """The inputs in any fuzzer's folder."""
+    names = ("queue", "crashes", "hangs", "ooms", "corpus", "artifacts")
+    paths = (path for root in (campaign, campaign / "default") for name in names for path in root.glob(f"{name}/*"))
+    return [path for path in paths if path.is_file() and path.suffix != ".txt"]
 
 
 def wayfuzz(target: str, domains: str, *options: str, without: str | None = None) -> Fuzzer:
     program = builds.for_wayfuzz(target, domains)
+    patch = ("--diff", f"{program}.patch") if "diff" in domains else ()
+    return wayfuzz_on(program, *options, *patch, without=without)
+
+
+def wayfuzz_on(program: Path, *options: str, without: str | None = None) -> Fuzzer:
     engine = (builds.ablatable() if without else builds.wayfuzz()) / "wayfuzz"
-    if "diff" in domains:
-        options += ("--diff", f"{program}.patch")
 
     def fuzz(trial: Trial) -> Result:
         limits = ["--time", trial.seconds, "--max-len", trial.max_len, "--seed", trial.seed, *options]
         command = [engine, "run", "-i", trial.seeds, "-o", trial.folder, *limits, "--", program]
         trial.run(command, {"WAYFUZZ_WITHOUT": without} if without else {})
         stats = json.loads((trial.folder / "stats.json").read_text())
-        inputs = files_in(trial.folder, "queue", "crashes", "hangs", "ooms")
-        return Result(inputs, stats["execs"] / stats["elapsed_s"])
+        return Result(kept_in(trial.folder), stats["execs"] / stats["elapsed_s"])
 
     return fuzz
 
@@ -79,7 +84,7 @@ def libfuzzer(target: str, *flags: str) -> Fuzzer:
             log = trial.run([program, corpus, trial.seeds, *limits, "-timeout=1", *output, *flags])
             runs += sum(map(int, re.findall(r"number_of_executed_units: (\d+)", log)))
             restarts += 1
-        return Result(files_in(trial.folder, "corpus", "artifacts"), runs / (time.monotonic() - began))
+        return Result(kept_in(trial.folder), runs / (time.monotonic() - began))
 
     return fuzz
 
@@ -95,8 +100,7 @@ def afl(target: str, cmplog: bool) -> Fuzzer:
         trial.run(command, dict.fromkeys(quiet, "1"))
         rows = (trial.folder / "default" / "fuzzer_stats").read_text().splitlines()
         stats = {name.strip(): value for name, _, value in (row.partition(":") for row in rows)}
-        inputs = files_in(trial.folder / "default", "queue", "crashes", "hangs")
-        return Result(inputs, float(stats["execs_per_sec"]))
+        return Result(kept_in(trial.folder), float(stats["execs_per_sec"]))
 
     return fuzz
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import builds
 from fuzzers import Trial
-from trials import Work, trial_of
+from trials import Work, on_each_core, trial_of
 
 DOMAINS = "cmp,perf"
 # The judge's figure has to grow by this much for four times the size.
@@ -127,17 +127,35 @@ def tally(verdicts: Sequence[bool]) -> str:
     return f"{sum(verdicts)} of {len(verdicts)}" if verdicts else ""
 
 
+@dataclass(frozen=True)
+class Outcome:
+    met: float
+    first: float
+    agreed: list[bool]
+    checked: list[bool]
+
+
+def attempt(goal: Goal, seed: int) -> Outcome:
+    with trial_of(goal.work, seed) as trial:
+        bombs = search(goal, trial)
+        slow = [bomb for bomb in bombs if bomb["resource"] == "time"]
+        return Outcome(
+            seconds_to_meet(goal, bombs),
+            bombs[0]["found_s"] if bombs else math.inf,
+            [judged_growth(goal.work.target, trial, bomb) >= SUPERLINEAR for bomb in slow],
+            check_verdicts(goal.fixed_in, trial, slow) if goal.fixed_in else [],
+        )
+
+
 def measure(goal: Goal, trials: int) -> None:
     work = goal.work
-    met, first, agreed, checked = [], [], [], []
-    for seed in range(1, trials + 1):
-        with trial_of(work, seed) as trial:
-            bombs = search(goal, trial)
-            met.append(seconds_to_meet(goal, bombs))
-            first.append(bombs[0]["found_s"] if bombs else math.inf)
-            slow = [bomb for bomb in bombs if bomb["resource"] == "time"]
-            agreed += [judged_growth(work.target, trial, bomb) >= SUPERLINEAR for bomb in slow]
-            checked += check_verdicts(goal.fixed_in, trial, slow) if goal.fixed_in else []
+    for target in filter(None, (work.target, goal.fixed_in)):
+        builds.for_wayfuzz(target, DOMAINS)
+        builds.judge(target)
+    outcomes = list(on_each_core(lambda seed: attempt(goal, seed), range(1, trials + 1)))
+    met, first = [outcome.met for outcome in outcomes], [outcome.first for outcome in outcomes]
+    agreed = [verdict for outcome in outcomes for verdict in outcome.agreed]
+    checked = [verdict for outcome in outcomes for verdict in outcome.checked]
     label = f"`{work.target}`, {work.seconds} s" + (f", from `{work.seed_file}`" if work.seed_file else "")
     reached = tally([seconds < math.inf for seconds in met])
     cells = [label, goal.wanted, reached, spread(met), spread(first), tally(agreed), tally(checked)]

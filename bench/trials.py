@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import statistics
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -35,11 +36,11 @@ class Work:
     warm_up: int = 0
 
 
-def on_each_core(job: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+def on_each_core(job: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
     """A job, and all that it starts, stay on one core that no other job has. Build its programs first."""
     free = list(CORES)
     with ThreadPoolExecutor(len(CORES), initializer=lambda: os.sched_setaffinity(0, [free.pop()])) as pool:
-        return list(pool.map(job, items))
+        yield from pool.map(job, items)
 
 
 @contextmanager
@@ -55,9 +56,14 @@ def trial_of(work: Work, seed: int, seconds: float | None = None, corpus: Sequen
             (seeds / "zero").write_bytes(b"\0")
         for number, data in enumerate(corpus):
             (seeds / str(number)).write_bytes(data)
-        yield Trial(out, seeds, seconds or work.seconds, work.max_len, seed, max(os.sched_getaffinity(0)))
+        yield Trial(out, seeds, seconds or work.seconds, work.max_len, seed, (max(os.sched_getaffinity(0)),))
 
 
 def judged(work: Work, inputs: Sequence[Path]) -> float:
     verdict = builds.call([builds.judge(work.target), *(p for p in inputs if p.stat().st_size <= work.max_len)])
     return float(verdict.split()[0] if work.measure == "score" else json.loads(verdict)[work.measure])
+
+
+def median_and_range(scores: Sequence[float]) -> str:
+    spread = f" ({min(scores):,.0f}–{max(scores):,.0f})" if len(scores) > 1 else ""
+    return f"{statistics.median(scores):,.0f}{spread}"
