@@ -10,7 +10,8 @@ from fuzzers import PEERS
 from trials import Work, judged, median_and_range, on_each_core, trial_of
 
 FOR_GOALS = ("libFuzzer, value profile", "AFL++, cmplog")
-
+# On a goal. A race of speed has them all.
+PEER_TRIALS = 3
 
 WORK = [
     Work("empty", "runs/s", 5, 64, ("cmp", "cmp,mem,perf"), ("libFuzzer", "AFL++")),
@@ -53,8 +54,10 @@ def compare(work: Work, with_peers: bool, trials: int) -> None:
 
     # Turn about, so that a change in the machine falls on all alike.
     jobs = [(seed, name) for seed in range(1, trials + 1) for name in entrants]
+    jobs = [(seed, name) for seed, name in jobs if is_timed or name not in work.peers or seed <= PEER_TRIALS]
     results = list(map(score_and_files, jobs) if is_timed else on_each_core(score_and_files, jobs))
-    columns = {name: list(zip(*results[index :: len(entrants)], strict=True)) for index, name in enumerate(entrants)}
+    outcomes = {name: [results[index] for index, job in enumerate(jobs) if job[1] == name] for name in entrants}
+    columns = {name: list(zip(*rows, strict=True)) for name, rows in outcomes.items()}
     rivals = work.peers if work.peers else list(entrants)[:1]
     best = max((statistics.median(columns[name][0]) for name in rivals if name in columns), default=0)
     label = f"`{work.target}`, {work.measure}, {work.seconds} s"

@@ -12,7 +12,7 @@ from trials import LIBRARIES, Work, judged, median_and_range, on_each_core, tria
 
 RIVALS = ("libFuzzer", "libFuzzer, any length", "libFuzzer, value profile", "AFL++, cmplog")
 # A peer whose first trial is below this share of the leading peer's gets no more.
-CONTENDING = 0.85
+CONTENDING = 0.9
 
 
 def compare(work: Work, trials: int) -> float:

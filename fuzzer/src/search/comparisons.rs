@@ -74,7 +74,8 @@ impl Worker<'_> {
 
     fn can_afford_to_solve(&self, turn: &Turn) -> bool {
         let own_runs = self.search.counts.runs.load(Relaxed) / self.search.options.workers as u64;
-        let allowance = ALLOWED_RUNS.min((ALLOWED_COST / turn.cost) as u64);
+        // Not at once, since many a comparison soon falls to a cheaper method.
+        let allowance = ALLOWED_RUNS.min((ALLOWED_COST / turn.cost) as u64).min(own_runs / 10);
         self.comparisons.runs + MOST_PROBES as u64 <= allowance + own_runs / RUNS_PER_EXPERIMENT
     }
 
