@@ -11,7 +11,7 @@ from fuzzers import PEERS
 from trials import LIBRARIES, Work, judged, median_and_range, on_each_core, trial_of
 
 RIVALS = ("libFuzzer", "libFuzzer, any length", "libFuzzer, value profile", "AFL++, cmplog")
-# A peer whose first trial is below this share of the leading peer's gets no more.
+# A peer whose first trial is below this share of the leading peer's median gets no more.
 CONTENDING = 0.9
 
 
@@ -30,10 +30,14 @@ def compare(work: Work, trials: int) -> float:
             scores[name].append(edges)
 
     race([(name, 1) for name in RIVALS])
-    lead = max(scores[name][0] for name in RIVALS)
-    contenders = ["wayfuzz", *(name for name in RIVALS if scores[name][0] >= CONTENDING * lead)]
-    race([("wayfuzz", 1), *((name, seed) for seed in range(2, trials + 1) for name in contenders)])
-    ratio = statistics.median(scores["wayfuzz"]) / max(statistics.median(scores[name]) for name in RIVALS)
+    while True:
+        lead = max(statistics.median(scores[name]) for name in RIVALS)
+        contenders = ["wayfuzz", *(name for name in RIVALS if scores[name][0] >= CONTENDING * lead)]
+        jobs = [(name, seed) for seed in range(1, trials + 1) for name in contenders if seed > len(scores[name])]
+        if not jobs:
+            break
+        race(jobs)
+    ratio = statistics.median(scores["wayfuzz"]) / lead
     print(f"| `{work.target}` | {' | '.join(map(median_and_range, scores.values()))} | {ratio:.2f} |", flush=True)
     return ratio
 
