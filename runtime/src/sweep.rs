@@ -7,6 +7,9 @@ use wayfuzz_protocol::channel::Report;
 use wayfuzz_protocol::kernel::{Avx2, BLOCK, Block, Kernel, Portable, Test};
 use wayfuzz_protocol::reducer::{Reducer, read_value};
 
+/// Blocks of flags that are tested as one, since a run enters little of a large program.
+const STRETCH: usize = 8;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reporting {
     Moves,
@@ -51,18 +54,32 @@ impl Sweep {
         for run in &units.flag_runs {
             // SAFETY: a run covers mapped flags.
             let blocks = unsafe { core::slice::from_raw_parts_mut(run.flags, run.blocks) };
-            for (index, flags) in blocks.iter_mut().enumerate() {
-                let mut entered = kernel.set_bytes(flags);
-                if entered != 0 {
-                    *flags = Block::default();
+            let (stretches, rest) = blocks.as_chunks_mut::<STRETCH>();
+            for (index, stretch) in stretches.iter_mut().enumerate() {
+                let any = core::array::from_fn(|at| stretch.iter().fold(0, |any, flags| any | flags.0[at]));
+                if kernel.set_bytes(&Block(any)) != 0 {
+                    self.entered(kernel, stretch, run.first_group + index * STRETCH * BLOCK);
                 }
-                while entered != 0 {
-                    let (first, end) =
-                        units.groups[run.first_group + index * BLOCK + entered.trailing_zeros() as usize];
-                    entered &= entered - 1;
-                    for span in &units.group_spans[first as usize..end as usize] {
-                        self.span(kernel, span);
-                    }
+            }
+            self.entered(kernel, rest, run.first_group + stretches.len() * STRETCH * BLOCK);
+        }
+    }
+
+    /// Sweeps the groups whose flags are set.
+    #[inline(always)]
+    fn entered(&self, kernel: impl Kernel, blocks: &mut [Block], first_group: usize) {
+        let units = UNITS.get();
+        for (index, flags) in blocks.iter_mut().enumerate() {
+            let mut entered = kernel.set_bytes(flags);
+            if entered != 0 {
+                *flags = Block::default();
+            }
+            while entered != 0 {
+                let (first, end) =
+                    units.groups[first_group + index * BLOCK + entered.trailing_zeros() as usize];
+                entered &= entered - 1;
+                for span in &units.group_spans[first as usize..end as usize] {
+                    self.span(kernel, span);
                 }
             }
         }

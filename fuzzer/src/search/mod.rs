@@ -1,6 +1,7 @@
 //! The search: workers that share one corpus and one set of aggregates.
 
 mod comparisons;
+mod cores;
 mod corpus;
 mod cover;
 mod grower;
@@ -81,6 +82,7 @@ impl Search<'_> {
                 let alive = alive.clone();
                 scope.spawn(move || {
                     let _alive = alive;
+                    cores::settle(number, self.options.workers);
                     worker::work(self, number).inspect_err(|_| self.stop.store(true, Relaxed))
                 })
             };
