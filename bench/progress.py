@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Edges over five minutes, against the peer that leads at 30 s. Prints a table, and draws docs/progress.svg."""
 
+import argparse
 import os
 import statistics
 import time
@@ -39,20 +40,26 @@ def curve(target: str, fuzzer: Fuzzer, seed: int) -> list[float]:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("targets", nargs="*", default=list(LEADING_PEER))
+    targets = parser.parse_args().targets
+    if unknown := set(targets) - set(LEADING_PEER):
+        parser.error(f"no leading peer is listed for {unknown.pop()}")
+    peers = {target: LEADING_PEER[target] for target in targets}
     entrants: dict[tuple[str, str], Fuzzer] = {}
-    for target, peer in LEADING_PEER.items():
+    for target, peer in peers.items():
         entrants |= {(target, "wayfuzz"): fuzzers.wayfuzz(target, "cmp"), (target, peer): PEERS[peer](target)}
         builds.judge(target)
     jobs = [
         (target, name, seed)
-        for target in LEADING_PEER
+        for target in peers
         for seed in range(1, TRIALS + 1)
         for name in ("wayfuzz", LEADING_PEER[target])
     ]
     results = on_each_core(lambda job: curve(job[0], entrants[job[:2]], job[2]), jobs)
     panels: dict[str, Curves] = {}
     print(f"| Library | wayfuzz at {MOMENTS[-1]} s | Peer | The peer's | Ratio |\n{'| --- ' * 5}|")
-    for target, peer in LEADING_PEER.items():
+    for target, peer in peers.items():
         trials = [next(results) for _ in range(2 * TRIALS)]
         ours, theirs = (list(zip(*trials[side::2], strict=True)) for side in (0, 1))
         panels[target] = {"wayfuzz": ours, peer: theirs}
