@@ -16,7 +16,7 @@ from plot import Curves, side_by_side
 from trials import Work, judged, median_and_range, on_each_core, trial_of
 
 LEADING_PEER = {"expat": "libFuzzer", "pcre2": "libFuzzer", "zstd": "libFuzzer"}
-MOMENTS = (1, 3, 10, 30, 100, 300)
+MOMENTS = (3, 10, 30, 100, 300)
 TRIALS = 3
 
 
