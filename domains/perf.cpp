@@ -6,15 +6,14 @@ DSF_NEW(bytes_scanned, DSF_PER_SITE, DSF_REDUCE_MAX, 0);
 DSF_NEW(stack_bytes, 1, DSF_REDUCE_MAX, 0);
 
 static thread_local uintptr_t top, lowest;
+register uintptr_t stack_pointer __asm__("rsp");
 
-static uintptr_t stack_pointer() { return reinterpret_cast<uintptr_t>(__builtin_stack_address()); }
-
-DSF_ON_RUN_START() { top = lowest = stack_pointer(); }
+DSF_ON_RUN_START() { top = lowest = stack_pointer; }
 DSF_ON_RUN_END() { DSF_SET(stack_bytes, 0, top - lowest); }
 
 DSF_ON_EDGE(site) {
     DSF_INC(times_taken, site, 1);
-    if (dsf_site_is_entry(site)) lowest = stack_pointer() < lowest ? stack_pointer() : lowest;
+    if (dsf_site_is_entry(site)) lowest = stack_pointer < lowest ? stack_pointer : lowest;
 }
 
 DSF_ON_SCAN(site, bytes) { DSF_INC(bytes_scanned, site, bytes); }

@@ -5,18 +5,21 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+/// A plugin is built for each that is installed. The wrapper prefers the first.
+const LLVM_MAJORS: [u32; 2] = [22, 19];
+
 fn main() {
     link_cxx_command();
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap());
     let workspace = Path::new(&env::var_os("CARGO_MANIFEST_DIR").unwrap()).parent().unwrap().to_owned();
     // Beside the profile's `build` folder, so that the library's and the tests' builds share it.
     let target = out.ancestors().nth(4).unwrap().join("embedded-parts");
-    let cargo = |words: &str| {
+    let cargo = |words: &str, target: &Path| {
         let mut command = Command::new(env::var_os("CARGO").unwrap());
         command
             .args(words.split(' '))
             .args(["--locked", "--profile", "embedded", "--target-dir"])
-            .arg(&target);
+            .arg(target);
         // The outer build's flags, such as a sanitizer or clippy, are not for code that goes into targets.
         for variable in
             ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_TARGET"]
@@ -27,10 +30,28 @@ fn main() {
         command
     };
     let object = target.join("runtime.o");
-    let advice =
-        "the plugin needs LLVM 22: apt-get install clang-22 llvm-22-dev lld-22 libclang-rt-22-dev g++";
-    run(&mut cargo("build -p wayfuzz-passes"), advice);
-    let mut runtime = cargo("rustc -p wayfuzz-runtime --crate-type staticlib");
+    let mut assets: Vec<(PathBuf, PathBuf)> = Vec::new();
+    // A debug build is for checks and unit tests, which one plugin serves.
+    let wanted = if env::var("PROFILE").unwrap() == "release" { usize::MAX } else { 1 };
+    for (index, major) in LLVM_MAJORS.into_iter().filter(|&major| has_headers(major)).take(wanted).enumerate()
+    {
+        // In one folder, each would overwrite the other.
+        let target = if index == 0 { target.clone() } else { target.join(format!("llvm{major}")) };
+        let words = format!("build -p wayfuzz-passes --no-default-features --features llvm{major}");
+        run(
+            &mut cargo(&words, &target),
+            &format!("the plugin for LLVM {major} does not build: apt-get install g++"),
+        );
+        let name = format!("plugin-{major}.so");
+        fs::copy(target.join("embedded/libwayfuzz_passes.so"), out.join(&name)).unwrap();
+        assets.push((name.clone().into(), out.join(name)));
+    }
+    if assets.is_empty() {
+        fail(
+            "the plugin needs LLVM 22 or 19: apt-get install clang-22 llvm-22-dev lld-22 libclang-rt-22-dev g++",
+        );
+    }
+    let mut runtime = cargo("rustc -p wayfuzz-runtime --crate-type staticlib", &target);
     run(runtime.arg("--").arg(format!("--emit=obj={}", object.display())), "the runtime does not build");
 
     // See runtime/c/start.c.
@@ -43,10 +64,7 @@ fn main() {
     objcopy.args(renames.map(|rename| format!("--redefine-sym={rename}"))).arg("--strip-debug");
     run(objcopy.arg(&object).arg(out.join("rust.o")), "objcopy is missing: apt-get install binutils");
 
-    let mut assets = vec![
-        ("plugin.so".into(), target.join("embedded/libwayfuzz_passes.so")),
-        ("rust.o".into(), out.join("rust.o")),
-    ];
+    assets.push(("rust.o".into(), out.join("rust.o")));
     let runtime = workspace.join("runtime");
     for entry in ["c", "include"]
         .iter()
@@ -63,11 +81,22 @@ fn main() {
     }
 }
 
+fn has_headers(major: u32) -> bool {
+    let output = Command::new(format!("llvm-config-{major}")).arg("--includedir").output();
+    output.is_ok_and(|output| {
+        Path::new(String::from_utf8_lossy(&output.stdout).trim()).join("llvm/Pass.h").exists()
+    })
+}
+
 fn run(command: &mut Command, advice: &str) {
     if !command.status().is_ok_and(|status| status.success()) {
-        println!("cargo::error={advice}");
-        std::process::exit(1);
+        fail(advice);
     }
+}
+
+fn fail(advice: &str) {
+    println!("cargo::error={advice}");
+    std::process::exit(1);
 }
 
 /// Cargo cannot name a program `wayfuzz-c++`, so under `cargo install` that name is made here, as a

@@ -1,8 +1,10 @@
 use std::process::Command;
 
 fn main() {
-    let output = Command::new("llvm-config-22").arg("--includedir").output();
-    let output = output.expect("llvm-config-22 is missing: apt-get install llvm-22-dev");
+    let major = if cfg!(feature = "llvm19") { 19 } else { 22 };
+    let output = Command::new(format!("llvm-config-{major}")).arg("--includedir").output();
+    let output =
+        output.unwrap_or_else(|_| panic!("LLVM {major} is missing: apt-get install llvm-{major}-dev"));
     cc::Build::new()
         .cpp(true)
         .std("c++17")

@@ -15,9 +15,13 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
+/// `WAYFUZZ_TESTED` may name a folder of commands that are installed already.
 fn installed() -> &'static Path {
     static BIN: OnceLock<PathBuf> = OnceLock::new();
     BIN.get_or_init(|| {
+        if let Some(folder) = std::env::var_os("WAYFUZZ_TESTED") {
+            return folder.into();
+        }
         let root = repository().join("target/installed");
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["install", "--quiet", "--locked", "--path", "fuzzer", "--root"]).arg(&root);

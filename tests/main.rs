@@ -1,5 +1,6 @@
 //! End-to-end tests through the installed commands. No verdict depends on the clock.
 
+mod afl;
 mod annotations;
 mod bad_input;
 mod campaign;
@@ -8,12 +9,16 @@ mod domains;
 mod examples;
 mod findings;
 mod growth;
-mod harness;
 mod hooks;
+mod install;
 mod lab;
+mod libfuzzer;
 mod libraries;
 mod pass;
+mod projects;
 mod report;
+mod rust;
 mod search;
+mod seeds;
 mod upkeep;
 mod wrapper;

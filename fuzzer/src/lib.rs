@@ -29,6 +29,7 @@ const EMBEDDED_ERROR: u8 = 1;
 pub enum Program {
     Fuzzer,
     Compiler,
+    Cargo,
 }
 
 /// The whole of a command's `main`.
@@ -36,12 +37,13 @@ pub fn main(program: Program) -> ExitCode {
     let mut arguments = std::env::args_os();
     let name = arguments.next().unwrap_or_default();
     let (result, error_code) = if name.as_bytes() == ENGINE_NAME.to_bytes() {
-        (commands::embedded::run(arguments.collect()), EMBEDDED_ERROR)
+        (commands::libfuzzer::run(arguments.collect()), EMBEDDED_ERROR)
     } else {
         link_cxx_command();
         let language = if name.as_bytes().ends_with(b"++") { Language::Cxx } else { Language::C };
         match program {
             Program::Fuzzer => (commands::run_command_line(), ERROR),
+            Program::Cargo => (commands::cargo::run(), ERROR),
             Program::Compiler => (wayfuzz_wrapper::compile(language, arguments.collect(), &ASSETS), ERROR),
         }
     };
@@ -49,6 +51,11 @@ pub fn main(program: Program) -> ExitCode {
         text::note(&format!("wayfuzz: {error:#}"));
         error_code
     }))
+}
+
+/// Another of the commands, from the same installation.
+fn sibling(name: &str) -> std::io::Result<std::path::PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name(name))
 }
 
 /// Cargo cannot install a program under this name; see build.rs. Failing is fine: the link is

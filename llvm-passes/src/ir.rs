@@ -31,7 +31,10 @@ pub fn is_instrumentable(function: FunctionValue) -> bool {
     // Sanitizers call these while they start, and an ifunc is resolved before relocation ends.
     let name = function.get_name().to_string_lossy();
     let runs_too_early = name.starts_with("__sanitizer_") || name.ends_with("san_default_options");
+    // rustc's glue to the allocator has no lines, and would be the site of every request.
+    let is_rusts_glue = name.contains("__rust_") && shim::frames(function).is_empty();
     function.count_basic_blocks() > 0
+        && !is_rusts_glue
         && function.get_linkage() != Linkage::AvailableExternally
         && !opted_out.iter().any(|name| has_attribute(function, name))
         && !runs_too_early

@@ -29,16 +29,18 @@ struct PluginInfo {
     name: *const c_char,
     version: *const c_char,
     register: unsafe extern "C" fn(*mut c_void),
+    #[cfg(feature = "llvm22")]
     before_codegen: *const c_void,
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn llvmGetPassPluginInfo() -> PluginInfo {
     PluginInfo {
-        api_version: 2,
+        api_version: if cfg!(feature = "llvm22") { 2 } else { 1 },
         name: c"wayfuzz".as_ptr(),
         version: c"1".as_ptr(),
         register: shim::wayfuzz_register_passes,
+        #[cfg(feature = "llvm22")]
         before_codegen: std::ptr::null(),
     }
 }

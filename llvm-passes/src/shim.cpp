@@ -6,6 +6,7 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Module.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/Cloning.h>
@@ -52,7 +53,10 @@ struct WayfuzzPass : PassInfoMixin<WayfuzzPass> {
 extern "C" {
 
 void wayfuzz_register_passes(PassBuilder &builder) {
-    builder.registerPipelineStartEPCallback([](ModulePassManager &passes, auto...) { passes.addPass(WayfuzzPass(false)); });
+    auto before_optimising = [](ModulePassManager &passes, auto...) { passes.addPass(WayfuzzPass(false)); };
+    builder.registerPipelineStartEPCallback(before_optimising);
+    // The linker's pipeline, in which Rust is instrumented, has no start.
+    builder.registerPipelineEarlySimplificationEPCallback(before_optimising);
     builder.registerOptimizerLastEPCallback([](ModulePassManager &passes, auto...) { passes.addPass(WayfuzzPass(true)); });
 }
 
@@ -112,7 +116,7 @@ void wayfuzz_hoist_allocas(Function *function) {
     BasicBlock &entry = function->getEntryBlock();
     auto first = entry.getFirstNonPHIOrDbgOrAlloca();
     for (Instruction &instruction : make_early_inc_range(make_range(first, entry.end())))
-        if (auto *alloca = dyn_cast<AllocaInst>(&instruction); alloca && alloca->isStaticAlloca()) alloca->moveBefore(first);
+        if (auto *alloca = dyn_cast<AllocaInst>(&instruction); alloca && alloca->isStaticAlloca()) alloca->moveBefore(entry, first);
 }
 
 Instruction *wayfuzz_block_start(BasicBlock *block) {
@@ -197,7 +201,7 @@ void wayfuzz_remember_cpuid(Function *function) {
         Instruction *first = SplitBlockAndInsertIfThen(is_first, call, false);
         builder.SetInsertPoint(call);
         call->replaceAllUsesWith(builder.CreateLoad(call->getType(), answer));
-        call->moveBefore(first->getIterator());
+        call->moveBefore(*first->getParent(), first->getIterator());
         builder.SetInsertPoint(first);
         builder.CreateStore(call, answer);
         builder.CreateStore(builder.getInt8(1), known);

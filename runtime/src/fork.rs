@@ -1,32 +1,37 @@
 //! Runs a program that has its own `main`: the process stops just before it, and forks for each input.
 
 use crate::link::{self, Link, channel};
-use crate::runner::{self, Ending};
-use crate::support::{has_threads, refuse};
+use crate::runner::{Ending, Runner};
+use crate::support::{Global, has_threads, refuse};
 use crate::units::{self, UNITS};
 use crate::{run, stack};
 use core::ffi::c_char;
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::cause;
-use wayfuzz_protocol::message::INPUT_VARIABLE;
+use wayfuzz_protocol::message::{Greeting, INPUT_VARIABLE};
+
+static INPUT_PATH: Global<Option<*const c_char>> = Global::new(None);
 
 unsafe extern "C" {
     /// `fork` without taking libc's locks, each of which costs both processes a copied page.
     fn _Fork() -> libc::pid_t;
 }
 
-/// Called by the program's last constructor. Under the engine it returns once for each input.
+/// Called by the program's last constructor, or by `__AFL_INIT`. Under the engine it returns once for each input.
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_before_main() {
-    let Some(link) = link::get() else { return };
+extern "C" fn wayfuzz_fork_here() {
+    let Some(link) = link::get().filter(|_| !UNITS.get().forked) else { return };
     stack::install_handlers();
-    // SAFETY: the name is a C string.
-    let path = unsafe { libc::getenv(INPUT_VARIABLE.as_ptr()) };
     // Each page that a forked run writes is copied, so what can be set once is set here.
     UNITS.get().forked = true;
     run::start_without_hooks();
     stack::ignore_samples_in_this_process();
-    runner::serve(link, true, |link, input| execute(link, path, input));
+    let mut runner = Runner::start(link, Greeting { has_main: true, ..Greeting::default() });
+    loop {
+        let input = runner.next_input();
+        let Some(ending) = execute(runner.link, input) else { return core::mem::forget(runner) };
+        runner.conclude(ending);
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -40,10 +45,9 @@ extern "C" fn wayfuzz_end_forked_run() {
     }
 }
 
-fn execute(link: &Link, path: *const c_char, input: &[u8]) -> Ending {
-    if !deliver(path, input) {
-        refuse("the input cannot be written for the target: check that the disk has room".into());
-    }
+/// `None` in the forked process, which is to go on into `main`.
+fn execute(link: &Link, input: &[u8]) -> Option<Ending> {
+    deliver(input);
     let progress = &channel().progress;
     let mut status = 0;
     // SAFETY: libc calls with valid arguments.
@@ -56,7 +60,7 @@ fn execute(link: &Link, path: *const c_char, input: &[u8]) -> Ending {
                     run::abandon();
                     run::start();
                 }
-                return Ending::InChild;
+                return None;
             }
             child => {
                 progress.pid.store(child as u32, Relaxed);
@@ -69,13 +73,13 @@ fn execute(link: &Link, path: *const c_char, input: &[u8]) -> Ending {
     }
     // An exit status is the program's verdict on its input, unless a sanitizer chose it.
     let invalid = progress.invalid.swap(0, Relaxed) != 0;
-    if libc::WIFSIGNALED(status) || progress.cause.load(Relaxed) != cause::NONE {
+    Some(if libc::WIFSIGNALED(status) || progress.cause.load(Relaxed) != cause::NONE {
         Ending::Crashed(status)
     } else if invalid {
         Ending::Invalid
     } else {
         Ending::Valid
-    }
+    })
 }
 
 /// `prctl`, without the page fault that a call into another part of libc would cost.
@@ -95,14 +99,18 @@ fn die_with_parent() {
 }
 
 /// Standard input is a file in memory. A named file is opened anew, since a run may have removed it.
-fn deliver(path: *const c_char, input: &[u8]) -> bool {
+pub fn deliver(input: &[u8]) {
     // SAFETY: `path` is null or a C string, and the pointer and length are a slice's.
-    unsafe {
+    let is_delivered = unsafe {
+        let path = *INPUT_PATH.get().get_or_insert_with(|| libc::getenv(INPUT_VARIABLE.as_ptr()));
         let fd = if path.is_null() { 0 } else { libc::open(path, libc::O_WRONLY | libc::O_CREAT, 0o600) };
         let written = libc::pwrite(fd, input.as_ptr().cast(), input.len(), 0) == input.len() as isize;
         let cut = libc::ftruncate(fd, input.len() as i64) == 0;
         let ready =
             if path.is_null() { libc::lseek(fd, 0, libc::SEEK_SET) == 0 } else { libc::close(fd) == 0 };
         written && cut && ready
+    };
+    if !is_delivered {
+        refuse("the input cannot be written for the target: check that the disk has room".into());
     }
 }

@@ -1,20 +1,25 @@
 //! The `main` of a program that has only `LLVMFuzzerTestOneInput`.
 
-use crate::link::{self, channel};
-use crate::runner::{self, Ending};
-use crate::support::{exit, print_error};
-use crate::{replay, run, stack};
+use crate::custom::{MUTATORS, Mutators};
+use crate::link::{self, Link, channel};
+use crate::runner::{Ending, Runner};
+use crate::support::{exit, print_error, read_file};
+use crate::{leaks, replay, run, stack};
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::cause;
-use wayfuzz_protocol::message::ENGINE_NAME;
+use wayfuzz_protocol::message::{Checks, ENGINE_NAME, Greeting, REPLAY_VARIABLE};
 
-/// Filled in by main.c.
+/// libFuzzer looks for a change in this many bytes at each end of the input.
+const GUARDED_BYTES: usize = 32;
+
+/// Filled in by driver.c.
 #[repr(C)]
 pub struct Harness {
     test: extern "C" fn(data: *const u8, size: usize) -> c_int,
-    initialize: Option<extern "C" fn(argc: *mut c_int, argv: *mut *mut *mut c_char) -> c_int>,
+    initialize: extern "C" fn(argc: &mut c_int, argv: &mut *mut *mut c_char),
+    mutators: Mutators,
     engine_start: *const u8,
     engine_end: *const u8,
 }
@@ -23,48 +28,37 @@ unsafe extern "C" {
     safe fn wayfuzz_has_sanitizer_heap() -> bool;
 }
 
+fn arguments(argc: c_int, argv: *mut *mut c_char) -> Vec<&'static CStr> {
+    // SAFETY: these are `main`'s arguments.
+    (1..argc as usize).map(|index| unsafe { CStr::from_ptr(*argv.add(index)) }).collect()
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_harness_main(
-    mut argc: c_int,
-    mut argv: *mut *mut c_char,
+    argc: &mut c_int,
+    argv: &mut *mut *mut c_char,
     harness: &'static Harness,
 ) -> c_int {
-    // SAFETY: these are `main`'s arguments.
-    let arguments: Vec<&CStr> =
-        (1..argc as usize).map(|index| unsafe { CStr::from_ptr(*argv.add(index)) }).collect();
     let link = link::get();
+    // SAFETY: the name is a C string.
+    let is_told_to_replay = !unsafe { libc::getenv(REPLAY_VARIABLE.as_ptr()) }.is_null();
+    let start_engine_unless_replaying = |arguments: &[&CStr]| {
+        if !is_told_to_replay && !replay::is_wanted(arguments) {
+            harness.start_engine_on_command_line();
+        }
+    };
     if link.is_none() {
         link::use_private_channel();
-        if !replay::names_only_files(&arguments) {
-            harness.start_engine(&arguments);
-        }
+        start_engine_unless_replaying(&arguments(*argc, *argv));
     }
-    if let Some(initialize) = harness.initialize {
-        initialize(&mut argc, &mut argv);
+    (harness.initialize)(argc, argv);
+    let arguments = arguments(*argc, *argv);
+    run::prepare_process(on_exit);
+    if let Some(link) = link {
+        harness.serve(link, &arguments);
     }
-    stack::install_handlers();
-    stack::load_unwinder();
-    // SAFETY: the handlers live for ever.
-    unsafe {
-        libc::atexit(on_exit);
-        libc::pthread_atfork(None, None, Some(run::abandon));
-        // Otherwise a run that frees its memory gives it back to the kernel, and the next asks again.
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
-        channel().progress.pid.store(libc::getpid() as u32, Relaxed);
-    }
-    let Some(link) = link else { return replay::replay(harness, &arguments) };
-    if wayfuzz_has_sanitizer_heap() {
-        runner::serve(link, false, |_, input| harness.run_exact_copy(input));
-    } else {
-        let mut copy = Vec::with_capacity(4096);
-        runner::serve(link, false, |_, input| {
-            copy.clear();
-            copy.extend_from_slice(input);
-            harness.run(&copy)
-        });
-    }
-    0
+    start_engine_unless_replaying(&arguments);
+    replay::replay(harness, arguments)
 }
 
 extern "C" fn on_exit() {
@@ -74,14 +68,53 @@ extern "C" fn on_exit() {
     }
 }
 
+/// The channel has the cause.
+#[cold]
+fn fail() -> ! {
+    match stack::ON_DEATH.get() {
+        Some(on_death) => on_death(),
+        None => exit(1),
+    }
+}
+
 impl Harness {
+    fn serve(&self, link: &'static mut Link, arguments: &[&CStr]) -> ! {
+        *MUTATORS.get() = self.mutators;
+        let greeting = Greeting {
+            has_main: false,
+            mutates: self.mutators.mutate.is_some(),
+            crosses: self.mutators.cross.is_some(),
+            arguments: arguments.iter().map(|word| word.to_bytes().to_vec()).collect(),
+        };
+        let (mut runner, mut copy) = (Runner::start(link, greeting), Vec::with_capacity(4096));
+        let is_sanitized = wayfuzz_has_sanitizer_heap();
+        loop {
+            let input = runner.next_input();
+            let ending = if is_sanitized {
+                self.run_exact_copy(input, &runner.request.checks)
+            } else {
+                copy.clear();
+                copy.extend_from_slice(input);
+                self.run(copy.as_mut_ptr(), input, &runner.request.checks)
+            };
+            runner.conclude(ending);
+        }
+    }
+
     #[inline(always)]
-    fn run(&self, input: &[u8]) -> Ending {
+    fn run(&self, copy: *mut u8, input: &[u8], checks: &Checks) -> Ending {
         run::start();
-        let rejected = (self.test)(input.as_ptr(), input.len()) == -1;
+        let rejected = (self.test)(copy, input.len()) == -1;
         if !run::is_running() {
             // The harness forked, and this is its child.
             exit(0);
+        }
+        // SAFETY: the copy has the input's length.
+        if checks.changed_input
+            && is_changed(unsafe { core::slice::from_raw_parts(copy, input.len()) }, input)
+        {
+            stack::record_death(cause::CHANGED_INPUT, None);
+            fail();
         }
         if rejected {
             run::invalidate();
@@ -94,23 +127,33 @@ impl Harness {
     }
 
     /// In a block of exactly the input's size, a sanitizer sees a read of one byte too many.
-    pub fn run_exact_copy(&self, input: &[u8]) -> Ending {
+    #[inline(never)]
+    pub fn run_exact_copy(&self, input: &[u8], checks: &Checks) -> Ending {
         // SAFETY: the block has the input's size, and is freed after its last use.
-        unsafe {
+        let ending = unsafe {
             let block = libc::malloc(input.len()).cast::<u8>();
             block.copy_from_nonoverlapping(input.as_ptr(), input.len());
-            let ending = self.run(core::slice::from_raw_parts(block, input.len()));
+            let ending = self.run(block, input, checks);
             libc::free(block.cast());
             ending
+        };
+        if checks.leaks && channel().progress.refused_bytes.load(Relaxed) == 0 && leaks::has_leaked() {
+            fail();
         }
+        ending
+    }
+
+    /// The engine starts the harness as the user did, whatever its own `main` has made of the arguments.
+    fn start_engine_on_command_line(&self) -> ! {
+        let line = read_file(c"/proc/self/cmdline").unwrap_or_default();
+        let words = line.split_inclusive(|&byte| byte == 0).skip(1).flat_map(CStr::from_bytes_with_nul);
+        self.start_engine([stack::program()].into_iter().chain(words))
     }
 
     /// Replaces this process with the engine that the wrapper embedded, run from memory.
-    pub fn start_engine(&self, arguments: &[&CStr]) -> ! {
-        let words = [ENGINE_NAME].into_iter().chain(arguments.iter().copied());
-        let mut argv: Vec<_> = words.map(CStr::as_ptr).collect();
-        argv.insert(1, stack::program().as_ptr());
-        argv.push(core::ptr::null());
+    pub fn start_engine<'a>(&self, arguments: impl Iterator<Item = &'a CStr>) -> ! {
+        let words = [ENGINE_NAME].into_iter().chain(arguments);
+        let argv: Vec<_> = words.map(CStr::as_ptr).chain([core::ptr::null()]).collect();
         // SAFETY: the engine's bytes lie between the two symbols, and `argv` ends with null.
         unsafe {
             let size = self.engine_end.offset_from(self.engine_start);
@@ -124,4 +167,9 @@ impl Harness {
         );
         exit(1)
     }
+}
+
+fn is_changed(copy: &[u8], input: &[u8]) -> bool {
+    let (head, tail) = (..input.len().min(GUARDED_BYTES), input.len().saturating_sub(GUARDED_BYTES)..);
+    copy[head] != input[head] || copy[tail.clone()] != input[tail]
 }

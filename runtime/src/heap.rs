@@ -10,7 +10,8 @@ type Hooks = Global<Vec<extern "C" fn(bytes: u64)>>;
 
 static ALLOC_HOOKS: Hooks = Global::new(Vec::new());
 static FREE_HOOKS: Hooks = Global::new(Vec::new());
-static LIMIT: Global<u64> = Global::new(u64::MAX);
+/// For all that is live, and for one request.
+static LIMITS: Global<(u64, u64)> = Global::new((u64::MAX, u64::MAX));
 /// Granted less released, in this run. What earlier runs leaked is not this input's fault.
 static LIVE: AtomicI64 = AtomicI64::new(0);
 static LEAKED: Global<i64> = Global::new(0);
@@ -25,8 +26,12 @@ extern "C" fn wayfuzz_on_free(hook: extern "C" fn(u64)) {
     FREE_HOOKS.get().push(hook);
 }
 
-pub fn set_limit(bytes: u64) {
-    *LIMIT.get() = bytes;
+pub fn set_limits(in_all: u64, at_once: u64) {
+    *LIMITS.get() = (in_all, at_once);
+}
+
+pub fn has_kept_memory() -> bool {
+    LIVE.load(Relaxed) > 0
 }
 
 #[inline(always)]
@@ -60,8 +65,10 @@ extern "C" fn wayfuzz_heap_is_watched() -> bool {
 extern "C" fn wayfuzz_heap_request(bytes: u64) -> bool {
     ALLOC_HOOKS.get().iter().for_each(|hook| hook(bytes));
     let total = bytes.saturating_add(LIVE.load(Relaxed).max(0) as u64);
-    if total > *LIMIT.get() {
-        let in_sum = bytes <= *LIMIT.get();
+    let (in_all, at_once) = *LIMITS.get();
+    // Whoever allows one request more than the total knows that its pages will not all be written.
+    if bytes > at_once || (total > in_all && at_once <= in_all) {
+        let in_sum = bytes <= at_once;
         record_refusal(if in_sum { total } else { bytes }, in_sum);
         return false;
     }

@@ -8,13 +8,16 @@
 
 extern crate alloc;
 
+mod afl;
 mod blocks;
+mod custom;
 mod follow;
 mod fork;
 mod gates;
 mod harness;
 mod heap;
 mod ijon;
+mod leaks;
 mod link;
 mod maps;
 mod operands;

@@ -1,7 +1,8 @@
 //! The start and end of one run, and the hooks that domains hang on them.
 
-use crate::heap;
+use crate::link::channel;
 use crate::support::Global;
+use crate::{heap, stack};
 use alloc::vec::Vec;
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -49,6 +50,21 @@ pub fn invalidate() {
 #[inline(always)]
 pub fn is_running() -> bool {
     RUNNING.load(Relaxed)
+}
+
+/// Readies a process that is to run many inputs.
+pub fn prepare_process(on_exit: extern "C" fn()) {
+    stack::install_handlers();
+    stack::load_unwinder();
+    // SAFETY: the handlers live for ever.
+    unsafe {
+        libc::atexit(on_exit);
+        libc::pthread_atfork(None, None, Some(abandon));
+        // Otherwise a run that frees its memory gives it back to the kernel, and the next asks again.
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
+        channel().progress.pid.store(libc::getpid() as u32, Relaxed);
+    }
 }
 
 /// What this process does from now on is no part of a run.

@@ -1,18 +1,20 @@
 //! Serves the engine's batches. No run costs a system call, unless it is forked.
+//!
+//! The caller has the loop, since that of an `__AFL_LOOP` is in the target's own `main`.
 
-use crate::follow;
 use crate::gates::{GATES, Mode};
-use crate::heap;
 use crate::link::{Link, channel};
 use crate::maps::Map;
 use crate::operands::{self, Wanted};
-use crate::support::{exit, has_threads};
+use crate::support::{exit, has_threads, resident_mb};
 use crate::sweep::{self, Reporting, Sweep};
 use crate::units::UNITS;
+use crate::{custom, follow, heap};
 use alloc::vec::Vec;
+use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::{IDLE, MATCHED, REJECTED};
-use wayfuzz_protocol::message::{Detail, Done, Request, ToEngine, ToRunner};
+use wayfuzz_protocol::message::{Detail, Done, Greeting, Request, ToEngine, ToRunner};
 
 /// The rest of a batch would be tested against aggregates that these reports are about to move.
 const ENOUGH_REPORTS: u32 = 2048;
@@ -26,8 +28,6 @@ pub enum Ending {
     Rejected,
     /// A forked run crashed, with this wait status.
     Crashed(i32),
-    /// This is the forked process, which is to go on into `main`.
-    InChild,
 }
 
 struct Watched {
@@ -45,77 +45,130 @@ impl Watched {
     }
 }
 
-/// Returns only in a forked run.
-#[inline(always)]
-pub fn serve(link: &mut Link, forks: bool, mut execute: impl FnMut(&Link, &[u8]) -> Ending) {
-    let run_sweep = sweep::fastest();
-    let mut sweep =
-        Sweep { input: 0, reporting: Reporting::Nothing, ignores_flags: false, aggregates: link.aggregates };
-    run_sweep(&sweep);
-    GATES.get().forget_solved();
-    link.send(&ToEngine::Ready { forks });
+pub struct Runner {
+    pub link: &'static mut Link,
+    pub request: Request,
+    /// The next run to end is this process's last.
+    pub is_spent: bool,
+    /// Its runs are forked, or happen inside a `main` that was entered before them.
+    has_main: bool,
+    run_sweep: fn(&Sweep),
+    sweep: Sweep,
+    watched: Vec<Watched>,
+    done: Done,
+    /// Of the current input, in the channel.
+    place: Range<usize>,
+    repairs: u32,
+}
 
-    let mut watched = Vec::new();
-    loop {
-        let ToRunner::Run(request) = link.receive() else { exit(2) };
-        let reporting = prepare(link, &request, &mut watched);
+impl Runner {
+    /// Waits for the first batch.
+    pub fn start(link: &'static mut Link, greeting: Greeting) -> Runner {
+        let (has_main, run_sweep) = (greeting.has_main, sweep::fastest());
+        let sweep = Sweep {
+            input: 0,
+            reporting: Reporting::Nothing,
+            ignores_flags: false,
+            aggregates: link.aggregates,
+        };
+        run_sweep(&sweep);
+        GATES.get().forget_solved();
+        link.send(&ToEngine::Ready(greeting));
+        let mut watched = Vec::new();
+        let request = await_request(link, &mut watched);
+        let done = Done::default();
+        Runner {
+            link,
+            request,
+            is_spent: false,
+            has_main,
+            run_sweep,
+            sweep,
+            watched,
+            done,
+            place: 0..0,
+            repairs: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn next_input(&mut self) -> &'static [u8] {
+        self.place.end = channel().ends[self.done.ran as usize] as usize;
+        let input = &channel().data[self.place.clone()];
+        channel().progress.current.store(self.done.ran, Relaxed);
+        if self.request.detail == Detail::Operands {
+            operands::start_trace(input);
+        }
+        input
+    }
+
+    /// Reports the run. After a batch's last, it waits for the next batch.
+    #[inline(always)]
+    pub fn conclude(&mut self, ending: Ending) {
+        let Runner { request, sweep, done, .. } = self;
         let progress = &channel().progress;
-        let mut done = Done { ran: 0, invalid: 0, crash: None, bloated: false };
-        let (mut start, mut repairs) = (0, 0);
-        while done.ran < request.inputs {
-            let end = channel().ends[done.ran as usize] as usize;
-            let input = &channel().data[start..end];
-            progress.current.store(done.ran, Relaxed);
-            (sweep.input, sweep.reporting) = (done.ran, reporting);
-            if request.detail == Detail::Operands {
-                operands::start_trace(input);
-            }
-            let ending = execute(link, input);
-            sweep.ignores_flags = forks || has_threads();
-            let has_failed = matches!(ending, Ending::Crashed(_)) || progress.refused_bytes.load(Relaxed) > 0;
-            if (request.checksums > 0 || request.observed.is_some()) && !matches!(ending, Ending::InChild) {
-                let may_repair = !has_failed && repairs < MOST_REPAIRS;
-                if follow::conclude(done.ran, request.observed.is_some(), may_repair.then_some(start..end)) {
-                    (sweep.reporting, repairs) = (Reporting::Nothing, repairs + 1);
-                    run_sweep(&sweep);
-                    continue;
-                }
-            }
-            (start, repairs) = (end, 0);
-            done.ran += 1;
-            match ending {
-                Ending::Valid => {}
-                Ending::Invalid => done.invalid += 1,
-                Ending::Rejected => {
-                    done.invalid += 1;
-                    if request.detail != Detail::Everything {
-                        sweep.reporting = Reporting::Nothing;
-                    }
-                    if request.detail != Detail::Moves {
-                        sweep::report(sweep.input, REJECTED, 0);
-                    }
-                }
-                Ending::Crashed(status) => done.crash = Some(status),
-                Ending::InChild => return core::mem::forget(watched),
-            }
-            let may_match =
-                input.len() < request.shorter_than as usize && sweep.reporting == Reporting::Moves;
-            if may_match && watched.iter().all(Watched::matches) {
-                sweep::report(sweep.input, MATCHED, 0);
-            }
-            run_sweep(&sweep);
-            if has_failed || progress.reports.load(Relaxed) > ENOUGH_REPORTS {
-                break;
+        (sweep.input, sweep.ignores_flags) = (done.ran, self.has_main || has_threads());
+        let has_failed = matches!(ending, Ending::Crashed(_)) || progress.refused_bytes.load(Relaxed) > 0;
+        if request.checksums > 0 || request.observed.is_some() {
+            let may_repair = !has_failed && !self.is_spent && self.repairs < MOST_REPAIRS;
+            if follow::conclude(done.ran, request.observed.is_some(), may_repair.then(|| self.place.clone()))
+            {
+                (sweep.reporting, self.repairs) = (Reporting::Nothing, self.repairs + 1);
+                return (self.run_sweep)(sweep);
             }
         }
-        progress.current.store(IDLE, Relaxed);
-        done.bloated = heap::is_bloated();
-        link.send(&ToEngine::Done(done));
+        sweep.reporting = match request.detail {
+            Detail::Moves => Reporting::Moves,
+            Detail::Writes | Detail::Everything => Reporting::Writes,
+            Detail::Operands => Reporting::Nothing,
+        };
+        match ending {
+            Ending::Valid => {}
+            Ending::Invalid => done.invalid += 1,
+            Ending::Rejected => {
+                done.invalid += 1;
+                if request.detail != Detail::Everything {
+                    sweep.reporting = Reporting::Nothing;
+                }
+                if request.detail != Detail::Moves {
+                    sweep::report(sweep.input, REJECTED, 0);
+                }
+            }
+            Ending::Crashed(status) => done.crash = Some(status),
+        }
+        let may_match =
+            self.place.len() < request.shorter_than as usize && sweep.reporting == Reporting::Moves;
+        if may_match && self.watched.iter().all(Watched::matches) {
+            sweep::report(sweep.input, MATCHED, 0);
+        }
+        (self.run_sweep)(sweep);
+        (self.place.start, self.repairs) = (self.place.end, 0);
+        done.ran += 1;
+        let must_pause = has_failed || self.is_spent || progress.reports.load(Relaxed) > ENOUGH_REPORTS;
+        if must_pause || done.ran >= request.inputs {
+            self.next_batch();
+        }
+    }
+
+    #[cold]
+    fn next_batch(&mut self) {
+        channel().progress.current.store(IDLE, Relaxed);
+        let done = core::mem::take(&mut self.done);
+        let is_spent = self.is_spent || heap::is_bloated();
+        self.link.send(&ToEngine::Done(Done { is_spent, resident_mb: resident_mb(), ..done }));
+        (self.request, self.place) = (await_request(self.link, &mut self.watched), 0..0);
     }
 }
 
-fn prepare(link: &Link, request: &Request, watched: &mut Vec<Watched>) -> Reporting {
-    heap::set_limit(request.memory_limit);
+fn await_request(link: &mut Link, watched: &mut Vec<Watched>) -> Request {
+    let request = loop {
+        match link.receive() {
+            ToRunner::Run(request) => break request,
+            ToRunner::Mutate(order) => custom::fill(link, &order),
+            _ => exit(2),
+        }
+    };
+    heap::set_limits(request.checks.memory, request.checks.request);
     watched.clear();
     watched.extend(channel().watches.iter().take(request.watched as usize).filter_map(|watch| {
         let (cell, map) = UNITS.get().locate(link, watch.key as usize)?;
@@ -130,9 +183,5 @@ fn prepare(link: &Link, request: &Request, watched: &mut Vec<Watched>) -> Report
     GATES.get().set(mode, checksums.copied().chain(request.observed));
     operands::want(wanted);
     follow::forget();
-    match request.detail {
-        Detail::Moves => Reporting::Moves,
-        Detail::Writes | Detail::Everything => Reporting::Writes,
-        Detail::Operands => Reporting::Nothing,
-    }
+    request
 }

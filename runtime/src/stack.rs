@@ -139,13 +139,15 @@ pub fn capture(stack: &mut Stack, context: Option<&mut ucontext_t>) {
         count as usize
     };
     let first = frames[..count].iter().position(|frame| Some(frame.addr()) == interrupted).unwrap_or(0);
+    // A return address belongs to the line after the call.
+    let address = |frame: &*mut c_void| frame.addr() - usize::from(Some(frame.addr()) != interrupted);
+    write(stack, frames[first..count].iter().map(address));
+}
+
+pub fn write(stack: &mut Stack, addresses: impl Iterator<Item = usize>) {
     let mut text = Text { bytes: &mut stack.text, length: 0 };
-    for frame in &frames[first..count] {
-        // A return address belongs to the line after the call.
-        let mut search = Search {
-            address: frame.addr() - usize::from(Some(frame.addr()) != interrupted),
-            text: &mut text,
-        };
+    for address in addresses {
+        let mut search = Search { address, text: &mut text };
         // SAFETY: the callback takes a `Search`.
         unsafe { libc::dl_iterate_phdr(Some(write_if_inside), (&raw mut search).cast()) };
     }
@@ -180,7 +182,7 @@ struct Search<'a, 'b> {
 }
 
 unsafe extern "C" fn write_if_inside(file: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
-    // SAFETY: the loader describes a loaded file, and `capture` passes the search.
+    // SAFETY: the loader describes a loaded file, and `write` passes the search.
     let (file, search) = unsafe { (&*file, &mut *search.cast::<Search>()) };
     let segments = unsafe { core::slice::from_raw_parts(file.dlpi_phdr, file.dlpi_phnum.into()) };
     let address = (search.address as u64).wrapping_sub(file.dlpi_addr);

@@ -1,8 +1,8 @@
 //! What a crate without `std` has to supply itself.
 
-use alloc::string::String;
+use alloc::{string::String, vec::Vec};
 use core::cell::UnsafeCell;
-use core::ffi::c_void;
+use core::ffi::{CStr, c_void};
 
 /// State of the process, under the threading rule in the crate's documentation.
 pub struct Global<T>(UnsafeCell<T>);
@@ -37,6 +37,30 @@ pub fn has_threads() -> bool {
 pub fn print_error(text: &str) {
     // SAFETY: the pointer and length are a slice's.
     unsafe { libc::write(2, text.as_ptr().cast(), text.len()) };
+}
+
+pub fn read_file(path: &CStr) -> Option<Vec<u8>> {
+    let (mut bytes, mut chunk) = (Vec::new(), [0u8; 1 << 14]);
+    // SAFETY: the path is a C string, and the pointer and length are an array's.
+    unsafe {
+        let fd = libc::open(path.as_ptr(), libc::O_RDONLY);
+        loop {
+            match usize::try_from(libc::read(fd, chunk.as_mut_ptr().cast(), chunk.len())).ok()? {
+                0 => return (libc::close(fd) == 0).then_some(bytes),
+                length => bytes.extend_from_slice(&chunk[..length]),
+            }
+        }
+    }
+}
+
+/// The most that this process has had in memory.
+pub fn resident_mb() -> u32 {
+    // SAFETY: all zeros is a valid `rusage`, which the call fills in.
+    unsafe {
+        let mut usage: libc::rusage = core::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        (usage.ru_maxrss >> 10) as u32
+    }
 }
 
 /// Ends the process with a sentence, which goes to the engine if there is one.

@@ -95,8 +95,9 @@ impl Stored {
             )
         };
         if !folder.join(MANIFEST).exists() {
-            let is_empty = fs::read_dir(folder)
-                .is_ok_and(|mut files| files.all(|file| file.is_ok_and(|file| is_partial(&file))));
+            let is_empty = fs::read_dir(folder).is_ok_and(|mut files| {
+                files.all(|file| file.is_ok_and(|file| is_partial(&file.file_name())))
+            });
             ensure!(is_empty || fs::symlink_metadata(folder).is_err(), foreign());
             return Ok(None);
         }
@@ -187,7 +188,7 @@ impl Campaign {
         };
         let (campaign, findings) = Campaign::lock(stored)?;
 
-        for left_over in fs::read_dir(folder)?.flatten().filter(is_partial) {
+        for left_over in fs::read_dir(folder)?.flatten().filter(|file| is_partial(&file.file_name())) {
             fs::remove_file(left_over.path())?;
         }
         campaign.save_json(MANIFEST, &campaign.stored.manifest)?;
@@ -195,6 +196,7 @@ impl Campaign {
             fs::create_dir_all(folder.join(name))?;
         }
         campaign.save_findings(&findings)?;
+        afl::begin(&campaign)?;
         Ok((campaign, findings))
     }
 
@@ -268,8 +270,8 @@ pub fn input_name(input: &[u8]) -> String {
     sha1_smol::Sha1::from(input).digest().to_string()
 }
 
-fn is_partial(file: &fs::DirEntry) -> bool {
-    file.file_name().as_encoded_bytes().starts_with(PARTIAL.as_bytes())
+pub fn is_partial(name: &std::ffi::OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(PARTIAL.as_bytes())
 }
 
 /// Writes in `scratch`, which is on the same file system, and renames.

@@ -2,7 +2,7 @@
 
 use super::{input_name, write_whole};
 use anyhow::Result;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,12 +12,14 @@ pub struct Queue {
     /// The files that this session made, and how many waypoints have those bytes. No other file is
     /// ever removed: it may be the user's, or hold a record of a domain that is off just now.
     ours: FxHashMap<String, u32>,
+    /// The names of inputs that the user has already, under other names or in other folders.
+    pub had: FxHashSet<String>,
 }
 
 impl Queue {
     /// Files are written in `scratch` first.
     pub fn new(folder: PathBuf, scratch: PathBuf) -> Queue {
-        Queue { folder, scratch, ours: FxHashMap::default() }
+        Queue { folder, scratch, ours: FxHashMap::default(), had: FxHashSet::default() }
     }
 
     /// Adds before it removes, so that every record has a holder on disk at each moment.
@@ -26,7 +28,7 @@ impl Queue {
             let name = input_name(input);
             if let Some(count) = self.ours.get_mut(&name) {
                 *count += 1;
-            } else if !self.folder.join(&name).exists() {
+            } else if !self.had.contains(&name) && !self.folder.join(&name).exists() {
                 write_whole(&self.scratch, &self.folder.join(&name), input)?;
                 self.ours.insert(name, 1);
             }

@@ -18,10 +18,18 @@ pub struct Stats {
     /// In the latest session.
     pub execs_per_s: f64,
     pub waypoints: usize,
+    pub waypoint_bytes: usize,
+    /// In the latest session, with those that were retired.
+    pub admitted: u64,
     pub crashes: usize,
     pub hangs: usize,
     pub ooms: usize,
     pub superlinear: usize,
+    pub leaks: usize,
+    /// Seconds into the campaign. Here an oom or a leak is a crash too, and a bomb is a hang.
+    pub last_waypoint_s: u64,
+    pub last_crash_s: Option<u64>,
+    pub last_hang_s: Option<u64>,
     pub domains: BTreeMap<String, DomainStats>,
 }
 
@@ -56,7 +64,7 @@ impl Stats {
     pub fn of(search: &Search) -> Stats {
         let findings = search.findings.lock().unwrap();
         let (corpus, keys) = (search.corpus.lock().unwrap(), search.keys.lock().unwrap());
-        let [crashes, hangs, ooms, superlinear] =
+        let [crashes, hangs, ooms, superlinear, leaks] =
             Kind::ALL.map(|kind| findings.list.iter().filter(|finding| finding.kind == kind).count());
         let (earlier, seconds, runs) = (
             &search.campaign.earlier,
@@ -70,6 +78,10 @@ impl Stats {
                 .map_or((0, 0, 0.0), |lane| (lane.holders, lane.waypoints, lane.spent));
             DomainStats { waypoints, moves, time_s: spent / 1e9, maps: maps_of(&keys, index) }
         };
+        let last_of = |kinds: &[Kind]| {
+            let found = findings.list.iter().filter(|finding| kinds.contains(&finding.kind));
+            found.map(|finding| finding.found_s as u64).max()
+        };
         let enabled = keys.domains.iter().enumerate().filter(|(_, domain)| domain.enabled);
         Stats {
             execs: earlier.execs + runs,
@@ -82,8 +94,18 @@ impl Stats {
             hangs,
             ooms,
             superlinear,
+            leaks,
+            waypoint_bytes: corpus.bytes(),
+            admitted: corpus.admitted(),
+            last_waypoint_s: search.counts.last_waypoint_s.load(Relaxed),
+            last_crash_s: last_of(&[Kind::Crash, Kind::Oom, Kind::Leak]),
+            last_hang_s: last_of(&[Kind::Hang, Kind::Superlinear]),
             domains: enabled.map(|(index, info)| (info.name.clone(), domain(index))).collect(),
         }
+    }
+
+    pub fn findings(&self) -> usize {
+        self.crashes + self.hangs + self.ooms + self.superlinear + self.leaks
     }
 
     /// The edges reached, and the edges in all.

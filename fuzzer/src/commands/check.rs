@@ -8,7 +8,7 @@ use crate::growth::Growth;
 use crate::growth::meter::Meter;
 use crate::growth::proof::{Verdict, prove_again};
 use crate::location::Location;
-use crate::search::seeds;
+use crate::search::seeds::{self, Seed};
 use crate::target::{Executor, Failure, Output};
 use crate::text::{self, count};
 use anyhow::{Context, Result, ensure};
@@ -73,7 +73,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
             "warning: this build has few of the functions of {old}; if it is another program, `fixed` means nothing"
         ));
     }
-    let executor = Executor::new(&target, limits, &keys, &STOP, Output::Discard)?;
+    let executor = Executor::new(&target, limits, &keys, &STOP, Output::Usual)?;
     let mut checker = Checker { executor, places: Places::default(), known: Vec::new() };
 
     let mut report = Report { findings: Vec::new(), new_failures: Vec::new(), kept_inputs: 0 };
@@ -89,7 +89,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
             finding,
         });
     }
-    for path in seeds::in_order(seeds::list(&[stored.folder.join(QUEUE)])?).into_iter().rev() {
+    for Seed { path, .. } in seeds::in_order(seeds::list(&[stored.folder.join(QUEUE)])?).into_iter().rev() {
         report.kept_inputs += 1;
         let name = path.strip_prefix(&stored.folder).unwrap_or(&path).display().to_string();
         let failure = checker.new_failure(&super::read_input(&path)?, name)?;

@@ -39,7 +39,7 @@ pub fn target(stored: &Stored, given: Vec<OsString>) -> Result<Target> {
 /// Starts the target once, and returns all its keys.
 pub fn keys_of(target: &Target, limits: Limits) -> Result<Mutex<Keys>> {
     let keys = Mutex::new(Keys::new(Selection::default())?);
-    Executor::new(target, limits, &keys, &STOP, Output::Discard)?.check()?;
+    Executor::new(target, limits, &keys, &STOP, Output::Usual)?.check()?;
     Ok(keys)
 }
 

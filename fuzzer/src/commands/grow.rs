@@ -44,7 +44,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         }
     };
     Session {
-        seeds: inputs,
+        seeds: crate::search::seeds::list(&inputs)?,
         time: Some(time),
         runs,
         seed,

@@ -1,18 +1,17 @@
 //! `wayfuzz merge`
 
+use super::distil::{Distilled, distil};
 use super::session::{Purpose, Session};
 use super::{STOP, chosen};
 use crate::campaign::queue::Queue;
 use crate::campaign::{Campaign, QUEUE, Settings, Stored};
 use crate::findings::triage::Findings;
-use crate::search::{Cover, seeds};
+use crate::search::seeds;
 use crate::target::{Executor, Output, Target};
 use crate::text::{self, count};
 use anyhow::Result;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use wayfuzz_protocol::channel::REJECTED;
-use wayfuzz_protocol::message::Detail;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,29 +43,22 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     existing.iter().try_for_each(|existing| existing.check_target(&target, &functions))?;
 
     // Another program's inputs may be of use, but its findings would not replay.
-    campaigns.retain(|campaign| campaign.is_of(&target, &functions));
-
-    let mut paths = seeds::in_order(seeds::list(existing.map(|_| out.join(QUEUE)).as_slice())?);
-    let had = paths.len();
-    paths.extend(seeds::in_order(seeds::list(&sources)?).into_iter().rev());
-    let mut executor = Executor::new(&target, settings.limits(), &keys, &STOP, Output::Discard)?;
-    let (mut cover, mut failing) = (Cover::default(), Vec::new());
-    for path in &paths {
-        let input = super::read_input(path)?;
-        let mut outcome = executor.run_one(&input, Detail::Everything)?;
-        failing.extend(outcome.failure.is_some().then(|| path.clone()));
-        let is_dead_end = outcome.failure.is_some_and(|failure| failure.bytes().is_none());
-        if is_dead_end || outcome.reports.iter().any(|report| report.key == REJECTED) {
-            outcome.reports.clear();
-        }
-        let mut keys = keys.lock().unwrap();
-        cover.add(input.len(), &keys.writes(&outcome.reports), &mut keys);
+    for other in campaigns.extract_if(.., |campaign| !campaign.is_of(&target, &functions)) {
+        text::note(&format!(
+            "{} is another program's campaign: its findings are left out",
+            text::quoted(&other.folder)
+        ));
     }
-    let kept = cover.choose(had, &keys.lock().unwrap()).into_iter();
-    let kept: Vec<_> =
-        kept.map(|index| Ok(super::read_input(&paths[index])?.into())).collect::<Result<_>>()?;
 
-    let longest = kept.iter().map(|input: &std::sync::Arc<[u8]>| input.len()).max().unwrap_or(0);
+    let (had, offered) = (seeds::list(existing.map(|_| out.join(QUEUE)).as_slice())?, seeds::list(&sources)?);
+    let mut executor = Executor::new(&target, settings.limits(), &keys, &STOP, Output::Usual)?;
+    let (inputs, mut failing) = (offered.len(), Vec::new());
+    let Distilled { kept, .. } = distil(&mut executor, had, offered, usize::MAX, |file, _, failure| {
+        failing.push(file.clone());
+        Ok(!failure.is_dead_end())
+    })?;
+
+    let longest = kept.iter().map(|input| input.len()).max().unwrap_or(0);
     settings.max_len = settings.max_len.max(longest).min(super::run::LONGEST_MUTANT);
     let (campaign, findings) = Campaign::begin(&out, &target, settings, functions)?;
     Queue::new(out.join(QUEUE), out.clone()).update(&kept, &[])?;
@@ -78,7 +70,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         }
     }
     drop(campaign);
-    text::note(&format!("kept {} of {}", kept.len(), count(paths.len() - had, "input")));
+    text::note(&format!("kept {} of {}", kept.len(), count(inputs, "input")));
     // Replaying the result fills in its records, and makes findings of the inputs that failed.
     Session { seeds: failing, runs: Some(0), purpose: Purpose::Replay, ..Session::new(target, out, settings) }
         .run_and_show()

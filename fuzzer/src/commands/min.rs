@@ -34,14 +34,14 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    super::stop_on_signals()?;
+    super::stop_on_signals();
     let stored = Stored::open(&arguments.out)?;
     let (finding, target) =
         (chosen::finding(&stored, &arguments.id)?, chosen::target(&stored, arguments.target)?);
     let limits = stored.manifest.options.limits();
     let (campaign, findings) = Campaign::lock(stored)?;
     let keys = chosen::keys_of(&target, limits)?;
-    let mut executor = Executor::new(&target, limits, &keys, &STOP, Output::Discard)?;
+    let mut executor = Executor::new(&target, limits, &keys, &STOP, Output::Usual)?;
     let shrunk = match &finding.growth {
         Some(growth) => shortest_pattern(&finding, growth, &executor)?,
         None => {

@@ -1,11 +1,15 @@
 //! The command line. Commands parse, call and print.
 
+pub mod cargo;
 mod check;
 mod chosen;
+mod distil;
+mod doctor;
 mod domains;
-pub mod embedded;
 mod expand;
 mod grow;
+pub mod libfuzzer;
+mod manual;
 mod merge;
 mod min;
 mod paths;
@@ -19,7 +23,6 @@ mod trace;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use std::io::Read;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use wayfuzz_protocol::channel::MAX_INPUT;
@@ -54,6 +57,12 @@ enum Command {
     NewDomain(domains::NewArguments),
     /// Print the plugin, headers and runtime, for calling clang yourself
     Paths(paths::Arguments),
+    /// Say what this machine lacks, and the command that installs it
+    Doctor,
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    Man { folder: std::path::PathBuf },
 }
 
 /// Returns the exit code.
@@ -72,6 +81,9 @@ pub fn run_command_line() -> Result<u8> {
         Command::Domains(arguments) => domains::list(arguments).map(|()| false)?,
         Command::NewDomain(arguments) => domains::create(arguments).map(|()| false)?,
         Command::Paths(arguments) => paths::run(arguments).map(|()| false)?,
+        Command::Doctor => doctor::run().map(|()| false)?,
+        Command::Completions { shell } => manual::completions(shell).map(|()| false)?,
+        Command::Man { folder } => manual::pages(&folder).map(|()| false)?,
     };
     Ok(found.into())
 }
@@ -79,15 +91,16 @@ pub fn run_command_line() -> Result<u8> {
 /// Set by Ctrl-C or SIGTERM, and by a search that is over.
 static STOP: AtomicBool = AtomicBool::new(false);
 
-fn stop_on_signals() -> Result<()> {
-    ctrlc::set_handler(|| STOP.store(true, Relaxed)).context("cannot handle signals")
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+fn stop_on_signals() {
+    // It fails only if this has been called before.
+    let _ = ctrlc::set_handler(|| [&IS_INTERRUPTED, &STOP].iter().for_each(|flag| flag.store(true, Relaxed)));
 }
 
 fn read_input(path: &Path) -> Result<Vec<u8>> {
-    let mut input = Vec::new();
-    let read =
-        std::fs::File::open(path).and_then(|file| file.take(MAX_INPUT as u64 + 1).read_to_end(&mut input));
-    read.with_context(|| format!("cannot read the input {path:?}; check its path"))?;
+    let input = crate::search::seeds::head(path, MAX_INPUT + 1);
+    let input = input.with_context(|| format!("cannot read the input {path:?}; check its path"))?;
     ensure!(input.len() <= MAX_INPUT, "the input {path:?} is over 64 MiB: give a shorter one");
     Ok(input)
 }

@@ -48,15 +48,11 @@ pub fn run(arguments: Arguments) -> Result<bool> {
 
     let mut symbols = Symbols::default();
     let location = symbols.locate(&failure, &keys.lock().unwrap());
-    let stack = match &failure {
-        Failure::Crash { stack, .. } | Failure::Oom { stack, .. } => stack,
-        Failure::Hang { samples } => samples.first().map_or("", String::as_str),
-    };
     text::print(&format!(
         "{}  {location}: {}\n{}",
         Kind::of(&failure).name(),
         summarise(&failure),
-        render(&symbols.frames(stack))
+        render(&symbols.frames(failure.stack()))
     ));
     Ok(true)
 }

@@ -1,9 +1,12 @@
 //! `wayfuzz run`
 
-use super::session::{Purpose, Session};
+use super::session::Session;
 use crate::campaign::{Settings, Stored};
+use crate::findings::Kind;
 use crate::keys::Selection;
+use crate::mutate::dictionary;
 use crate::patch::Patch;
+use crate::search::seeds;
 use crate::target::Target;
 use anyhow::Result;
 use clap::value_parser;
@@ -17,21 +20,34 @@ pub const LONGEST_MUTANT: usize = MAX_INPUT / 2;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A file or folder of inputs to start from; may be repeated
-    #[arg(short = 'i', value_name = "SEEDS")]
-    seeds: Vec<PathBuf>,
     /// The campaign's folder; the same one resumes
     #[arg(short = 'o', value_name = "OUT")]
     out: PathBuf,
+    #[command(flatten)]
+    options: Options,
+    /// Use only these of the target's domains; coverage and annotations stay on
+    #[arg(long, value_name = "LIST")]
+    domains: Option<String>,
+    /// The program and its arguments; @@ stands for the input's file
+    #[arg(required = true, trailing_var_arg = true, value_name = "TARGET")]
+    target: Vec<OsString>,
+}
+
+/// Those that `cargo wayfuzz run` has too.
+#[derive(clap::Args, Default, PartialEq)]
+pub struct Options {
+    /// A file or folder of inputs to start from; may be repeated
+    #[arg(short = 'i', value_name = "SEEDS")]
+    pub seeds: Vec<PathBuf>,
     /// Stop after this long [default: at Ctrl-C]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     time: Option<Duration>,
     /// Stop after this many runs
     #[arg(long, value_name = "N")]
     runs: Option<u64>,
-    /// Workers, which share one corpus
-    #[arg(short = 'j', value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1024))]
-    workers: u16,
+    /// Workers, which share one corpus [default: 1]
+    #[arg(short = 'j', value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    workers: Option<u16>,
     /// The longest input to make [default: 4096]
     #[arg(long, value_name = "BYTES", value_parser = value_parser!(u32).range(1..=LONGEST_MUTANT as i64))]
     max_len: Option<u32>,
@@ -47,9 +63,6 @@ pub struct Arguments {
     /// A dictionary in the format of libFuzzer and AFL++; may be repeated
     #[arg(short = 'x', value_name = "DICTIONARY")]
     dictionaries: Vec<PathBuf>,
-    /// Use only these of the target's domains; coverage and annotations stay on
-    #[arg(long, value_name = "LIST")]
-    domains: Option<String>,
     /// Keep no input for its coverage alone
     #[arg(long)]
     no_coverage: bool,
@@ -59,9 +72,6 @@ pub struct Arguments {
     /// The patch for the domain diff, or - for standard input
     #[arg(long, value_name = "PATCH")]
     diff: Option<PathBuf>,
-    /// The program and its arguments; @@ stands for the input's file
-    #[arg(required = true, trailing_var_arg = true, value_name = "TARGET")]
-    target: Vec<OsString>,
 }
 
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -73,39 +83,36 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 /// Returns whether the campaign has findings.
 pub fn run(arguments: Arguments) -> Result<bool> {
-    let earlier = Stored::find(&arguments.out)?.map(|stored| stored.manifest.options).unwrap_or_default();
     let names = |list: String| {
-        list.split(',')
-            .map(str::trim)
-            .filter(|entry| !entry.is_empty())
-            .map(wayfuzz_wrapper::domain_name)
-            .collect()
+        let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
+        entries.map(wayfuzz_wrapper::domain_name).collect()
     };
+    fuzz(Target::new(arguments.target)?, arguments.out, arguments.domains.map(names), arguments.options)
+}
+
+pub fn fuzz(target: Target, out: PathBuf, only: Option<Vec<String>>, options: Options) -> Result<bool> {
+    let earlier = Stored::find(&out)?.map(|stored| stored.manifest.options).unwrap_or_default();
+    let settings = Settings {
+        max_len: options.max_len.map_or(earlier.max_len.clamp(1, LONGEST_MUTANT), |bytes| bytes as usize),
+        timeout_ms: options.timeout.unwrap_or(earlier.timeout_ms),
+        memory_limit_mb: options.memory_limit.unwrap_or(earlier.memory_limit_mb),
+    };
+    let dictionaries = options.dictionaries.iter().map(|path| dictionary::load(path)?.tolerate());
     let session = Session {
-        target: Target::new(arguments.target)?,
-        folder: arguments.out.clone(),
-        queue: None,
-        seeds: arguments.seeds,
-        dictionaries: arguments.dictionaries,
+        dictionary: dictionaries.collect::<Result<Vec<_>>>()?.concat(),
+        seeds: seeds::list(&options.seeds)?,
         selection: Selection {
-            only: arguments.domains.map(names),
-            no_coverage: arguments.no_coverage,
+            only,
+            no_coverage: options.no_coverage,
             no_annotations: false,
-            patch: arguments.diff.as_deref().map(Patch::load).transpose()?,
+            patch: options.diff.as_deref().map(Patch::load).transpose()?,
         },
-        settings: Settings {
-            max_len: arguments
-                .max_len
-                .map_or(earlier.max_len.clamp(1, LONGEST_MUTANT), |bytes| bytes as usize),
-            timeout_ms: arguments.timeout.unwrap_or(earlier.timeout_ms),
-            memory_limit_mb: arguments.memory_limit.unwrap_or(earlier.memory_limit_mb),
-        },
-        time: arguments.time,
-        runs: arguments.runs,
-        workers: arguments.workers.into(),
-        seed: arguments.seed,
-        stop_on_finding: arguments.stop_on_finding,
-        purpose: Purpose::Fuzz,
+        time: options.time,
+        runs: options.runs,
+        workers: options.workers.unwrap_or(1).into(),
+        seed: options.seed,
+        stops_at: if options.stop_on_finding { Kind::ALL.into() } else { Vec::new() },
+        ..Session::new(target, out, settings)
     };
     session.run_and_show()
 }

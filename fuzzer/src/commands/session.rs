@@ -1,6 +1,7 @@
 //! One sitting of a campaign: checks all that it was given, searches, and saves as it goes.
 
 use super::STOP;
+use super::run::LONGEST_MUTANT;
 use super::status::Status;
 use crate::campaign::queue::Queue;
 use crate::campaign::records::Records;
@@ -11,9 +12,10 @@ use crate::findings::{Finding, Kind};
 use crate::growth::Resource;
 use crate::growth::meter::cost_keys;
 use crate::keys::{Keys, Selection};
-use crate::mutate::{Tokens, dictionary};
-use crate::search::{Corpus, Growing, Options, Search, seeds};
-use crate::target::{Executor, Output, Target};
+use crate::mutate::Tokens;
+use crate::search::seeds::{self, Seed};
+use crate::search::{Corpus, Growing, Manner, Options, Search};
+use crate::target::{Executor, Limits, Output, Target};
 use crate::technique::Technique;
 use crate::text;
 use anyhow::{Result, ensure};
@@ -29,17 +31,27 @@ pub struct Session {
     pub target: Target,
     pub folder: PathBuf,
     /// Where waypoints go, if not to the campaign's own queue.
-    pub queue: Option<PathBuf>,
-    pub seeds: Vec<PathBuf>,
-    pub dictionaries: Vec<PathBuf>,
+    pub queue: Option<Queue>,
+    pub seeds: Vec<Seed>,
+    pub dictionary: Vec<Vec<u8>>,
     pub selection: Selection,
     pub settings: Settings,
+    pub limits: Limits,
     pub time: Option<Duration>,
     pub runs: Option<u64>,
     pub workers: usize,
     pub seed: Option<u64>,
-    pub stop_on_finding: bool,
+    pub stops_at: Vec<Kind>,
+    pub manner: Manner,
     pub purpose: Purpose,
+}
+
+/// Tells the user how the search is going.
+pub trait Watcher {
+    fn begin(&mut self, search: &Search, resumes: bool);
+    /// Called several times a second.
+    fn update(&mut self, search: &Search) -> Result<()>;
+    fn finish(&mut self, search: &Search) -> Result<()>;
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,14 +71,16 @@ impl Session {
             folder,
             queue: None,
             seeds: Vec::new(),
-            dictionaries: Vec::new(),
+            dictionary: Vec::new(),
             selection: Selection::default(),
             settings,
+            limits: settings.limits(),
             time: None,
             runs: None,
             workers: 1,
             seed: None,
-            stop_on_finding: false,
+            stops_at: Vec::new(),
+            manner: Manner::default(),
             purpose: Purpose::Fuzz,
         }
     }
@@ -74,23 +88,20 @@ impl Session {
     /// Returns whether the campaign has findings.
     pub fn run_and_show(self) -> Result<bool> {
         let folder = self.folder.clone();
-        let (_, findings) = self.run()?;
+        let findings = self.run(&mut Status::new())?;
         text::print(&super::show::findings(&findings, &folder, &Stored::open(&folder)?.manifest.target));
         text::note(&format!("\nfor each domain's records: wayfuzz show {}", text::quoted(&folder)));
         Ok(!findings.is_empty())
     }
 
-    /// Returns the campaign's figures and findings. Nothing is written until all is known to be in order.
-    pub fn run(mut self) -> Result<(Stats, Vec<Finding>)> {
+    /// Returns the campaign's findings. Nothing is written until all is known to be in order.
+    pub fn run(mut self, watcher: &mut impl Watcher) -> Result<Vec<Finding>> {
         let began = Instant::now();
-        super::stop_on_signals()?;
+        super::stop_on_signals();
         let stored = Stored::find(&self.folder)?;
-        let tokens =
-            self.dictionaries.iter().map(|path| dictionary::load(path)).collect::<Result<Vec<_>>>()?.concat();
-        let mut seeds = seeds::list(&self.seeds)?;
         let keys = Mutex::new(Keys::new(self.selection.clone())?);
         self.target.forks =
-            Executor::new(&self.target, self.settings.limits(), &keys, &STOP, Output::Discard)?.check()?;
+            Executor::new(&self.target, self.limits, &keys, &STOP, Output::Usual)?.check()?.has_main;
         ensure!(!STOP.load(Relaxed), "stopped before the target had started: nothing was saved");
         super::domains::check_selection(&keys.lock().unwrap())?;
         let cost_keys = cost_keys(&keys.lock().unwrap())?;
@@ -105,7 +116,8 @@ impl Session {
         let seed = self
             .seed
             .unwrap_or_else(|| std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ()) >> 32);
-        self.introduce(&keys.lock().unwrap(), &seeds, seed, stored.is_some());
+        self.warn_of_long_seeds();
+        let mut seeds = self.seeds;
         let given: Vec<_> = seeds.iter().map(|seed| seed.path.clone()).collect();
         seeds.extend(seeds::list(&[self.folder.join(QUEUE)])?);
         let hungry = findings.iter().filter(|finding| matches!(finding.kind, Kind::Hang | Kind::Oom));
@@ -121,10 +133,11 @@ impl Session {
                 runs: self.runs,
                 workers: self.workers,
                 max_len: self.settings.max_len,
-                limits: self.settings.limits(),
+                limits: self.limits,
                 seed,
                 repeatable: self.seed.is_some() && self.runs.is_some() && self.workers == 1,
-                stop_on_finding: self.stop_on_finding,
+                stops_at: self.stops_at,
+                manner: self.manner,
                 pattern_share,
                 pattern_start,
             },
@@ -132,31 +145,30 @@ impl Session {
             findings: Mutex::new(Findings::new(findings)),
             places: Mutex::default(),
             growing: cost_keys.as_ref().map(Growing::new),
-            corpus: Mutex::new(Corpus::new(Tokens::new(tokens, literals))),
+            corpus: Mutex::new(Corpus::new(Tokens::new(self.dictionary, literals))),
             keys: &keys,
             stop: &STOP,
             began,
             counts: Default::default(),
+            loaded: Default::default(),
         };
-        let queue = match self.queue {
-            Some(folder) => Queue::new(folder.clone(), folder),
-            None => Queue::new(self.folder.join(QUEUE), self.folder),
-        };
+        let queue = self.queue.unwrap_or_else(|| Queue::new(self.folder.join(QUEUE), self.folder));
         for input in hungry {
             search.add_lead(&super::read_input(&input).unwrap_or_default());
         }
         let mut saver =
             Saver { search: &search, queue, saved: began, records_due: began, logged: Duration::ZERO };
-        let mut status = Status::new(&search);
+        if self.purpose != Purpose::Replay {
+            watcher.begin(&search, stored.is_some());
+        }
         let searched = search.run(|| {
-            status.update();
+            watcher.update(&search)?;
             saver.log_progress(false)?;
             if saver.saved.elapsed() >= SAVE_INTERVAL { saver.save(false) } else { Ok(()) }
         });
-        status.finish();
-        searched.and(saver.save(true)).and(saver.log_progress(true))?;
-        let findings = search.findings.lock().unwrap().list.clone();
-        Ok((Stats::of(&search), findings))
+        let saved = saver.save(true).and(saver.log_progress(true));
+        searched.and(watcher.finish(&search)).and(saved)?;
+        Ok(search.findings.lock().unwrap().list.clone())
     }
 
     /// Their share beside bytes, and their head start in nanoseconds. Bytes first gather something to repeat.
@@ -169,22 +181,17 @@ impl Session {
         }
     }
 
-    fn introduce(&self, keys: &Keys, seeds: &[seeds::Seed], seed: u64, resumes: bool) {
-        if self.purpose == Purpose::Replay {
-            return;
-        }
-        let verb = if resumes { "resuming" } else { "fuzzing" };
-        let program = text::quoted(self.target.program());
-        text::note(&format!("{verb} {program} with {}, --seed {seed}", text::count(self.workers, "worker")));
-        text::note(&super::domains::describe_selection(keys));
-        let (max_len, longest) =
-            (self.settings.max_len as u64, seeds.iter().map(|seed| seed.bytes).max().unwrap_or(0));
-        if longest > max_len && self.purpose == Purpose::Fuzz {
-            let long = text::count(seeds.iter().filter(|seed| seed.bytes > max_len).count(), "seed");
-            text::note(&format!(
-                "{long} will be cut to {max_len} bytes; --max-len {longest} keeps them whole"
-            ));
-        }
+    fn warn_of_long_seeds(&self) {
+        let max_len = self.settings.max_len as u64;
+        let long: Vec<_> =
+            self.seeds.iter().map(|seed| seed.bytes).filter(|&bytes| bytes > max_len).collect();
+        let Some(&longest) = long.iter().max().filter(|_| self.purpose == Purpose::Fuzz) else { return };
+        let option = if self.manner.is_libfuzzers { "-max_len=" } else { "--max-len " };
+        let remedy = match longest <= LONGEST_MUTANT as u64 {
+            true => format!("{option}{longest} keeps them whole"),
+            false => format!("{option}{LONGEST_MUTANT} is the most"),
+        };
+        text::note(&format!("{} will be cut to {max_len} bytes; {remedy}", text::count(long.len(), "seed")));
     }
 }
 

@@ -1,8 +1,10 @@
 //! Tells the user how the search is going: a table that is redrawn on a terminal, lines in a log.
 
+use super::session::Watcher;
 use crate::campaign::stats::{DomainStats, MapStats, Stats};
-use crate::search::Search;
+use crate::search::{Options, Search};
 use crate::text::{self, count, grouped};
+use anyhow::Result;
 use console::Term;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -10,8 +12,7 @@ use std::time::Duration;
 /// After this many runs, a domain's record says something of the domain.
 const RUNS_TO_JUDGE: u64 = 20_000;
 
-pub struct Status<'a> {
-    search: &'a Search<'a>,
+pub struct Status {
     terminal: Option<Term>,
     drawn_lines: usize,
     due: Duration,
@@ -20,45 +21,61 @@ pub struct Status<'a> {
     warned: Vec<(String, &'static str)>,
 }
 
-impl<'a> Status<'a> {
-    pub fn new(search: &'a Search<'a>) -> Self {
-        let terminal = Some(Term::stderr())
-            .filter(|term| term.is_term() && std::env::var_os("TERM").is_none_or(|name| name != "dumb"));
-        let due = Duration::from_secs(terminal.is_none().into());
-        Status { search, terminal, drawn_lines: 0, due, announced: 0, warned: Vec::new() }
+impl Watcher for Status {
+    fn begin(&mut self, search: &Search, resumes: bool) {
+        let Options { workers, seed, .. } = search.options;
+        let (verb, program) =
+            (if resumes { "resuming" } else { "fuzzing" }, text::quoted(search.target.program()));
+        text::note(&format!("{verb} {program} with {}, --seed {seed}", count(workers, "worker")));
+        text::note(&super::domains::describe_selection(&search.keys.lock().unwrap()));
     }
 
-    pub fn update(&mut self) {
-        self.announce_findings();
-        let elapsed = self.search.began.elapsed();
+    fn update(&mut self, search: &Search) -> Result<()> {
+        self.announce_findings(search);
+        let elapsed = search.began.elapsed();
         if elapsed < self.due {
-            return;
+            return Ok(());
         }
-        let stats = Stats::of(self.search);
-        self.warn(&stats, false);
+        let stats = Stats::of(search);
+        self.warn(search, &stats, false);
         if self.terminal.is_some() {
             self.due = elapsed + Duration::from_millis(250);
-            self.draw(&stats);
+            self.draw(search, &stats);
         } else {
             self.due = elapsed + elapsed.min(Duration::from_secs(30));
             let domains = stats
                 .domains
                 .iter()
                 .map(|(name, domain)| format!("{name} {} in {:.1} s", domain.waypoints, domain.time_s));
-            text::note(&format!("{} | {}", self.headline(&stats), domains.collect::<Vec<_>>().join(", ")));
+            text::note(&format!(
+                "{} | {}",
+                self.headline(search, &stats),
+                domains.collect::<Vec<_>>().join(", ")
+            ));
         }
+        Ok(())
     }
 
-    pub fn finish(&mut self) {
-        let stats = Stats::of(self.search);
-        self.announce_findings();
-        self.warn(&stats, true);
+    fn finish(&mut self, search: &Search) -> Result<()> {
+        let stats = Stats::of(search);
+        self.announce_findings(search);
+        self.warn(search, &stats, true);
         self.erase();
-        self.table(&stats).iter().for_each(|line| text::note(line));
+        self.table(search, &stats).iter().for_each(|line| text::note(line));
+        Ok(())
+    }
+}
+
+impl Status {
+    pub fn new() -> Self {
+        let terminal = Some(Term::stderr())
+            .filter(|term| term.is_term() && std::env::var_os("TERM").is_none_or(|name| name != "dumb"));
+        let due = Duration::from_secs(terminal.is_none().into());
+        Status { terminal, drawn_lines: 0, due, announced: 0, warned: Vec::new() }
     }
 
-    fn announce_findings(&mut self) {
-        let findings = self.search.findings.lock().unwrap();
+    fn announce_findings(&mut self, search: &Search) {
+        let findings = search.findings.lock().unwrap();
         let news: Vec<_> =
             findings.met[self.announced..].iter().map(|&index| findings.list[index].headline()).collect();
         self.announced = findings.met.len();
@@ -66,10 +83,10 @@ impl<'a> Status<'a> {
         news.iter().for_each(|headline| self.say(&format!("found {headline}")));
     }
 
-    fn warn(&mut self, stats: &Stats, is_last: bool) {
-        let runs = self.search.counts.runs.load(Relaxed);
-        let is_settled = is_last || (runs > RUNS_TO_JUDGE && self.search.began.elapsed().as_secs() >= 5);
-        let corpus = self.search.corpus.lock().unwrap();
+    fn warn(&mut self, search: &Search, stats: &Stats, is_last: bool) {
+        let runs = search.counts.runs.load(Relaxed);
+        let is_settled = is_last || (runs > RUNS_TO_JUDGE && search.began.elapsed().as_secs() >= 5);
+        let corpus = search.corpus.lock().unwrap();
         let floods: Vec<_> = corpus
             .lanes()
             .iter()
@@ -77,7 +94,7 @@ impl<'a> Status<'a> {
             .collect();
         drop(corpus);
         let names: Vec<_> =
-            self.search.keys.lock().unwrap().domains.iter().map(|domain| domain.name.clone()).collect();
+            search.keys.lock().unwrap().domains.iter().map(|domain| domain.name.clone()).collect();
         for (index, name) in names.into_iter().enumerate().filter(|_| is_settled && runs > 0) {
             let Some(domain) = stats.domains.get(&name) else { continue };
             let warning = if floods.get(index) == Some(&true) {
@@ -106,7 +123,7 @@ impl<'a> Status<'a> {
         }
     }
 
-    fn draw(&mut self, stats: &Stats) {
+    fn draw(&mut self, search: &Search, stats: &Stats) {
         let (rows, columns) = self.terminal.as_ref().map_or((24, 80), Term::size);
         // A line that wrapped or scrolled away could not be erased.
         let fit = |line: &String| {
@@ -114,13 +131,13 @@ impl<'a> Status<'a> {
                 .into_owned()
         };
         let lines: Vec<_> =
-            self.table(stats).iter().take(usize::from(rows).saturating_sub(1)).map(fit).collect();
+            self.table(search, stats).iter().take(usize::from(rows).saturating_sub(1)).map(fit).collect();
         self.say(&lines.join("\n"));
         self.drawn_lines = lines.len();
     }
 
-    fn headline(&self, stats: &Stats) -> String {
-        let waiting = self.search.seeds.lock().unwrap().len();
+    fn headline(&self, search: &Search, stats: &Stats) -> String {
+        let waiting = search.seeds.lock().unwrap().len();
         format!(
             "{:.0} s: {} runs, {}/s, {}{}, {}, {}{}",
             stats.elapsed_s,
@@ -129,12 +146,12 @@ impl<'a> Status<'a> {
             if stats.patterns > 0 { count(stats.patterns as usize, "pattern") + ", " } else { String::new() },
             count(stats.edges().0, "edge"),
             count(stats.waypoints, "waypoint"),
-            count(stats.crashes + stats.hangs + stats.ooms + stats.superlinear, "finding"),
+            count(stats.findings(), "finding"),
             if waiting > 0 { format!(", {} to load", count(waiting, "seed")) } else { String::new() }
         )
     }
 
-    fn table(&self, stats: &Stats) -> Vec<String> {
+    fn table(&self, search: &Search, stats: &Stats) -> Vec<String> {
         let width = stats.domains.keys().map(|name| name.chars().count()).max().unwrap_or(0).max(6);
         let row = |(name, domain): (&String, &DomainStats)| {
             let maps: Vec<_> = domain.maps.iter().filter(|map| map.keys_moved > 0).map(progress).collect();
@@ -146,7 +163,7 @@ impl<'a> Status<'a> {
             )
         };
         let heading = format!("  {:width$} waypoints      time  records", "domain");
-        [self.headline(stats), heading].into_iter().chain(stats.domains.iter().map(row)).collect()
+        [self.headline(search, stats), heading].into_iter().chain(stats.domains.iter().map(row)).collect()
     }
 }
 

@@ -58,7 +58,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     let patch = arguments.diff.as_deref().map(Patch::load).transpose()?;
     let keys = Mutex::new(Keys::new(Selection { patch, ..Selection::default() })?);
     let limits = Limits::new(arguments.timeout, arguments.memory_limit);
-    let mut executor = Executor::new(&target, limits, &keys, &STOP, Output::Discard)?;
+    let mut executor = Executor::new(&target, limits, &keys, &STOP, Output::Usual)?;
     executor.check()?;
     super::domains::check_selection(&keys.lock().unwrap())?;
     let outcome = executor.run_one(&input, Detail::Everything)?;

@@ -23,25 +23,27 @@ pub enum Kind {
     Hang,
     Oom,
     Superlinear,
+    Leak,
 }
 
 impl Kind {
-    pub const ALL: [Kind; 4] = [Kind::Crash, Kind::Hang, Kind::Oom, Kind::Superlinear];
+    pub const ALL: [Kind; 5] = [Kind::Crash, Kind::Hang, Kind::Oom, Kind::Superlinear, Kind::Leak];
 
     pub fn of(failure: &Failure) -> Kind {
         match failure {
             Failure::Crash { .. } => Kind::Crash,
             Failure::Hang { .. } => Kind::Hang,
             Failure::Oom { .. } => Kind::Oom,
+            Failure::Leak { .. } => Kind::Leak,
         }
     }
 
     pub fn name(self) -> &'static str {
-        ["crash", "hang", "oom", "superlinear"][self as usize]
+        ["crash", "hang", "oom", "superlinear", "leak"][self as usize]
     }
 
     pub fn folder(self) -> &'static str {
-        ["crashes", "hangs", "ooms", "bombs"][self as usize]
+        ["crashes", "hangs", "ooms", "bombs", "crashes"][self as usize]
     }
 }
 
@@ -65,6 +67,9 @@ pub struct Finding {
     pub summary: String,
     /// Seconds into the campaign.
     pub found_s: f64,
+    /// How the input failed, if it did so in this session.
+    #[serde(skip)]
+    pub failure: Option<Failure>,
 }
 
 impl Finding {
@@ -86,6 +91,17 @@ impl Finding {
             growth: Some(bomb.growth.clone()),
             summary: format!("{}  {order}", resource.name()),
             found_s,
+            failure: bomb.failure.clone(),
+        }
+    }
+
+    /// A bomb counts as the failure that a large enough expansion has.
+    pub fn plain_kind(&self) -> Kind {
+        match self.growth.as_ref().map(|growth| growth.resource) {
+            Some(Resource::Time) => Kind::Hang,
+            Some(Resource::Memory) => Kind::Oom,
+            Some(Resource::Stack) => Kind::Crash,
+            None => self.kind,
         }
     }
 
@@ -138,6 +154,8 @@ pub fn summarise(failure: &Failure) -> String {
         }
         Failure::Oom { bytes, .. } => format!("a request of {} bytes", text::grouped(*bytes)),
         Failure::Hang { .. } => "ran past the timeout".to_owned(),
+        Failure::Leak { .. } => "a block that is never freed".to_owned(),
+        Failure::Crash { cause: cause::CHANGED_INPUT, .. } => "the harness wrote to its input".to_owned(),
         Failure::Crash { cause: cause::STACK_OVERFLOW, .. } => "stack overflow".to_owned(),
         Failure::Crash { cause: cause::SANITIZER, .. } => "a sanitizer's report".to_owned(),
         Failure::Crash { status, .. } => std::process::ExitStatus::from_raw(*status).to_string(),

@@ -11,6 +11,7 @@ pub struct Frame {
     pub address: u64,
     pub module: String,
     pub location: Location,
+    pub column: u32,
 }
 
 #[derive(Default)]
@@ -30,6 +31,10 @@ impl Symbols {
             }
             frames.extend_from_slice(&self.known[line]);
         }
+        // Rust marks where a panic began. The hook that runs after it may be instrumented code too.
+        let mark =
+            frames.iter().rposition(|frame| frame.location.function.contains("__rust_end_short_backtrace"));
+        frames.drain(..mark.map_or(0, |index| index + 1));
         frames
     }
 
@@ -38,35 +43,32 @@ impl Symbols {
         let address = u64::from_str_radix(address, 16).ok()?;
         let open = || std::path::Path::new(module).is_file().then(|| addr2line::Loader::new(module).ok())?;
         let loader = self.modules.entry(module.to_owned()).or_insert_with(open).as_ref();
-        let mut locations = Vec::new();
+        let unknown = Frame { address, module: module.to_owned(), location: Location::default(), column: 0 };
+        let mut frames = Vec::new();
         let mut inlined = loader.and_then(|loader| loader.find_frames(address).ok());
         while let Some(frame) = inlined.as_mut().and_then(|frames| frames.next().ok()?) {
             let at = frame.location.as_ref();
-            locations.push(Location {
+            let function = frame.function.as_ref().and_then(|name| name.demangle().ok());
+            let location = Location {
                 file: at.and_then(|at| at.file).unwrap_or_default().to_owned(),
                 line: at.and_then(|at| at.line).unwrap_or(0),
-                function: frame
-                    .function
-                    .as_ref()
-                    .and_then(|name| name.demangle().ok())
-                    .unwrap_or_default()
-                    .into_owned(),
+                function: function.unwrap_or_default().into_owned(),
+            };
+            frames.push(Frame {
+                location,
+                column: at.and_then(|at| at.column).unwrap_or(0),
+                ..unknown.clone()
             });
         }
-        if locations.is_empty() {
-            locations.push(Location::default());
+        if frames.is_empty() {
+            frames.push(unknown);
         }
         // Line tables alone name no function in which nothing was inlined.
-        if let Some(outermost) = locations.last_mut().filter(|location| location.function.is_empty()) {
+        if let Some(outermost) = frames.last_mut().filter(|frame| frame.location.function.is_empty()) {
             let symbol = loader.and_then(|loader| loader.find_symbol(address)).unwrap_or_default();
-            outermost.function = addr2line::demangle_auto(symbol.into(), None).into_owned();
+            outermost.location.function = addr2line::demangle_auto(symbol.into(), None).into_owned();
         }
-        Some(
-            locations
-                .into_iter()
-                .map(|location| Frame { address, module: module.to_owned(), location })
-                .collect(),
-        )
+        Some(frames)
     }
 
     /// The innermost line of the user's own code that is to blame.
@@ -81,7 +83,7 @@ impl Symbols {
         let found = match failure {
             Failure::Crash { cause: cause::STACK_OVERFLOW, stack, .. } => in_recursion(own(stack)),
             Failure::Crash { stack, .. } => own(stack).into_iter().next(),
-            Failure::Oom { stack, .. } => {
+            Failure::Oom { stack, .. } | Failure::Leak { stack } => {
                 let frames = own(stack);
                 frames.iter().find(|frame| !keys.forwards(frame)).or(frames.first()).cloned()
             }
@@ -115,16 +117,19 @@ fn in_every_sample(mut samples: Vec<Vec<Location>>) -> Option<Location> {
 
 /// One frame a line, in the form that sanitizers use, without the runtime's own.
 pub fn render(frames: &[Frame]) -> String {
-    let is_runtime = |frame: &Frame| frame.location.function.contains("wayfuzz");
+    let is_runtime = |frame: &Frame| frame.location.function.starts_with("wayfuzz");
     let harness = frames.iter().position(|frame| frame.location.function == "LLVMFuzzerTestOneInput");
     let frames = &frames[..harness.map_or(frames.len(), |index| index + 1)];
     let first = frames.iter().take(8).rposition(is_runtime).map_or(0, |index| index + 1);
-    let line = |(number, Frame { address, module, location }): (usize, &Frame)| match location.file.is_empty()
-    {
-        true => format!("    #{number} {address:#x} in {} ({module})", location.function),
-        false => {
-            format!("    #{number} {address:#x} in {} {}:{}", location.function, location.file, location.line)
-        }
+    let line = |(number, Frame { address, module, location, column }): (usize, &Frame)| {
+        let Location { file, line, function } = location;
+        let place = if file.is_empty() {
+            format!("({module}+{address:#x})")
+        } else {
+            format!("{file}:{line}:{column}")
+        };
+        let function = if function.is_empty() { String::new() } else { format!("in {function}") };
+        format!("    #{number} {address:#x} {function} {place}")
     };
     frames[first..].iter().enumerate().map(line).collect::<Vec<_>>().join("\n")
 }

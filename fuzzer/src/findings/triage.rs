@@ -116,19 +116,23 @@ impl Unconfirmed {
             growth: None,
             summary: String::new(),
             found_s,
+            failure: Some(failure.clone()),
         };
         finding.set_request(failure);
-        if let Some(verdict) = sanitizer_verdict(&fresh.captured()).filter(|_| kind == Kind::Crash) {
+        if let Some(verdict) = verdict(&fresh.captured()).filter(|_| kind == Kind::Crash) {
             finding.summary = verdict;
         }
         Ok(finding)
     }
 }
 
-/// "AddressSanitizer: heap-buffer-overflow", or UBSan's sentence.
-fn sanitizer_verdict(printed: &str) -> Option<String> {
+/// "AddressSanitizer: heap-buffer-overflow", UBSan's sentence, or the message of a panic in Rust.
+fn verdict(printed: &str) -> Option<String> {
+    let mut from_panic =
+        printed.lines().skip_while(|line| !(line.starts_with("thread '") && line.contains(" panicked at ")));
+    let panic = from_panic.nth(1).map(|message| format!("panic: {message:.200}"));
     let undefined = printed.lines().find_map(|line| line.split_once(" runtime error: "));
     let undefined = undefined.map(|(_, sentence)| format!("UndefinedBehaviorSanitizer: {sentence}"));
     let summary = printed.lines().find_map(|line| line.strip_prefix("SUMMARY: "));
-    undefined.or(summary.map(|line| line.split(' ').take(2).collect::<Vec<_>>().join(" ")))
+    undefined.or(panic).or(summary.map(|line| line.split(' ').take(2).collect::<Vec<_>>().join(" ")))
 }

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use wayfuzz_domains::{MEM, PERF, SLOW};
-use wayfuzz_protocol::message::Detail;
+use wayfuzz_protocol::message::{Checks, Detail};
 use wayfuzz_protocol::reducer::MapSpec;
 
 /// libc handles about this many bytes in the time that an edge takes.
@@ -119,10 +119,17 @@ impl<'a> Meter<'a> {
         keys: &'a Mutex<Keys>,
         stop: &'a AtomicBool,
     ) -> Result<Self> {
-        let memory = if limits.memory == u64::MAX { Limits::DEFAULT_MEMORY_MB << 20 } else { limits.memory };
+        let bounded = |limit| if limit == u64::MAX { Limits::DEFAULT_MEMORY_MB << 20 } else { limit };
+        let (memory, request) = (bounded(limits.checks.memory), bounded(limits.checks.request));
+        let checks = Checks { memory, request: request.min(memory), leaks: false, changed_input: false };
         let shortest = Duration::from_millis(30);
-        let mut executor =
-            Executor::new(target, Limits { timeout: shortest, memory }, keys, stop, Output::Discard)?;
+        let mut executor = Executor::new(
+            target,
+            Limits { timeout: shortest, checks, resident: None },
+            keys,
+            stop,
+            Output::Usual,
+        )?;
         executor.measures = true;
         executor.prepare(false)?;
         executor.limits.timeout = Duration::from_secs(1);

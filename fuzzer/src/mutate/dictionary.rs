@@ -1,33 +1,77 @@
 //! Reads dictionaries in the format of libFuzzer and AFL++: a `"value"` or `name="value"` a line.
 
+use crate::search::seeds;
 use crate::text;
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use std::io::Read;
 use std::path::Path;
 
 const MAX_BYTES: u64 = 16 << 20;
 
-pub fn load(path: &Path) -> Result<Vec<Vec<u8>>> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    read.with_context(|| format!("cannot read the dictionary {path:?}; check its path"))?;
+const MOST_WARNINGS: usize = 10;
+
+#[derive(Default)]
+pub struct Dictionary {
+    pub words: Vec<Vec<u8>>,
+    /// Their numbers. The first few also have a sentence that starts with their place.
+    pub bad_lines: Vec<(usize, String)>,
+}
+
+impl Dictionary {
+    /// AFL++ passes over bad lines, so dictionaries have some. A file that is half of them is something else.
+    pub fn tolerate(self) -> Result<Vec<Vec<u8>>> {
+        if let Some((_, first)) = self.bad_lines.first().filter(|_| self.bad_lines.len() >= self.words.len())
+        {
+            bail!("{first}");
+        }
+        for (_, sentence) in self.bad_lines.iter().take(MOST_WARNINGS) {
+            text::note(&format!("skipped {sentence}"));
+        }
+        if self.bad_lines.len() > MOST_WARNINGS {
+            text::note(&format!("skipped {} in all", text::count(self.bad_lines.len(), "line")));
+        }
+        Ok(self.words)
+    }
+}
+
+/// As in AFL++, a folder has a file for each word, and `@` and a level may follow a file's name.
+pub fn load(path: &Path) -> Result<Dictionary> {
+    if path.is_dir() {
+        let files = seeds::in_order(seeds::list(&[path.to_owned()])?);
+        ensure!(
+            files.iter().map(|file| file.bytes).sum::<u64>() <= MAX_BYTES,
+            "the dictionary {path:?} is over 16 MiB: keep its most useful entries"
+        );
+        let words = files.iter().filter_map(|file| seeds::read(&file.path, file.bytes as usize));
+        return Ok(Dictionary {
+            words: words.filter(|word| !word.is_empty()).collect(),
+            bad_lines: Vec::new(),
+        });
+    }
+    let leveled = path.to_str().and_then(|name| name.rsplit_once('@')).filter(|_| !path.exists());
+    let path =
+        leveled.filter(|(_, level)| level.parse::<u32>().is_ok()).map_or(path, |(name, _)| name.as_ref());
+    let bytes = seeds::head(path, MAX_BYTES as usize + 1);
+    let bytes = bytes.with_context(|| format!("cannot read the dictionary {path:?}; check its path"))?;
     ensure!(
         bytes.len() as u64 <= MAX_BYTES,
         "the dictionary {path:?} is over 16 MiB: keep its most useful entries"
     );
-    parse(&text::decode(&bytes)).map_err(|(line, error)| anyhow!("{}:{line}: {error}", path.display()))
+    Ok(parse(&text::decode(&bytes), &path.to_string_lossy()))
 }
 
-/// The error comes with its line's number.
-fn parse(text: &str) -> Result<Vec<Vec<u8>>, (usize, anyhow::Error)> {
-    let text = text.replace("\r\n", "\n");
+fn parse(text: &str, file: &str) -> Dictionary {
+    let (text, mut dictionary) = (text.replace("\r\n", "\n"), Dictionary::default());
     let lines = (1..).zip(text.split(['\n', '\r']).map(str::trim));
-    let entries = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    let mut tokens = entries
-        .map(|(number, line)| entry(line).map_err(|error| (number, error)))
-        .collect::<Result<Vec<_>, _>>()?;
-    tokens.retain(|token| !token.is_empty());
-    Ok(tokens)
+    for (number, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
+        match entry(line) {
+            Ok(word) => dictionary.words.extend(Some(word).filter(|word| !word.is_empty())),
+            Err(error) if dictionary.bad_lines.len() < MOST_WARNINGS => {
+                dictionary.bad_lines.push((number, format!("{file}:{number}: {error}")))
+            }
+            Err(_) => dictionary.bad_lines.push((number, String::new())),
+        }
+    }
+    dictionary
 }
 
 fn entry(line: &str) -> Result<Vec<u8>> {
@@ -60,7 +104,7 @@ mod tests {
         let saved =
             "\u{feff}# words\r\n\r\nkw@1=\"a\\n\\101\\x4A\"\r\n  \"é\\\"\"  # why\r\nx = \"say \"hi\"\"";
         assert_eq!(
-            parse(&text::decode(saved.as_bytes())).unwrap(),
+            parse(&text::decode(saved.as_bytes()), "").words,
             [&b"a\nAJ"[..], "é\"".as_bytes(), b"say \"hi\""]
         );
     }
@@ -68,7 +112,7 @@ mod tests {
     #[test]
     fn a_bad_line_is_named() {
         for bad in ["word", "\"open", "\"\\q\"", "\"\\x4\"", "\"\\777\"", "\"a\" b"] {
-            assert_eq!(parse(&format!("\"good\"\r\n\r\n{bad}\r\n")).unwrap_err().0, 3, "{bad}");
+            assert_eq!(parse(&format!("\"good\"\r\n\r\n{bad}\r\n"), "").bad_lines[0].0, 3, "{bad}");
         }
     }
 
@@ -77,16 +121,14 @@ mod tests {
 
         #[test]
         fn any_bytes_survive_being_escaped(token in proptest::collection::vec(any::<u8>(), 1..40)) {
-            prop_assert_eq!(parse(&format!("name=\"{}\"\n", token.escape_ascii())).unwrap(), [token]);
+            prop_assert_eq!(parse(&format!("name=\"{}\"\n", token.escape_ascii()), "").words, [token]);
         }
 
         #[test]
         fn any_text_gives_tokens_or_one_of_its_lines(text in "[\"\\\\x0-9a=# é\n]{0,30}") {
             let lines = text.split('\n').count();
-            match parse(&text) {
-                Ok(tokens) => prop_assert!(tokens.len() <= lines),
-                Err((line, _)) => prop_assert!(line <= lines),
-            }
+            let Dictionary { words, bad_lines } = parse(&text, "");
+            prop_assert!(words.len() + bad_lines.len() <= lines && bad_lines.iter().all(|bad| bad.0 <= lines));
         }
     }
 }

@@ -37,6 +37,7 @@ fn rule(kind: Kind) -> Value {
         Kind::Oom => {
             ("Allocation bomb", "An input makes the program ask for more memory than the limit.", 789, "5.3")
         }
+        Kind::Leak => ("Leak", "An input makes the program lose a block of memory.", 401, "5.3"),
         Kind::Superlinear => {
             ("Complexity bomb", "A family of inputs has a cost that outgrows their size.", 407, "5.3")
         }

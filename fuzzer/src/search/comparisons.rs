@@ -56,8 +56,9 @@ impl Worker<'_> {
         if self.may_mend(turn) && Technique::Checksums.is_used() {
             self.learn_checksum(turn, &operands)?;
         }
-        if self.can_afford_to_solve(turn) && Technique::Solving.is_used() {
-            self.solve_one(turn, &operands)?.iter().take(runs).for_each(|solution| batch.push(solution));
+        if self.may_make_any_bytes() && self.can_afford_to_solve(turn) && Technique::Solving.is_used() {
+            let solutions = self.solve_one(turn, &operands)?;
+            solutions.iter().take(runs - batch.len()).for_each(|solution| batch.push(solution));
         }
         let wanted = if Technique::Replacement.is_used() { runs - batch.len() } else { 0 };
         for replacement in replace::propose(parent, operands, wanted, &mut self.random) {
@@ -81,14 +82,14 @@ impl Worker<'_> {
 
     /// Not for a slow parent, since an input and its repairs share one time limit.
     fn may_mend(&self, turn: &Turn) -> bool {
-        turn.cost < self.search.options.limits.timeout.as_nanos() as f64 / 100.0
+        self.may_make_any_bytes() && turn.cost < self.search.options.limits.timeout.as_nanos() as f64 / 100.0
     }
 
     pub(super) fn checksums_for(&self, turn: &Turn) -> Vec<u32> {
         if self.may_mend(turn) { self.comparisons.checksums.clone() } else { Vec::new() }
     }
 
-    fn learn_tokens(&mut self, turn: &Turn, operands: &Operands) {
+    pub(super) fn learn_tokens(&mut self, turn: &Turn, operands: &Operands) {
         let tokens = replace::constants(&turn.parent, operands).take(64);
         for token in tokens.filter(|token| !turn.tokens.knows(token)) {
             Arc::make_mut(&mut self.search.corpus.lock().unwrap().tokens).learn(token, &mut self.random);
@@ -221,7 +222,7 @@ impl Worker<'_> {
                 });
             }
             let outcome = self.executor.run(&mut batch, Detail::Moves, &watching)?;
-            self.search.count(&outcome);
+            self.search.count(&outcome, &batch);
             self.judge(&batch, &outcome, None)?;
             let observed =
                 outcome.operands.integers.into_iter().chain(std::iter::repeat(Integers::default()));

@@ -114,6 +114,15 @@ impl Corpus {
         self.living.len()
     }
 
+    pub fn bytes(&self) -> usize {
+        self.entries.values().map(|entry| entry.input.len()).sum()
+    }
+
+    /// How many waypoints it has ever had.
+    pub fn admitted(&self) -> u64 {
+        self.next_id
+    }
+
     pub fn lanes(&self) -> &[Lane] {
         &self.schedule.lanes
     }

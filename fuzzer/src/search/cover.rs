@@ -46,6 +46,11 @@ impl Cover {
         self.inputs.push((length, claims));
     }
 
+    /// How many records the inputs so far have had a claim to.
+    pub fn claims(&self) -> usize {
+        self.numbers.len()
+    }
+
     /// The numbers of the chosen inputs. The first `given` are had anyway, and are not listed.
     pub fn choose(mut self, given: usize, keys: &Keys) -> Vec<usize> {
         let mut is_wanted = vec![true; self.numbers.len()];

@@ -319,7 +319,7 @@ impl<'a> Grower<'a> {
         let search = self.search;
         let has_stack_counter = || self.shared.keys.lock().unwrap().is_on(wayfuzz_domains::PERF);
         let mut executor =
-            Executor::new(search.target, search.options.limits, search.keys, search.stop, Output::Discard)?;
+            Executor::new(search.target, search.options.limits, search.keys, search.stop, Output::Usual)?;
         let failure = match failure {
             Failure::Crash { cause: cause::STACK_OVERFLOW, .. } if has_stack_counter() => None,
             Failure::Hang { .. } if self.shared.is_due(Meeting::Hang) => {

@@ -6,6 +6,7 @@ use super::worker::{COUNTED_TRACE, Worker};
 use crate::keys::{Keys, Write};
 use crate::target::{Batch, Failure, Outcome};
 use anyhow::Result;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 use wayfuzz_domains::COVERAGE;
 use wayfuzz_protocol::channel::{MATCHED, REJECTED};
@@ -15,8 +16,7 @@ impl Worker<'_> {
     /// Returns the time that other lanes were charged.
     pub(super) fn judge(&mut self, batch: &Batch, outcome: &Outcome, turn: Option<&Turn>) -> Result<Cost> {
         let search = self.search;
-        let is_dead_end = matches!(outcome.failure, Some(Failure::Crash { .. } | Failure::Hang { .. }));
-        let usable = outcome.ran - usize::from(is_dead_end);
+        let usable = outcome.ran - usize::from(search.is_dead_end(outcome));
         let (mut charged, mut successor) = (0.0, None::<&[u8]>);
         for reports in outcome
             .reports
@@ -43,6 +43,7 @@ impl Worker<'_> {
             let Some(lane) = sponsor else { continue };
             let began = Instant::now();
             let gain = self.examine(input, &moves, None)?;
+            search.counts.last_waypoint_s.store(search.seconds() as u64, Relaxed);
             // Any change that lengthens an input raises some count, so for coverage only an edge is a find.
             if let Some(turn) =
                 turn.filter(|turn| gain == Gain::Edge || gain == Gain::Record && turn.is_for_goal)
@@ -74,8 +75,7 @@ impl Worker<'_> {
         if let Some(failure) = &trace.failure {
             self.triage(failure, input)?;
         }
-        let is_dead_end = matches!(trace.failure, Some(Failure::Crash { .. } | Failure::Hang { .. }));
-        if is_dead_end || trace.reports.iter().any(|report| report.key == REJECTED) {
+        if self.search.is_dead_end(&trace) || trace.reports.iter().any(|report| report.key == REJECTED) {
             return Ok(Gain::Nothing);
         }
         let (mut corpus, mut keys) = (self.search.corpus.lock().unwrap(), self.search.keys.lock().unwrap());

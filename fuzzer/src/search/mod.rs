@@ -4,6 +4,7 @@ mod comparisons;
 mod cores;
 mod corpus;
 mod cover;
+mod custom;
 mod grower;
 mod judge;
 mod records;
@@ -16,16 +17,16 @@ pub use cover::Cover;
 pub use grower::Growing;
 
 use crate::campaign::Campaign;
+use crate::campaign::stats::Stats;
 use crate::findings::place::Places;
 use crate::findings::triage::Findings;
 use crate::findings::{Finding, Kind};
 use crate::keys::Keys;
 use crate::location::Location;
-use crate::target::{Executor, Failure, Limits, Outcome, Target};
+use crate::target::{Batch, Executor, Failure, Limits, Outcome, Target};
 use anyhow::Result;
-use std::path::PathBuf;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 /// How often the thread that started the search looks at it.
@@ -40,10 +41,22 @@ pub struct Options {
     pub seed: u64,
     /// Costs are counted and not timed, so that the same seed gives the same corpus.
     pub repeatable: bool,
-    pub stop_on_finding: bool,
+    /// The findings that end the search, by their plain kind.
+    pub stops_at: Vec<Kind>,
+    pub manner: Manner,
     /// The time that patterns get for each unit that bytes get, and their head start, which may be negative.
     pub pattern_share: f64,
     pub pattern_start: schedule::Cost,
+}
+
+/// What a caller of libFuzzer may ask for, and expects.
+#[derive(Clone, Copy, Default)]
+pub struct Manner {
+    pub only_ascii: bool,
+    /// Mutants may have any length from the start.
+    pub any_length: bool,
+    /// A long seed is cut unseen, and no input that fails is kept: it would end each later session.
+    pub is_libfuzzers: bool,
 }
 
 /// What the workers share. Whoever needs several locks takes them in the order of the fields.
@@ -52,7 +65,7 @@ pub struct Search<'a> {
     pub campaign: &'a Campaign,
     pub options: Options,
     /// The next to run is the last.
-    pub seeds: Mutex<Vec<PathBuf>>,
+    pub seeds: Mutex<Vec<seeds::Seed>>,
     pub findings: Mutex<Findings>,
     pub places: Mutex<Places>,
     pub corpus: Mutex<Corpus>,
@@ -62,6 +75,8 @@ pub struct Search<'a> {
     pub stop: &'a AtomicBool,
     pub began: Instant,
     pub counts: Counts,
+    /// The figures once the seeds had run.
+    pub loaded: OnceLock<Stats>,
 }
 
 #[derive(Default)]
@@ -69,6 +84,11 @@ pub struct Counts {
     pub runs: AtomicU64,
     pub invalid: AtomicU64,
     pub patterns: AtomicU64,
+    /// Into the campaign.
+    pub last_waypoint_s: AtomicU64,
+    pub resident_mb: AtomicU64,
+    /// Of the inputs that did not fail.
+    pub slowest: Mutex<(Duration, Vec<u8>)>,
     /// Runs that workers have set out to do, so that together they stop at `Options::runs`.
     claimed: AtomicU64,
 }
@@ -117,20 +137,21 @@ impl Search<'_> {
         if let Some(unconfirmed) = unconfirmed {
             self.record(unconfirmed.replay(failure, input, executor, &self.places, self.seconds())?, input)?;
         }
-        self.stop.fetch_or(self.options.stop_on_finding, Relaxed);
+        self.stop.fetch_or(self.options.stops_at.contains(&Kind::of(failure)), Relaxed);
         Ok(())
     }
 
     /// Returns whether the finding was new or better.
     fn record(&self, finding: Finding, input: &[u8]) -> Result<bool> {
         let is_hungry = matches!(finding.kind, Kind::Hang | Kind::Oom);
+        let is_last = self.options.stops_at.contains(&finding.plain_kind());
         let mut findings = self.findings.lock().unwrap();
         let known = findings.list.len();
         let is_news = findings.record(finding, input, self.campaign)?;
         if is_hungry && findings.list.len() > known {
             self.add_lead(input);
         }
-        self.stop.fetch_or(self.options.stop_on_finding, Relaxed);
+        self.stop.fetch_or(is_last, Relaxed);
         Ok(is_news)
     }
 
@@ -144,9 +165,24 @@ impl Search<'_> {
         self.options.runs.map_or(wanted, |runs| wanted.min(runs.saturating_sub(claimed) as usize))
     }
 
-    fn count(&self, outcome: &Outcome) {
+    fn count(&self, outcome: &Outcome, batch: &Batch) {
+        self.counts.resident_mb.fetch_max(outcome.resident_mb.into(), Relaxed);
+        let (time, index) = outcome.slowest;
+        if !time.is_zero() {
+            let mut slowest = self.counts.slowest.lock().unwrap();
+            if time > slowest.0 {
+                *slowest = (time, batch.input(index).to_vec());
+            }
+        }
         self.counts.runs.fetch_add(outcome.ran as u64, Relaxed);
         self.counts.invalid.fetch_add(outcome.invalid as u64, Relaxed);
+    }
+
+    fn is_dead_end(&self, outcome: &Outcome) -> bool {
+        outcome
+            .failure
+            .as_ref()
+            .is_some_and(|failure| failure.is_dead_end() || self.options.manner.is_libfuzzers)
     }
 
     fn release_runs(&self, unused: usize) {

@@ -1,15 +1,15 @@
 //! One worker's loop: take a turn, mutate, and run.
 
-use super::Search;
 use super::comparisons::Comparisons;
 use super::corpus::Turn;
 use super::grower::Grower;
 use super::schedule::Cost;
+use super::{Search, seeds};
+use crate::campaign::stats::Stats;
 use crate::mutate::{Material, Mix, Mutant, Random, Recipe};
 use crate::target::{Batch, Executor, Failure, Output, Watching};
 use crate::technique::Technique;
-use anyhow::{Context, Result};
-use std::io::Read;
+use anyhow::Result;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 use wayfuzz_protocol::channel::MAX_INPUT;
@@ -35,7 +35,7 @@ pub(super) struct Worker<'a> {
     length_limit: usize,
     pub barren_runs: usize,
     /// For coverage, and for goals.
-    mixes: [Mix; 2],
+    pub mixes: [Mix; 2],
     /// How each input of the batch was made, if by a mix.
     recipes: Vec<Option<Recipe>>,
     pub comparisons: Comparisons,
@@ -51,8 +51,10 @@ struct Tally {
 }
 
 pub fn work<'a>(search: &'a Search<'a>, number: usize) -> Result<()> {
-    let executor =
-        Executor::new(search.target, search.options.limits, search.keys, search.stop, Output::Discard)?;
+    let mut executor =
+        Executor::new(search.target, search.options.limits, search.keys, search.stop, Output::Usual)?;
+    executor.prepare(false)?;
+    let lengthens = Technique::Lengths.is_used() && !search.options.manner.any_length;
     let seed = search.options.seed.wrapping_add(number as u64);
     let random = Random::new(seed);
     let mut worker = Worker {
@@ -60,16 +62,20 @@ pub fn work<'a>(search: &'a Search<'a>, number: usize) -> Result<()> {
         executor,
         random,
         batch: Batch::default(),
-        length_limit: if Technique::Lengths.is_used() { 8 } else { search.options.max_len.max(8) },
+        length_limit: if lengthens { 8 } else { search.options.max_len.max(8) },
         barren_runs: 0,
         mixes: Default::default(),
         recipes: Vec::new(),
         comparisons: Comparisons::default(),
     };
     worker.load_seeds(number == 0)?;
+    if !search.stop.load(Relaxed) {
+        search.loaded.get_or_init(|| Stats::of(search));
+    }
+    let growing = search.growing.as_ref().filter(|_| worker.may_make_any_bytes());
     let (mut grower, mut owed) = (None, search.options.pattern_start);
     while !search.stop.load(Relaxed) {
-        if let Some(growing) = search.growing.as_ref().filter(|_| owed > 0.0) {
+        if let Some(growing) = growing.filter(|_| owed > 0.0) {
             let grower = match &mut grower {
                 Some(grower) => grower,
                 None => grower.insert(Grower::new(search, growing, seed)?),
@@ -85,17 +91,23 @@ pub fn work<'a>(search: &'a Search<'a>, number: usize) -> Result<()> {
 }
 
 impl Worker<'_> {
+    /// Otherwise the harness counts on inputs that its own mutator made, or that are printable.
+    pub fn may_make_any_bytes(&self) -> bool {
+        !self.executor.greeting.mutates && !self.search.options.manner.only_ascii
+    }
+
     fn load_seeds(&mut self, with_empty_input: bool) -> Result<()> {
-        let max_len = self.search.options.max_len;
-        if with_empty_input && self.search.options.runs != Some(0) {
+        let (max_len, manner) = (self.search.options.max_len, self.search.options.manner);
+        if with_empty_input && (self.search.options.runs != Some(0) || manner.is_libfuzzers) {
             self.run_seed(&[])?;
         }
         while !self.search.stop.load(Relaxed) {
-            let Some(path) = self.search.seeds.lock().unwrap().pop() else { break };
-            let mut seed = Vec::new();
-            let read = std::fs::File::open(&path)
-                .and_then(|file| file.take(MAX_INPUT as u64).read_to_end(&mut seed));
-            read.with_context(|| format!("cannot read the seed {path:?}; check its permissions"))?;
+            let Some(next) = self.search.seeds.lock().unwrap().pop() else { break };
+            let is_run_whole = !manner.is_libfuzzers && next.bytes <= MAX_INPUT as u64;
+            let Some(mut seed) = seeds::read(&next.path, if is_run_whole { MAX_INPUT } else { max_len })
+            else {
+                continue;
+            };
             self.search.add_lead(&seed);
             // Only the whole of a long seed can show that it fails.
             if seed.len() > max_len
@@ -131,11 +143,21 @@ impl Worker<'_> {
         batch.clear();
         self.recipes.clear();
         // A parent's first turn, and ever rarer later ones, go to its comparisons.
-        if (turn.number + 1).is_power_of_two() && turn.number != 1 {
-            self.fill_from_comparisons(&mut batch, &turn, runs)?;
+        let compares = (turn.number + 1).is_power_of_two() && turn.number != 1;
+        self.fill_from_harness(&mut batch, &turn, runs, compares)?;
+        if !self.executor.greeting.mutates {
+            if compares {
+                self.fill_from_comparisons(&mut batch, &turn, runs)?;
+            }
             self.recipes.resize(batch.len(), None);
+            self.fill_with_havoc(&mut batch, &turn, runs);
+        } else if batch.len() == 0 {
+            // The mutator declined, and the runs that were asked for must still come to an end.
+            batch.push(&turn.parent);
         }
-        self.fill_with_havoc(&mut batch, &turn, runs);
+        if search.options.manner.only_ascii {
+            batch.make_printable();
+        }
         let mutated = Instant::now();
         let tally = self.run_batch(&mut batch, Some(&turn))?;
         self.batch = batch;
@@ -206,7 +228,7 @@ impl Worker<'_> {
         loop {
             let outcome = self.executor.run(batch, Detail::Moves, &watching)?;
             tally.runs += outcome.ran;
-            self.search.count(&outcome);
+            self.search.count(&outcome, batch);
             tally.judging += self.judge(batch, &outcome, turn)?;
             let Some(failure) = &outcome.failure else { return Ok(tally) };
             self.triage(failure, batch.input(outcome.ran - 1))?;

@@ -53,6 +53,14 @@ impl Batch {
         &self.data[start as usize..self.ends[index] as usize]
     }
 
+    /// As libFuzzer's `-only_ascii` does.
+    pub fn make_printable(&mut self) {
+        for byte in &mut self.data[..self.used] {
+            *byte =
+                Some(*byte & 127).filter(|byte| matches!(byte, b'\t'..=b'\r' | b' '..=b'~')).unwrap_or(b' ');
+        }
+    }
+
     /// Takes other bytes for the same inputs.
     pub(super) fn rewrite(&mut self, bytes: &[u8]) {
         self.data[..self.used].copy_from_slice(&bytes[..self.used]);

@@ -3,7 +3,7 @@
 use super::memory::fixed_size_file;
 use super::process::{Event, Output, Process};
 use super::watchdog::Watchdog;
-use super::{Batch, Limits, Target};
+use super::{Batch, Failure, Limits, Target};
 use crate::keys::Keys;
 use anyhow::{Context, Result, bail, ensure};
 use std::os::unix::fs::FileExt;
@@ -14,40 +14,18 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
-use wayfuzz_protocol::channel::{IDLE, Integers, MAX_CHECKSUMS, MAX_WATCHES, Report, Stack, Strings, Watch};
-use wayfuzz_protocol::message::{Detail, Request, SAMPLE_SIGNAL, ToRunner};
+use wayfuzz_protocol::channel::{
+    IDLE, Integers, MAX_CHECKSUMS, MAX_WATCHES, Report, Stack, Strings, Watch, cause,
+};
+use wayfuzz_protocol::message::{Checks, Detail, Greeting, Request, SAMPLE_SIGNAL, ToRunner};
 
 /// An instrumented target speaks from its first constructor.
 const FIRST_WORD: Duration = Duration::from_secs(10);
 const START_UP: Duration = Duration::from_secs(120);
 const CAPTURED_BYTES: usize = 1 << 20;
 const HANG_SAMPLES: usize = 24;
-
-/// Stacks are as the runtime wrote them.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Failure {
-    Crash {
-        status: i32,
-        cause: u32,
-        stack: String,
-    },
-    Hang {
-        samples: Vec<String>,
-    },
-    /// `in_sum` if no one request was past the limit.
-    Oom {
-        bytes: u64,
-        in_sum: bool,
-        stack: String,
-    },
-}
-
-impl Failure {
-    /// What an oom asked for.
-    pub fn bytes(&self) -> Option<u64> {
-        if let Failure::Oom { bytes, .. } = self { Some(*bytes) } else { None }
-    }
-}
+/// Each leak costs a new process, and a target may leak in every run.
+const MOST_LEAKS: u32 = 32;
 
 #[derive(Default)]
 pub struct Outcome {
@@ -57,10 +35,13 @@ pub struct Outcome {
     pub reports: Vec<Report>,
     pub operands: Operands,
     pub failure: Option<Failure>,
+    /// The input that took the longest, if any took long.
+    pub slowest: (Duration, usize),
+    pub resident_mb: u32,
 }
 
 /// What comparisons were given: in a traced run, or for each input of a batch that observes one.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Operands {
     pub integers: Vec<Integers>,
     pub strings: Vec<Strings>,
@@ -84,11 +65,13 @@ pub struct Executor<'a> {
     /// A run past the timeout is only cut short. Its stack is not wanted, but its cells are.
     pub measures: bool,
     /// Once set, a batch that is taking long is given up.
-    stop: &'a AtomicBool,
+    pub(super) stop: &'a AtomicBool,
+    /// What the target said when it last started.
+    pub greeting: Greeting,
     output: Output,
     input_file: Option<NamedTempFile>,
-    process: Option<Process>,
-    forks: bool,
+    pub(super) process: Option<Process>,
+    leaks: u32,
 }
 
 impl<'a> Executor<'a> {
@@ -112,7 +95,8 @@ impl<'a> Executor<'a> {
             output,
             input_file,
             process: None,
-            forks: false,
+            greeting: Greeting::default(),
+            leaks: 0,
         })
     }
 
@@ -131,8 +115,7 @@ impl<'a> Executor<'a> {
     }
 
     /// Starts the target once, to learn its keys and to explain why, if it cannot be fuzzed.
-    /// Returns whether its runs are forked.
-    pub fn check(&self) -> Result<bool> {
+    pub fn check(&self) -> Result<Greeting> {
         let mut trial = self.capturing()?;
         trial.stop = self.stop;
         trial.start().and_then(|()| trial.check_main()).map_err(|error| {
@@ -149,14 +132,15 @@ impl<'a> Executor<'a> {
             "the target {:?} is linked with wayfuzz, but its code is not instrumented: compile its sources with wayfuzz-cc too",
             self.target.program()
         );
-        Ok(trial.forks)
+        Ok(trial.greeting)
     }
 
     /// A `main` that crashes whatever it is given, and without reading it, has not started either.
     fn check_main(&mut self) -> Result<()> {
         let mut death = ExitStatus::default();
         for input in [&b""[..], b"0", b"\xff\n"] {
-            let outcome = if self.forks { self.run_one(input, Detail::Operands)? } else { return Ok(()) };
+            let outcome =
+                if self.greeting.has_main { self.run_one(input, Detail::Operands)? } else { return Ok(()) };
             let has_read = self.process.as_mut().is_none_or(Process::has_read_standard_input);
             match outcome.failure {
                 Some(Failure::Crash { status, .. }) if !has_read => death = ExitStatus::from_raw(status),
@@ -180,8 +164,8 @@ impl<'a> Executor<'a> {
         let (began, program) = (Instant::now(), self.target.program());
         loop {
             match process.next_event(self.keys)? {
-                Event::Ready { forks } => {
-                    (self.forks, self.process) = (forks, Some(process));
+                Event::Ready(greeting) => {
+                    (self.greeting, self.process) = (greeting, Some(process));
                     return Ok(());
                 }
                 Event::Silence if !process.has_spoken && began.elapsed() < FIRST_WORD => {}
@@ -212,7 +196,9 @@ impl<'a> Executor<'a> {
 
     /// Has a process ready, so that its start is no part of the next run's time.
     pub fn prepare(&mut self, fresh: bool) -> Result<()> {
-        self.process.take_if(|_| fresh);
+        if fresh {
+            (self.process, self.leaks) = (None, 0);
+        }
         if self.process.is_none() { self.start() } else { Ok(()) }
     }
 
@@ -239,19 +225,36 @@ impl<'a> Executor<'a> {
                 Event::Done(done) => {
                     let ran = (done.ran as usize).clamp(1, inputs);
                     let crash = done.crash.map(|status| crash(&process, status));
-                    let outcome =
-                        Outcome { invalid: ran.min(done.invalid as usize), ..gather(&process, ran, crash) };
-                    self.process = (!done.bloated).then_some(process);
+                    let outcome = Outcome {
+                        invalid: ran.min(done.invalid as usize),
+                        slowest: watchdog.slowest,
+                        resident_mb: done.resident_mb,
+                        ..gather(&process, ran, crash)
+                    };
+                    self.process = (!done.is_spent).then_some(process);
                     return Ok(outcome);
                 }
                 Event::Silence if self.stop.load(Relaxed) => {
                     watchdog.follow(&process.channel.progress);
                     return Ok(Outcome { failure: None, ..gather(&process, watchdog.current, None) });
                 }
-                Event::Silence if !watchdog.has_expired(&process.channel.progress) => {}
+                Event::Silence if !watchdog.has_expired(&process.channel.progress) => {
+                    let excess = self
+                        .limits
+                        .resident
+                        .and_then(|limit| process.resident_bytes().filter(|&bytes| bytes > limit));
+                    if let Some(bytes) =
+                        excess.filter(|_| process.channel.progress.cause.load(Relaxed) == cause::NONE)
+                    {
+                        let stack = sample(&process, watchdog.current, 1).concat();
+                        break Some(Failure::Oom { bytes, in_sum: true, stack });
+                    }
+                }
                 Event::Silence if self.measures => break Some(Failure::Hang { samples: Vec::new() }),
-                Event::Silence => break Some(Failure::Hang { samples: sample(&process, watchdog.current) }),
-                Event::Ready { .. } | Event::Gone => {
+                Event::Silence => {
+                    break Some(Failure::Hang { samples: sample(&process, watchdog.current, HANG_SAMPLES) });
+                }
+                Event::Ready(_) | Event::Mutate { .. } | Event::Mutants(_) | Event::Gone => {
                     // A target that closed the socket may still be running the batch.
                     let progress = &process.channel.progress;
                     while !process.has_exited() && !self.stop.load(Relaxed) && !watchdog.has_expired(progress)
@@ -271,10 +274,17 @@ impl<'a> Executor<'a> {
         process.end();
         let mut outcome = gather(&process, watchdog.current + 1, failure);
         let wants_cells = detail == Detail::Everything || (self.measures && detail == Detail::Writes);
-        if wants_cells || matches!(outcome.failure, Some(Failure::Oom { .. })) {
+        if wants_cells || outcome.failure.as_ref().is_some_and(|failure| !failure.is_dead_end()) {
             outcome
                 .reports
                 .extend(self.keys.lock().unwrap().read_cells(&process.cells, watchdog.current as u32));
+        }
+        if let Some(Failure::Leak { stack }) = &outcome.failure {
+            self.leaks += 1;
+            // LeakSanitizer dies where it may not trace threads, as in many a container.
+            if stack.is_empty() {
+                (self.leaks, outcome.failure) = (MOST_LEAKS, None);
+            }
         }
         Ok(outcome)
     }
@@ -304,7 +314,10 @@ impl<'a> Executor<'a> {
             detail,
             watched: watched as u32,
             shorter_than: watching.shorter_than as u32,
-            memory_limit: self.limits.memory,
+            checks: Checks {
+                leaks: self.limits.checks.leaks && self.leaks < MOST_LEAKS,
+                ..self.limits.checks
+            },
             checksums: checksums as u32,
             observed: watching.observed,
         }));
@@ -320,10 +333,10 @@ fn text_of(stack: &Stack) -> String {
 }
 
 fn crash(process: &Process, status: i32) -> Failure {
-    Failure::Crash {
-        status,
-        cause: process.channel.progress.cause.load(Relaxed),
-        stack: text_of(&process.channel.stack),
+    let stack = text_of(&process.channel.stack);
+    match process.channel.progress.cause.load(Relaxed) {
+        cause::LEAK => Failure::Leak { stack },
+        cause => Failure::Crash { status, cause, stack },
     }
 }
 
@@ -335,7 +348,6 @@ fn gather(process: &Process, ran: usize, failure: Option<Failure>) -> Outcome {
     reports.retain(|report| (report.input as usize) < ran);
     Outcome {
         ran,
-        invalid: 0,
         reports,
         operands: Operands {
             integers: first(&channel.integers, &channel.progress.integers),
@@ -348,11 +360,12 @@ fn gather(process: &Process, ran: usize, failure: Option<Failure>) -> Outcome {
                 stack: text_of(&channel.refused_stack),
             })
             .or(failure),
+        ..Outcome::default()
     }
 }
 
 /// Several stacks, since one alone might be in any of the functions that the slow loop calls.
-fn sample(process: &Process, input: usize) -> Vec<String> {
+fn sample(process: &Process, input: usize, count: usize) -> Vec<String> {
     let channel = &*process.channel;
     let one = |_| {
         channel.stack.length.store(0, Relaxed);
@@ -363,5 +376,5 @@ fn sample(process: &Process, input: usize) -> Vec<String> {
         })?;
         (channel.progress.current.load(Relaxed) as usize == input).then(|| text_of(&channel.stack))
     };
-    (0..HANG_SAMPLES).map_while(one).collect()
+    (0..count).map_while(one).collect()
 }

@@ -1,13 +1,16 @@
 //! Starts a target, and runs inputs in it. Nothing that the target leaves in shared memory is trusted.
 
 mod batch;
+mod custom;
 mod executor;
+mod failure;
 pub mod memory;
 mod process;
 mod watchdog;
 
 pub use batch::Batch;
-pub use executor::{Executor, Failure, Operands, Outcome, Watching};
+pub use executor::{Executor, Operands, Outcome, Watching};
+pub use failure::Failure;
 pub use process::Output;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -15,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use wayfuzz_protocol::message::Checks;
 
 /// A program and its arguments, in which `@@` stands for the input's file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,6 +29,9 @@ pub struct Target {
     /// It has its own `main`. That is known once it has been started.
     #[serde(default)]
     pub forks: bool,
+    /// Whether its standard output, and its standard error, go to ours.
+    #[serde(skip)]
+    pub is_heard: [bool; 2],
 }
 
 impl Target {
@@ -45,6 +52,7 @@ impl Target {
             command: words.map(text).collect::<Result<_>>()?,
             directory: std::env::current_dir()?,
             forks: false,
+            is_heard: [false; 2],
         })
     }
 
@@ -78,7 +86,9 @@ impl Target {
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub timeout: Duration,
-    pub memory: u64,
+    pub checks: Checks,
+    /// The bytes that the process may have in memory, by whatever means it got them.
+    pub resident: Option<u64>,
 }
 
 impl Limits {
@@ -88,9 +98,11 @@ impl Limits {
     /// Zero is no limit.
     pub fn new(timeout_ms: u64, memory_mb: u64) -> Limits {
         let or_none = |limit: u64| if limit == 0 { u64::MAX } else { limit };
+        let memory = or_none(memory_mb).saturating_mul(1 << 20);
         Limits {
             timeout: Duration::from_millis(or_none(timeout_ms)),
-            memory: or_none(memory_mb).saturating_mul(1 << 20),
+            checks: Checks { memory, request: memory, leaks: true, changed_input: false },
+            resident: None,
         }
     }
 }

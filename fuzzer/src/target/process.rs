@@ -16,11 +16,12 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 use std::time::Duration;
 use wayfuzz_protocol::message::*;
-use wayfuzz_protocol::unit::SPACE;
+use wayfuzz_protocol::unit::{PAGE, SPACE};
 
 /// Where the target's standard output and error go.
 pub enum Output {
-    Discard,
+    /// Nowhere, unless the target is heard.
+    Usual,
     /// Standard error alone.
     Capture(File),
     /// Both go to our standard error, and sanitizers name their frames.
@@ -28,10 +29,13 @@ pub enum Output {
 }
 
 pub enum Event {
-    Ready {
-        forks: bool,
-    },
+    Ready(Greeting),
     Done(Done),
+    Mutate {
+        bytes: Vec<u8>,
+        room: usize,
+    },
+    Mutants(Vec<Vec<u8>>),
     /// Nothing came for a tick.
     Silence,
     Gone,
@@ -116,7 +120,11 @@ impl Process {
                 ToEngine::Description { unit, site_table } => {
                     (Some(keys.lock().unwrap().add_unit(unit, site_table)?), None)
                 }
-                ToEngine::Ready { forks } => (None, Some(Event::Ready { forks })),
+                ToEngine::Ready(greeting) => (None, Some(Event::Ready(greeting))),
+                ToEngine::Mutate { bytes, room } => {
+                    (None, Some(Event::Mutate { bytes: bytes.to_vec(), room: room as usize }))
+                }
+                ToEngine::Mutants(mutants) => (None, Some(Event::Mutants(mutants))),
                 ToEngine::Done(done) => (None, Some(Event::Done(done))),
             };
             self.received.clear();
@@ -133,6 +141,11 @@ impl Process {
 
     pub fn has_read_standard_input(&mut self) -> bool {
         self.standard_input.stream_position().is_ok_and(|position| position > 0)
+    }
+
+    pub fn resident_bytes(&self) -> Option<u64> {
+        let figures = std::fs::read_to_string(format!("/proc/{}/statm", self.child.id())).ok()?;
+        Some(figures.split(' ').nth(1)?.parse::<u64>().ok()? * PAGE as u64)
     }
 
     /// Leaves the process unreaped, so that its number still names our group and no other.
@@ -187,15 +200,18 @@ fn command(target: &Target, input_file: Option<&Path>, output: &Output) -> Resul
     if target.directory.is_dir() {
         command.current_dir(&target.directory);
     }
-    let symbolize = u8::from(matches!(output, Output::Show));
+    let [shows_output, shows_errors] =
+        target.is_heard.map(|is_heard| is_heard && matches!(output, Output::Usual));
+    let symbolize = u8::from(shows_errors || matches!(output, Output::Show));
     for sanitizer in ["ASAN", "UBSAN", "MSAN", "TSAN", "LSAN"] {
         let variable = format!("{sanitizer}_OPTIONS");
         let users = std::env::var(&variable).unwrap_or_default();
-        let ours = "halt_on_error=1:allocator_may_return_null=1:detect_leaks=0";
+        let ours = "halt_on_error=1:allocator_may_return_null=1:leak_check_at_exit=0";
         command.env(variable, format!("{ours}:symbolize={symbolize}:{users}"));
     }
+    let shown_if = |is_shown| if is_shown { Stdio::inherit() } else { Stdio::null() };
     match output {
-        Output::Discard => command.stdout(Stdio::null()).stderr(Stdio::null()),
+        Output::Usual => command.stdout(shown_if(shows_output)).stderr(shown_if(shows_errors)),
         Output::Capture(file) => command.stdout(Stdio::null()).stderr(file.try_clone()?),
         Output::Show => command.stdout(std::io::stderr()),
     };

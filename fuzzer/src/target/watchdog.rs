@@ -10,6 +10,8 @@ const DYING_GRACE: Duration = Duration::from_secs(20);
 pub struct Watchdog {
     /// The furthest input that the runner was seen at. It never goes back, whatever the target writes.
     pub current: usize,
+    /// The input that was seen to take the longest.
+    pub slowest: (Duration, usize),
     inputs: usize,
     timeout: Duration,
     tick: Duration,
@@ -19,7 +21,15 @@ pub struct Watchdog {
 
 impl Watchdog {
     pub fn new(inputs: usize, timeout: Duration, tick: Duration) -> Watchdog {
-        Watchdog { current: 0, inputs, timeout, tick, charged: Duration::ZERO, last_look: None }
+        Watchdog {
+            current: 0,
+            slowest: Default::default(),
+            inputs,
+            timeout,
+            tick,
+            charged: Duration::ZERO,
+            last_look: None,
+        }
     }
 
     /// Returns whether the runner has gone on to another input.
@@ -41,6 +51,7 @@ impl Watchdog {
             // A much longer gap means that we were stopped too.
             self.charged += (look.0 - then).saturating_sub(look.1.saturating_sub(starved)).min(4 * self.tick);
         }
+        self.slowest = self.slowest.max((self.charged, self.current));
         let is_dying = progress.cause.load(Relaxed) != cause::NONE;
         self.charged >= self.timeout.saturating_add(if is_dying { DYING_GRACE } else { Duration::ZERO })
     }

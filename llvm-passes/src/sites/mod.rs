@@ -13,7 +13,7 @@ use inkwell::attributes::AttributeLoc;
 use inkwell::module::Module;
 use inkwell::values::{BasicValueEnum, FunctionValue, InstructionValue, IntValue};
 use std::collections::{BTreeSet, HashMap};
-use wayfuzz_protocol::unit::{CALL_PREFIX, Role, Row, SiteList, SiteTable, traits};
+use wayfuzz_protocol::unit::{CALL_PREFIX, Role, Row, SiteList, SiteTable, is_standard_library, traits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -89,11 +89,14 @@ impl<'c> Finder<'_, 'c> {
         instructions
     }
 
-    /// Adds a site at the instruction's line, or else at the nearest line in its block.
+    /// Adds a site at the instruction's line, or else at the nearest line in its block. Where the standard
+    /// library was inlined, that is the line of its caller.
     fn site(&mut self, at: InstructionValue<'c>, traits: u32) -> SiteOf {
         let later = std::iter::successors(Some(at), |instruction| instruction.get_next_instruction());
-        let frame =
-            later.take(16).find_map(|instruction| shim::frames(instruction).into_iter().find(|f| f.line > 0));
+        let frame = later.take(16).find_map(|instruction| {
+            let frames = shim::frames(instruction).into_iter().filter(|frame| frame.line > 0);
+            frames.min_by_key(|frame| is_standard_library(&frame.file))
+        });
         self.site_in(frame, traits)
     }
 

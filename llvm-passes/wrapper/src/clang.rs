@@ -5,32 +5,48 @@ use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-const MAJOR_VERSION: &str = "22";
-const INSTALL: &str =
-    "install it with `apt-get install clang-22 libclang-rt-22-dev`, or name it in WAYFUZZ_CLANG";
+/// `majors` are those that there is a plugin for, the newest first.
+fn advice(majors: &[u32]) -> String {
+    let newest = majors[0];
+    format!(
+        "install it with `apt-get install clang-{newest} libclang-rt-{newest}-dev`, or name it in WAYFUZZ_CLANG"
+    )
+}
 
-pub fn find() -> Result<PathBuf> {
-    match std::env::var_os("WAYFUZZ_CLANG") {
-        Some(name) => which::which(&name).ok().with_context(|| {
-            format!("WAYFUZZ_CLANG is {name:?}, which is no program: name clang 22 there, or unset it")
-        }),
-        None => (which::which("clang-22").or_else(|_| which::which("clang")).ok())
-            .with_context(|| format!("clang 22 is not on the PATH: {INSTALL}")),
+fn wanted(majors: &[u32]) -> String {
+    format!("clang {}", majors.iter().map(u32::to_string).collect::<Vec<_>>().join(" or "))
+}
+
+pub fn find(majors: &[u32]) -> Result<PathBuf> {
+    if let Some(name) = std::env::var_os("WAYFUZZ_CLANG") {
+        return which::which(&name).ok().with_context(|| {
+            format!(
+                "WAYFUZZ_CLANG is {name:?}, which is no program: name {} there, or unset it",
+                wanted(majors)
+            )
+        });
     }
+    let mut names = majors.iter().map(|major| format!("clang-{major}")).chain(["clang".into()]);
+    names
+        .find_map(|name| which::which(name).ok())
+        .with_context(|| format!("{} is not on the PATH: {}", wanted(majors), advice(majors)))
 }
 
 /// Another version would crash in the plugin, or build a target with no feedback.
-pub fn check_version(clang: &Path) -> Result<()> {
+pub fn major_version(clang: &Path, majors: &[u32]) -> Result<u32> {
     let output = Command::new(clang).arg("-dumpversion").stdin(Stdio::null()).output();
     let output = output.with_context(|| format!("cannot run {}", clang.display()))?;
     let version = String::from_utf8_lossy(&output.stdout);
+    let major = version.trim().split('.').next().and_then(|major| major.parse().ok()).unwrap_or(0);
     ensure!(
-        version.trim().split('.').next() == Some(MAJOR_VERSION),
-        "{} is version {:?}, but wayfuzz needs clang {MAJOR_VERSION}: {INSTALL}",
+        majors.contains(&major),
+        "{} is version {:?}, but this wayfuzz was built for {}: {}",
         clang.display(),
-        version.trim()
+        version.trim(),
+        wanted(majors),
+        advice(majors)
     );
-    Ok(())
+    Ok(major)
 }
 
 pub struct Work {

@@ -1,12 +1,15 @@
 //! `wayfuzz-cc` and `wayfuzz-c++`: clang, with the plugin, the headers and the runtime added.
 
+mod afl;
 mod arguments;
 mod clang;
 mod domains;
 mod exports;
+mod rust;
 mod toolkit;
 
 pub use domains::domain_name;
+pub use rust::RUST_TARGET;
 pub use toolkit::{Assets, Toolkit};
 
 use anyhow::{Context, Result};
@@ -52,6 +55,7 @@ pub fn compile(language: Language, given: Vec<OsString>, assets: &Assets) -> Res
     let mut command = clang();
     let list = arguments.domains.clone().or_else(|| std::env::var("WAYPOINTS").ok());
     let mut before = toolkit.header_flags();
+    before.extend(afl::macro_flags());
     if work.compiles {
         command.env(BITCODE_VARIABLE, toolkit.compile_domains(list.as_deref())?);
         before.extend(toolkit.plugin_flags());

@@ -8,11 +8,22 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-/// Files by their path in the toolkit: `plugin.so`, `rust.o`, `c/` and `include/`.
+/// Files by their path in the toolkit: `plugin-MAJOR.so`, `rust.o`, `c/` and `include/`.
 pub struct Assets(pub &'static [(&'static str, &'static [u8])]);
+
+impl Assets {
+    /// The versions of LLVM that were installed when wayfuzz was built, the newest first.
+    pub fn plugin_majors(&self) -> Vec<u32> {
+        self.0
+            .iter()
+            .filter_map(|(name, _)| name.strip_prefix("plugin-")?.strip_suffix(".so")?.parse().ok())
+            .collect()
+    }
+}
 
 pub struct Toolkit {
     pub clang: PathBuf,
+    pub major: u32,
     pub(crate) folder: PathBuf,
 }
 
@@ -21,7 +32,8 @@ const ENGINE: &str = "/proc/self/exe";
 
 impl Toolkit {
     pub fn unpack(assets: &Assets) -> Result<Toolkit> {
-        let clang = clang::find()?;
+        let majors = assets.plugin_majors();
+        let clang = clang::find(&majors)?;
         let identity = |path: &Path| {
             fs::metadata(path).map(|file| (file.ino(), file.len(), file.mtime(), file.mtime_nsec()))
         };
@@ -31,14 +43,16 @@ impl Toolkit {
         let folder =
             cache.join(format!("wayfuzz/{:016x}", xxhash_rust::xxh3::xxh3_64(identities.as_bytes())));
         if !folder.exists() {
-            clang::check_version(&clang)?;
-            make_folder(&folder, |scratch| build(assets, &clang, scratch))?;
+            let major = clang::major_version(&clang, &majors)?;
+            make_folder(&folder, |scratch| build(assets, &clang, major, scratch))?;
         }
-        Ok(Toolkit { clang, folder })
+        let major = majors.into_iter().find(|major| folder.join(plugin_name(*major)).exists());
+        let major = major.with_context(|| format!("the cache is damaged: delete {folder:?}"))?;
+        Ok(Toolkit { clang, major, folder })
     }
 
     pub fn plugin(&self) -> PathBuf {
-        self.folder.join("plugin.so")
+        self.folder.join(plugin_name(self.major))
     }
 
     pub fn headers(&self) -> PathBuf {
@@ -51,6 +65,11 @@ impl Toolkit {
 
     pub fn harness_main(&self) -> PathBuf {
         self.folder.join("libmain.a")
+    }
+
+    /// Another of LLVM's programs, of clang's own version.
+    pub fn tool(&self, name: &str) -> Option<PathBuf> {
+        Some(self.clang.canonicalize().ok()?.with_file_name(name)).filter(|path| path.exists())
     }
 
     pub fn header_flags(&self) -> Vec<OsString> {
@@ -95,8 +114,14 @@ pub(crate) fn make_folder(folder: &Path, fill: impl FnOnce(&Path) -> Result<()>)
     }
 }
 
-fn build(assets: &Assets, clang: &Path, folder: &Path) -> Result<()> {
-    for (name, bytes) in assets.0 {
+fn plugin_name(major: u32) -> String {
+    format!("plugin-{major}.so")
+}
+
+fn build(assets: &Assets, clang: &Path, major: u32, folder: &Path) -> Result<()> {
+    for (name, bytes) in
+        assets.0.iter().filter(|(name, _)| !name.starts_with("plugin-") || *name == plugin_name(major))
+    {
         let path = folder.join(name);
         fs::create_dir_all(path.parent().unwrap_or(folder))?;
         fs::write(path, bytes)?;
@@ -106,18 +131,23 @@ fn build(assets: &Assets, clang: &Path, folder: &Path) -> Result<()> {
         let status =
             Command::new(program).args(words.split(' ')).current_dir(folder).stdin(Stdio::null()).status();
         let built = status.is_ok_and(|status| status.success());
-        ensure!(built, "{} could not build the runtime: install clang-22 and binutils", program.display());
+        ensure!(
+            built,
+            "{} could not build the runtime: install clang-{major} and binutils",
+            program.display()
+        );
         Ok(())
     };
     // Sanitizers walk frame pointers to say where a block was allocated.
-    run(
-        clang,
-        "-O2 -fPIC -fno-builtin -fno-omit-frame-pointer -Wall -Wextra -Werror -c c/heap.c c/start.c c/main.c",
-    )?;
-    run(clang, "-r heap.o start.o rust.o -o runtime.o")?;
-    run(Path::new("ar"), "rcs libmain.a main.o")?;
-    ["engine", "heap.o", "start.o", "main.o", "rust.o"]
-        .iter()
-        .try_for_each(|name| fs::remove_file(folder.join(name)))?;
-    Ok(())
+    let (always, on_demand) = ("heap.o start.o", "main.o driver.o afl_loop.o afl_init.o");
+    let objects = format!("{always} {on_demand}");
+    let sources: String =
+        objects.split(' ').map(|object| format!(" c/{}", object.replace(".o", ".c"))).collect();
+    run(clang, &format!("-O2 -fPIC -fno-builtin -fno-omit-frame-pointer -Wall -Wextra -Werror -c{sources}"))?;
+    run(clang, &format!("-r {always} rust.o -o runtime.o"))?;
+    run(Path::new("ar"), &format!("rcs libmain.a {on_demand}"))?;
+    Ok(objects
+        .split(' ')
+        .chain(["engine", "rust.o"])
+        .try_for_each(|name| fs::remove_file(folder.join(name)))?)
 }

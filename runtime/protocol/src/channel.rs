@@ -70,6 +70,9 @@ pub mod cause {
     pub const STACK_OVERFLOW: u32 = 2;
     pub const SANITIZER: u32 = 3;
     pub const EXIT: u32 = 4;
+    /// The stack is that of the allocation, or is empty if LeakSanitizer cannot work here.
+    pub const LEAK: u32 = 5;
+    pub const CHANGED_INPUT: u32 = 6;
 }
 
 /// One frame a line, innermost first: an address in hex, a space, and the file that it is in.

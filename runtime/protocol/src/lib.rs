@@ -4,6 +4,7 @@
 extern crate alloc;
 
 pub mod channel;
+pub mod flags;
 pub mod kernel;
 pub mod message;
 pub mod reducer;
@@ -11,7 +12,7 @@ pub mod repair;
 pub mod unit;
 
 /// Changes whenever a target built by one release could misread the engine of another.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -11,8 +11,11 @@ pub const VERSION_VARIABLE: &core::ffi::CStr = c"WAYFUZZ_PROTOCOL";
 pub const INPUT_VARIABLE: &core::ffi::CStr = c"WAYFUZZ_INPUT";
 /// The name under which a harness starts the engine that it carries.
 pub const ENGINE_NAME: &core::ffi::CStr = c"wayfuzz-engine";
-/// The embedded engine's first argument when it is only to print a stack.
+/// The embedded engine's first argument when it is only to report a replay's failure. A word
+/// for the failure follows, a number that goes with it, the stack, and the harness's arguments.
 pub const EXPLAIN_FLAG: &core::ffi::CStr = c"--explain";
+/// Makes a harness replay, where only its `LLVMFuzzerInitialize` could tell that it was given files.
+pub const REPLAY_VARIABLE: &core::ffi::CStr = c"WAYFUZZ_REPLAY";
 
 /// Inherited descriptors, above those that programs expect to get.
 pub const SOCKET_FD: i32 = 200;
@@ -38,10 +41,26 @@ pub enum ToEngine<'a> {
         unit: Declaration,
         site_table: &'a [u8],
     },
-    Ready {
-        forks: bool,
-    },
+    Ready(Greeting),
     Done(Done),
+    /// A call of `LLVMFuzzerMutate`. Answered by `Mutated`.
+    Mutate {
+        bytes: &'a [u8],
+        room: u32,
+    },
+    Mutants(Vec<Vec<u8>>),
+}
+
+/// What a runner says of itself, once it has started.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Greeting {
+    pub has_main: bool,
+    /// The harness has `LLVMFuzzerCustomMutator`.
+    pub mutates: bool,
+    /// The harness has `LLVMFuzzerCustomCrossOver`.
+    pub crosses: bool,
+    /// A harness's, as `LLVMFuzzerInitialize` left them.
+    pub arguments: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,6 +75,20 @@ pub enum ToRunner {
     Describe,
     Place(Placement),
     Run(Request),
+    /// Answered by `Mutants`.
+    Mutate(Order),
+    Mutated(Vec<u8>),
+}
+
+/// Work for a harness's own mutator. It may deliver fewer mutants, if they are long.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Order {
+    pub parent: Vec<u8>,
+    pub donor: Vec<u8>,
+    pub crossings: u32,
+    pub mutations: u32,
+    pub room: u32,
+    pub seed: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,11 +106,21 @@ pub struct Request {
     /// Report a run shorter than `shorter_than` that matches the first `watched` watches.
     pub watched: u32,
     pub shorter_than: u32,
-    pub memory_limit: u64,
+    pub checks: Checks,
     /// How many of the channel's checksums apply. An input that fails one is mended in the channel, and run again.
     pub checksums: u32,
     /// Each run leaves what this site compared. Strings are left as their hashes.
     pub observed: Option<u32>,
+}
+
+/// What makes a run fail, beside dying and taking too long.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Checks {
+    /// The most bytes that it may have live, and that it may ask for at once.
+    pub memory: u64,
+    pub request: u64,
+    pub leaks: bool,
+    pub changed_input: bool,
 }
 
 /// What each run reports.
@@ -94,12 +137,14 @@ pub enum Detail {
 }
 
 /// A batch ends early after a run that failed, or when many reports wait.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Done {
     pub ran: u32,
     pub invalid: u32,
     /// The wait status of the last run, if it was forked and crashed.
     pub crash: Option<i32>,
-    /// Earlier runs have leaked so much that the process should be replaced.
-    pub bloated: bool,
+    /// The process is to be replaced: its runs have leaked much, or its `__AFL_LOOP` is over.
+    pub is_spent: bool,
+    /// The most that the process has had in memory.
+    pub resident_mb: u32,
 }

@@ -119,7 +119,10 @@ pub struct Row {
     pub function: u32,
 }
 
-/// Templates from these headers are compiled into the target, but a user wants to see their caller.
+/// Templates and generics from these files are compiled into the target, but a user wants to see their caller.
 pub fn is_standard_library(file: &str) -> bool {
-    file.contains("/include/c++/") || file.contains("/include/x86_64-linux-gnu/bits/")
+    ["/include/c++/", "/include/x86_64-linux-gnu/bits/", "/lib/rustlib/src/"]
+        .iter()
+        .any(|part| file.contains(part))
+        || ["/rustc/", "/rust/deps/"].iter().any(|start| file.starts_with(start))
 }

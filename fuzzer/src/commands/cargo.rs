@@ -1,0 +1,181 @@
+//! `cargo wayfuzz`: builds and runs the targets of a cargo-fuzz folder.
+
+use super::run;
+use crate::target::Target;
+use crate::{ASSETS, text};
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{self, Stdio};
+use wayfuzz_wrapper::{RUST_TARGET, Toolkit};
+
+/// Cargo passes the name of its subcommand as the first argument.
+#[derive(Parser)]
+#[command(bin_name = "cargo")]
+enum Cargo {
+    /// Fuzz the targets of a cargo-fuzz folder with wayfuzz, on stable Rust
+    #[command(subcommand, version, after_help = "Exit codes: 0 nothing found, 1 findings, 2 an error.")]
+    Wayfuzz(Command),
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Build a target, and fuzz it
+    Run(Box<RunArguments>),
+    /// Build a target, and print its path
+    Build(Build),
+    /// List the targets
+    List(Folder),
+}
+
+#[derive(clap::Args)]
+struct Folder {
+    /// The cargo-fuzz folder [default: the nearest fuzz/]
+    #[arg(long, value_name = "FOLDER")]
+    fuzz_dir: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+struct Build {
+    /// The name of a target in fuzz/Cargo.toml
+    target: String,
+    /// The domains to build in: names, and files such as ./depth.cpp [default: WAYPOINTS, or cmp]
+    #[arg(long, value_name = "LIST")]
+    domains: Option<String>,
+    /// Leave out debug assertions and overflow checks
+    #[arg(short = 'O', long)]
+    release: bool,
+    /// Features of the fuzz package to turn on
+    #[arg(long, value_name = "LIST")]
+    features: Option<String>,
+    /// Turn off its default features
+    #[arg(long)]
+    no_default_features: bool,
+    #[command(flatten)]
+    folder: Folder,
+}
+
+#[derive(clap::Args)]
+struct RunArguments {
+    #[command(flatten)]
+    build: Build,
+    /// Folders of seeds, or files to replay [default: fuzz/corpus/TARGET]
+    corpus: Vec<PathBuf>,
+    /// The campaign's folder; the same one resumes [default: fuzz/artifacts/TARGET.wayfuzz]
+    #[arg(short = 'o', value_name = "OUT")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    options: run::Options,
+    /// libFuzzer's flags; with any, the target runs as under `cargo fuzz run`
+    #[arg(last = true, value_name = "FLAG")]
+    flags: Vec<OsString>,
+}
+
+/// Returns the exit code.
+pub fn run() -> Result<u8> {
+    let Cargo::Wayfuzz(command) = Cargo::parse();
+    match command {
+        Command::Run(arguments) => return fuzz(*arguments).map(u8::from),
+        Command::Build(build) => text::print(&build.run()?.to_string_lossy()),
+        Command::List(folder) => text::print(&targets(&folder.find()?)?.join("\n")),
+    }
+    Ok(0)
+}
+
+fn fuzz(arguments: RunArguments) -> Result<bool> {
+    let RunArguments { build, mut corpus, out, mut options, flags } = arguments;
+    let as_cargo_fuzz = !flags.is_empty() || (!corpus.is_empty() && corpus.iter().all(|path| path.is_file()));
+    ensure!(
+        !as_cargo_fuzz || (out.is_none() && options == run::Options::default()),
+        "wayfuzz's options do not go with libFuzzer's flags, or with files to replay: give one kind or the other"
+    );
+    let (program, folder) = (build.run()?, build.folder.find()?);
+    let [seeds, artifacts] = ["corpus", "artifacts"].map(|name| folder.join(name).join(&build.target));
+    if corpus.is_empty() && (as_cargo_fuzz || seeds.exists()) {
+        corpus.push(seeds);
+    }
+    if as_cargo_fuzz {
+        let prefix = format!("-artifact_prefix={}/", artifacts.display());
+        std::fs::create_dir_all(&artifacts).with_context(|| format!("cannot make {artifacts:?}"))?;
+        let error = process::Command::new(&program)
+            .args([&prefix, "-create_missing_dirs=1"])
+            .args(flags)
+            .args(corpus)
+            .exec();
+        return Err(error).with_context(|| format!("cannot start {program:?}"));
+    }
+    options.seeds.extend(corpus);
+    let out = out.unwrap_or_else(|| artifacts.with_added_extension("wayfuzz"));
+    run::fuzz(Target::new(vec![program.into()])?, out, None, options)
+}
+
+impl Folder {
+    fn find(&self) -> Result<PathBuf> {
+        let is_package = |folder: &PathBuf| folder.join("Cargo.toml").is_file();
+        if let Some(given) = &self.fuzz_dir {
+            ensure!(
+                is_package(given),
+                "{given:?} has no Cargo.toml: give the folder that `cargo fuzz init` made"
+            );
+            return Ok(given.clone());
+        }
+        let here = std::env::current_dir()?;
+        let found = here.ancestors().map(|folder| folder.join("fuzz")).find(is_package);
+        let found = found.context(
+            "there is no fuzz/Cargo.toml here or above: run `cargo fuzz init`, or give --fuzz-dir",
+        )?;
+        Ok(found.strip_prefix(&here).ok().filter(|near| *near != Path::new("")).unwrap_or(&found).to_owned())
+    }
+}
+
+fn cargo(subcommand: &str, folder: &Path) -> process::Command {
+    let mut command = process::Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.args([subcommand, "--manifest-path"]).arg(folder.join("Cargo.toml"));
+    command
+}
+
+fn targets(folder: &Path) -> Result<Vec<String>> {
+    let output =
+        cargo("metadata", folder).args(["--no-deps", "--format-version=1"]).stderr(Stdio::inherit()).output();
+    let output = output.context("cannot run cargo; install Rust")?;
+    ensure!(output.status.success(), "cargo cannot read {folder:?}: correct the error above");
+    let (metadata, manifest): (serde_json::Value, _) =
+        (serde_json::from_slice(&output.stdout)?, folder.join("Cargo.toml").canonicalize().ok());
+    let list = |value: &serde_json::Value| value.as_array().cloned().unwrap_or_default();
+    // The folder may be a member of its parent's workspace.
+    let is_ours = |package: &serde_json::Value| {
+        package["manifest_path"].as_str().is_some_and(|path| Path::new(path).canonicalize().ok() == manifest)
+    };
+    let all =
+        list(&metadata["packages"]).into_iter().filter(is_ours).flat_map(|package| list(&package["targets"]));
+    Ok(all
+        .filter(|target| target["kind"][0] == "bin")
+        .filter_map(|target| Some(target["name"].as_str()?.into()))
+        .collect())
+}
+
+impl Build {
+    /// Returns the program's path.
+    fn run(&self) -> Result<PathBuf> {
+        let (folder, name) = (self.folder.find()?, &self.target);
+        let known = targets(&folder)?;
+        ensure!(known.contains(name), "{folder:?} has no target {name:?}: choose from {}", known.join(", "));
+        let built = folder.join("target/wayfuzz");
+        let mut command = cargo("rustc", &folder);
+        command.args(["--bin", name, "--target-dir"]).arg(&built);
+        command.args(self.features.iter().flat_map(|list| ["--features", list]));
+        command.args(self.no_default_features.then_some("--no-default-features"));
+        let domains = self.domains.clone().or_else(|| std::env::var("WAYPOINTS").ok());
+        let linker = crate::sibling("wayfuzz-cc")?;
+        Toolkit::unpack(&ASSETS)?.instrument_cargo(
+            &mut command,
+            &linker,
+            domains.as_deref(),
+            !self.release,
+        )?;
+        ensure!(command.status()?.success(), "the target {name} does not build: correct the error above");
+        Ok(built.join(RUST_TARGET).join("release").join(name))
+    }
+}

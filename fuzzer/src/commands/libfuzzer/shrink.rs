@@ -1,0 +1,89 @@
+//! `./target -minimize_crash=1 FILE` and `./target -cleanse_crash=1 FILE`
+
+use super::{Call, artifact};
+use crate::campaign::input_name;
+use crate::commands::{STOP, read_input};
+use crate::findings::Kind;
+use crate::findings::place::Places;
+use crate::findings::trim::trim;
+use crate::keys::{Keys, Selection};
+use crate::target::{Executor, Output, Target};
+use crate::text::note;
+use anyhow::{Context, Result, bail, ensure};
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+use wayfuzz_protocol::message::Detail;
+
+const DEFAULT_SECONDS: u64 = 600;
+
+/// Says whether another input fails in the same way and place. Once time is up, none does.
+type FailsAlike<'a> = &'a mut dyn FnMut(&[u8]) -> Result<bool>;
+
+pub fn minimise(call: &Call) -> Result<u8> {
+    let (path, input) = rework(call, "minimized-from-", |input, fails_alike| trim(input, fails_alike))?;
+    note(&format!("CRASH_MIN: failed to minimize beyond '{path}' ({} bytes), exiting", input.len()));
+    Ok(0)
+}
+
+pub fn cleanse(call: &Call) -> Result<u8> {
+    ensure!(
+        call.flags.text("exact_artifact_path").is_some(),
+        "-cleanse_crash needs a place for its result: give -exact_artifact_path"
+    );
+    let (path, _) = rework(call, "", |mut input, fails_alike| {
+        for at in 0..input.len() {
+            let old = input[at];
+            for blank in [b' ', 0xff, old] {
+                input[at] = blank;
+                if blank == old || fails_alike(&input)? {
+                    break;
+                }
+            }
+        }
+        Ok(input)
+    })?;
+    note(&format!("CLEANSE: wrote '{path}'"));
+    Ok(0)
+}
+
+/// Returns the result, and where it was written.
+fn rework(
+    call: &Call,
+    label: &str,
+    change: impl FnOnce(Vec<u8>, FailsAlike) -> Result<Vec<u8>>,
+) -> Result<(String, Vec<u8>)> {
+    let [file] = &call.paths[..] else {
+        bail!("this task takes one file: give the input that fails, and no other path")
+    };
+    let input = read_input(file)?;
+    let path = artifact::path(&call.flags, &format!("{label}{}", input_name(&input)));
+    let (target, keys) = (
+        Target { is_heard: [false; 2], ..call.target.clone() },
+        Mutex::new(Keys::new(Selection::default())?),
+    );
+    let (mut executor, mut places) =
+        (Executor::new(&target, call.limits, &keys, &STOP, Output::Usual)?, Places::default());
+    // Each try has a fresh process, so that the result needs no earlier run.
+    let mut failure_of = |input: &[u8]| {
+        executor.prepare(true)?;
+        let Some(failure) = executor.run_one(input, Detail::Moves)?.failure else { return Ok(None) };
+        let kind = Kind::of(&failure);
+        anyhow::Ok(Some(places.of(&failure, input, &executor)?.id(kind.name())))
+    };
+    let wanted = failure_of(&input)?.with_context(|| {
+        format!("the input {file:?} did not crash: give one that does, with the flags that it needs")
+    })?;
+    let (began, seconds) = (Instant::now(), call.flags.positive("max_total_time").unwrap_or(DEFAULT_SECONDS));
+    let result = change(input, &mut |other| {
+        let is_alike = began.elapsed().as_secs() < seconds
+            && !STOP.load(Relaxed)
+            && failure_of(other)?.as_ref() == Some(&wanted);
+        // A caller that loses patience still finds the best so far.
+        if is_alike {
+            artifact::write(&path, other)?;
+        }
+        Ok(is_alike)
+    })?;
+    artifact::write(&path, &result).map(|()| (path, result))
+}

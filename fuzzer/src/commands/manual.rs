@@ -1,0 +1,20 @@
+//! `wayfuzz completions` and `wayfuzz man`
+
+use super::Command;
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+use clap_complete::Shell;
+use std::path::Path;
+
+pub fn completions(shell: Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "wayfuzz", &mut script);
+    crate::text::print(&String::from_utf8(script)?);
+    Ok(())
+}
+
+pub fn pages(folder: &Path) -> Result<()> {
+    std::fs::create_dir_all(folder)
+        .and_then(|()| clap_mangen::generate_to(Command::command(), folder))
+        .with_context(|| format!("cannot write the pages in {folder:?}; give a folder of yours"))
+}

@@ -1,0 +1,80 @@
+//! `cargo wayfuzz`, on a folder as `cargo fuzz init` makes it.
+
+use crate::lab::{Lab, largest, list, records};
+
+const LIBRARY: &str = "use wayfuzz_dsf::{dsf_assume, dsf_max, dsf_new};
+dsf_new!(LONGEST, 1, Max, 0);
+pub fn parse(data: &[u8]) {
+    dsf_max!(LONGEST, 0, data.len());
+    match data {
+        [b'(', rest @ ..] => nest(rest),
+        [b'a', size, ..] => drop(std::hint::black_box(Vec::<u8>::with_capacity(usize::from(*size) * 1000))),
+        [b'b', size, ..] => drop(std::hint::black_box(vec![0u8; usize::from(*size) << 24])),
+        _ if dsf_assume!(data.starts_with(b\"magic\")) => drop(std::hint::black_box(data[9])),
+        _ => {}
+    }
+}
+#[inline(never)]
+fn nest(data: &[u8]) { parse(data); std::hint::black_box(data); }
+";
+
+fn package(dependency: &str, harness: &str) -> Lab {
+    let lab = Lab::new();
+    lab.write(
+        "fuzz/Cargo.toml",
+        format!(
+            "[package]\nname = \"fuzz\"\nversion = \"0.0.0\"\nedition = \"2021\"\n[package.metadata]\ncargo-fuzz = true\n\
+            [dependencies]\nlibfuzzer-sys = \"=0.4.10\"\n{dependency}\n[workspace]\n\
+            [[bin]]\nname = \"parse\"\npath = \"fuzz_targets/parse.rs\"\ntest = false\n"
+        ),
+    );
+    lab.write(
+        "fuzz/fuzz_targets/parse.rs",
+        format!("#![no_main]\nlibfuzzer_sys::fuzz_target!({harness});\n"),
+    );
+    lab
+}
+
+#[test]
+fn a_crate_is_fuzzed_with_every_domain_and_blamed_by_its_own_lines() {
+    let lab = package("toy = { path = \"../toy\" }", "|data: &[u8]| toy::parse(data)");
+    let dsf = crate::lab::repository().join("dsf");
+    lab.write("toy/src/lib.rs", LIBRARY).write(
+        "toy/Cargo.toml",
+        format!("[package]\nname = \"toy\"\nedition = \"2021\"\n[dependencies]\nwayfuzz-dsf = {{ path = {dsf:?} }}\n"),
+    );
+    lab.ok("cargo wayfuzz list").says("parse");
+    lab.exits(2, "cargo wayfuzz run absent").says("choose from parse");
+
+    let run = lab.exits(1, "cargo wayfuzz run parse --seed 1 --runs 30000 --time 300");
+    run.says("lib.rs:9 in toy::parse: panic: index out of bounds").says("oom  lib.rs:8 in toy::parse");
+    lab.exits(77, "cargo wayfuzz run parse fuzz/artifacts/parse.wayfuzz/crashes/*-first 2>&1 | grep -v panicked; exit ${PIPESTATUS[0]}")
+        .says("in toy::parse ");
+
+    lab.ok("ln -s \"$(cargo wayfuzz build parse --domains \"cmp,mem,perf,slow,valid,diff,$REPO/examples/depth/depth.cpp\")\" target");
+    let trace = lab.trace("(((a\x02");
+    assert_eq!(records(&trace, "mem.largest_request"), [(7, 2000)]);
+    assert_eq!(records(&trace, "annotations.LONGEST"), [(0, 5)]);
+    assert_eq!(largest(&trace, "perf.times_taken"), 4);
+    assert!(
+        largest(&trace, "depth.deepest") >= 7
+            && largest(&trace, "slow.cost") > 0
+            && largest(&trace, "valid.edges") > 0
+    );
+    assert_eq!(lab.trace("x")["valid"], false);
+}
+
+#[test]
+#[ignore = "slow: make test-projects"]
+fn an_old_pulldown_cmark_has_quadratic_inputs() {
+    let lab = package(
+        "pulldown-cmark = { version = \"=0.4.1\", default-features = false }",
+        "|text: &str| { pulldown_cmark::Parser::new(text).count(); }",
+    );
+    lab.exits(1, "cargo wayfuzz run parse --domains cmp,perf -o out --seed 1 --runs 300000 --time 300");
+    let shown = lab.sh("wayfuzz show out --json").json();
+    assert!(list(&shown["findings"]).iter().any(|finding| {
+        finding["order"] == 2.0
+            && finding["location"]["file"].as_str().unwrap().contains("pulldown-cmark-0.4.1/src/")
+    }));
+}
