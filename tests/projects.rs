@@ -58,7 +58,7 @@ fn cmake() {
 fn meson() {
     builds_passes_and_fuzzes(
         "libjsoncpp",
-        "meson setup built -Ddefault_library=both; meson test -C built | grep 'Ok: *[1-9]'; test ${PIPESTATUS[0]} = 0",
+        "meson setup built -Ddefault_library=both; meson compile -C built; meson test -C built | grep 'Ok: *[1-9]'; test ${PIPESTATUS[0]} = 0",
         ["built/libjsoncpp.a", "built/libjsoncpp.so"],
         "#include <json/json.h>\nHARNESS { Json::Value value; const char *text = (const char *)data;
         try { Json::Reader().parse(text, text + size, value); } catch (const Json::Exception &) {} return 0; }",

@@ -71,7 +71,7 @@ fn an_old_pulldown_cmark_has_quadratic_inputs() {
         "pulldown-cmark = { version = \"=0.4.1\", default-features = false }",
         "|text: &str| { pulldown_cmark::Parser::new(text).count(); }",
     );
-    lab.exits(1, "cargo wayfuzz run parse --domains cmp,perf -o out --seed 1 --runs 300000 --time 300");
+    lab.exits(1, "cargo wayfuzz run parse --domains cmp,perf -o out --seed 1 --time 30");
     let shown = lab.sh("wayfuzz show out --json").json();
     assert!(list(&shown["findings"]).iter().any(|finding| {
         finding["order"] == 2.0

@@ -316,6 +316,10 @@ impl Keys {
         self.files.contains(Path::new(&frame.file)) && !is_standard_library(&frame.file)
     }
 
+    pub fn has_rust(&self) -> bool {
+        self.files.iter().any(|file| file.extension().is_some_and(|extension| extension == "rs"))
+    }
+
     /// Whether a frame is an allocation wrapper that passes on its caller's request.
     pub fn forwards(&self, frame: &Location) -> bool {
         self.forwarding.contains(&(PathBuf::from(&frame.file), frame.line))

@@ -165,7 +165,7 @@ impl<'c> Domain<'c> {
         Ok(())
     }
 
-    /// Links the domain into the target, and inlines every call of its hooks.
+    /// Links the domain into the target, and inlines the calls of its hooks.
     pub fn inline_into(self, target: &Module<'c>) -> Result<()> {
         self.define_initialiser()?;
         let mut entry_points: Vec<_> =
@@ -201,7 +201,9 @@ impl<'c> Domain<'c> {
             if !ir::has_attribute(hook, "noinline") {
                 // The newest use comes first, so a block is split from its end and little is moved.
                 let calls = shim::users(hook).into_iter().filter_map(Call::new);
-                calls.filter(|call| call.callee() == Some(hook)).for_each(Call::inline);
+                calls
+                    .filter(|call| call.callee() == Some(hook) && !call.has_attribute("noinline"))
+                    .for_each(Call::inline);
             }
             shim::delete_if_unused(hook);
         }

@@ -5,12 +5,18 @@ use crate::sites::{Argument, Found, Probe, SiteOf};
 use crate::unit::Unit;
 use crate::{ir, shim};
 use anyhow::{Context, Result, anyhow};
+use inkwell::attributes::AttributeLoc;
 use inkwell::builder::Builder;
 use inkwell::module::Module;
 use inkwell::types::{BasicMetadataTypeEnum, BasicTypeEnum};
-use inkwell::values::{BasicMetadataValueEnum, BasicValueEnum, FunctionValue, InstructionValue};
-use std::collections::HashMap;
+use inkwell::values::{
+    BasicMetadataValueEnum, BasicValueEnum, CallSiteValue, FunctionValue, InstructionValue,
+};
+use std::collections::{HashMap, HashSet};
 use wayfuzz_protocol::unit::CALL_PREFIX;
+
+/// A comparison's hook has branches, and each inlined copy costs the code generator milliseconds.
+const MOST_INLINED_COMPARISONS: usize = 2500;
 
 type Site<'c> = [BasicValueEnum<'c>; 2];
 
@@ -26,6 +32,8 @@ pub fn emit<'c>(
     let lists = found.lists.iter().enumerate();
     let mut probes: Vec<_> =
         lists.flat_map(|(list, sites)| sites.probes.iter().map(move |p| (list, p))).collect();
+    let comparisons = found.table.lists.iter().position(|list| list.kind == "cmp");
+    let called = comparisons.map(|list| coldest(functions, &found.lists[list].probes)).unwrap_or_default();
     // Several probes may precede one instruction, and go there in the order that their events happen.
     probes.sort_by_key(|(_, probe)| match probe.event {
         "enter" | "take" => 0,
@@ -48,7 +56,10 @@ pub fn emit<'c>(
                 }
                 SiteOf::Caller => emitter.callers_site(domain, probe.before)?,
             };
-            emitter.call(hook, site, probe).with_context(|| misfit(domain, kind, probe))?;
+            let call = emitter.call(hook, site, probe).with_context(|| misfit(domain, kind, probe))?;
+            if Some(list) == comparisons && called.contains(&probe.before) {
+                call.add_attribute(AttributeLoc::Function, ir::attribute(module, "noinline"));
+            }
         }
     }
     for (index, &function) in functions.iter().enumerate() {
@@ -57,6 +68,20 @@ pub fn emit<'c>(
         }
     }
     Ok(())
+}
+
+/// The comparisons whose hooks are called, in a module that has too many to inline. Those in the smallest
+/// loops and functions are taken to run the most.
+fn coldest<'c>(functions: &[FunctionValue], probes: &[Probe<'c>]) -> HashSet<InstructionValue<'c>> {
+    let mut sizes = HashMap::new();
+    for &function in functions.iter().filter(|_| probes.len() > MOST_INLINED_COMPARISONS) {
+        let outside_loops = 4 * function.count_basic_blocks();
+        sizes.extend(function.get_basic_block_iter().map(|block| (block.as_mut_ptr(), outside_loops)));
+        sizes.extend(shim::loop_sizes(function));
+    }
+    let mut places: Vec<_> = probes.iter().map(|probe| probe.before).collect();
+    places.sort_by_cached_key(|place| place.get_parent().and_then(|block| sizes.get(&block.as_mut_ptr())));
+    places.into_iter().skip(MOST_INLINED_COMPARISONS).collect()
 }
 
 fn misfit(domain: &Domain, kind: &str, probe: &Probe) -> String {
@@ -117,7 +142,7 @@ impl<'c> Emitter<'_, 'c> {
     }
 
     /// A hook may leave out trailing parameters, which is how it watches a variadic function.
-    fn call(&self, hook: FunctionValue<'c>, site: Site<'c>, probe: &Probe<'c>) -> Result<()> {
+    fn call(&self, hook: FunctionValue<'c>, site: Site<'c>, probe: &Probe<'c>) -> Result<CallSiteValue<'c>> {
         self.builder.position_before(&probe.before);
         let mut arguments: Vec<BasicMetadataValueEnum> = site.map(Into::into).to_vec();
         for (index, wanted) in hook.get_type().get_param_types().into_iter().skip(site.len()).enumerate() {
@@ -127,9 +152,9 @@ impl<'c> Emitter<'_, 'c> {
                 self.convert(argument, wanted).with_context(|| format!("parameter {}", index + 1))?.into(),
             );
         }
-        self.builder.build_call(hook, &arguments, "")?;
+        let call = self.builder.build_call(hook, &arguments, "")?;
         self.finish(probe.before);
-        Ok(())
+        Ok(call)
     }
 
     fn convert(

@@ -30,10 +30,24 @@ struct Frame {
 using ValueSink = void (*)(void *, Value *);
 using FrameSink = void (*)(void *, const Frame *);
 
-using LoopSink = void (*)(void *, BasicBlock *header, unsigned depth, const Frame *);
+using LoopSink = void (*)(void *, BasicBlock *header, unsigned depth, const Frame *statement, size_t frames);
 
 static Frame frame_of(DILocalScope *scope, unsigned line) {
     return {scope->getDirectory(), scope->getFilename(), scope->getSubprogram()->getName(), line};
+}
+
+// How many frames, from the outermost, all of a loop's branches share. The last is the function that has the loop.
+static size_t shared_frames(Loop *loop) {
+    std::optional<SmallVector<DILocation *>> shared;
+    for (BasicBlock *block : loop->blocks()) {
+        DILocation *at = block->getTerminator()->getDebugLoc();
+        if (!at || at->getLine() == 0) continue;
+        SmallVector<DILocation *> calls;
+        while ((at = at->getInlinedAt())) calls.insert(calls.begin(), at);
+        if (!shared) shared = calls;
+        shared->erase(std::mismatch(shared->begin(), shared->end(), calls.begin(), calls.end()).first, shared->end());
+    }
+    return 1 + (shared ? shared->size() : 0);
 }
 
 extern "C" void wayfuzz_run_pass(Module *, bool optimised);
@@ -156,8 +170,15 @@ void wayfuzz_loops(Function *function, LoopSink sink, void *context) {
             for (Metadata *note : notes->operands())
                 if (auto *at = dyn_cast_or_null<DILocation>(note); at && !statement) statement = frame_of(at->getScope(), at->getLine());
         }
-        sink(context, loop->getHeader(), loop->getLoopDepth(), statement ? &*statement : nullptr);
+        sink(context, loop->getHeader(), loop->getLoopDepth(), statement ? &*statement : nullptr, shared_frames(loop));
     }
+}
+
+void wayfuzz_loop_sizes(Function *function, void (*sink)(void *, BasicBlock *, unsigned blocks), void *context) {
+    DominatorTree dominators(*function);
+    LoopInfo loops(dominators);
+    for (BasicBlock &block : *function)
+        if (Loop *loop = loops.getLoopFor(&block)) sink(context, &block, loop->getNumBlocks());
 }
 
 uint64_t wayfuzz_accessed_bytes(Instruction *access) {

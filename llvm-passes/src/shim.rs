@@ -46,10 +46,12 @@ impl RawFrame {
     }
 }
 
-/// By header: how deeply the loop is nested, and its statement.
-pub type Loops = HashMap<LLVMBasicBlockRef, (u32, Option<Frame>)>;
+/// By header: how deeply the loop is nested, its statement, and how many outer frames its branches share.
+pub type Loops = HashMap<LLVMBasicBlockRef, (u32, Option<Frame>, usize)>;
 
-type LoopSink = extern "C" fn(&mut Loops, LLVMBasicBlockRef, u32, Option<&RawFrame>);
+type LoopSink = extern "C" fn(&mut Loops, LLVMBasicBlockRef, u32, Option<&RawFrame>, usize);
+type LoopSizes = HashMap<LLVMBasicBlockRef, u32>;
+type SizeSink = extern "C" fn(&mut LoopSizes, LLVMBasicBlockRef, u32);
 type ValueSink = extern "C" fn(&mut Vec<LLVMValueRef>, LLVMValueRef);
 type BytesSink = extern "C" fn(&mut Vec<Vec<u8>>, Text);
 type FrameSink = extern "C" fn(&mut Vec<Frame>, &RawFrame);
@@ -69,6 +71,7 @@ unsafe extern "C" {
     fn wayfuzz_after_call(call: LLVMValueRef) -> LLVMValueRef;
     fn wayfuzz_exits(function: LLVMValueRef, sink: ValueSink, values: &mut Vec<LLVMValueRef>);
     fn wayfuzz_keep_loops(function: LLVMValueRef);
+    fn wayfuzz_loop_sizes(function: LLVMValueRef, sink: SizeSink, sizes: &mut LoopSizes);
     fn wayfuzz_loops(function: LLVMValueRef, sink: LoopSink, loops: &mut Loops);
     fn wayfuzz_accessed_bytes(access: LLVMValueRef) -> u64;
     fn wayfuzz_case_values(switch: LLVMValueRef, sink: ValueSink, values: &mut Vec<LLVMValueRef>);
@@ -170,12 +173,23 @@ pub fn loops(function: FunctionValue) -> Loops {
         header: LLVMBasicBlockRef,
         depth: u32,
         statement: Option<&RawFrame>,
+        frames: usize,
     ) {
-        loops.insert(header, (depth, statement.map(RawFrame::read)));
+        loops.insert(header, (depth, statement.map(RawFrame::read), frames));
     }
     let mut loops = Loops::new();
     unsafe { wayfuzz_loops(function.as_value_ref(), insert, &mut loops) };
     loops
+}
+
+/// For each block in a loop, how many blocks the innermost such loop has.
+pub fn loop_sizes(function: FunctionValue) -> LoopSizes {
+    extern "C" fn insert(sizes: &mut LoopSizes, block: LLVMBasicBlockRef, size: u32) {
+        sizes.insert(block, size);
+    }
+    let mut sizes = LoopSizes::new();
+    unsafe { wayfuzz_loop_sizes(function.as_value_ref(), insert, &mut sizes) };
+    sizes
 }
 
 pub fn keep_loops(function: FunctionValue) {
@@ -312,6 +326,12 @@ impl<'c> Call<'c> {
     pub fn add_attribute(self, attribute: inkwell::attributes::Attribute) {
         let call = unsafe { inkwell::values::CallSiteValue::new(self.0.as_value_ref()) };
         call.add_attribute(inkwell::attributes::AttributeLoc::Function, attribute);
+    }
+
+    pub fn has_attribute(self, name: &str) -> bool {
+        let call = unsafe { inkwell::values::CallSiteValue::new(self.0.as_value_ref()) };
+        let kind = inkwell::attributes::Attribute::get_named_enum_kind_id(name);
+        call.get_enum_attribute(inkwell::attributes::AttributeLoc::Function, kind).is_some()
     }
 
     pub fn inline(self) {

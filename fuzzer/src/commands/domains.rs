@@ -82,7 +82,12 @@ pub fn rebuild_line(keys: &Keys, added: &[&str]) -> String {
     };
     let list = names.chain(added.iter().copied()).map(entry).collect::<Vec<_>>().join(",");
     let is_plain = list.chars().all(|letter| letter.is_ascii_alphanumeric() || ",./_-".contains(letter));
-    format!("WAYPOINTS={} wayfuzz-cc", if is_plain { list } else { text::quoted(list) })
+    let list = if is_plain { list } else { text::quoted(list) };
+    if keys.has_rust() {
+        format!("cargo wayfuzz and --domains {list}")
+    } else {
+        format!("WAYPOINTS={list} wayfuzz-cc")
+    }
 }
 
 /// Refuses options that need a domain which the target lacks.

@@ -4,7 +4,7 @@ use super::corpus::{Candidate, Gain, Turn};
 use super::schedule::Cost;
 use super::worker::{COUNTED_TRACE, Worker};
 use crate::keys::{Keys, Write};
-use crate::target::{Batch, Failure, Outcome};
+use crate::target::{Batch, Outcome};
 use anyhow::Result;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -84,10 +84,6 @@ impl Worker<'_> {
         let cost =
             if self.search.options.repeatable { counted_cost(input, &writes, &keys) } else { took / 4.0 };
         Ok(corpus.admit(&Candidate { input, moves, writes: &writes, cost, succeeds }, &mut keys))
-    }
-
-    pub(super) fn triage(&mut self, failure: &Failure, input: &[u8]) -> Result<()> {
-        self.search.triage(failure, input, &self.executor)
     }
 }
 

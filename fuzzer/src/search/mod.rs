@@ -7,6 +7,7 @@ mod cover;
 mod custom;
 mod grower;
 mod judge;
+mod patience;
 mod records;
 mod schedule;
 pub mod seeds;

@@ -34,6 +34,7 @@ pub(super) struct Worker<'a> {
     /// Mutants for coverage are no longer than this. It grows while nothing new is found.
     length_limit: usize,
     pub barren_runs: usize,
+    pub hangs: u32,
     /// For coverage, and for goals.
     pub mixes: [Mix; 2],
     /// How each input of the batch was made, if by a mix.
@@ -64,6 +65,7 @@ pub fn work<'a>(search: &'a Search<'a>, number: usize) -> Result<()> {
         batch: Batch::default(),
         length_limit: if lengthens { 8 } else { search.options.max_len.max(8) },
         barren_runs: 0,
+        hangs: 0,
         mixes: Default::default(),
         recipes: Vec::new(),
         comparisons: Comparisons::default(),

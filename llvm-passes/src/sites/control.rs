@@ -1,9 +1,10 @@
 //! Sites in the flow of control: edges, a function's entry and exits, and calls by name.
 
 use super::{Argument, Finder, traits};
-use crate::shim::{self, Call};
+use crate::shim::{self, Call, Frame};
+use inkwell::basic_block::BasicBlock;
 use inkwell::values::InstructionOpcode;
-use wayfuzz_protocol::unit::{Loop, Row};
+use wayfuzz_protocol::unit::{Loop, Row, is_standard_library};
 
 /// Once no edge is critical, each one is the only way into or out of some block.
 pub fn edges(finder: &mut Finder, mut lines: Option<&mut Vec<(u32, Row)>>, loops: &mut Vec<Loop>) {
@@ -14,9 +15,14 @@ pub fn edges(finder: &mut Finder, mut lines: Option<&mut Vec<(u32, Row)>>, loops
         if start.get_opcode() == InstructionOpcode::Unreachable {
             continue;
         }
-        let site = finder.site(start, if index == 0 { traits::ENTRY } else { 0 });
+        let (traits, header) =
+            (if index == 0 { traits::ENTRY } else { 0 }, headers.remove(&block.as_mut_ptr()));
+        let site = match &header {
+            Some((_, None, frames)) => finder.site_in(line_of_loop(block, *frames), traits),
+            _ => finder.site(start, traits),
+        };
         finder.probe("take", site, start, Vec::new());
-        if let Some((depth, statement)) = headers.remove(&block.as_mut_ptr()) {
+        if let Some((depth, statement, _)) = header {
             let statement = statement.map(|frame| finder.names.row(frame));
             loops.push(Loop { site: finder.rows.len() as u32 - 1, depth, statement });
         }
@@ -28,6 +34,15 @@ pub fn edges(finder: &mut Finder, mut lines: Option<&mut Vec<(u32, Row)>>, loops
             lines.extend(rows.into_iter().map(|row| (finder.rows.len() as u32 - 1, row)));
         }
     }
+}
+
+/// A loop of `goto`, or of Rust, has no statement, and its header may start with a call that was inlined.
+fn line_of_loop(header: BasicBlock, shared_frames: usize) -> Option<Frame> {
+    let backwards = std::iter::successors(header.get_terminator(), |later| later.get_previous_instruction());
+    backwards.map(shim::frames).find_map(|mut frames| {
+        frames.drain(..frames.len().saturating_sub(shared_frames));
+        frames.into_iter().filter(|frame| frame.line > 0).min_by_key(|frame| is_standard_library(&frame.file))
+    })
 }
 
 pub fn entry_and_exits(finder: &mut Finder) {

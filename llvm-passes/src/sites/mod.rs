@@ -8,7 +8,7 @@ mod libc;
 use crate::domain::Domain;
 use crate::forwarding::Forwarding;
 use crate::ir;
-use crate::shim::{self, Frame};
+use crate::shim::{self, Call, Frame};
 use inkwell::attributes::AttributeLoc;
 use inkwell::module::Module;
 use inkwell::values::{BasicValueEnum, FunctionValue, InstructionValue, IntValue};
@@ -208,5 +208,10 @@ pub fn keep_visible(module: &Module, functions: &[FunctionValue], domains: &[Dom
         for call in ir::calls(function).filter(|&call| string_comparisons && libc::compares(call)) {
             call.add_attribute(ir::attribute(module, "nobuiltin"));
         }
+        // Two aborts or panics that were merged into one would have no line.
+        let ends = |call: &Call| call.callee().is_some_and(|callee| ir::has_attribute(callee, "noreturn"));
+        ir::calls(function)
+            .filter(ends)
+            .for_each(|call| call.add_attribute(ir::attribute(module, "nomerge")));
     }
 }
