@@ -41,7 +41,7 @@ fn runs_are_forked_where_afl_init_stands() {
         "__AFL_FUZZ_INIT(); int main(void) { pid_t first = getpid(); __AFL_INIT(); unsigned char *text = __AFL_FUZZ_TESTCASE_BUF;
         if (__AFL_FUZZ_TESTCASE_LEN > 3 && !memcmp(text, \"boom\", 4) && getpid() != first) abort(); }",
     );
-    assert_eq!(findings(&lab.fuzz("--runs 5000 --stop-on-finding")), [("crash", 2)]);
+    assert_eq!(findings(&lab.fuzz_command("--runs 5000 --stop-on-finding", "./target @@")), [("crash", 2)]);
 }
 
 #[test]

@@ -124,3 +124,25 @@ fn a_target_that_blocks_signals_or_kills_itself_is_still_caught() {
     let shown = lab.fuzz("-i seeds --runs 0 --timeout 100");
     assert_eq!(findings(&shown).iter().map(|finding| finding.0).collect::<Vec<_>>(), ["crash", "hang"]);
 }
+
+#[test]
+fn a_leak_in_every_run_is_one_finding_and_the_search_goes_on() {
+    let lab = Lab::with_target(
+        "-fsanitize=address -fno-omit-frame-pointer",
+        "__attribute__((noinline)) static void *xmalloc(size_t bytes) { void *block = malloc(bytes); KEEP(block); return block; }
+        HARNESS { KEEP(xmalloc(10));
+        if (size > 3 && !memcmp(data, \"boom\", 4)) abort(); return 0; }",
+    );
+    assert_eq!(findings(&lab.fuzz("--runs 1500")), [("crash", 3), ("leak", 2)]);
+}
+
+#[test]
+fn once_hangs_are_common_a_slow_run_is_still_not_one() {
+    let lab = Lab::with_target(
+        "",
+        "__attribute__((noinline)) static void spin(void) { for (;;) KEEP(0); }
+        HARNESS { if (size && data[0] % 8 == 1) spin();
+        if (size > 5 && !memcmp(data, \"crawl\", 5)) { for (int i = 0; i < 60; i++) usleep(1000); abort(); } return 0; }",
+    );
+    assert_eq!(findings(&lab.fuzz("--runs 600 --timeout 400")), [("crash", 3), ("hang", 1)]);
+}

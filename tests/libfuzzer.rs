@@ -141,6 +141,20 @@ fn fuzzing_adds_only_new_inputs_and_fork_goes_past_what_it_ignores() {
 }
 
 #[test]
+fn the_target_exits_in_its_own_way_and_is_checked_for_leaks_then() {
+    let lab = Lab::with_target(
+        "-fsanitize=fuzzer,address",
+        "static void *kept; static void goodbye(void) { puts(\"goodbye\"); }
+        int LLVMFuzzerInitialize(int *argc, char ***argv) { return atexit(goodbye); }
+        HARNESS { if (size == 1) kept = malloc(9); if (size == 2) kept = 0; KEEP(&kept); return 0; }",
+    );
+    lab.write("in/queue/one", "1").write("in/plot_data", "22").ok("mkdir new");
+    assert_eq!(lab.ok("./target -runs=0 in/queue").out, "goodbye\n");
+    lab.ok("./target -merge=1 new in").says("goodbye").says("2 files, 0 in the initial");
+    lab.exits(77, "./target -runs=0 in").says("LeakSanitizer").says("leaked or failed as it exited");
+}
+
+#[test]
 fn a_proven_bomb_is_an_artifact_that_fails_when_replayed() {
     let lab = Lab::puzzle("brackets", "--domains=cmp,perf");
     let run = lab.exits(70, "./target -seed=1 -runs=300000 -timeout=1 -max_total_time=300");

@@ -174,6 +174,7 @@ impl<'c> Domain<'c> {
 
         // A template that the target also uses must not resolve to the target's instrumented copy.
         for function in self.module.get_functions().filter(|function| function.count_basic_blocks() > 0) {
+            shim::count_by_carry(function);
             ir::instructions(function)
                 .into_iter()
                 .for_each(|instruction| ir::hide(&self.module, instruction));

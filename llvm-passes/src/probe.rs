@@ -16,7 +16,7 @@ use std::collections::{HashMap, HashSet};
 use wayfuzz_protocol::unit::CALL_PREFIX;
 
 /// A comparison's hook has branches, and each inlined copy costs the code generator milliseconds.
-const MOST_INLINED_COMPARISONS: usize = 2500;
+const MOST_INLINED_COMPARISONS: usize = 1500;
 
 type Site<'c> = [BasicValueEnum<'c>; 2];
 

@@ -6,6 +6,7 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
@@ -226,6 +227,21 @@ void wayfuzz_remember_cpuid(Function *function) {
         builder.SetInsertPoint(first);
         builder.CreateStore(call, answer);
         builder.CreateStore(builder.getInt8(1), known);
+    }
+}
+
+// A saturating increment becomes a compare and an add with carry, which is shorter and quicker to generate.
+void wayfuzz_count_by_carry(Function *function) {
+    for (Instruction &instruction : make_early_inc_range(instructions(function))) {
+        auto *sum = dyn_cast<IntrinsicInst>(&instruction);
+        if (!sum || sum->getIntrinsicID() != Intrinsic::uadd_sat) continue;
+        auto *amount = dyn_cast<ConstantInt>(sum->getArgOperand(1));
+        if (!amount || !amount->isOne() || !sum->getType()->isIntegerTy()) continue;
+        IRBuilder<> builder(sum);
+        Value *count = sum->getArgOperand(0), *largest = Constant::getAllOnesValue(sum->getType());
+        Value *borrow = builder.CreateExtractValue(builder.CreateBinaryIntrinsic(Intrinsic::usub_with_overflow, count, largest), 1);
+        sum->replaceAllUsesWith(builder.CreateAdd(count, builder.CreateZExt(borrow, sum->getType())));
+        sum->eraseFromParent();
     }
 }
 

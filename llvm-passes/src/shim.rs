@@ -77,6 +77,7 @@ unsafe extern "C" {
     fn wayfuzz_case_values(switch: LLVMValueRef, sink: ValueSink, values: &mut Vec<LLVMValueRef>);
     fn wayfuzz_byte_arrays(constant: LLVMValueRef, sink: BytesSink, arrays: &mut Vec<Vec<u8>>);
     fn wayfuzz_remember_cpuid(function: LLVMValueRef);
+    fn wayfuzz_count_by_carry(function: LLVMValueRef);
     fn wayfuzz_inline_call(call: LLVMValueRef);
     fn wayfuzz_add_constructor(function: LLVMValueRef, priority: i32);
     fn wayfuzz_take_constructors(module: LLVMModuleRef, sink: ValueSink, values: &mut Vec<LLVMValueRef>);
@@ -128,6 +129,10 @@ pub fn byte_arrays(variable: GlobalValue) -> Vec<Vec<u8>> {
 /// Each `cpuid` is to run once in a thread. In a virtual machine it traps, and takes longer than most runs.
 pub fn remember_cpuid(function: FunctionValue) {
     unsafe { wayfuzz_remember_cpuid(function.as_value_ref()) }
+}
+
+pub fn count_by_carry(function: FunctionValue) {
+    unsafe { wayfuzz_count_by_carry(function.as_value_ref()) }
 }
 
 pub fn emit_error(module: &Module, message: &str) {

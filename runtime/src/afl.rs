@@ -30,11 +30,10 @@ extern "C" fn wayfuzz_next_round(most: c_uint) -> bool {
             none.insert(Runner::start(link, Greeting { has_main: true, ..Greeting::default() }))
         }
     };
-    let input = *INPUT.get().insert(runner.next_input());
+    let input = runner.next_input();
+    offer(input);
     if BUFFER.get().is_null() {
         fork::deliver(input);
-    } else {
-        fill_buffer(input);
     }
     run::start();
     true
@@ -56,9 +55,13 @@ extern "C" fn on_exit() {
     }
 }
 
-fn fill_buffer(input: &[u8]) {
-    // SAFETY: the buffer has room for any input.
-    unsafe { BUFFER.get().copy_from_nonoverlapping(input.as_ptr(), input.len()) };
+/// Makes it the input that the macros give.
+pub fn offer(input: &'static [u8]) {
+    *INPUT.get() = Some(input);
+    if !BUFFER.get().is_null() {
+        // SAFETY: the buffer has room for any input.
+        unsafe { BUFFER.get().copy_from_nonoverlapping(input.as_ptr(), input.len()) };
+    }
 }
 
 /// `__AFL_FUZZ_TESTCASE_BUF`
@@ -66,12 +69,12 @@ fn fill_buffer(input: &[u8]) {
 extern "C" fn wayfuzz_afl_buffer() -> *mut u8 {
     if BUFFER.get().is_null() {
         *BUFFER.get() = zeroed_pages(MAX_INPUT);
-        fill_buffer(INPUT.get().unwrap_or_default());
+        INPUT.get().iter().copied().for_each(offer);
     }
     *BUFFER.get()
 }
 
-/// `__AFL_FUZZ_TESTCASE_LEN`. Outside a loop under the fuzzer, it reads standard input into the buffer.
+/// `__AFL_FUZZ_TESTCASE_LEN`. Outside the fuzzer it reads standard input into the buffer.
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_afl_length() -> c_uint {
     if let Some(input) = INPUT.get() {

@@ -4,7 +4,7 @@ use crate::link::{self, Link, channel};
 use crate::runner::{Ending, Runner};
 use crate::support::{Global, has_threads, refuse};
 use crate::units::{self, UNITS};
-use crate::{run, stack};
+use crate::{afl, run, stack};
 use core::ffi::c_char;
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::cause;
@@ -29,6 +29,7 @@ extern "C" fn wayfuzz_fork_here() {
     let mut runner = Runner::start(link, Greeting { has_main: true, ..Greeting::default() });
     loop {
         let input = runner.next_input();
+        afl::offer(input);
         let Some(ending) = execute(runner.link, input) else { return core::mem::forget(runner) };
         runner.conclude(ending);
     }

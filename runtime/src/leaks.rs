@@ -9,11 +9,11 @@ use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::cause;
 
 /// A check takes milliseconds, and a target that fills a cache would earn one with every run.
-static FRUITLESS_CHECKS_LEFT: Global<u32> = Global::new(256);
+static FRUITLESS_CHECKS_LEFT: Global<u32> = Global::new(1000);
 static REPORT: Global<Option<Vec<u8>>> = Global::new(None);
 
 unsafe extern "C" {
-    safe fn wayfuzz_has_leaked() -> bool;
+    pub safe fn wayfuzz_has_leaked() -> bool;
 }
 
 /// If so, the channel has the cause and the stack, and the process is to end: it would report the block again.

@@ -9,7 +9,7 @@ use crate::operands::{self, Wanted};
 use crate::support::{exit, has_threads, resident_mb};
 use crate::sweep::{self, Reporting, Sweep};
 use crate::units::UNITS;
-use crate::{custom, follow, heap};
+use crate::{custom, follow, heap, leaks};
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -165,6 +165,10 @@ fn await_request(link: &mut Link, watched: &mut Vec<Watched>) -> Request {
         match link.receive() {
             ToRunner::Run(request) => break request,
             ToRunner::Mutate(order) => custom::fill(link, &order),
+            // SAFETY: always sound.
+            ToRunner::Exit { checks_leaks } => unsafe {
+                libc::exit((checks_leaks && leaks::wayfuzz_has_leaked()).into())
+            },
             _ => exit(2),
         }
     };

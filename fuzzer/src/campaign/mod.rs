@@ -275,7 +275,7 @@ pub fn is_partial(name: &std::ffi::OsStr) -> bool {
 }
 
 /// Writes in `scratch`, which is on the same file system, and renames.
-fn write_whole(scratch: &Path, path: &Path, bytes: &[u8]) -> Result<()> {
+pub fn write_whole(scratch: &Path, path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {
         let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o666);
         let mut file =

@@ -16,7 +16,11 @@ use wayfuzz_wrapper::{RUST_TARGET, Toolkit};
 #[command(bin_name = "cargo")]
 enum Cargo {
     /// Fuzz the targets of a cargo-fuzz folder with wayfuzz, on stable Rust
-    #[command(subcommand, version, after_help = "Exit codes: 0 nothing found, 1 findings, 2 an error.")]
+    #[command(
+        subcommand,
+        version,
+        after_help = "Exit codes: 0 nothing found, 1 findings, 2 an error; with files or libFuzzer's flags, libFuzzer's."
+    )]
     Wayfuzz(Command),
 }
 
@@ -93,17 +97,18 @@ fn fuzz(arguments: RunArguments) -> Result<bool> {
     );
     let (program, folder) = (build.run()?, build.folder.find()?);
     let [seeds, artifacts] = ["corpus", "artifacts"].map(|name| folder.join(name).join(&build.target));
-    if corpus.is_empty() && (as_cargo_fuzz || seeds.exists()) {
-        corpus.push(seeds);
+    let names_no_path =
+        corpus.is_empty() && flags.iter().all(|word| word.as_encoded_bytes().starts_with(b"-"));
+    let make =
+        |folder: &Path| std::fs::create_dir_all(folder).with_context(|| format!("cannot make {folder:?}"));
+    if names_no_path && (as_cargo_fuzz || seeds.exists()) {
+        make(corpus.push_mut(seeds))?;
     }
     if as_cargo_fuzz {
+        make(&artifacts)?;
+        text::note("running the target as `cargo fuzz run` does, with libFuzzer's flags and exit codes");
         let prefix = format!("-artifact_prefix={}/", artifacts.display());
-        std::fs::create_dir_all(&artifacts).with_context(|| format!("cannot make {artifacts:?}"))?;
-        let error = process::Command::new(&program)
-            .args([&prefix, "-create_missing_dirs=1"])
-            .args(flags)
-            .args(corpus)
-            .exec();
+        let error = process::Command::new(&program).arg(prefix).args(flags).args(corpus).exec();
         return Err(error).with_context(|| format!("cannot start {program:?}"));
     }
     options.seeds.extend(corpus);

@@ -56,7 +56,8 @@ pub struct Manner {
     pub only_ascii: bool,
     /// Mutants may have any length from the start.
     pub any_length: bool,
-    /// A long seed is cut unseen, and no input that fails is kept: it would end each later session.
+    /// A long seed is cut unseen, the target gets to exit, and no input that fails is kept: it would end
+    /// each later session.
     pub is_libfuzzers: bool,
 }
 
@@ -88,6 +89,7 @@ pub struct Counts {
     /// Into the campaign.
     pub last_waypoint_s: AtomicU64,
     pub resident_mb: AtomicU64,
+    pub failed_exits: AtomicU64,
     /// Of the inputs that did not fail.
     pub slowest: Mutex<(Duration, Vec<u8>)>,
     /// Runs that workers have set out to do, so that together they stop at `Options::runs`.

@@ -18,8 +18,17 @@ pub struct Seed {
     pub bytes: u64,
 }
 
-/// Every file in and under the paths.
+/// Every file in and under the paths, but of a fuzzer's folder only its inputs.
 pub fn list(paths: &[PathBuf]) -> Result<Vec<Seed>> {
+    walk(paths, true)
+}
+
+/// For callers of libFuzzer, which write to the folders that they read, and delete those that they have merged.
+pub fn list_all(paths: &[PathBuf]) -> Result<Vec<Seed>> {
+    walk(paths, false)
+}
+
+fn walk(paths: &[PathBuf], knows_fuzzers: bool) -> Result<Vec<Seed>> {
     let mut seeds = Vec::new();
     for root in paths {
         let readable = if root.is_dir() { root.read_dir().map(drop) } else { root.metadata().map(drop) };
@@ -27,7 +36,7 @@ pub fn list(paths: &[PathBuf]) -> Result<Vec<Seed>> {
         // For each folder on the way to an entry, whether it is a fuzzer's.
         let mut fuzzers = Vec::new();
         let walk = WalkDir::new(root).follow_links(true).into_iter();
-        for entry in walk.filter_entry(|entry| is_wanted(entry, &mut fuzzers)) {
+        for entry in walk.filter_entry(|entry| is_wanted(entry, knows_fuzzers, &mut fuzzers)) {
             match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
                 Ok((file, path)) if file.is_file() => seeds.push(Seed { path, bytes: file.len() }),
                 Ok((file, _)) if file.is_dir() => {}
@@ -42,7 +51,7 @@ pub fn list(paths: &[PathBuf]) -> Result<Vec<Seed>> {
     Ok(seeds)
 }
 
-fn is_wanted(entry: &DirEntry, fuzzers: &mut Vec<bool>) -> bool {
+fn is_wanted(entry: &DirEntry, knows_fuzzers: bool, fuzzers: &mut Vec<bool>) -> bool {
     let (name, path) = (entry.file_name(), entry.path());
     fuzzers.truncate(entry.depth());
     let is_wanted = match fuzzers[..] {
@@ -56,7 +65,7 @@ fn is_wanted(entry: &DirEntry, fuzzers: &mut Vec<bool>) -> bool {
         _ => !is_partial(name),
     };
     if is_wanted && entry.file_type().is_dir() {
-        let has = |name: &str| path.join(name).exists();
+        let has = |name: &str| knows_fuzzers && path.join(name).exists();
         if *fuzzers.push_mut(has(QUEUE) && ["fuzzer_stats", "fuzzer_setup", "plot_data"].into_iter().any(has))
         {
             text::note(&format!(

@@ -89,6 +89,9 @@ pub fn work<'a>(search: &'a Search<'a>, number: usize) -> Result<()> {
             break;
         }
     }
+    if search.options.manner.is_libfuzzers && !worker.executor.retire() {
+        search.counts.failed_exits.fetch_add(1, Relaxed);
+    }
     Ok(())
 }
 

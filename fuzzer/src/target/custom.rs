@@ -2,7 +2,6 @@
 
 use super::Executor;
 use super::process::Event;
-use crate::campaign::input_name;
 use anyhow::{Result, bail};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -43,9 +42,8 @@ impl Executor<'_> {
             }
         };
         bail!(
-            "the harness's custom mutator or crossover {fault}, on the {} bytes whose SHA-1 is {}: mend it, and run again",
-            order.parent.len(),
-            input_name(&order.parent)
+            "the harness's custom mutator or crossover {fault}: mend it, and run again. It was given b\"{}\"",
+            order.parent.escape_ascii()
         )
     }
 }

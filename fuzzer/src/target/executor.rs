@@ -22,6 +22,8 @@ use wayfuzz_protocol::message::{Checks, Detail, Greeting, Request, SAMPLE_SIGNAL
 /// An instrumented target speaks from its first constructor.
 const FIRST_WORD: Duration = Duration::from_secs(10);
 const START_UP: Duration = Duration::from_secs(120);
+/// ClusterFuzz ends a fuzzer ten seconds after its time.
+const LAST_WORDS: Duration = Duration::from_secs(8);
 const CAPTURED_BYTES: usize = 1 << 20;
 const HANG_SAMPLES: usize = 24;
 /// Each leak costs a new process, and a target may leak in every run.
@@ -200,6 +202,17 @@ impl<'a> Executor<'a> {
             (self.process, self.leaks) = (None, 0);
         }
         if self.process.is_none() { self.start() } else { Ok(()) }
+    }
+
+    /// Lets the process exit in its own way, so that it writes its output and its profile. Returns whether all went well.
+    pub fn retire(&mut self) -> bool {
+        let Some(mut process) = self.process.take() else { return true };
+        process.send(&ToRunner::Exit { checks_leaks: self.limits.checks.leaks });
+        let began = Instant::now();
+        while !process.has_exited() && began.elapsed() < LAST_WORDS {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        !process.has_exited() || process.end().success()
     }
 
     pub fn run_one(&mut self, input: &[u8], detail: Detail) -> Result<Outcome> {

@@ -26,8 +26,8 @@ impl Toolkit {
             field("LLVM version: ").split('.').next().and_then(|major| major.parse().ok()).unwrap_or(0);
         ensure!(
             theirs <= ours,
-            "rustc {release} has LLVM {theirs}, and wayfuzz is using LLVM {ours}: run `apt-get install clang-22 llvm-22-dev lld-22` \
-            and install wayfuzz again, or choose an older Rust with `cargo +VERSION`"
+            "rustc {release} has LLVM {theirs}, and wayfuzz is using LLVM {ours}: unset any WAYFUZZ_CLANG, or run \
+            `apt-get install clang-22 llvm-22-dev lld-22` and install wayfuzz again, or choose an older Rust with `cargo +VERSION`"
         );
         Ok(format!("rustc {release}, with LLVM {theirs}"))
     }

@@ -78,6 +78,10 @@ pub enum ToRunner {
     /// Answered by `Mutants`.
     Mutate(Order),
     Mutated(Vec<u8>),
+    /// Exit as a program does, with its handlers run and its files written. The code is 1 if it has leaked.
+    Exit {
+        checks_leaks: bool,
+    },
 }
 
 /// Work for a harness's own mutator. It may deliver fewer mutants, if they are long.

@@ -21,17 +21,13 @@ pub fn path(flags: &CommandLine, name: &str) -> String {
     exact.map_or(format!("{}{name}", prefix(flags)), str::to_owned)
 }
 
-pub fn write(path: &str, input: &[u8]) -> Result<()> {
+fn announce(flags: &CommandLine, path: &str, input: &[u8]) -> Result<()> {
     std::fs::write(path, input).with_context(|| {
         format!(
             "cannot write {path:?}; make room, or mend its folder. The input is b\"{}\"",
             input.escape_ascii()
         )
-    })
-}
-
-fn announce(flags: &CommandLine, path: &str, input: &[u8]) -> Result<()> {
-    write(path, input)?;
+    })?;
     text::note(&format!("artifact_prefix='{}'; Test unit written to {path}", prefix(flags)));
     Ok(())
 }

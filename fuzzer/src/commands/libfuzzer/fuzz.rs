@@ -20,7 +20,7 @@ const MOST_WORKERS: u64 = 1024;
 pub fn run(call: &Call) -> Result<u8> {
     let Call { flags, paths, .. } = call;
     let dictionary = flags.text("dict").map(load_dictionary).transpose()?.unwrap_or_default();
-    let seeds = seeds::list(&[paths.clone(), listed_seeds(flags)?].concat())?;
+    let seeds = seeds::list_all(&[paths.clone(), listed_seeds(flags)?].concat())?;
     let longest = seeds.iter().map(|seed| seed.bytes).max().unwrap_or(0);
     let max_len =
         (flags.positive("max_len").unwrap_or(longest.clamp(4096, 1 << 20)) as usize).min(LONGEST_MUTANT);

@@ -162,6 +162,12 @@ impl Watcher for Log<'_> {
                 note(&format!("Done {} runs in {} second(s)", stats.execs, stats.elapsed_s as u64));
             }
         }
+        if self.exit_code.is_none() && search.counts.failed_exits.load(Relaxed) > 0 {
+            note(
+                "wayfuzz: the target leaked or failed as it exited; to find the input, replay the corpus's files one by one",
+            );
+            self.exit_code = Some(self.call.flags.number("error_exitcode") as u8);
+        }
         if self.call.flags.is_set("print_final_stats") {
             self.final_stats(search, &stats);
         }

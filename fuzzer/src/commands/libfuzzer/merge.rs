@@ -17,7 +17,7 @@ pub fn run(call: &Call) -> Result<u8> {
     let [out, _, ..] = &paths[..] else {
         bail!("-merge needs two folders or more: give the one to add to first")
     };
-    let (had, offered) = (seeds::list(&paths[..1])?, seeds::list(&paths[1..])?);
+    let (had, offered) = (seeds::list_all(&paths[..1])?, seeds::list_all(&paths[1..])?);
     note(&format!("MERGE-OUTER: {} files, {} in the initial corpus", had.len() + offered.len(), had.len()));
 
     let mut only = call.domains.clone();
@@ -32,6 +32,7 @@ pub fn run(call: &Call) -> Result<u8> {
             report::failure_of(flags, failure);
             artifact::save(flags, Kind::of(failure), input).map(|()| false)
         })?;
+    executor.retire();
     Queue::new(out.clone(), out.clone()).update(&kept, &[])?;
     let files = kept.len();
     note(&format!(

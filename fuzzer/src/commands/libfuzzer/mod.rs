@@ -12,7 +12,7 @@ use crate::campaign::Settings;
 use crate::keys::{Keys, Selection};
 use crate::target::{Executor, Limits, Output, Target};
 use crate::text;
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -99,6 +99,9 @@ fn work(mut target: Target) -> Result<u8> {
 impl Call<'_> {
     /// Before any work, so that nothing is found and then has nowhere to go.
     fn check_paths(&self) -> Result<()> {
+        if let Some(absent) = self.paths.iter().skip(1).find(|path| !path.exists()) {
+            bail!("{absent:?} does not exist: check the path");
+        }
         let artifact = artifact::path(&self.flags, "");
         let takes_files = self.flags.is_set("minimize_crash") || self.flags.is_set("cleanse_crash");
         let folders = [

@@ -1,7 +1,7 @@
 //! `./target -minimize_crash=1 FILE` and `./target -cleanse_crash=1 FILE`
 
 use super::{Call, artifact};
-use crate::campaign::input_name;
+use crate::campaign::{input_name, write_whole};
 use crate::commands::{STOP, read_input};
 use crate::findings::Kind;
 use crate::findings::place::Places;
@@ -10,6 +10,7 @@ use crate::keys::{Keys, Selection};
 use crate::target::{Executor, Output, Target};
 use crate::text::note;
 use anyhow::{Context, Result, bail, ensure};
+use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -75,15 +76,18 @@ fn rework(
         format!("the input {file:?} did not crash: give one that does, with the flags that it needs")
     })?;
     let (began, seconds) = (Instant::now(), call.flags.positive("max_total_time").unwrap_or(DEFAULT_SECONDS));
+    let file = Path::new(".").join(&path);
+    let write = |input: &[u8]| write_whole(file.parent().unwrap_or(&file), &file, input);
     let result = change(input, &mut |other| {
         let is_alike = began.elapsed().as_secs() < seconds
             && !STOP.load(Relaxed)
             && failure_of(other)?.as_ref() == Some(&wanted);
         // A caller that loses patience still finds the best so far.
         if is_alike {
-            artifact::write(&path, other)?;
+            write(other)?;
         }
         Ok(is_alike)
     })?;
-    artifact::write(&path, &result).map(|()| (path, result))
+    write(&result)?;
+    Ok((path, result))
 }
