@@ -8,7 +8,7 @@ const LOOP: &str = "HARNESS { for (size_t i = 0; i < size; i++) if (data[i] == '
 fn the_folder_has_every_documented_part() {
     let lab = Lab::with_target("", LOOP);
     lab.fuzz("--runs 1000");
-    let parts = "bombs campaign.json crashes findings.json fuzzer_stats hangs ooms plot_data progress.jsonl queue records.json stats.json";
+    let parts = "bombs campaign.json crashes findings.json fuzzer_setup fuzzer_stats hangs ooms plot_data progress.jsonl queue records.json stats.json";
     assert_eq!(lab.ok("echo $(ls -A out)").out.trim(), parts);
     let stats = lab.ok("cat out/stats.json").json();
     assert!(stats["execs"] == 1000 && stats["elapsed_s"].is_f64() && stats["domains"]["cmp"].is_object());

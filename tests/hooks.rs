@@ -117,13 +117,13 @@ fn scan_counts_the_bytes_that_libc_walks() {
 #[test]
 fn alloc_names_the_caller_of_a_wrapper_and_sees_every_kind_of_request() {
     let source = "static void *xmalloc(size_t n) { void *p = malloc(n); if (!p) abort(); return p; }
-        void *(*volatile indirect)(size_t) = malloc; HARNESS { void *p;
-        KEEP(xmalloc(100));
-        KEEP(p = xmalloc(200));
-        KEEP(realloc(p, 300));
-        KEEP(calloc(20, 20));
-        KEEP(indirect(500));
-        KEEP(posix_memalign(&p, 64, 600)); return 0; }";
+        void *(*volatile indirect)(size_t) = malloc; HARNESS { static void *held[5]; KEEP(held);
+        held[0] = xmalloc(100);
+        KEEP(held[1] = xmalloc(200));
+        held[1] = realloc(held[1], 300);
+        held[2] = calloc(20, 20);
+        held[3] = indirect(500);
+        KEEP(posix_memalign(&held[4], 64, 600)); return 0; }";
     let hooks =
         "DSF_ON_ALLOC(s, bytes) { DSF_MAX(m, s, bytes); } DSF_ON_FREE(s, bytes) { DSF_INC(k, 0, bytes); }";
     in_each(&[&BUILDS[..], &["cc -O1 -fsanitize=address"]].concat(), hooks, source, |trace| {
@@ -135,7 +135,7 @@ fn alloc_names_the_caller_of_a_wrapper_and_sees_every_kind_of_request() {
 #[test]
 fn alloc_names_the_users_line_for_new_and_containers() {
     let source = "#include <vector>
-        HARNESS { KEEP(new char[1000 * size]);
+        HARNESS { char *text = new char[1000 * size]; KEEP(text); delete[] text;
         std::vector<int> numbers(1000 * size); KEEP(numbers.data()); return 0; }";
     let builds = [&BUILDS[2..], &["c++ -xc++ -O1 -fsanitize=address"]].concat();
     in_each(&builds, "DSF_ON_ALLOC(s, bytes) { DSF_MAX(m, s, bytes); }", source, |trace| {

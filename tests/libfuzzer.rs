@@ -146,7 +146,7 @@ fn the_target_exits_in_its_own_way_and_is_checked_for_leaks_then() {
         "-fsanitize=fuzzer,address",
         "static void *kept; static void goodbye(void) { puts(\"goodbye\"); }
         int LLVMFuzzerInitialize(int *argc, char ***argv) { return atexit(goodbye); }
-        HARNESS { if (size == 1) kept = malloc(9); if (size == 2) kept = 0; KEEP(&kept); return 0; }",
+        HARNESS { if (size == 1 && !kept) kept = malloc(9); if (size == 2) kept = 0; KEEP(&kept); return 0; }",
     );
     lab.write("in/queue/one", "1").write("in/plot_data", "22").ok("mkdir new");
     assert_eq!(lab.ok("./target -runs=0 in/queue").out, "goodbye\n");
