@@ -17,7 +17,9 @@ def seconds(library: str, compiler: str | Path) -> float:
     with tempfile.TemporaryDirectory() as scratch:
         flags = {"CFLAGS": "-O2 -g -fsanitize=fuzzer-no-link", "LIB_FUZZING_ENGINE": "-fsanitize=fuzzer", "JOBS": "1"}
         began = time.monotonic()
-        builds.call([builds.BENCH / "targets" / "build", library, Path(scratch, "target")], flags | {"CC": str(compiler)})
+        builds.call(
+            [builds.BENCH / "targets" / "build", library, Path(scratch, "target")], flags | {"CC": str(compiler)}
+        )
         return time.monotonic() - began
 
 
