@@ -1,19 +1,34 @@
 # The commands are installed under target/, so nothing outside the checkout changes but Debian's packages.
 INSTALLED := $(CURDIR)/target/installed
 export PATH := $(INSTALLED)/bin:$(PATH)
+# Unit tests need no S3 client. End-to-end tests use the installed commands, which have it.
+TEST := cargo test --workspace --locked --no-default-features --features wayfuzz-passes/default
+END_TO_END := $(TEST) --test end_to_end --
 
-.PHONY: demo test test-projects bench deb packages test-packages commands
+.PHONY: demo test test-projects test-services test-clusters bench deb packages test-packages commands
 
 demo: commands
 	@scripts/demo
 
 test: test-packages
-	cargo test --workspace --locked
+	$(TEST)
 
 # Real projects with their own build systems and tests, which take minutes more.
 test-projects: test-packages
 	@scripts/install-packages autoconf automake libtool cmake meson
-	cargo test --workspace --locked -- --ignored
+	$(END_TO_END) --ignored --skip services:: --skip clusters::
+
+# A real S3 server and a full disk. It needs micromamba, and leave to make a user namespace.
+test-services: packages
+	@scripts/install-packages curl:curl
+	@[ -e target/seaweedfs/bin/weed ] || micromamba create --quiet -y -p '$(CURDIR)/target/seaweedfs' -c conda-forge seaweedfs
+	$(END_TO_END) --ignored services::
+
+# A real Slurm of one node, and the schema of Kubernetes. It needs root.
+test-clusters: packages
+	@scripts/install-packages slurmctld slurmd slurm-client munge python3-venv
+	python3 -m venv target/kubernetes && target/kubernetes/bin/pip install --quiet kubernetes-validate
+	$(END_TO_END) --ignored clusters::
 
 deb: commands
 	@scripts/package '$(INSTALLED)/bin' target

@@ -1,4 +1,4 @@
-//! Crashes, hangs and requests past the limit, and targets that misbehave.
+//! Crashes, hangs and requests past the limit.
 
 use crate::lab::{Lab, findings, list};
 
@@ -89,51 +89,6 @@ fn many_modest_requests_are_an_oom_but_earlier_leaks_are_not() {
     );
     lab.write("seed", "m");
     assert_eq!(findings(&lab.fuzz("-i seed --runs 2000 --memory-limit 50")), [("oom", 2)]);
-}
-
-#[test]
-fn a_crash_that_needs_earlier_runs_is_labelled() {
-    let lab = Lab::with_target("", "HARNESS { static int runs; if (++runs == 500) abort(); return 0; }");
-    assert_eq!(lab.fuzz("--runs 2000")["findings"][0]["reproducible"], false);
-}
-
-#[test]
-fn a_target_that_floods_forks_or_closes_descriptors_is_no_finding() {
-    let lab = Lab::with_target(
-        "",
-        "#include <sys/wait.h>
-        HARNESS { if (size % 64 == 1) for (int i = 0; i < 100; i++) puts(\"noise\");
-        if (size == 2 && data[0] < 8) { if (fork() == 0) exit(0); wait(0); }
-        if (size == 3 && data[0] == 7) for (int fd = 0; fd < 1024; fd++) close(fd);
-        return 0; }",
-    );
-    lab.write("seeds/a", [7, 0, 0]).write("seeds/b", [7, 0]);
-    let shown = lab.fuzz("-i seeds --runs 5000");
-    assert_eq!((findings(&shown), &shown["execs"]), (vec![], &5000.into()));
-}
-
-#[test]
-fn a_target_that_blocks_signals_or_kills_itself_is_still_caught() {
-    let lab = Lab::with_target(
-        "",
-        "#include <signal.h>
-        HARNESS { sigset_t all; sigfillset(&all); if (size && data[0] == 'k') raise(SIGKILL);
-        if (size && data[0] == 'b') { sigprocmask(SIG_BLOCK, &all, 0); for (;;) KEEP(0); } return 0; }",
-    );
-    lab.write("seeds/a", "k").write("seeds/b", "b");
-    let shown = lab.fuzz("-i seeds --runs 0 --timeout 100");
-    assert_eq!(findings(&shown).iter().map(|finding| finding.0).collect::<Vec<_>>(), ["crash", "hang"]);
-}
-
-#[test]
-fn a_leak_in_every_run_is_one_finding_and_the_search_goes_on() {
-    let lab = Lab::with_target(
-        "-fsanitize=address -fno-omit-frame-pointer",
-        "__attribute__((noinline)) static void *xmalloc(size_t bytes) { void *block = malloc(bytes); KEEP(block); return block; }
-        HARNESS { KEEP(xmalloc(10));
-        if (size > 3 && !memcmp(data, \"boom\", 4)) abort(); return 0; }",
-    );
-    assert_eq!(findings(&lab.fuzz("--runs 1500")), [("crash", 3), ("leak", 2)]);
 }
 
 #[test]

@@ -154,6 +154,12 @@ impl Lab {
         self.write("input", input).sh("wayfuzz trace input --json -- ./target").json()
     }
 
+    /// Until no process runs this lab's `target`. The time limit of `sh` fails it.
+    #[track_caller]
+    pub fn waits_for_no_target(&self) {
+        self.ok("while [ -n \"$(find /proc/[0-9]*/exe -maxdepth 0 -lname \"$PWD/target\" 2>/dev/null)\" ]; do sleep 0.05; done");
+    }
+
     pub fn files(&self, folder: &str) -> Vec<Vec<u8>> {
         let entries = std::fs::read_dir(self.path(folder)).unwrap();
         let mut files: Vec<_> = entries.map(|entry| std::fs::read(entry.unwrap().path()).unwrap()).collect();

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use wayfuzz_domains::{ANNOTATIONS, COVERAGE};
 use wayfuzz_protocol::channel::Report;
@@ -65,6 +66,8 @@ pub struct Unit {
     pub placement: Placement,
     /// The offsets in the cell space of the sites that the patch changed.
     pub changed: Vec<u32>,
+    /// The rest of its last page, which no hook writes.
+    pub padding: Range<usize>,
 }
 
 /// A value that a run left at a key.
@@ -101,7 +104,7 @@ impl Keys {
             selection,
             domains: Vec::new(),
             maps: Vec::new(),
-            aggregates: SharedFile::new(c"wayfuzz-aggregates", SPACE)?,
+            aggregates: SharedFile::read_only_to_others(c"wayfuzz-aggregates", SPACE)?,
             site_counts: BTreeMap::new(),
             has_changed_sites: false,
             units: FxHashMap::default(),
@@ -129,10 +132,15 @@ impl Keys {
         ensure!(base + size <= SPACE, "the target's maps need more than 1 GiB: give them fewer keys or bits");
         self.used += size;
 
-        let mut added =
-            Unit { placement: Placement { base: base as u32, enabled: Vec::new() }, changed: Vec::new() };
+        let mut added = Unit {
+            placement: Placement { base: base as u32, enabled: Vec::new() },
+            changed: Vec::new(),
+            padding: base..base + size,
+        };
         for (array, spec) in unit.layout.arrays.iter().zip(unit.maps) {
             let start = base as u32 + array.offset;
+            added.padding.start =
+                start as usize + array.elements() * spec.as_ref().map_or(1, MapSpec::stride);
             if array.role == Role::Changed {
                 added.changed.extend(self.changed_sites(&table, array).iter().map(|(site, _)| start + site));
             }

@@ -3,7 +3,10 @@
 mod campaign;
 mod commands;
 mod findings;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod growth;
+mod interrupt;
 mod keys;
 mod location;
 mod mutate;
@@ -11,6 +14,7 @@ mod patch;
 mod pattern;
 mod report;
 mod search;
+mod sync;
 mod target;
 mod technique;
 mod text;
@@ -26,26 +30,24 @@ const ERROR: u8 = 2;
 /// libFuzzer's code for an error of its own.
 const EMBEDDED_ERROR: u8 = 1;
 
-pub enum Program {
-    Fuzzer,
-    Compiler,
-    Cargo,
+pub use commands::cargo::run as cargo;
+pub use commands::run_command_line as fuzzer;
+
+pub fn compiler() -> anyhow::Result<u8> {
+    let mut arguments = std::env::args_os();
+    let is_cxx = arguments.next().unwrap_or_default().as_bytes().ends_with(b"++");
+    wayfuzz_wrapper::compile(if is_cxx { Language::Cxx } else { Language::C }, arguments.collect(), &ASSETS)
 }
 
-/// The whole of a command's `main`.
-pub fn main(program: Program) -> ExitCode {
+/// The whole of a command's `main`. Each links only its own `program`, so no harness carries an S3 client.
+pub fn main(program: fn() -> anyhow::Result<u8>) -> ExitCode {
     let mut arguments = std::env::args_os();
     let name = arguments.next().unwrap_or_default();
     let (result, error_code) = if name.as_bytes() == ENGINE_NAME.to_bytes() {
         (commands::libfuzzer::run(arguments.collect()), EMBEDDED_ERROR)
     } else {
         link_cxx_command();
-        let language = if name.as_bytes().ends_with(b"++") { Language::Cxx } else { Language::C };
-        match program {
-            Program::Fuzzer => (commands::run_command_line(), ERROR),
-            Program::Cargo => (commands::cargo::run(), ERROR),
-            Program::Compiler => (wayfuzz_wrapper::compile(language, arguments.collect(), &ASSETS), ERROR),
-        }
+        (program(), ERROR)
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         text::note(&format!("wayfuzz: {error:#}"));

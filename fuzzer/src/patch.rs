@@ -26,7 +26,7 @@ impl Patch {
         Patch::parse(&crate::text::decode(&bytes)).with_context(|| format!("the patch {path:?}"))
     }
 
-    fn parse(text: &str) -> Result<Patch> {
+    pub fn parse(text: &str) -> Result<Patch> {
         let (mut patch, mut file, mut is_diff) = (Patch::default(), None, false);
         let text = console::strip_ansi_codes(text);
         let mut lines = (1..).zip(text.lines()).peekable();

@@ -4,7 +4,7 @@ use crate::link::{self, Link, channel};
 use crate::runner::{Ending, Runner};
 use crate::support::{Global, has_threads, refuse};
 use crate::units::{self, UNITS};
-use crate::{afl, run, stack};
+use crate::{afl, children, run, stack};
 use core::ffi::c_char;
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::cause;
@@ -51,12 +51,14 @@ fn execute(link: &Link, input: &[u8]) -> Option<Ending> {
     deliver(input);
     let progress = &channel().progress;
     let mut status = 0;
+    // The last run's children died with it.
+    progress.forks.store(0, Relaxed);
     // SAFETY: libc calls with valid arguments.
     unsafe {
         match if has_threads() { libc::fork() } else { _Fork() } {
             -1 => refuse("the target cannot fork: raise `ulimit -u`, or free some memory".into()),
             0 => {
-                die_with_parent();
+                children::die_with_parent();
                 if run::has_hooks() {
                     run::abandon();
                     run::start();
@@ -81,22 +83,6 @@ fn execute(link: &Link, input: &[u8]) -> Option<Ending> {
     } else {
         Ending::Valid
     })
-}
-
-/// `prctl`, without the page fault that a call into another part of libc would cost.
-#[inline(always)]
-fn die_with_parent() {
-    // SAFETY: the system call reads no memory, and changes only these registers.
-    unsafe {
-        core::arch::asm!(
-            "syscall",
-            inout("rax") libc::SYS_prctl => _,
-            in("rdi") i64::from(libc::PR_SET_PDEATHSIG),
-            in("rsi") i64::from(libc::SIGKILL),
-            out("rcx") _,
-            out("r11") _,
-        );
-    }
 }
 
 /// Standard input is a file in memory. A named file is opened anew, since a run may have removed it.

@@ -10,6 +10,7 @@ extern crate alloc;
 
 mod afl;
 mod blocks;
+mod children;
 mod custom;
 mod follow;
 mod fork;

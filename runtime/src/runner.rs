@@ -9,7 +9,7 @@ use crate::operands::{self, Wanted};
 use crate::support::{exit, has_threads, resident_mb};
 use crate::sweep::{self, Reporting, Sweep};
 use crate::units::UNITS;
-use crate::{custom, follow, heap, leaks};
+use crate::{children, custom, follow, heap, leaks};
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -73,6 +73,7 @@ impl Runner {
         };
         run_sweep(&sweep);
         GATES.get().forget_solved();
+        children::watch();
         link.send(&ToEngine::Ready(greeting));
         let mut watched = Vec::new();
         let request = await_request(link, &mut watched);
@@ -144,6 +145,7 @@ impl Runner {
         (self.run_sweep)(sweep);
         (self.place.start, self.repairs) = (self.place.end, 0);
         done.ran += 1;
+        self.is_spent |= children::are_many();
         let must_pause = has_failed || self.is_spent || progress.reports.load(Relaxed) > ENOUGH_REPORTS;
         if must_pause || done.ran >= request.inputs {
             self.next_batch();

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    wayfuzz::main(wayfuzz::Program::Fuzzer)
+    wayfuzz::main(wayfuzz::fuzzer)
 }

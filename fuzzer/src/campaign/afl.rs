@@ -3,15 +3,23 @@
 use super::Campaign;
 use super::stats::Stats;
 use anyhow::Result;
+use std::path::Path;
 use std::time::SystemTime;
 
+const SIGNATURE: &str = "# target of wayfuzz:";
 const PLOT_HEADER: &str = "# relative_time, cycles_done, cur_item, corpus_count, pending_total, pending_favs, \
     map_size, saved_crashes, saved_hangs, max_depth, execs_per_sec, total_execs, edges_found, total_crashes, servers_count\n";
 
 /// afl-whatsup knows a fuzzer's folder by this file.
 pub fn begin(campaign: &Campaign) -> Result<()> {
-    let command: Vec<_> = campaign.stored.manifest.target.command.iter().map(crate::text::quoted).collect();
-    campaign.save("fuzzer_setup", format!("# target of wayfuzz:\n{}\n", command.join(" ")).as_bytes())
+    campaign.save(
+        "fuzzer_setup",
+        format!("{SIGNATURE}\n{}\n", campaign.stored.manifest.target.command_line()).as_bytes(),
+    )
+}
+
+pub fn is_ours(folder: &Path) -> bool {
+    std::fs::read(folder.join("fuzzer_setup")).is_ok_and(|setup| setup.starts_with(SIGNATURE.as_bytes()))
 }
 
 /// Figures that wayfuzz has no counterpart of are zero. An oom or a leak counts as a crash, and a bomb as a hang.

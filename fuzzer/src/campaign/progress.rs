@@ -26,7 +26,11 @@ impl Campaign {
             let (figure, value) = best.map_or(("keys", map.keys_moved as u64), |best| ("best", best));
             figures.extend((map.keys_moved > 0).then(|| (format!("{domain}.{}: {figure}", map.name), value)));
         }
-        self.append(FILE, &(serde_json::to_string(&Moment { elapsed_s: stats.elapsed_s, figures })? + "\n"))
+        self.log(&Moment { elapsed_s: stats.elapsed_s, figures })
+    }
+
+    pub fn log(&self, moment: &Moment) -> Result<()> {
+        self.append(FILE, &(serde_json::to_string(moment)? + "\n"))
     }
 }
 

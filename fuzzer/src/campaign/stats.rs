@@ -3,9 +3,11 @@
 use crate::findings::Kind;
 use crate::keys::{Keys, Map};
 use crate::search::Search;
+use crate::text::{count, grouped};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -31,6 +33,48 @@ pub struct Stats {
     pub last_crash_s: Option<u64>,
     pub last_hang_s: Option<u64>,
     pub domains: BTreeMap<String, DomainStats>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sync: Option<Traffic>,
+    /// In the view of a store.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<NodeStats>,
+}
+
+/// What the latest session exchanged with other fuzzers.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Traffic {
+    pub store: String,
+    pub sent: u64,
+    pub received: u64,
+    pub taken: u64,
+    pub requests: u64,
+    /// The processor's, with that of running what was received.
+    pub time_s: f64,
+}
+
+impl std::fmt::Display for Traffic {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let [sent, received, taken] = [self.sent, self.received, self.taken].map(grouped);
+        write!(
+            f,
+            "sync: sent {sent}, and took {taken} of {received}, in {}",
+            count(self.requests as usize, "request")
+        )
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeStats {
+    pub name: String,
+    pub execs: u64,
+    pub elapsed_s: f64,
+    pub edges: usize,
+    pub findings: usize,
+    /// Unix time.
+    pub heard_at: u64,
+    pub has_ended: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -64,8 +108,7 @@ impl Stats {
     pub fn of(search: &Search) -> Stats {
         let findings = search.findings.lock().unwrap();
         let (corpus, keys) = (search.corpus.lock().unwrap(), search.keys.lock().unwrap());
-        let [crashes, hangs, ooms, superlinear, leaks] =
-            Kind::ALL.map(|kind| findings.list.iter().filter(|finding| finding.kind == kind).count());
+        let [crashes, hangs, ooms, superlinear, leaks] = Kind::count(&findings.list);
         let (earlier, seconds, runs) = (
             &search.campaign.earlier,
             search.began.elapsed().as_secs_f64(),
@@ -101,7 +144,31 @@ impl Stats {
             last_crash_s: last_of(&[Kind::Crash, Kind::Oom, Kind::Leak]),
             last_hang_s: last_of(&[Kind::Hang, Kind::Superlinear]),
             domains: enabled.map(|(index, info)| (info.name.clone(), domain(index))).collect(),
+            sync: search.counts.traffic.lock().unwrap().clone().map(|traffic| Traffic {
+                taken: search.inbox.taken.load(Relaxed),
+                time_s: traffic.time_s + search.inbox.nanoseconds.load(Relaxed) as f64 / 1e9,
+                ..traffic
+            }),
+            nodes: Vec::new(),
         }
+    }
+
+    pub fn node_table(&self) -> Option<String> {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let row = |node: &NodeStats| {
+            format!(
+                "\n  {}: {} runs in {:.0} s, {}, {}; {} {} s ago",
+                node.name,
+                grouped(node.execs),
+                node.elapsed_s,
+                count(node.edges, "edge"),
+                count(node.findings, "finding"),
+                if node.has_ended { "ended" } else { "last heard" },
+                grouped(now.saturating_sub(node.heard_at))
+            )
+        };
+        (!self.nodes.is_empty())
+            .then(|| count(self.nodes.len(), "node") + &self.nodes.iter().map(row).collect::<String>())
     }
 
     pub fn findings(&self) -> usize {

@@ -1,7 +1,7 @@
 //! `wayfuzz check`
 
 use super::{STOP, chosen};
-use crate::campaign::{QUEUE, Stored};
+use crate::campaign::QUEUE;
 use crate::findings::place::Places;
 use crate::findings::{Finding, Kind, summarise};
 use crate::growth::Growth;
@@ -9,6 +9,7 @@ use crate::growth::meter::Meter;
 use crate::growth::proof::{Verdict, prove_again};
 use crate::location::Location;
 use crate::search::seeds::{self, Seed};
+use crate::sync::view;
 use crate::target::{Executor, Failure, Output};
 use crate::text::{self, count};
 use anyhow::{Context, Result, ensure};
@@ -19,7 +20,7 @@ use wayfuzz_protocol::message::Detail;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The campaign's folder, which is only read
+    /// The campaign's folder, or a store of --sync; it is only read
     out: PathBuf,
     /// Print the findings as JSON, each with `fixed`
     #[arg(long)]
@@ -62,12 +63,12 @@ struct Report {
 
 /// Returns whether the gate is to fail.
 pub fn run(arguments: Arguments) -> Result<bool> {
-    let stored = Stored::open(&arguments.out)?;
+    let stored = view::open(&arguments.out)?;
     let accepted = arguments.accept.as_deref().map(read_accepted).transpose()?.unwrap_or_default();
     let is_accepted = |id: &str| accepted.iter().any(|start| id.starts_with(start));
     let (target, limits) = (chosen::target(&stored, arguments.target)?, stored.manifest.options.limits());
     let (findings, keys) = (stored.findings()?, chosen::keys_of(&target, limits)?);
-    if !stored.is_of(&target, &keys.lock().unwrap().functions()) {
+    if !stored.manifest.is_of(&target, &keys.lock().unwrap().functions()) {
         let old = text::quoted(stored.manifest.target.program());
         text::note(&format!(
             "warning: this build has few of the functions of {old}; if it is another program, `fixed` means nothing"
@@ -80,7 +81,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     for finding in findings {
         let now = match &finding.growth {
             Some(growth) => checker.growth_now(growth, &finding.location)?,
-            None => checker.failure_now(&super::read_input(&stored.folder.join(&finding.input))?)?,
+            None => checker.failure_now(&stored.inputs_of(&finding)?)?,
         };
         report.findings.push(Checked {
             fixed: now.is_none(),
@@ -89,7 +90,8 @@ pub fn run(arguments: Arguments) -> Result<bool> {
             finding,
         });
     }
-    for Seed { path, .. } in seeds::in_order(seeds::list(&[stored.folder.join(QUEUE)])?).into_iter().rev() {
+    let queue = stored.copy.is_none().then(|| stored.folder.join(QUEUE));
+    for Seed { path, .. } in seeds::in_order(seeds::list(queue.as_slice())?).into_iter().rev() {
         report.kept_inputs += 1;
         let name = path.strip_prefix(&stored.folder).unwrap_or(&path).display().to_string();
         let failure = checker.new_failure(&super::read_input(&path)?, name)?;
@@ -149,10 +151,9 @@ impl Checker<'_> {
         ))
     }
 
-    fn failure_now(&mut self, input: &[u8]) -> Result<Option<String>> {
-        self.executor.prepare(true)?;
-        let failure = self.executor.run_one(input, Detail::Moves)?.failure;
-        failure.map(|failure| Ok(self.describe(&failure, input)?.0.headline())).transpose()
+    fn failure_now(&mut self, inputs: &[Vec<u8>]) -> Result<Option<String>> {
+        let failure = self.executor.run_in_order(inputs)?;
+        failure.map(|(index, failure)| Ok(self.describe(&failure, &inputs[index])?.0.headline())).transpose()
     }
 
     fn growth_now(&mut self, growth: &Growth, location: &Location) -> Result<Option<String>> {

@@ -22,11 +22,15 @@ pub fn finding(stored: &Stored, id: &str) -> Result<Finding> {
         0 => "no finding has an id that starts",
         _ => "several findings have ids that start",
     };
-    bail!("{count} with {id:?}: `wayfuzz show {}` lists them", text::quoted(&stored.folder))
+    bail!("{count} with {id:?}: `wayfuzz show {}` lists them", text::quoted(stored.name()))
 }
 
 /// The target that the user gave, or else the campaign's.
 pub fn target(stored: &Stored, given: Vec<OsString>) -> Result<Target> {
+    ensure!(
+        stored.copy.is_none() || !given.is_empty(),
+        "a store is not trusted to name a program: give yours after `--`"
+    );
     let target = if given.is_empty() { stored.manifest.target.clone() } else { Target::new(given)? };
     ensure!(
         target.program().exists(),

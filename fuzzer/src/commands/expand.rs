@@ -1,8 +1,8 @@
 //! `wayfuzz expand`
 
 use super::chosen;
-use crate::campaign::Stored;
 use crate::pattern::MAX_EXPANSION;
+use crate::sync::view;
 use crate::text;
 use anyhow::{Context, Result};
 use std::io::{ErrorKind, Write};
@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The campaign's folder
+    /// The campaign's folder, or a store of --sync
     out: PathBuf,
     /// A superlinear finding's id, or the start of it
     id: String,
@@ -20,7 +20,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let finding = chosen::finding(&Stored::open(&arguments.out)?, &arguments.id)?;
+    let finding = chosen::finding(&view::open(&arguments.out)?, &arguments.id)?;
     let input = text::quoted(arguments.out.join(&finding.input));
     let growth = finding.growth.with_context(|| {
         format!("{} has no pattern: its input is {input}, in which `wayfuzz grow` may find one", finding.id)

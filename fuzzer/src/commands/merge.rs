@@ -43,7 +43,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     existing.iter().try_for_each(|existing| existing.check_target(&target, &functions))?;
 
     // Another program's inputs may be of use, but its findings would not replay.
-    for other in campaigns.extract_if(.., |campaign| !campaign.is_of(&target, &functions)) {
+    for other in campaigns.extract_if(.., |campaign| !campaign.manifest.is_of(&target, &functions)) {
         text::note(&format!(
             "{} is another program's campaign: its findings are left out",
             text::quoted(&other.folder)
@@ -65,8 +65,8 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     let mut findings = Findings::new(findings);
     for source in &campaigns {
         for finding in source.findings()? {
-            let input = super::read_input(&source.folder.join(&finding.input))?;
-            findings.record(finding, &input, &campaign)?;
+            let inputs = source.inputs_of(&finding)?;
+            findings.record(finding, &inputs, &campaign)?;
         }
     }
     drop(campaign);

@@ -17,7 +17,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use wayfuzz_protocol::message::Detail;
+
+/// With the inputs to save.
+type Shrunk = (Finding, Vec<Vec<u8>>);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -45,11 +47,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let shrunk = match &finding.growth {
         Some(growth) => shortest_pattern(&finding, growth, &executor)?,
         None => {
-            let input = super::read_input(&arguments.out.join(&finding.input))?;
-            shortest_input(&finding, input, &mut executor, arguments.time)?
+            shortest_input(&finding, campaign.stored.inputs_of(&finding)?, &mut executor, arguments.time)?
         }
     };
-    let Some((shrunk, input)) = shrunk else {
+    let Some((shrunk, inputs)) = shrunk else {
         bail!(
             "{} does not happen with this build, so it cannot be shrunk: name the build that has it after `--`",
             finding.id
@@ -57,24 +58,25 @@ pub fn run(arguments: Arguments) -> Result<()> {
     };
     let mut findings = Findings::new(findings);
     let verdict =
-        if findings.record(shrunk, &input, &campaign)? { "shrunk" } else { "already as short as it gets" };
+        if findings.record(shrunk, &inputs, &campaign)? { "shrunk" } else { "already as short as it gets" };
     let now = findings.list.iter().find(|other| other.id == finding.id).unwrap_or(&finding);
     text::print(&format!("{verdict}:\n{}", super::show::finding(now, &arguments.out, &target)));
     Ok(())
 }
 
-/// Each try has a fresh process, so that the result needs no earlier run.
+/// Each try has a fresh process, so that the result needs no other runs than the finding has.
 fn shortest_input(
     finding: &Finding,
-    input: Vec<u8>,
+    mut inputs: Vec<Vec<u8>>,
     executor: &mut Executor,
     time: Duration,
-) -> Result<Option<(Finding, Vec<u8>)>> {
+) -> Result<Option<Shrunk>> {
+    let input = inputs.pop().unwrap_or_default();
     let (mut places, began) = (Places::default(), Instant::now());
     let mut last_failure = None;
     let mut fails = |input: &[u8]| {
-        executor.prepare(true)?;
-        let Some(failure) = executor.run_one(input, Detail::Moves)?.failure else { return Ok(false) };
+        let all: Vec<_> = inputs.iter().map(Vec::as_slice).chain([input]).collect();
+        let Some((_, failure)) = executor.run_in_order(&all)? else { return Ok(false) };
         let place = places.of(&failure, input, executor)?;
         // The id has the line's text, which is lost if the sources are gone.
         let is_here = place.location == finding.location || place.id(finding.kind.name()) == finding.id;
@@ -88,19 +90,16 @@ fn shortest_input(
         return Ok(None);
     }
     let input = trim(input, |shorter| Ok(began.elapsed() < time && !STOP.load(Relaxed) && fails(shorter)?))?;
-    let mut shrunk = Finding { reproducible: true, input_bytes: input.len(), ..finding.clone() };
+    let mut shrunk = Finding { reproducible: inputs.is_empty(), input_bytes: input.len(), ..finding.clone() };
     last_failure
         .iter()
         .filter(|failure| failure.bytes().is_some())
         .for_each(|failure| shrunk.set_request(failure));
-    Ok(Some((shrunk, input)))
+    inputs.push(input);
+    Ok(Some((shrunk, inputs)))
 }
 
-fn shortest_pattern(
-    finding: &Finding,
-    growth: &Growth,
-    executor: &Executor,
-) -> Result<Option<(Finding, Vec<u8>)>> {
+fn shortest_pattern(finding: &Finding, growth: &Growth, executor: &Executor) -> Result<Option<Shrunk>> {
     let keys = chosen::keys_to_count(&executor.keys.lock().unwrap(), growth.resource)?;
     let mut meter = Meter::new(executor.target, executor.limits, &keys, &STOP)?;
     for look in [Glance::near, Glance::far] {
@@ -113,7 +112,7 @@ fn shortest_pattern(
                 |failure: &_| Places::default().symbols.locate(failure, &executor.keys.lock().unwrap());
             let shrunk = Finding::of_growth(&bomb, bomb.place(&mut meter, locate)?, finding.found_s);
             if shrunk.id == finding.id || shrunk.location == finding.location {
-                return Ok(Some((Finding { id: finding.id.clone(), ..shrunk }, bomb.input)));
+                return Ok(Some((Finding { id: finding.id.clone(), ..shrunk }, vec![bomb.input])));
             }
         }
     }

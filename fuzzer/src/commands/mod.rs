@@ -21,11 +21,10 @@ mod show;
 mod status;
 mod trace;
 
-use anyhow::{Context, Result, ensure};
+use crate::interrupt::{IS_INTERRUPTED, STOP, stop_on_signals};
+use crate::search::seeds::read_input;
+use anyhow::Result;
 use clap::Parser;
-use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use wayfuzz_protocol::channel::MAX_INPUT;
 
 /// The fuzzer that you can point at a goal. Build a target with wayfuzz-cc or wayfuzz-c++ first.
 #[derive(Parser)]
@@ -86,21 +85,4 @@ pub fn run_command_line() -> Result<u8> {
         Command::Man { folder } => manual::pages(&folder).map(|()| false)?,
     };
     Ok(found.into())
-}
-
-/// Set by Ctrl-C or SIGTERM, and by a search that is over.
-static STOP: AtomicBool = AtomicBool::new(false);
-
-static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
-fn stop_on_signals() {
-    // It fails only if this has been called before.
-    let _ = ctrlc::set_handler(|| [&IS_INTERRUPTED, &STOP].iter().for_each(|flag| flag.store(true, Relaxed)));
-}
-
-fn read_input(path: &Path) -> Result<Vec<u8>> {
-    let input = crate::search::seeds::head(path, MAX_INPUT + 1);
-    let input = input.with_context(|| format!("cannot read the input {path:?}; check its path"))?;
-    ensure!(input.len() <= MAX_INPUT, "the input {path:?} is over 64 MiB: give a shorter one");
-    Ok(input)
 }

@@ -8,17 +8,17 @@ use crate::growth::Growth;
 use crate::growth::meter::Meter;
 use crate::growth::proof::{Verdict, prove_again};
 use crate::keys::{Keys, Selection};
+use crate::sync::view;
 use crate::target::{Executor, Failure, Output, Target};
 use crate::text;
 use anyhow::Result;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Mutex;
-use wayfuzz_protocol::message::Detail;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The campaign's folder
+    /// The campaign's folder, or a store of --sync
     out: PathBuf,
     /// The finding's id, or the start of it
     id: String,
@@ -29,16 +29,15 @@ pub struct Arguments {
 
 /// Returns whether the input failed.
 pub fn run(arguments: Arguments) -> Result<bool> {
-    let stored = Stored::open(&arguments.out)?;
+    let stored = view::open(&arguments.out)?;
     let (finding, target) =
         (chosen::finding(&stored, &arguments.id)?, chosen::target(&stored, arguments.target)?);
     if let Some(growth) = &finding.growth {
         return replay_growth(&finding, growth, &target, &stored);
     }
-    let input = super::read_input(&arguments.out.join(&finding.input))?;
     let keys = Mutex::new(Keys::new(Selection::default())?);
     let mut executor = Executor::new(&target, stored.manifest.options.limits(), &keys, &STOP, Output::Show)?;
-    let Some(failure) = executor.run_one(&input, Detail::Moves)?.failure else {
+    let Some((_, failure)) = executor.run_in_order(&stored.inputs_of(&finding)?)? else {
         text::print(&format!(
             "{} did not fail this time: it is fixed, or it needs the runs that came before it",
             finding.id

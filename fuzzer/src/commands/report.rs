@@ -1,13 +1,13 @@
 //! `wayfuzz report`
 
-use crate::campaign::Stored;
+use crate::sync::view;
 use crate::{report, text};
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The campaign's folder
+    /// The campaign's folder, or a store of --sync
     out: PathBuf,
     /// Write one self-contained page [default, without --sarif: OUT/report.html]
     #[arg(long, value_name = "FILE")]
@@ -18,7 +18,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let stored = Stored::open(&arguments.out)?;
+    let stored = view::open(&arguments.out)?;
     ensure!(
         arguments.html.is_none() || arguments.html != arguments.sarif,
         "--html and --sarif name one file: give each its own"
@@ -39,7 +39,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if let Some(path) = &arguments.sarif {
         write(path, serde_json::to_string_pretty(&report::sarif(&stored)?)? + "\n")?;
     }
-    match arguments.html.or(arguments.sarif.is_none().then(|| arguments.out.join("report.html"))) {
+    let home = if stored.copy.is_some() { Path::new("") } else { &arguments.out };
+    match arguments.html.or(arguments.sarif.is_none().then(|| home.join("report.html"))) {
         Some(path) => write(&path, report::html(&stored)?),
         None => Ok(()),
     }

@@ -7,8 +7,9 @@ use crate::keys::Selection;
 use crate::mutate::dictionary;
 use crate::patch::Patch;
 use crate::search::seeds;
+use crate::sync::Store;
 use crate::target::Target;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::value_parser;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -72,6 +73,9 @@ pub struct Options {
     /// The patch for the domain diff, or - for standard input
     #[arg(long, value_name = "PATCH")]
     diff: Option<PathBuf>,
+    /// Share waypoints and findings with other nodes, through a folder or s3://BUCKET/PREFIX
+    #[arg(long, value_name = "FOLDER_OR_URL")]
+    sync: Option<PathBuf>,
 }
 
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -91,7 +95,14 @@ pub fn run(arguments: Arguments) -> Result<bool> {
 }
 
 pub fn fuzz(target: Target, out: PathBuf, only: Option<Vec<String>>, options: Options) -> Result<bool> {
-    let earlier = Stored::find(&out)?.map(|stored| stored.manifest.options).unwrap_or_default();
+    let place =
+        |path: &PathBuf| path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_default();
+    ensure!(
+        !options.sync.as_ref().is_some_and(|store| place(store).starts_with(place(&out))),
+        "--sync is for all nodes, and -o is this node's own: give --sync a folder outside {out:?}"
+    );
+    let earlier =
+        Stored::find_unless_damaged(&out)?.map(|stored| stored.manifest.options).unwrap_or_default();
     let settings = Settings {
         max_len: options.max_len.map_or(earlier.max_len.clamp(1, LONGEST_MUTANT), |bytes| bytes as usize),
         timeout_ms: options.timeout.unwrap_or(earlier.timeout_ms),
@@ -112,6 +123,7 @@ pub fn fuzz(target: Target, out: PathBuf, only: Option<Vec<String>>, options: Op
         workers: options.workers.unwrap_or(1).into(),
         seed: options.seed,
         stops_at: if options.stop_on_finding { Kind::ALL.into() } else { Vec::new() },
+        store: options.sync.as_deref().map(Store::open).transpose()?,
         ..Session::new(target, out, settings)
     };
     session.run_and_show()

@@ -6,15 +6,16 @@ use super::status::Status;
 use crate::campaign::queue::Queue;
 use crate::campaign::records::Records;
 use crate::campaign::stats::Stats;
-use crate::campaign::{Campaign, QUEUE, Settings, Stored};
+use crate::campaign::{Campaign, Manifest, QUEUE, Settings, Stored};
 use crate::findings::triage::Findings;
 use crate::findings::{Finding, Kind};
 use crate::growth::Resource;
 use crate::growth::meter::cost_keys;
 use crate::keys::{Keys, Selection};
-use crate::mutate::Tokens;
+use crate::mutate::{Tokens, fresh_seed};
 use crate::search::seeds::{self, Seed};
 use crate::search::{Corpus, Growing, Manner, Options, Search};
+use crate::sync::{Node, Store};
 use crate::target::{Executor, Limits, Output, Target};
 use crate::technique::Technique;
 use crate::text;
@@ -44,6 +45,7 @@ pub struct Session {
     pub stops_at: Vec<Kind>,
     pub manner: Manner,
     pub purpose: Purpose,
+    pub store: Option<Store>,
 }
 
 /// Tells the user how the search is going.
@@ -82,15 +84,19 @@ impl Session {
             stops_at: Vec::new(),
             manner: Manner::default(),
             purpose: Purpose::Fuzz,
+            store: None,
         }
     }
 
     /// Returns whether the campaign has findings.
     pub fn run_and_show(self) -> Result<bool> {
-        let folder = self.folder.clone();
+        let (folder, store) = (self.folder.clone(), self.store.as_ref().map(|store| store.name.clone()));
         let findings = self.run(&mut Status::new())?;
         text::print(&super::show::findings(&findings, &folder, &Stored::open(&folder)?.manifest.target));
         text::note(&format!("\nfor each domain's records: wayfuzz show {}", text::quoted(&folder)));
+        if let Some(store) = store {
+            text::note(&format!("for all nodes together: wayfuzz show {}", text::quoted(store)));
+        }
         Ok(!findings.is_empty())
     }
 
@@ -98,7 +104,7 @@ impl Session {
     pub fn run(mut self, watcher: &mut impl Watcher) -> Result<Vec<Finding>> {
         let began = Instant::now();
         super::stop_on_signals();
-        let stored = Stored::find(&self.folder)?;
+        let stored = Stored::find_unless_damaged(&self.folder)?;
         let keys = Mutex::new(Keys::new(self.selection.clone())?);
         self.target.forks =
             Executor::new(&self.target, self.limits, &keys, &STOP, Output::Usual)?.check()?.has_main;
@@ -111,11 +117,13 @@ impl Session {
         let (pattern_share, pattern_start) = self.time_for_patterns(&keys.lock().unwrap());
         let functions = keys.lock().unwrap().functions();
         stored.iter().try_for_each(|stored| stored.check_target(&self.target, &functions))?;
+        let manifest = Manifest::new(&self.target, self.settings, &functions);
+        let node =
+            self.store.take().map(|store| Node::join(store, manifest, functions.clone())).transpose()?;
 
         let (campaign, findings) = Campaign::begin(&self.folder, &self.target, self.settings, functions)?;
-        let seed = self
-            .seed
-            .unwrap_or_else(|| std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ()) >> 32);
+        let (seed, has_seeds) = (self.seed.unwrap_or_else(|| fresh_seed() >> 32), !self.seeds.is_empty());
+        let loose_ends = campaign.loose_ends(&findings)?;
         self.warn_of_long_seeds();
         let mut seeds = self.seeds;
         let given: Vec<_> = seeds.iter().map(|seed| seed.path.clone()).collect();
@@ -135,7 +143,7 @@ impl Session {
                 max_len: self.settings.max_len,
                 limits: self.limits,
                 seed,
-                repeatable: self.seed.is_some() && self.runs.is_some() && self.workers == 1,
+                repeatable: self.seed.is_some() && self.runs.is_some() && self.workers == 1 && node.is_none(),
                 stops_at: self.stops_at,
                 manner: self.manner,
                 pattern_share,
@@ -147,11 +155,14 @@ impl Session {
             growing: cost_keys.as_ref().map(Growing::new),
             corpus: Mutex::new(Corpus::new(Tokens::new(self.dictionary, literals))),
             keys: &keys,
+            inbox: Default::default(),
             stop: &STOP,
             began,
             counts: Default::default(),
             loaded: Default::default(),
         };
+        search.inbox.post(loose_ends);
+        search.inbox.is_catching_up.store(node.is_some(), Relaxed);
         let queue = self.queue.unwrap_or_else(|| Queue::new(self.folder.join(QUEUE), self.folder));
         for input in hungry {
             search.add_lead(&super::read_input(&input).unwrap_or_default());
@@ -161,12 +172,23 @@ impl Session {
         if self.purpose != Purpose::Replay {
             watcher.begin(&search, stored.is_some());
         }
-        let searched = search.run(|| {
-            watcher.update(&search)?;
-            saver.log_progress(false)?;
-            if saver.saved.elapsed() >= SAVE_INTERVAL { saver.save(false) } else { Ok(()) }
+        let (searched, saved) = std::thread::scope(|scope| {
+            let (_unsaved, is_saved) = std::sync::mpsc::channel();
+            if let Some(node) = node {
+                let search = &search;
+                scope.spawn(move || node.serve(search, has_seeds, &is_saved));
+            }
+            let searched = search.run(|| {
+                watcher.update(&search)?;
+                saver.log_progress(false)?;
+                if saver.saved.elapsed() >= SAVE_INTERVAL { saver.save(false) } else { Ok(()) }
+            });
+            (searched, saver.save(true).and(saver.log_progress(true)))
         });
-        let saved = saver.save(true).and(saver.log_progress(true));
+        // The last round has added to the traffic.
+        let has_synced = search.counts.traffic.lock().unwrap().is_some();
+        let saved =
+            saved.and_then(|()| if has_synced { campaign.save_stats(&Stats::of(&search)) } else { Ok(()) });
         searched.and(watcher.finish(&search)).and(saved)?;
         Ok(search.findings.lock().unwrap().list.clone())
     }

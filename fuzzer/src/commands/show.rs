@@ -1,9 +1,9 @@
 //! `wayfuzz show`
 
-use crate::campaign::Stored;
 use crate::campaign::records::{ChangedLine, Records};
 use crate::campaign::stats::Stats;
 use crate::findings::Finding;
+use crate::sync::view;
 use crate::target::Target;
 use crate::text::{self, count, grouped};
 use anyhow::Result;
@@ -14,7 +14,7 @@ const LINES_PER_MAP: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The campaign's folder
+    /// The campaign's folder, or a store of --sync
     out: PathBuf,
     /// Print every record, not only the best of each map
     #[arg(long)]
@@ -35,7 +35,7 @@ struct Shown {
 
 /// Returns whether the campaign has findings.
 pub fn run(arguments: Arguments) -> Result<bool> {
-    let stored = Stored::open(&arguments.out)?;
+    let stored = view::open(&arguments.out)?;
     let shown = Shown { findings: stored.findings()?, stats: stored.stats()?, records: stored.records()? };
     if arguments.json {
         text::print_json(&shown)?;
@@ -44,8 +44,12 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         let maps = shown.records.maps.iter().filter(|map| map.keys > 0).map(|map| map.table(most));
         let opening =
             [findings(&shown.findings, &arguments.out, &stored.manifest.target), figures(&shown.stats)];
-        let sections: Vec<_> =
-            opening.into_iter().chain(changed_lines(&shown.records.changed_lines)).chain(maps).collect();
+        let sections: Vec<_> = opening
+            .into_iter()
+            .chain(shown.stats.node_table())
+            .chain(changed_lines(&shown.records.changed_lines))
+            .chain(maps)
+            .collect();
         text::print(&sections.join("\n\n"));
     }
     Ok(!shown.findings.is_empty())
@@ -82,6 +86,10 @@ fn figures(stats: &Stats) -> String {
             grouped(map.keys_moved as u64),
             count(stats.edges().0, "edge")
         );
+    }
+    if let Some(traffic) = &stats.sync {
+        figures +=
+            &format!("\n{traffic}\nfor all nodes together: wayfuzz show {}", text::quoted(&traffic.store));
     }
     figures
 }

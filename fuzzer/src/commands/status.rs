@@ -163,7 +163,11 @@ impl Status {
             )
         };
         let heading = format!("  {:width$} waypoints      time  records", "domain");
-        [self.headline(search, stats), heading].into_iter().chain(stats.domains.iter().map(row)).collect()
+        [self.headline(search, stats), heading]
+            .into_iter()
+            .chain(stats.domains.iter().map(row))
+            .chain(stats.sync.iter().map(|traffic| format!("  {traffic}")))
+            .collect()
     }
 }
 

@@ -1,10 +1,12 @@
 //! Findings: failures grouped by the source line that is to blame.
 
+mod earlier;
 pub mod place;
 pub mod stack;
 pub mod triage;
 pub mod trim;
 
+use crate::campaign::Stored;
 use crate::growth::proof::Bomb;
 use crate::growth::{Growth, Measurement, Resource};
 use crate::location::Location;
@@ -12,9 +14,10 @@ use crate::target::{Failure, Target};
 use crate::text;
 use place::Place;
 use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
-use wayfuzz_protocol::channel::cause;
+use std::path::{Component, Path};
+use wayfuzz_protocol::channel::{MAX_FORKS, cause};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -38,6 +41,11 @@ impl Kind {
         }
     }
 
+    /// In the order of `ALL`.
+    pub fn count(findings: &[Finding]) -> [usize; 5] {
+        Kind::ALL.map(|kind| findings.iter().filter(|finding| finding.kind == kind).count())
+    }
+
     pub fn name(self) -> &'static str {
         ["crash", "hang", "oom", "superlinear", "leak"][self as usize]
     }
@@ -57,6 +65,9 @@ pub struct Finding {
     pub input_bytes: usize,
     /// Whether the input failed in the same way in a fresh process.
     pub reproducible: bool,
+    /// The inputs after which it does so, if it needs any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<Earlier>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bytes: Option<u64>,
     /// `bytes` over the input's size.
@@ -72,7 +83,34 @@ pub struct Finding {
     pub failure: Option<Failure>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Earlier {
+    /// Inside the campaign. Its files run in the order of their names.
+    pub folder: String,
+    pub inputs: usize,
+}
+
 impl Finding {
+    /// Whether a finding that was read from a file can be used.
+    pub fn is_sound(&self) -> bool {
+        let is_inside =
+            |path: &str| Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
+        self.id.bytes().all(|digit| digit.is_ascii_hexdigit())
+            && is_inside(&self.input)
+            && self.earlier.as_ref().is_none_or(|earlier| is_inside(&earlier.folder))
+            && (self.kind == Kind::Superlinear) == self.growth.is_some()
+    }
+
+    /// Of two with one id, the greater is kept.
+    pub fn rank(&self) -> impl Ord + use<> {
+        match &self.growth {
+            Some(growth) => {
+                (true, true, Some(growth.order.power().round() as u64), Reverse(growth.pattern.symbols()))
+            }
+            None => (self.reproducible, self.earlier.is_some(), self.bytes, Reverse(self.input_bytes)),
+        }
+    }
+
     pub fn id_of_growth(resource: Resource, place: &Place) -> String {
         place.id(&format!("{} {}", Kind::Superlinear.name(), resource.name()))
     }
@@ -86,6 +124,7 @@ impl Finding {
             input: String::new(),
             input_bytes: bomb.input.len(),
             reproducible: true,
+            earlier: None,
             bytes: None,
             ratio: None,
             growth: Some(bomb.growth.clone()),
@@ -113,7 +152,13 @@ impl Finding {
 
     pub fn headline(&self) -> String {
         let Finding { id, location, summary, .. } = self;
-        let doubt = if self.reproducible { "" } else { " (did not replay in a fresh process)" };
+        let doubt = match &self.earlier {
+            Some(earlier) => {
+                format!(" (needs {} in the same process)", text::count(earlier.inputs, "earlier input"))
+            }
+            None if self.reproducible => String::new(),
+            None => " (did not replay in a fresh process)".into(),
+        };
         match self.kind {
             Kind::Superlinear => format!("{id}  superlinear  {summary}  {location}"),
             kind => format!("{id}  {}  {location}: {summary}{doubt}", kind.name()),
@@ -127,7 +172,14 @@ impl Finding {
             let ratio = self.ratio.map(|ratio| format!("; it asks for {} times that", text::grouped(ratio)));
             let size = text::count(self.input_bytes, "byte") + &ratio.unwrap_or_default();
             let input = format!("{} ({size})", text::quoted(folder.join(&self.input)));
-            return vec![("input", input), ("try it", format!("wayfuzz replay {out} {id}"))];
+            let earlier =
+                self.earlier.iter().map(|earlier| folder.join(&earlier.folder)).filter(|path| path.exists());
+            // A store is not trusted to name a program.
+            let build =
+                if Stored::is_at(folder) { String::new() } else { format!(" -- {}", target.command_line()) };
+            let replay = format!("wayfuzz replay {out} {id}{build}");
+            let earlier = earlier.map(|path| ("after", text::quoted(path)));
+            return [("input", input)].into_iter().chain(earlier).chain([("try it", replay)]).collect();
         };
         let describe = |at: &Measurement| {
             let cost = match growth.resource {
@@ -156,6 +208,12 @@ pub fn summarise(failure: &Failure) -> String {
         Failure::Hang { .. } => "ran past the timeout".to_owned(),
         Failure::Leak { .. } => "a block that is never freed".to_owned(),
         Failure::Crash { cause: cause::CHANGED_INPUT, .. } => "the harness wrote to its input".to_owned(),
+        Failure::Crash { cause: cause::FORKS, .. } => {
+            format!("more than {} forks", text::grouped(MAX_FORKS.into()))
+        }
+        Failure::Crash { cause: cause::WILD_WRITE, .. } => {
+            "a wild write into wayfuzz's shared memory; ASan would name its line".to_owned()
+        }
         Failure::Crash { cause: cause::STACK_OVERFLOW, .. } => "stack overflow".to_owned(),
         Failure::Crash { cause: cause::SANITIZER, .. } => "a sanitizer's report".to_owned(),
         Failure::Crash { status, .. } => std::process::ExitStatus::from_raw(*status).to_string(),

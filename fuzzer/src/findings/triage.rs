@@ -1,7 +1,7 @@
 //! Turns a failure into a new finding, or a better input for a known one.
 
 use super::place::{Place, Places};
-use super::{Finding, Kind};
+use super::{Finding, Kind, earlier};
 use crate::campaign::Campaign;
 use crate::location::Location;
 use crate::target::{Executor, Failure};
@@ -26,6 +26,8 @@ pub struct Findings {
 pub struct Unconfirmed {
     id: String,
     location: Location,
+    /// The finding is known, and can be replayed.
+    is_explained: bool,
 }
 
 impl Findings {
@@ -39,7 +41,7 @@ impl Findings {
         let id = self.ids.entry((kind, place.clone())).or_insert_with(|| place.id(kind.name())).clone();
         let location = place.location;
         let Some(index) = self.list.iter().position(|finding| finding.id == id) else {
-            return Some(Unconfirmed { id, location });
+            return Some(Unconfirmed { id, location, is_explained: false });
         };
         if !self.met.contains(&index) {
             // The target may have been rebuilt.
@@ -51,37 +53,45 @@ impl Findings {
             && (failure.bytes(), Reverse(input.len())) > (known.bytes, Reverse(known.input_bytes));
         let may_replay =
             self.failed_replays.get(&id).is_none_or(|&count| count < REPLAYS_OF_A_DOUBTFUL_FINDING);
-        ((is_worse || !known.reproducible) && may_replay).then_some(Unconfirmed { id, location })
+        let is_explained = known.reproducible || known.earlier.is_some();
+        ((is_worse || !known.reproducible) && may_replay).then_some(Unconfirmed {
+            id,
+            location,
+            is_explained,
+        })
     }
 
-    /// The input is on disk before the finding is listed. Returns whether it was new or better.
-    pub fn record(&mut self, mut finding: Finding, input: &[u8], campaign: &Campaign) -> Result<bool> {
+    /// The last of the inputs is the one that fails. They are on disk before the finding is listed, and the list
+    /// is before anyone hears of it. Returns whether it was new or better.
+    pub fn record(
+        &mut self,
+        mut finding: Finding,
+        inputs: &[impl AsRef<[u8]>],
+        campaign: &Campaign,
+    ) -> Result<bool> {
         let index = self.list.iter().position(|known| known.id == finding.id);
         if !finding.reproducible {
             *self.failed_replays.entry(finding.id.clone()).or_default() += 1;
         }
-        let rank = |finding: &Finding| match &finding.growth {
-            Some(growth) => {
-                (true, Some(growth.order.power().round() as u64), Reverse(growth.pattern.symbols()))
+        if let Some(known) = index.map(|index| &self.list[index]) {
+            let gains_history = inputs.len() > 1 && !known.reproducible && known.earlier.is_none();
+            if known.rank() >= finding.rank() && !gains_history {
+                return Ok(false);
             }
-            None => (finding.reproducible, finding.bytes, Reverse(finding.input_bytes)),
-        };
-        if index.is_some_and(|index| rank(&self.list[index]) >= rank(&finding)) {
-            return Ok(false);
+            finding.found_s = known.found_s;
         }
-        finding.input = campaign.save_failure(&finding, input, index.is_none())?;
+        campaign.save_failure(&mut finding, inputs, index.is_none())?;
+        let mut list = self.list.clone();
         let replaced = match index {
-            Some(index) => {
-                finding.found_s = self.list[index].found_s;
-                Some(std::mem::replace(&mut self.list[index], finding))
-            }
+            Some(index) => Some(std::mem::replace(&mut list[index], finding)),
             None => {
-                self.met.push(self.list.len());
-                self.list.push(finding);
+                list.push(finding);
                 None
             }
         };
-        campaign.save_findings(&self.list)?;
+        campaign.save_findings(&list)?;
+        self.met.extend(self.list.len()..list.len());
+        self.list = list;
         if let Some(old) = replaced.filter(|old| self.list.iter().all(|finding| finding.input != old.input)) {
             campaign.drop_failure(&old);
         }
@@ -90,7 +100,7 @@ impl Findings {
 }
 
 impl Unconfirmed {
-    /// Runs the input in a fresh process.
+    /// Runs the input in a fresh process. Also returns the inputs to save, of which it is the last.
     pub fn replay(
         self,
         failure: &Failure,
@@ -98,7 +108,7 @@ impl Unconfirmed {
         executor: &Executor,
         places: &Mutex<Places>,
         found_s: f64,
-    ) -> Result<Finding> {
+    ) -> Result<(Finding, Vec<Vec<u8>>)> {
         let mut fresh = executor.capturing()?;
         let again =
             fresh.run_one(input, Detail::Moves)?.failure.filter(|again| Kind::of(again) == Kind::of(failure));
@@ -109,6 +119,7 @@ impl Unconfirmed {
             kind,
             reproducible: place.is_some_and(|place| !place.is_exact || place.location == self.location),
             location: self.location,
+            earlier: None,
             input: String::new(),
             input_bytes: input.len(),
             bytes: None,
@@ -119,10 +130,24 @@ impl Unconfirmed {
             failure: Some(failure.clone()),
         };
         finding.set_request(failure);
+        let mut inputs = Vec::new();
+        if kind == Kind::Crash && !finding.reproducible && !self.is_explained {
+            let is_the_same = |again: &Failure| {
+                let mut places = places.lock().unwrap();
+                Kind::of(again) == kind
+                    && places.symbols.locate(again, &executor.keys.lock().unwrap()) == finding.location
+            };
+            inputs = earlier::needed_for(input, executor, is_the_same)?;
+        }
+        inputs.push(input.to_vec());
+        if inputs.len() > 1 {
+            fresh = executor.capturing()?;
+            fresh.run_in_order(&inputs)?;
+        }
         if let Some(verdict) = verdict(&fresh.captured()).filter(|_| kind == Kind::Crash) {
             finding.summary = verdict;
         }
-        Ok(finding)
+        Ok((finding, inputs))
     }
 }
 

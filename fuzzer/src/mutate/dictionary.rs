@@ -59,7 +59,7 @@ pub fn load(path: &Path) -> Result<Dictionary> {
     Ok(parse(&text::decode(&bytes), &path.to_string_lossy()))
 }
 
-fn parse(text: &str, file: &str) -> Dictionary {
+pub fn parse(text: &str, file: &str) -> Dictionary {
     let (text, mut dictionary) = (text.replace("\r\n", "\n"), Dictionary::default());
     let lines = (1..).zip(text.split(['\n', '\r']).map(str::trim));
     for (number, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {

@@ -13,5 +13,5 @@ mod words;
 pub use havoc::Material;
 pub use mix::{Mix, Recipe};
 pub use mutant::Mutant;
-pub use random::Random;
+pub use random::{Random, fresh_seed};
 pub use tokens::Tokens;

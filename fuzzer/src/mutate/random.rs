@@ -5,6 +5,11 @@ use rand_xoshiro::rand_core::{Rng, SeedableRng};
 
 pub struct Random(Xoshiro256PlusPlus);
 
+/// Differs in each call and each process.
+pub fn fresh_seed() -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
+}
+
 impl Random {
     pub fn new(seed: u64) -> Random {
         Random(Xoshiro256PlusPlus::seed_from_u64(seed))

@@ -26,6 +26,7 @@ pub fn html(stored: &Stored) -> Result<String> {
     let program =
         escaped(&stored.manifest.target.program().file_name().unwrap_or_default().to_string_lossy());
     let articles: String = findings.iter().map(|finding| article(finding, stored)).collect();
+    let nodes = stats.node_table().map_or(String::new(), |table| format!("<pre>{}</pre>", escaped(&table)));
     // How near two operands came says little to a reader, and coverage has no hottest line.
     let is_goal = |map: &&MapRecords| {
         ["max", "min"].contains(&map.reducer.as_str()) && map.domain != wayfuzz_domains::DEFAULT
@@ -42,7 +43,7 @@ pub fn html(stored: &Stored) -> Result<String> {
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>wayfuzz: {program}</title><style>{}</style></head><body>
 <h1>{program}</h1><p>{} runs and {} in {:.0} s</p>
-<h2>{}</h2>{articles}
+{nodes}<h2>{}</h2>{articles}
 <h2>Hot lines</h2>{hot}
 <h2>Progress</h2><div class="row">{}</div>
 </body></html>
@@ -57,7 +58,7 @@ pub fn html(stored: &Stored) -> Result<String> {
 }
 
 fn article(finding: &Finding, stored: &Stored) -> String {
-    let mut details = finding.details(&stored.folder, &stored.manifest.target);
+    let mut details = finding.details(stored.name(), &stored.manifest.target);
     let mut start = Vec::new();
     let file = std::fs::File::open(stored.folder.join(&finding.input));
     if finding.growth.is_none()

@@ -63,7 +63,7 @@ fn result(finding: &Finding, stored: &Stored, root: &Path) -> Value {
         Err(_) => json!({"uri": format!("file://{}", encoded(&file))}),
     };
     let line = finding.location.line.max(1);
-    let details = finding.details(&stored.folder, &stored.manifest.target).into_iter();
+    let details = finding.details(stored.name(), &stored.manifest.target).into_iter();
     let details: String = details.map(|(name, value)| format!("\n{name}: {value}")).collect();
     json!({
         "ruleId": finding.kind.name(),

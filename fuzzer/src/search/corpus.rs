@@ -37,6 +37,8 @@ struct Entry {
     cost: Cost,
     turns: u32,
     is_stored: bool,
+    /// The latest of our own waypoints whose news it carries: itself, or one that it shortened.
+    news: EntryId,
     /// Its place in `Corpus::living`.
     place: usize,
 }
@@ -50,6 +52,8 @@ pub struct Candidate<'a> {
     pub cost: Cost,
     /// It matched this turn's records, and may take the parent's place.
     pub succeeds: Option<&'a Turn>,
+    /// Another fuzzer found it.
+    pub is_foreign: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -223,6 +227,10 @@ impl Corpus {
             cost: candidate.cost,
             turns: 0,
             is_stored: false,
+            news: match moved.contains(&true) && !candidate.is_foreign {
+                true => id,
+                false => losers.iter().map(|(loser, _)| self.entries[loser].news).max().unwrap_or(0),
+            },
             place: self.living.len(),
         };
         // An input that only repeats others' records in fewer bytes carries on where they left off.
@@ -388,6 +396,15 @@ impl Corpus {
             entry.cost = (entry.cost + measured) / 2.0;
         }
         self.charge(turn, cost - turn.expected_cost());
+    }
+
+    /// The holders of what we have found since `admitted` had this value. From zero, it is every waypoint.
+    pub fn news_since(&self, admitted: u64) -> Vec<Arc<[u8]>> {
+        self.entries
+            .values()
+            .filter(|entry| entry.news >= admitted)
+            .map(|entry| entry.input.clone())
+            .collect()
     }
 
     pub fn take_changes(&mut self) -> Changes {

@@ -100,7 +100,20 @@ pub struct Grower<'a> {
 }
 
 impl<'a> Grower<'a> {
-    pub fn new(search: &'a Search<'a>, shared: &'a Growing<'a>, seed: u64) -> Result<Self> {
+    /// It has a process of its own, so it is made only once it is wanted.
+    pub fn kept_in<'b>(
+        slot: &'b mut Option<Self>,
+        search: &'a Search<'a>,
+        shared: &'a Growing<'a>,
+        seed: u64,
+    ) -> Result<&'b mut Self> {
+        Ok(match slot {
+            Some(grower) => grower,
+            None => slot.insert(Grower::new(search, shared, seed)?),
+        })
+    }
+
+    fn new(search: &'a Search<'a>, shared: &'a Growing<'a>, seed: u64) -> Result<Self> {
         let mut meter = Meter::new(search.target, search.options.limits, shared.keys, search.stop)?;
         meter.is_hurried = !search.options.repeatable;
         Ok(Grower {
@@ -147,6 +160,20 @@ impl<'a> Grower<'a> {
         let cost = (self.clock() - began).max(LEAST_TURN);
         self.spent[index] += cost;
         Ok(cost)
+    }
+
+    /// Proves what is said to be a bomb.
+    pub fn adopt(&mut self, patterns: &[Pattern]) -> Result<()> {
+        for pattern in patterns {
+            for look in [Glance::near, Glance::gentle, Glance::far] {
+                let glance = look(&mut self.meter, pattern)?;
+                self.examine(&glance)?;
+                if !glance.suspects.is_empty() {
+                    break;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn pick(&mut self) -> Option<[Arc<arena::Holder>; 2]> {
@@ -284,7 +311,10 @@ impl<'a> Grower<'a> {
             match shrink_and_prove(&mut self.meter, glance, suspect, is_wanted)? {
                 Verdict::Proven(bomb) => {
                     let place = bomb.place(&mut self.meter, |failure| search.locate(failure))?;
-                    if search.record(Finding::of_growth(&bomb, place, search.seconds()), &bomb.input)? {
+                    if search.record(
+                        Finding::of_growth(&bomb, place, search.seconds()),
+                        std::slice::from_ref(&bomb.input),
+                    )? {
                         self.free += self.clock() - began;
                         self.steepen(&bomb.growth)?;
                     }

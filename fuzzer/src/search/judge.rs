@@ -83,7 +83,11 @@ impl Worker<'_> {
         // A trace costs far more than a run, so this only bounds the first turn.
         let cost =
             if self.search.options.repeatable { counted_cost(input, &writes, &keys) } else { took / 4.0 };
-        Ok(corpus.admit(&Candidate { input, moves, writes: &writes, cost, succeeds }, &mut keys))
+        let is_foreign = self.is_importing;
+        let gain =
+            corpus.admit(&Candidate { input, moves, writes: &writes, cost, succeeds, is_foreign }, &mut keys);
+        self.search.inbox.taken.fetch_add((is_foreign && gain != Gain::Nothing).into(), Relaxed);
+        Ok(gain)
     }
 }
 

@@ -6,6 +6,7 @@ mod corpus;
 mod cover;
 mod custom;
 mod grower;
+mod inbox;
 mod judge;
 mod patience;
 mod records;
@@ -16,9 +17,10 @@ mod worker;
 pub use corpus::Corpus;
 pub use cover::Cover;
 pub use grower::Growing;
+pub use inbox::{Inbox, Parcel};
 
 use crate::campaign::Campaign;
-use crate::campaign::stats::Stats;
+use crate::campaign::stats::{Stats, Traffic};
 use crate::findings::place::Places;
 use crate::findings::triage::Findings;
 use crate::findings::{Finding, Kind};
@@ -74,6 +76,7 @@ pub struct Search<'a> {
     pub keys: &'a Mutex<Keys>,
     /// Absent if no domain counts a cost.
     pub growing: Option<Growing<'a>>,
+    pub inbox: Inbox,
     pub stop: &'a AtomicBool,
     pub began: Instant,
     pub counts: Counts,
@@ -92,6 +95,7 @@ pub struct Counts {
     pub failed_exits: AtomicU64,
     /// Of the inputs that did not fail.
     pub slowest: Mutex<(Duration, Vec<u8>)>,
+    pub traffic: Mutex<Option<Traffic>>,
     /// Runs that workers have set out to do, so that together they stop at `Options::runs`.
     claimed: AtomicU64,
 }
@@ -138,21 +142,23 @@ impl Search<'_> {
         let place = self.places.lock().unwrap().of(failure, input, executor)?;
         let unconfirmed = self.findings.lock().unwrap().consider(failure, place, input);
         if let Some(unconfirmed) = unconfirmed {
-            self.record(unconfirmed.replay(failure, input, executor, &self.places, self.seconds())?, input)?;
+            let (finding, inputs) =
+                unconfirmed.replay(failure, input, executor, &self.places, self.seconds())?;
+            self.record(finding, &inputs)?;
         }
         self.stop.fetch_or(self.options.stops_at.contains(&Kind::of(failure)), Relaxed);
         Ok(())
     }
 
     /// Returns whether the finding was new or better.
-    fn record(&self, finding: Finding, input: &[u8]) -> Result<bool> {
+    fn record(&self, finding: Finding, inputs: &[Vec<u8>]) -> Result<bool> {
         let is_hungry = matches!(finding.kind, Kind::Hang | Kind::Oom);
         let is_last = self.options.stops_at.contains(&finding.plain_kind());
         let mut findings = self.findings.lock().unwrap();
         let known = findings.list.len();
-        let is_news = findings.record(finding, input, self.campaign)?;
+        let is_news = findings.record(finding, inputs, self.campaign)?;
         if is_hungry && findings.list.len() > known {
-            self.add_lead(input);
+            inputs.iter().for_each(|input| self.add_lead(input));
         }
         self.stop.fetch_or(is_last, Relaxed);
         Ok(is_news)

@@ -2,12 +2,13 @@
 
 use crate::campaign::{QUEUE, is_partial};
 use crate::text;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
+use wayfuzz_protocol::channel::MAX_INPUT;
 
 /// Where AFL++ and wayfuzz keep inputs. The rest of their folders is figures and logs.
 const INPUT_FOLDERS: [&str; 4] = [QUEUE, "crashes", "hangs", "ooms"];
@@ -85,6 +86,13 @@ pub fn skip(path: &Path, reason: impl Display) {
 pub fn head(path: &Path, most: usize) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(most as u64).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+pub fn read_input(path: &Path) -> Result<Vec<u8>> {
+    let input = head(path, MAX_INPUT + 1);
+    let input = input.with_context(|| format!("cannot read the input {path:?}; check its path"))?;
+    ensure!(input.len() <= MAX_INPUT, "the input {path:?} is over 64 MiB: give a shorter one");
+    Ok(input)
 }
 
 pub fn read(path: &Path, most: usize) -> Option<Vec<u8>> {

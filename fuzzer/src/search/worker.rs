@@ -10,8 +10,8 @@ use crate::mutate::{Material, Mix, Mutant, Random, Recipe};
 use crate::target::{Batch, Executor, Failure, Output, Watching};
 use crate::technique::Technique;
 use anyhow::Result;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::{Duration, Instant};
 use wayfuzz_protocol::channel::MAX_INPUT;
 use wayfuzz_protocol::message::Detail;
 
@@ -35,6 +35,8 @@ pub(super) struct Worker<'a> {
     length_limit: usize,
     pub barren_runs: usize,
     pub hangs: u32,
+    /// The inputs that it is running are another fuzzer's.
+    pub is_importing: bool,
     /// For coverage, and for goals.
     pub mixes: [Mix; 2],
     /// How each input of the batch was made, if by a mix.
@@ -44,8 +46,8 @@ pub(super) struct Worker<'a> {
 
 /// What a batch came to.
 #[derive(Default)]
-struct Tally {
-    runs: usize,
+pub(super) struct Tally {
+    pub runs: usize,
     failures: usize,
     /// The time that went into judging waypoints, which their domains pay for.
     judging: Cost,
@@ -66,6 +68,7 @@ pub fn work<'a>(search: &'a Search<'a>, number: usize) -> Result<()> {
         length_limit: if lengthens { 8 } else { search.options.max_len.max(8) },
         barren_runs: 0,
         hangs: 0,
+        is_importing: false,
         mixes: Default::default(),
         recipes: Vec::new(),
         comparisons: Comparisons::default(),
@@ -77,12 +80,18 @@ pub fn work<'a>(search: &'a Search<'a>, number: usize) -> Result<()> {
     let growing = search.growing.as_ref().filter(|_| worker.may_make_any_bytes());
     let (mut grower, mut owed) = (None, search.options.pattern_start);
     while !search.stop.load(Relaxed) {
-        if let Some(growing) = growing.filter(|_| owed > 0.0) {
-            let grower = match &mut grower {
-                Some(grower) => grower,
-                None => grower.insert(Grower::new(search, growing, seed)?),
-            };
-            owed -= grower.take_turn()?;
+        let is_catching_up = search.inbox.is_catching_up.load(Acquire);
+        if let Some(mut parcel) = search.inbox.take() {
+            let patterns = std::mem::take(&mut parcel.patterns);
+            worker.open(parcel)?;
+            if let Some(growing) = growing.filter(|_| !patterns.is_empty()) {
+                Grower::kept_in(&mut grower, search, growing, seed)?.adopt(&patterns)?;
+            }
+            search.finish_parcel();
+        } else if is_catching_up {
+            std::thread::sleep(Duration::from_millis(1));
+        } else if let Some(growing) = growing.filter(|_| owed > 0.0) {
+            owed -= Grower::kept_in(&mut grower, search, growing, seed)?.take_turn()?;
         } else if let Some(cost) = worker.take_turn()? {
             owed += cost * search.options.pattern_share;
         } else {
@@ -227,7 +236,7 @@ impl Worker<'_> {
     }
 
     /// Goes on after an input that fails, but not once so much has moved that the rest is stale.
-    fn run_batch(&mut self, batch: &mut Batch, turn: Option<&Turn>) -> Result<Tally> {
+    pub fn run_batch(&mut self, batch: &mut Batch, turn: Option<&Turn>) -> Result<Tally> {
         let watching = turn.map(|turn| self.watching(turn)).unwrap_or_default();
         let mut tally = Tally::default();
         loop {

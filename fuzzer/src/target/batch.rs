@@ -1,6 +1,6 @@
 //! Inputs laid end to end, in the engine's own memory.
 
-use wayfuzz_protocol::channel::MAX_BATCH;
+use wayfuzz_protocol::channel::{MAX_BATCH, MAX_INPUT};
 
 /// A batch that fits in the second-level cache is still there when the target reads it.
 const ENOUGH_BYTES: usize = 256 << 10;
@@ -46,6 +46,20 @@ impl Batch {
             room.copy_from_slice(input);
             room.len()
         });
+    }
+
+    /// Takes inputs from the start of the list while it has room.
+    pub fn fill(&mut self, inputs: &[impl AsRef<[u8]>]) {
+        for input in inputs.iter().map(AsRef::as_ref) {
+            if self.is_full() || self.used + input.len() > MAX_INPUT {
+                break;
+            }
+            self.push(input);
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.used + size_of_val(&self.ends[..])
     }
 
     pub fn input(&self, index: usize) -> &[u8] {

@@ -1,23 +1,23 @@
 //! Runs batches in a process of the target, and replaces the process when it dies.
 
+use super::history::History;
 use super::memory::fixed_size_file;
-use super::process::{Event, Output, Process};
+use super::outcome::{Outcome, crash, gather, sample};
+use super::process::{Event, Process};
 use super::watchdog::Watchdog;
-use super::{Batch, Failure, Limits, Target};
+use super::{Batch, Failure, Limits, Output, Target};
+use crate::interrupt::IS_INTERRUPTED;
 use crate::keys::Keys;
 use anyhow::{Context, Result, bail, ensure};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
-use wayfuzz_protocol::channel::{
-    IDLE, Integers, MAX_CHECKSUMS, MAX_WATCHES, Report, Stack, Strings, Watch, cause,
-};
-use wayfuzz_protocol::message::{Checks, Detail, Greeting, Request, SAMPLE_SIGNAL, ToRunner};
+use wayfuzz_protocol::channel::{IDLE, MAX_CHECKSUMS, MAX_WATCHES, Watch, cause};
+use wayfuzz_protocol::message::{Checks, Detail, Greeting, Request, ToRunner};
 
 /// An instrumented target speaks from its first constructor.
 const FIRST_WORD: Duration = Duration::from_secs(10);
@@ -28,26 +28,10 @@ const CAPTURED_BYTES: usize = 1 << 20;
 const HANG_SAMPLES: usize = 24;
 /// Each leak costs a new process, and a target may leak in every run.
 const MOST_LEAKS: u32 = 32;
-
-#[derive(Default)]
-pub struct Outcome {
-    /// How many inputs ran. A failure is that of the last of them.
-    pub ran: usize,
-    pub invalid: usize,
-    pub reports: Vec<Report>,
-    pub operands: Operands,
-    pub failure: Option<Failure>,
-    /// The input that took the longest, if any took long.
-    pub slowest: (Duration, usize),
-    pub resident_mb: u32,
-}
-
-/// What comparisons were given: in a traced run, or for each input of a batch that observes one.
-#[derive(Clone, Default)]
-pub struct Operands {
-    pub integers: Vec<Integers>,
-    pub strings: Vec<Strings>,
-}
+/// A process that has grown by this much since its first batch is replaced: it may leak by other means than the heap.
+const MOST_GROWTH_MB: u32 = 1024;
+/// A scheduler signals each process of a job in turn, so the target may hear before we do.
+const SIGNAL_SPREAD: Duration = Duration::from_millis(200);
 
 /// What the runner is to do in a batch, beside reporting keys.
 #[derive(Clone, Default)]
@@ -73,7 +57,9 @@ pub struct Executor<'a> {
     output: Output,
     input_file: Option<NamedTempFile>,
     pub(super) process: Option<Process>,
+    pub history: History,
     leaks: u32,
+    first_resident_mb: Option<u32>,
 }
 
 impl<'a> Executor<'a> {
@@ -98,15 +84,16 @@ impl<'a> Executor<'a> {
             input_file,
             process: None,
             greeting: Greeting::default(),
+            history: History::default(),
             leaks: 0,
+            first_resident_mb: None,
         })
     }
 
-    /// Another executor of the same target, which keeps what the target prints.
+    /// Another executor of the same target, which keeps what the target prints, and outlasts the end of the search.
     pub fn capturing(&self) -> Result<Executor<'a>> {
-        static NEVER: AtomicBool = AtomicBool::new(false);
         let output = Output::Capture(fixed_size_file(c"wayfuzz-output", CAPTURED_BYTES)?);
-        Executor::new(self.target, self.limits, self.keys, &NEVER, output)
+        Executor::new(self.target, self.limits, self.keys, &IS_INTERRUPTED, output)
     }
 
     pub fn captured(&self) -> String {
@@ -155,6 +142,10 @@ impl<'a> Executor<'a> {
         )
     }
 
+    pub fn is_stopped(&self) -> bool {
+        self.stop.load(Relaxed)
+    }
+
     fn tick(&self) -> Duration {
         (self.limits.timeout / 16).clamp(Duration::from_millis(2), Duration::from_millis(50))
     }
@@ -168,6 +159,8 @@ impl<'a> Executor<'a> {
             match process.next_event(self.keys)? {
                 Event::Ready(greeting) => {
                     (self.greeting, self.process) = (greeting, Some(process));
+                    self.first_resident_mb = None;
+                    self.history.restart();
                     return Ok(());
                 }
                 Event::Silence if !process.has_spoken && began.elapsed() < FIRST_WORD => {}
@@ -180,6 +173,9 @@ impl<'a> Executor<'a> {
                 }
                 _ => {
                     let status = process.end();
+                    if is_told_to_end(status.into_raw()) {
+                        return Ok(());
+                    }
                     // The loader exits with 127 when a library is missing.
                     let died = process.has_spoken
                         || status.code() == Some(127)
@@ -222,8 +218,68 @@ impl<'a> Executor<'a> {
     /// Runs inputs until one fails or the runner pauses. It runs none only if told to stop.
     /// The batch then has the inputs as they ran, with their checksums mended.
     pub fn run(&mut self, batch: &mut Batch, detail: Detail, watching: &Watching) -> Result<Outcome> {
+        self.prepare(self.history.wants_new_process())?;
+        let mut outcome = match self.run_guarded(batch, detail, watching)? {
+            Some(outcome) => outcome,
+            None => self.blame_wild_write(batch)?,
+        };
+        if let Some(Failure::Crash { status, .. }) = outcome.failure
+            && is_told_to_end(status)
+        {
+            (outcome.ran, outcome.failure) = (outcome.ran - 1, None);
+            outcome.reports.clear();
+        }
+        self.history.add(batch, outcome.ran, matches!(outcome.failure, Some(Failure::Crash { .. })));
+        Ok(outcome)
+    }
+
+    /// Runs the inputs in a fresh process. Returns the first that ends it, or else the last, if that fails.
+    pub fn run_in_order(&mut self, inputs: &[impl AsRef<[u8]>]) -> Result<Option<(usize, Failure)>> {
+        self.prepare(true)?;
+        let (mut batch, mut done) = (Batch::default(), 0);
+        while done < inputs.len() {
+            batch.fill(&inputs[done + batch.len()..]);
+            let outcome = self.run(&mut batch, Detail::Moves, &Watching::default())?;
+            batch.advance(outcome.ran);
+            done += outcome.ran;
+            match outcome.failure {
+                Some(failure) if done == inputs.len() || self.process.is_none() => {
+                    return Ok(Some((done - 1, failure)));
+                }
+                _ if self.stop.load(Relaxed) => break,
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// Nothing that the batch reported can be believed. Its inputs are run one at a time, to find the one that did it.
+    fn blame_wild_write(&mut self, batch: &Batch) -> Result<Outcome> {
+        for index in (0..batch.len()).take_while(|_| !self.stop.load(Relaxed)) {
+            let failure = match self.run_guarded(
+                &mut Batch::of(batch.input(index)),
+                Detail::Moves,
+                &Watching::default(),
+            )? {
+                Some(outcome) => outcome.failure,
+                None => Some(Failure::Crash { status: 0, cause: cause::WILD_WRITE, stack: String::new() }),
+            };
+            if failure.is_some() {
+                return Ok(Outcome { ran: index + 1, failure, ..Outcome::default() });
+            }
+        }
+        Ok(Outcome { ran: batch.len(), ..Outcome::default() })
+    }
+
+    /// `None` if the target wrote over shared memory.
+    fn run_guarded(
+        &mut self,
+        batch: &mut Batch,
+        detail: Detail,
+        watching: &Watching,
+    ) -> Result<Option<Outcome>> {
         self.prepare(false)?;
-        let Some(mut process) = self.process.take() else { return Ok(Outcome::default()) };
+        let Some(mut process) = self.process.take() else { return Ok(Some(Outcome::default())) };
         self.post(&mut process, batch, detail, watching);
         let inputs = batch.len();
         let mut gather = |process: &Process, ran, failure| {
@@ -235,6 +291,7 @@ impl<'a> Executor<'a> {
         let mut watchdog = Watchdog::new(inputs, self.limits.timeout, self.tick());
         let failure = loop {
             match process.next_event(self.keys)? {
+                _ if !process.is_intact() => return Ok(None),
                 Event::Done(done) => {
                     let ran = (done.ran as usize).clamp(1, inputs);
                     let crash = done.crash.map(|status| crash(&process, status));
@@ -244,14 +301,17 @@ impl<'a> Executor<'a> {
                         resident_mb: done.resident_mb,
                         ..gather(&process, ran, crash)
                     };
-                    self.process = (!done.is_spent).then_some(process);
-                    return Ok(outcome);
+                    let growth = done
+                        .resident_mb
+                        .saturating_sub(*self.first_resident_mb.get_or_insert(done.resident_mb));
+                    self.process = (!done.is_spent && growth < MOST_GROWTH_MB).then_some(process);
+                    return Ok(Some(outcome));
                 }
                 Event::Silence if self.stop.load(Relaxed) => {
                     watchdog.follow(&process.channel.progress);
-                    return Ok(Outcome { failure: None, ..gather(&process, watchdog.current, None) });
+                    return Ok(Some(Outcome { failure: None, ..gather(&process, watchdog.current, None) }));
                 }
-                Event::Silence if !watchdog.has_expired(&process.channel.progress) => {
+                Event::Silence if !watchdog.has_expired(&process) => {
                     let excess = self
                         .limits
                         .resident
@@ -270,7 +330,7 @@ impl<'a> Executor<'a> {
                 Event::Ready(_) | Event::Mutate { .. } | Event::Mutants(_) | Event::Gone => {
                     // A target that closed the socket may still be running the batch.
                     let progress = &process.channel.progress;
-                    while !process.has_exited() && !self.stop.load(Relaxed) && !watchdog.has_expired(progress)
+                    while !process.has_exited() && !self.stop.load(Relaxed) && !watchdog.has_expired(&process)
                     {
                         std::thread::sleep(Duration::from_micros(100));
                     }
@@ -285,6 +345,9 @@ impl<'a> Executor<'a> {
             }
         };
         process.end();
+        if !process.is_intact() {
+            return Ok(None);
+        }
         let mut outcome = gather(&process, watchdog.current + 1, failure);
         let wants_cells = detail == Detail::Everything || (self.measures && detail == Detail::Writes);
         if wants_cells || outcome.failure.as_ref().is_some_and(|failure| !failure.is_dead_end()) {
@@ -299,7 +362,7 @@ impl<'a> Executor<'a> {
                 (self.leaks, outcome.failure) = (MOST_LEAKS, None);
             }
         }
-        Ok(outcome)
+        Ok(Some(outcome))
     }
 
     fn post(&self, process: &mut Process, batch: &Batch, detail: Detail, watching: &Watching) {
@@ -337,57 +400,12 @@ impl<'a> Executor<'a> {
     }
 }
 
-fn first<T: Clone>(items: &[T], count: &AtomicU32) -> Vec<T> {
-    items[..items.len().min(count.load(Acquire) as usize)].to_vec()
-}
-
-fn text_of(stack: &Stack) -> String {
-    String::from_utf8_lossy(&first(&stack.text, &stack.length)).into_owned()
-}
-
-fn crash(process: &Process, status: i32) -> Failure {
-    let stack = text_of(&process.channel.stack);
-    match process.channel.progress.cause.load(Relaxed) {
-        cause::LEAK => Failure::Leak { stack },
-        cause => Failure::Crash { status, cause, stack },
+/// Whether a process died of the signal that is ending us too.
+fn is_told_to_end(status: i32) -> bool {
+    let is_asked =
+        matches!(ExitStatus::from_raw(status).signal(), Some(libc::SIGTERM | libc::SIGINT | libc::SIGHUP));
+    if is_asked && !IS_INTERRUPTED.load(Relaxed) {
+        std::thread::sleep(SIGNAL_SPREAD);
     }
-}
-
-/// Whatever follows a refused request in a run belongs to that request.
-fn gather(process: &Process, ran: usize, failure: Option<Failure>) -> Outcome {
-    let channel = &*process.channel;
-    let bytes = channel.progress.refused_bytes.load(Relaxed);
-    let mut reports = first(&channel.reports, &channel.progress.reports);
-    reports.retain(|report| (report.input as usize) < ran);
-    Outcome {
-        ran,
-        reports,
-        operands: Operands {
-            integers: first(&channel.integers, &channel.progress.integers),
-            strings: first(&channel.strings, &channel.progress.strings),
-        },
-        failure: (bytes > 0)
-            .then(|| Failure::Oom {
-                bytes,
-                in_sum: channel.progress.refused_in_sum.load(Relaxed) != 0,
-                stack: text_of(&channel.refused_stack),
-            })
-            .or(failure),
-        ..Outcome::default()
-    }
-}
-
-/// Several stacks, since one alone might be in any of the functions that the slow loop calls.
-fn sample(process: &Process, input: usize, count: usize) -> Vec<String> {
-    let channel = &*process.channel;
-    let one = |_| {
-        channel.stack.length.store(0, Relaxed);
-        process.signal(SAMPLE_SIGNAL);
-        (0..100).find(|_| {
-            std::thread::sleep(Duration::from_micros(700));
-            channel.stack.length.load(Acquire) > 0
-        })?;
-        (channel.progress.current.load(Relaxed) as usize == input).then(|| text_of(&channel.stack))
-    };
-    (0..count).map_while(one).collect()
+    is_asked && IS_INTERRUPTED.load(Relaxed)
 }

@@ -24,9 +24,13 @@ pub fn memory_file(name: &CStr) -> Result<File> {
 pub fn fixed_size_file(name: &CStr, size: usize) -> Result<File> {
     let file = memory_file(name)?;
     file.set_len(size as u64).context("cannot size shared memory; raise `ulimit -f`")?;
-    // SAFETY: the descriptor is open.
-    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, libc::F_SEAL_SHRINK | libc::F_SEAL_GROW) };
+    seal(&file, libc::F_SEAL_SHRINK | libc::F_SEAL_GROW);
     Ok(file)
+}
+
+fn seal(file: &File, seals: i32) {
+    // SAFETY: the descriptor is open.
+    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) };
 }
 
 pub struct SharedFile {
@@ -41,6 +45,10 @@ impl SharedFile {
         let bytes =
             unsafe { MmapMut::map_mut(&file) }.context("cannot map shared memory; raise `ulimit -v`")?;
         Ok(SharedFile { file, bytes })
+    }
+
+    pub fn read_only_to_others(name: &CStr, size: usize) -> Result<SharedFile> {
+        SharedFile::new(name, size).inspect(|shared| seal(&shared.file, libc::F_SEAL_FUTURE_WRITE))
     }
 
     #[inline]

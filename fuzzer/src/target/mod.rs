@@ -4,14 +4,18 @@ mod batch;
 mod custom;
 mod executor;
 mod failure;
+mod history;
+mod launch;
 pub mod memory;
+mod outcome;
 mod process;
 mod watchdog;
 
 pub use batch::Batch;
-pub use executor::{Executor, Operands, Outcome, Watching};
+pub use executor::{Executor, Watching};
 pub use failure::Failure;
-pub use process::Output;
+pub use launch::Output;
+pub use outcome::{Operands, Outcome};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -58,6 +62,10 @@ impl Target {
 
     pub fn program(&self) -> &Path {
         Path::new(self.command.first().map_or("", String::as_str))
+    }
+
+    pub fn command_line(&self) -> String {
+        self.command.iter().map(crate::text::quoted).collect::<Vec<_>>().join(" ")
     }
 
     /// The shell command that runs it on a file, outside the fuzzer.

@@ -1,32 +1,26 @@
-//! One process of the target: how it is started, spoken to and ended.
+//! One process of the target: how it is spoken to, watched and ended.
 
 use super::Target;
+use super::launch::{Output, command, launch};
 use super::memory::{SharedChannel, SharedFile, memory_file};
 use crate::keys::{Keys, Unit};
-use anyhow::{Context, Result, bail};
-use std::ffi::{CStr, OsStr};
+use anyhow::{Result, bail};
 use std::fs::File;
-use std::io::{ErrorKind, Read, Seek, Write};
+use std::io::{ErrorKind, PipeWriter, Read, Seek, Write};
+use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, ExitStatus};
 use std::sync::Mutex;
 use std::time::Duration;
+use wayfuzz_protocol::channel::Guard;
 use wayfuzz_protocol::message::*;
 use wayfuzz_protocol::unit::{PAGE, SPACE};
 
-/// Where the target's standard output and error go.
-pub enum Output {
-    /// Nowhere, unless the target is heard.
-    Usual,
-    /// Standard error alone.
-    Capture(File),
-    /// Both go to our standard error, and sanitizers name their frames.
-    Show,
-}
+const GUARD: Guard = [0xa5; _];
+/// Each costs a page's reading in every batch.
+const GUARDED_UNITS: usize = 8;
 
 pub enum Event {
     Ready(Greeting),
@@ -50,6 +44,8 @@ pub struct Process {
     standard_input: File,
     received: Vec<u8>,
     status: Option<ExitStatus>,
+    paddings: Vec<Range<usize>>,
+    _lifeline: PipeWriter,
 }
 
 impl Process {
@@ -60,7 +56,8 @@ impl Process {
         keys: &Mutex<Keys>,
         tick: Duration,
     ) -> Result<Process> {
-        let (channel, cells) = (SharedChannel::new()?, SharedFile::new(c"wayfuzz-cells", SPACE)?);
+        let (mut channel, cells) = (SharedChannel::new()?, SharedFile::new(c"wayfuzz-cells", SPACE)?);
+        (channel.front_guard, channel.back_guard) = (GUARD, GUARD);
         let (socket, their_socket) = UnixStream::pair()?;
         socket.set_read_timeout(Some(tick))?;
         let standard_input = memory_file(c"wayfuzz-input")?;
@@ -69,11 +66,7 @@ impl Process {
         let aggregates = keys.lock().unwrap().aggregates.file.as_raw_fd();
         let passed =
             [their_socket.as_raw_fd(), channel.0.file.as_raw_fd(), cells.file.as_raw_fd(), aggregates];
-        // SAFETY: the closure makes only system calls.
-        unsafe { command.pre_exec(move || prepare_child(passed)) };
-        let child = command.spawn().with_context(|| {
-            format!("cannot start the target {:?}; check its path, or rebuild it", target.program())
-        })?;
+        let (child, lifeline) = launch(command, passed)?;
         Ok(Process {
             channel,
             cells,
@@ -83,6 +76,8 @@ impl Process {
             standard_input,
             received: Vec::new(),
             status: None,
+            paddings: Vec::new(),
+            _lifeline: lifeline,
         })
     }
 
@@ -130,13 +125,24 @@ impl Process {
             self.received.clear();
             match (event, unit) {
                 (Some(event), _) => return Ok(event),
-                (None, Some(Unit { placement, changed })) => {
+                (None, Some(Unit { placement, changed, padding })) => {
+                    self.paddings.extend((self.paddings.len() < GUARDED_UNITS).then_some(padding));
                     changed.into_iter().for_each(|offset| self.cells.write(offset as usize, &[1]));
                     self.send(&ToRunner::Place(placement));
                 }
                 (None, None) => self.send(&ToRunner::Describe),
             }
         }
+    }
+
+    /// Whether the bytes of shared memory that the target has no business with are as they were.
+    pub fn is_intact(&self) -> bool {
+        let is_blank = |padding: &Range<usize>| {
+            self.cells.read(padding.clone()).iter().fold(0, |all, byte| all | byte) == 0
+        };
+        self.channel.front_guard == GUARD
+            && self.channel.back_guard == GUARD
+            && self.paddings.iter().all(is_blank)
     }
 
     pub fn has_read_standard_input(&mut self) -> bool {
@@ -186,56 +192,4 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.end();
     }
-}
-
-fn command(target: &Target, input_file: Option<&Path>, output: &Output) -> Result<Command> {
-    let name = |variable: &'static CStr| OsStr::from_bytes(variable.to_bytes());
-    let mut command = Command::new(target.program());
-    let file = input_file.map(Path::to_string_lossy).unwrap_or_default();
-    command.args(target.command.iter().skip(1).map(|word| word.replace("@@", &file)));
-    command.envs(input_file.map(|file| (name(INPUT_VARIABLE), file)));
-    command.env(name(VERSION_VARIABLE), wayfuzz_protocol::VERSION.to_string());
-    // Otherwise every forked run would bind its symbols again.
-    command.env("LD_BIND_NOW", "1");
-    if target.directory.is_dir() {
-        command.current_dir(&target.directory);
-    }
-    let [shows_output, shows_errors] =
-        target.is_heard.map(|is_heard| is_heard && matches!(output, Output::Usual));
-    let symbolize = u8::from(shows_errors || matches!(output, Output::Show));
-    for sanitizer in ["ASAN", "UBSAN", "MSAN", "TSAN", "LSAN"] {
-        let variable = format!("{sanitizer}_OPTIONS");
-        let users = std::env::var(&variable).unwrap_or_default();
-        let ours = "halt_on_error=1:allocator_may_return_null=1:leak_check_at_exit=0";
-        command.env(variable, format!("{ours}:symbolize={symbolize}:{users}"));
-    }
-    let shown_if = |is_shown| if is_shown { Stdio::inherit() } else { Stdio::null() };
-    match output {
-        Output::Usual => command.stdout(shown_if(shows_output)).stderr(shown_if(shows_errors)),
-        Output::Capture(file) => command.stdout(Stdio::null()).stderr(file.try_clone()?),
-        Output::Show => command.stdout(std::io::stderr()),
-    };
-    command.process_group(0);
-    Ok(command)
-}
-
-/// Runs between fork and exec.
-fn prepare_child(passed: [i32; 4]) -> std::io::Result<()> {
-    // SAFETY: system calls on descriptors that the parent keeps open.
-    unsafe {
-        // With many workers our own descriptors reach the numbers that the target expects.
-        let clear = passed.map(|fd| libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, AGGREGATES_FD + 1));
-        for (from, to) in clear.into_iter().zip([SOCKET_FD, CHANNEL_FD, CELLS_FD, AGGREGATES_FD]) {
-            if libc::dup2(from, to) < 0 {
-                return Err(std::io::Error::last_os_error());
-            }
-        }
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-        libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
-        // Addresses reach comparisons and hash tables, and would make equal runs differ.
-        libc::personality(libc::ADDR_NO_RANDOMIZE as u64);
-        // Its group is in the background, where writing to the terminal might stop it.
-        libc::signal(libc::SIGTTOU, libc::SIG_IGN);
-    }
-    Ok(())
 }

@@ -1,11 +1,16 @@
 //! Decides when a run hangs. Time in which it was stopped, or waited for a core, does not count.
 
+use super::process::Process;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use wayfuzz_protocol::channel::{Progress, cause};
 
 /// A sanitizer may take this long over its report.
 const DYING_GRACE: Duration = Duration::from_secs(20);
+/// A run that is stopped more often, or has more children, has itself to blame for the wait.
+const EXCUSED: u32 = 16;
+const STOPPED: char = 'T';
+const DEBUGGED: char = 't';
 
 pub struct Watchdog {
     /// The furthest input that the runner was seen at. It never goes back, whatever the target writes.
@@ -16,6 +21,7 @@ pub struct Watchdog {
     timeout: Duration,
     tick: Duration,
     charged: Duration,
+    stops: u32,
     last_look: Option<(Instant, Duration)>,
 }
 
@@ -28,6 +34,7 @@ impl Watchdog {
             timeout,
             tick,
             charged: Duration::ZERO,
+            stops: 0,
             last_look: None,
         }
     }
@@ -37,17 +44,25 @@ impl Watchdog {
         let current = progress.current.load(Relaxed) as usize;
         let advanced = (self.current + 1..self.inputs).contains(&current);
         if advanced {
-            (self.current, self.charged, self.last_look) = (current, Duration::ZERO, None);
+            (self.current, self.charged, self.stops, self.last_look) = (current, Duration::ZERO, 0, None);
         }
         advanced
     }
 
     /// Called after each tick of silence.
-    pub fn has_expired(&mut self, progress: &Progress) -> bool {
+    pub fn has_expired(&mut self, process: &Process) -> bool {
+        let progress = &process.channel.progress;
         self.follow(progress);
         let pid = progress.pid.load(Relaxed);
-        let look = (Instant::now(), time_without_a_core(pid).unwrap_or_default());
-        if let Some((then, starved)) = self.last_look.replace(look).filter(|_| !is_stopped(pid)) {
+        let starved = time_without_a_core(pid).filter(|_| progress.forks.load(Relaxed) < EXCUSED);
+        let (look, state) = ((Instant::now(), starved.unwrap_or_default()), state_of(pid));
+        if state == Some(STOPPED) {
+            // It may have stopped itself, and then nobody else will wake it.
+            process.signal(libc::SIGCONT);
+            self.stops += 1;
+        }
+        let is_excused = state == Some(DEBUGGED) || (state == Some(STOPPED) && self.stops <= EXCUSED);
+        if let Some((then, starved)) = self.last_look.replace(look).filter(|_| !is_excused) {
             // A much longer gap means that we were stopped too.
             self.charged += (look.0 - then).saturating_sub(look.1.saturating_sub(starved)).min(4 * self.tick);
         }
@@ -62,7 +77,6 @@ fn time_without_a_core(pid: u32) -> Option<Duration> {
     figures.split(' ').nth(1)?.parse().ok().map(Duration::from_nanos)
 }
 
-fn is_stopped(pid: u32) -> bool {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    status.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with(['T', 't']))
+fn state_of(pid: u32) -> Option<char> {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?.rsplit_once(") ")?.1.chars().next()
 }

@@ -11,6 +11,11 @@ pub const MAX_WATCHES: usize = 1 << 12;
 pub const MAX_CHECKSUMS: usize = 32;
 pub const MAX_STRINGS: usize = 1 << 11;
 pub const MAX_OPERAND_BYTES: usize = 64;
+/// In one process of the target and all that it starts. The runner is replaced at a quarter of them.
+pub const MAX_FORKS: u32 = 1024;
+
+/// Only the engine writes it, so a change shows that the target has written where it should not.
+pub type Guard = [u8; 1024];
 
 /// `Progress::current` between batches.
 pub const IDLE: u32 = u32::MAX;
@@ -21,7 +26,9 @@ pub const REJECTED: u32 = u32::MAX - 1;
 
 #[repr(C)]
 pub struct Channel {
+    pub front_guard: Guard,
     pub progress: Progress,
+    pub back_guard: Guard,
     /// Where the run crashed, or was when it was sampled.
     pub stack: Stack,
     /// Where the run asked for `Progress::refused_bytes`.
@@ -59,6 +66,7 @@ pub struct Progress {
     /// Non-zero if that is the sum of many requests, each within the limit.
     pub refused_in_sum: AtomicU32,
     pub cause: AtomicU32,
+    pub forks: AtomicU32,
     pub late_bytes: AtomicU32,
     pub invalid: AtomicU32,
 }
@@ -73,6 +81,9 @@ pub mod cause {
     /// The stack is that of the allocation, or is empty if LeakSanitizer cannot work here.
     pub const LEAK: u32 = 5;
     pub const CHANGED_INPUT: u32 = 6;
+    pub const FORKS: u32 = 7;
+    /// The engine's own verdict, when a guard has changed.
+    pub const WILD_WRITE: u32 = 8;
 }
 
 /// One frame a line, innermost first: an address in hex, a space, and the file that it is in.

@@ -12,7 +12,7 @@ pub mod repair;
 pub mod unit;
 
 /// Changes whenever a target built by one release could misread the engine of another.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

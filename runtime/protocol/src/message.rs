@@ -22,6 +22,8 @@ pub const SOCKET_FD: i32 = 200;
 pub const CHANNEL_FD: i32 = 201;
 pub const CELLS_FD: i32 = 202;
 pub const AGGREGATES_FD: i32 = 203;
+/// Never read. While any process of the target has it open, the engine's death kills them all.
+pub const LIFELINE_FD: i32 = 204;
 
 /// SIGURG, which asks a runner for its stack. A process that has no handler ignores it.
 pub const SAMPLE_SIGNAL: i32 = 23;

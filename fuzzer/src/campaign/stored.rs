@@ -1,0 +1,164 @@
+//! Reads a campaign folder.
+
+use super::records::Records;
+use super::stats::Stats;
+use super::{FINDINGS, FORMAT, FindingsFile, MANIFEST, Manifest, QUEUE, RECORDS, STATS, afl, is_partial};
+use crate::findings::{Finding, Kind};
+use crate::search::seeds::{self, read_input};
+use crate::target::Target;
+use crate::text;
+use anyhow::{Context, Result, bail, ensure};
+use rustc_hash::FxHashSet;
+use serde::de::DeserializeOwned;
+use std::fs;
+use std::path::{Path, PathBuf};
+use tempfile::TempDir;
+
+const MOST_JSON_BYTES: usize = 1 << 30;
+
+/// A file that is there, and cannot be understood.
+#[derive(Debug)]
+pub struct Damaged(pub PathBuf);
+
+impl std::fmt::Display for Damaged {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{:?} is damaged; restore it, or {}", self.0, how_to_rebuild(&self.0))
+    }
+}
+
+fn how_to_rebuild(file: &Path) -> String {
+    format!(
+        "rebuild it with `wayfuzz run -o {} --runs 0 -- TARGET`",
+        text::quoted(file.parent().unwrap_or(file))
+    )
+}
+
+/// A campaign that is only read.
+pub struct Stored {
+    pub folder: PathBuf,
+    pub manifest: Manifest,
+    /// Set if `folder` is only a copy of what a store holds.
+    pub copy: Option<(PathBuf, TempDir)>,
+}
+
+impl Stored {
+    pub fn is_at(folder: &Path) -> bool {
+        folder.join(MANIFEST).exists()
+    }
+
+    /// What the user calls it.
+    pub fn name(&self) -> &Path {
+        self.copy.as_ref().map_or(&self.folder, |(store, _)| store)
+    }
+
+    pub fn open(folder: &Path) -> Result<Stored> {
+        ensure!(
+            Stored::is_at(folder) || afl::is_ours(folder),
+            "{folder:?} is no campaign: give the folder that followed -o in `wayfuzz run`"
+        );
+        Stored::find(folder)?.context("the campaign was removed")
+    }
+
+    /// For a search, which mends a damaged manifest.
+    pub fn find_unless_damaged(folder: &Path) -> Result<Option<Stored>> {
+        match Stored::find(folder) {
+            Err(error) if error.is::<Damaged>() && afl::is_ours(folder) => Ok(None),
+            found => found,
+        }
+    }
+
+    /// `None` if the folder is absent or empty.
+    pub fn find(folder: &Path) -> Result<Option<Stored>> {
+        let unknown = || match afl::is_ours(folder) {
+            true => anyhow::Error::msg(Damaged(folder.join(MANIFEST))),
+            false => anyhow::anyhow!(
+                "{folder:?} is not a wayfuzz campaign, and is left as it is: give -o a new or empty folder"
+            ),
+        };
+        if !folder.join(MANIFEST).exists() {
+            let is_empty = fs::read_dir(folder).is_ok_and(|mut files| {
+                files.all(|file| file.is_ok_and(|file| is_partial(&file.file_name())))
+            });
+            ensure!(is_empty || fs::symlink_metadata(folder).is_err(), unknown());
+            return Ok(None);
+        }
+        let manifest: serde_json::Value = read_json(&folder.join(MANIFEST))?.unwrap_or_default();
+        let format = manifest["format"].as_u64().ok_or_else(unknown)?;
+        ensure!(
+            format <= FORMAT.into(),
+            "{folder:?} has format {format}, from a later wayfuzz: upgrade, or give another folder"
+        );
+        Ok(Some(Stored {
+            folder: folder.to_owned(),
+            manifest: serde_json::from_value(manifest).map_err(|_| unknown())?,
+            copy: None,
+        }))
+    }
+
+    pub fn findings(&self) -> Result<Vec<Finding>> {
+        let path = self.folder.join(FINDINGS);
+        let findings = read_json::<FindingsFile>(&path)?.map(|file| file.findings);
+        let has_inputs = |kind: &Kind| {
+            self.folder.join(kind.folder()).read_dir().is_ok_and(|mut inputs| inputs.next().is_some())
+        };
+        ensure!(
+            findings.is_some() || !Kind::ALL.iter().any(has_inputs),
+            "{path:?} is missing: restore it, or {}",
+            how_to_rebuild(&path)
+        );
+        let findings = findings.unwrap_or_default();
+        if let Some(broken) = findings.iter().find(|finding| !finding.is_sound()) {
+            bail!(anyhow::anyhow!("in the finding {:?}", broken.id).context(Damaged(path)));
+        }
+        Ok(findings)
+    }
+
+    /// In the order in which they are to run.
+    pub fn inputs_of(&self, finding: &Finding) -> Result<Vec<Vec<u8>>> {
+        let earlier =
+            finding.earlier.as_ref().map(|earlier| read_earlier(&self.folder.join(&earlier.folder)));
+        let mut inputs = earlier.transpose()?.unwrap_or_default();
+        inputs.push(read_input(&self.folder.join(&finding.input))?);
+        Ok(inputs)
+    }
+
+    /// `None` if the file is absent.
+    pub fn json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        read_json(&self.folder.join(name))
+    }
+
+    pub fn stats(&self) -> Result<Stats> {
+        Ok(self.json(STATS)?.unwrap_or_default())
+    }
+
+    pub fn records(&self) -> Result<Records> {
+        Ok(self.json(RECORDS)?.unwrap_or_default())
+    }
+
+    /// Another program's inputs would mix with these, and its findings would not replay.
+    pub fn check_target(&self, target: &Target, functions: &FxHashSet<String>) -> Result<()> {
+        let old = self.manifest.target.program();
+        ensure!(
+            self.manifest.is_of(target, functions),
+            "{:?} is the campaign of another program, {old:?}: name a new folder, and give {} as its seeds",
+            self.folder,
+            text::quoted(self.folder.join(QUEUE))
+        );
+        Ok(())
+    }
+}
+
+pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let bytes = match seeds::head(path, MOST_JSON_BYTES) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+        bytes => bytes.with_context(|| format!("cannot read {path:?}; check its permissions"))?,
+    };
+    serde_json::from_str(&text::decode(&bytes)).map(Some).context(Damaged(path.into()))
+}
+
+/// The inputs in a finding's `earlier` folder, in order.
+pub(super) fn read_earlier(folder: &Path) -> Result<Vec<Vec<u8>>> {
+    let mut paths: Vec<_> = seeds::list(&[folder.into()])?.into_iter().map(|file| file.path).collect();
+    paths.sort();
+    paths.iter().map(|path| read_input(path)).collect()
+}

@@ -1,0 +1,167 @@
+//! Each session writes a stream of packs, `packs/STREAM/N`, and an empty `heads/STREAM.COUNT` that counts them.
+//!
+//! One listing of the heads then tells all that is new, whatever the clocks say and however large the corpus is.
+
+use super::{Store, pack};
+use crate::mutate::fresh_seed;
+use crate::search::Parcel;
+use crate::text;
+use anyhow::Result;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+const SHORTEST_WAIT: Duration = Duration::from_secs(1);
+/// Every node reads every pack, so a larger cluster writes fewer and fuller ones.
+const WAIT_PER_WRITER: Duration = Duration::from_millis(500);
+const LONGEST_IDLE_WAIT: Duration = Duration::from_secs(10);
+
+/// For each stream, a number of packs.
+pub type Counts = BTreeMap<String, u64>;
+
+pub struct Exchange {
+    pub store: Store,
+    pub stream: String,
+    /// Our own packs count as read.
+    pub read: Counts,
+    heads: Counts,
+    /// The streams that grew before the last listing.
+    writers: u32,
+    wait: Duration,
+}
+
+fn new_stream() -> String {
+    format!("{:016x}", fresh_seed())
+}
+
+impl Exchange {
+    pub fn new(store: Store, read: Counts) -> Exchange {
+        Exchange { store, stream: new_stream(), read, heads: Counts::new(), writers: 0, wait: SHORTEST_WAIT }
+    }
+
+    fn sent(&self) -> u64 {
+        self.read.get(&self.stream).copied().unwrap_or(0)
+    }
+
+    pub fn has(&self, stream: &str) -> bool {
+        self.heads.contains_key(stream)
+    }
+
+    /// Learns what is new. Returns whether the store has lost our stream, for which another is then begun.
+    pub fn look(&mut self) -> Result<bool> {
+        let mut heads = Counts::new();
+        for name in self.store.list("heads")? {
+            if let Some((stream, Ok(count))) =
+                name.split_once('.').map(|(stream, count)| (stream, count.parse()))
+            {
+                let known = heads.entry(stream.to_owned()).or_default();
+                *known = (*known).max(count);
+            }
+        }
+        // A listing may fall between a head and the next, so ask for ours by name before giving it up.
+        let is_lost = self.sent() > 0
+            && !heads.contains_key(&self.stream)
+            && self.store.get(&format!("heads/{}.{}", self.stream, self.sent()))?.is_none();
+        if is_lost {
+            self.stream = new_stream();
+        }
+        let has_grown = |(stream, count): &(&String, &u64)| self.heads.get(*stream) != Some(count);
+        self.writers = if self.heads.is_empty() { 1 } else { heads.iter().filter(has_grown).count() as u32 };
+        self.heads = heads;
+        Ok(is_lost)
+    }
+
+    /// After a failure it may be called again with the same parcel, or another.
+    pub fn send(&mut self, parcel: &Parcel) -> Result<()> {
+        let (stream, sent) = (&self.stream, self.sent());
+        self.store.put(&format!("packs/{stream}/{sent}"), pack::encode(parcel)?)?;
+        self.store.put(&format!("heads/{stream}.{}", sent + 1), Vec::new())?;
+        self.read.insert(stream.clone(), sent + 1);
+        if sent > 0 {
+            // One that stays does no harm.
+            let _ = self.store.delete(&format!("heads/{stream}.{sent}"));
+        }
+        Ok(())
+    }
+
+    /// The next pack that the last listing promised.
+    pub fn receive(&mut self) -> Result<Option<Parcel>> {
+        for (stream, &count) in self.heads.iter().filter(|(stream, _)| **stream != self.stream) {
+            let read = self.read.entry(stream.clone()).or_default();
+            if *read >= count {
+                continue;
+            }
+            let name = format!("packs/{stream}/{read}");
+            let bytes = self.store.get(&name)?;
+            // Whoever removed one has removed the stream.
+            *read = if bytes.is_some() { *read + 1 } else { count };
+            let parcel = bytes.map_or(Err(anyhow::anyhow!("it is missing")), |bytes| pack::decode(&bytes));
+            let skip =
+                |error| text::note(&format!("skipped {name} in {}: {error}", text::quoted(&self.store.name)));
+            return Ok(Some(parcel.map_err(skip).unwrap_or_default()));
+        }
+        Ok(None)
+    }
+
+    /// Until the next round.
+    pub fn wait(&mut self) -> Duration {
+        self.wait = match std::mem::take(&mut self.writers) {
+            0 => (2 * self.wait).min(LONGEST_IDLE_WAIT.max(self.wait)),
+            writers => (writers * WAIT_PER_WRITER).max(SHORTEST_WAIT),
+        };
+        self.wait
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use object_store::memory::InMemory;
+    use std::sync::Arc;
+
+    /// Each node finds an input at the times given, in seconds. Returns the requests in all.
+    fn simulate(nodes: usize, seconds: f64, finds: impl Fn(usize) -> Vec<f64>) -> u64 {
+        let objects = Arc::new(InMemory::new());
+        let open = || {
+            Exchange::new(Store::new("memory".as_ref(), objects.clone(), "".into()).unwrap(), Counts::new())
+        };
+        let mut all: Vec<_> =
+            (0..nodes).map(|node| (node as f64 / nodes as f64, open(), finds(node), 0)).collect();
+        let found: usize = all.iter().map(|node| node.2.len()).sum();
+        while let Some((now, exchange, finds, has)) =
+            all.iter_mut().filter(|node| node.0 < seconds + 120.0).min_by(|a, b| a.0.total_cmp(&b.0))
+        {
+            exchange.look().unwrap();
+            let inputs: Vec<_> = finds.extract_if(.., |time| *time <= *now).map(|_| Vec::new()).collect();
+            *has += inputs.len();
+            if !inputs.is_empty() {
+                exchange.send(&Parcel { inputs, ..Parcel::default() }).unwrap();
+            }
+            while let Some(parcel) = exchange.receive().unwrap() {
+                *has += parcel.inputs.len();
+            }
+            *now += exchange.wait().as_secs_f64();
+        }
+        assert!(all.iter().all(|node| node.3 == found), "each node gets each input once");
+        all.iter().map(|node| node.1.store.requests.get()).sum()
+    }
+
+    #[test]
+    fn requests_follow_what_is_new_and_not_the_size_of_the_corpus() {
+        let [few, many] = [1, 10_000].map(|inputs| simulate(4, 600.0, |_| vec![0.0; inputs]));
+        assert_eq!(few, many);
+        assert!(few < 4 * 100, "{few}");
+    }
+
+    #[test]
+    #[ignore = "a figure for docs/benchmarks.md"]
+    fn requests_of_64_nodes_in_an_hour() {
+        for (name, finds) in [("nothing", 0), ("10 inputs", 10), ("an input a second", 3600)] {
+            let times = |node| {
+                (0..finds).map(|find| (find as f64 + node as f64 / 64.0) * 3600.0 / finds as f64).collect()
+            };
+            let requests = simulate(64, 3600.0, times);
+            println!("| {name} | {} |", text::grouped(requests));
+            assert!(requests < 64 * (400 + 67 * finds.min(200)));
+        }
+    }
+}

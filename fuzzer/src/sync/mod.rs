@@ -1,0 +1,17 @@
+//! Many machines, with no coordinator: each node leaves its news in a store, and runs what the others left.
+//!
+//! A `store` is a folder or a bucket. An `exchange` moves `pack`s through it, for a `node` that serves one search.
+//! `ensemble` does the same for other fuzzers' folders, and `view` adds up each node's `status`.
+
+mod ensemble;
+mod exchange;
+mod node;
+pub mod pack;
+mod s3;
+mod status;
+mod store;
+pub mod view;
+
+pub use node::Node;
+pub use s3::SECRET_VARIABLES;
+pub use store::Store;
