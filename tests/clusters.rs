@@ -22,7 +22,7 @@ fn a_slurm_array_shares_its_findings_and_ends_well_when_it_is_cancelled() {
 fn the_job_fits_the_schema_of_kubernetes() {
     let lab = crate::lab::Lab::new();
     let validate = "\"$REPO/target/kubernetes/bin/kubernetes-validate\" --strict";
-    lab.ok(&format!("{validate} \"$REPO/deploy/job.yaml\"")).says("Validated");
+    lab.ok(&format!("{validate} \"$REPO/deploy/job.yaml\"")).says("passed for resource job/wayfuzz");
     lab.exits(
         1,
         &format!(

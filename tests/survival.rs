@@ -1,6 +1,6 @@
 //! Nothing is lost to a kill, to damage, or to a later release.
 
-use crate::lab::{Lab, findings, list};
+use crate::lab::{Lab, findings, largest, list};
 
 /// It crashes at 30 lines, and starts a child that never ends.
 pub fn fragile() -> String {
@@ -84,10 +84,9 @@ fn a_campaign_of_the_first_format_opens_whole() {
     lab.exits(1, "wayfuzz report out --html page.html --sarif all.sarif; wayfuzz check out -- ./target")
         .says("0 fixed, 5 still");
     let after = lab.fuzz("--runs 0");
-    assert_eq!(
-        (&after["findings"], &after["maps"][0]["name"]),
-        (&before["findings"], &before["maps"][0]["name"])
-    );
+    let ids = |shown| list(shown).iter().map(|finding| &finding["id"]).collect::<Vec<_>>();
+    assert_eq!((ids(&after["findings"]), findings(&after)), (ids(&before["findings"]), STORED.into()));
+    assert_eq!(largest(&after, "perf.times_taken"), largest(&before, "perf.times_taken"));
     assert!(after["execs"].as_u64() > before["execs"].as_u64());
 }
 

@@ -32,7 +32,7 @@ fn a_node_takes_what_moves_its_aggregates_and_replays_each_finding() {
     let lab = lab("--domains=perf");
     lab.write("long", ["defghijkl", &"x".repeat(300)].concat());
     node(&lab, "one", "-i seeds -i c");
-    lab.exits(1, "wayfuzz grow two long --runs 1 --seed 1 --time 300 -- ./target");
+    lab.exits(1, "wayfuzz run -o two -i long --runs 99999 --seed 1 --time 300 --stop-on-finding -- ./target");
     node(&lab, "two", "-i bad");
     let third = node(&lab, "three", "");
     assert_eq!(findings(&third), [("crash", 6), ("crash", 7), ("superlinear", 8)]);
@@ -99,7 +99,7 @@ fn libfuzzer_and_afl_give_and_take_in_the_same_folder() {
     lab.write("our store/main/crashes/README.txt", "cdefghijk").write("our store/notes/todo", "cdefghijk");
     lab.write("long", "defghijkl.")
         .ok("clang-22 -w -I \"$REPO/runtime/include\" -fsanitize=fuzzer target.c -o theirs
-        mkdir our\\ store/corpus new; mv long new; ./theirs -merge=1 our*/corpus new");
+        mkdir corpus new; mv long new; ./theirs -merge=1 corpus new; mv corpus our*/");
     assert_eq!(findings(&node(&lab, "one", "")), [("crash", 6)]);
     assert!(lab.files("one/queue").contains(&b"defghijkl.".to_vec()));
     node(&lab, "one", "");

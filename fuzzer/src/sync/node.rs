@@ -63,7 +63,7 @@ impl Node {
         match node.check_program() {
             Err(error) if !s3::may_pass(&error) => {
                 let hint = if error.is::<object_store::Error>() {
-                    "; check that it exists, and that you may write it"
+                    " (check the store's name, and your right to write it)"
                 } else {
                     ""
                 };
