@@ -20,7 +20,6 @@ test-projects: test-packages
 
 # A real S3 server and a full disk. It needs micromamba, and leave to make a user namespace.
 test-services: packages
-	@scripts/install-packages curl:curl
 	@[ -e target/seaweedfs/bin/weed ] || micromamba create --quiet -y -p '$(CURDIR)/target/seaweedfs' -c conda-forge seaweedfs
 	$(END_TO_END) --ignored services::
 

@@ -91,6 +91,14 @@ def for_afl(target: str, cmplog: bool) -> Path:
     return build(target, label, afl() / "afl-clang-fast", "", str(afl() / "libAFLDriver.a"), **variables)
 
 
+def line_judge(target: str) -> Path:
+    """Unoptimised, so that its blocks follow the source."""
+    program = WORK / "programs" / f"{target}.line-judge"
+    if not program.exists():
+        call([BENCH / "targets" / "build-judge", target, program], {"JUDGE_FLAGS": "-O0 -g -fno-pie -no-pie"})
+    return program
+
+
 def judge(target: str) -> Path:
     if is_puzzle(target):
         return build(target, "judge", CLANG, "-DPUZZLE_JUDGE", str(BENCH / "puzzles" / "score.c"))

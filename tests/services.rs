@@ -20,10 +20,9 @@ fn nodes_sync_through_a_bucket_that_comes_and_goes() {
             -master.volumeSizeLimitMB=64 -master.port={master} -volume.port={volume} -filer.port={filer} -s3.port={s3} -master.port.grpc={master_rpc} \
             -volume.port.grpc={volume_rpc} -filer.port.grpc={filer_rpc} -s3.port.grpc={s3_rpc} 2>data/log & server=$!
         trap 'kill -KILL $server' EXIT
-        until curl -sf -X PUT --aws-sigv4 aws:amz:us-east-1:s3 --user $AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY \
-            -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD' $AWS_ENDPOINT_URL/fuzzing; do kill -0 $server; sleep 0.2; done
+        # The server makes a bucket when it is first written.
+        until node one -i seeds --sync s3://fuzzing/a/b --runs 0; do kill -0 $server; sleep 0.5; done
 
-        node one -i seeds --sync s3://fuzzing/a/b --runs 0
         AWS_SECRET_ACCESS_KEY=hush-hush-78 node refused --sync s3://fuzzing/a/b --runs 0 || echo refused the key
         AWS_ENDPOINT_URL=http://127.0.0.1:{master_rpc} node alone --sync s3://fuzzing --runs 10
 

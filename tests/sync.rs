@@ -3,7 +3,7 @@
 use crate::lab::{Lab, findings, list};
 use serde_json::Value;
 
-/// No search finds the hashes' inputs, so a node that has them got them from another.
+/// Only seeds pass its hashes in so few runs, so a node that was not given them got them from another.
 pub const SECRETS: &str = "static int armed; HARNESS { uint32_t hash = 7;
     for (size_t i = 0; i < size && i < 9; i++) hash = hash * 2654435761u + data[i] ^ hash >> 15;
     static uint32_t wanted[4]; if (!*wanted) for (int i = 0; i < 4; i++) { wanted[i] = 7;
@@ -32,8 +32,9 @@ fn a_node_takes_what_moves_its_aggregates_and_replays_each_finding() {
     let lab = lab("--domains=perf");
     lab.write("long", ["defghijkl", &"x".repeat(300)].concat());
     node(&lab, "one", "-i seeds -i c");
-    lab.exits(1, "wayfuzz run -o two -i long --runs 99999 --seed 1 --time 300 --stop-on-finding -- ./target");
     node(&lab, "two", "-i bad");
+    lab.ok("mv long two/bombs/unlisted");
+    node(&lab, "two", "");
     let third = node(&lab, "three", "");
     assert_eq!(findings(&third), [("crash", 6), ("crash", 7), ("superlinear", 8)]);
     assert!(lab.files("three/queue").contains(&b"abcdefghi".to_vec()));
@@ -64,8 +65,10 @@ fn a_damaged_pack_is_skipped_and_a_wrong_store_is_refused() {
     node(&lab, "one", "-i seeds");
     lab.ok("truncate -s -1 our*/.wayfuzz/packs/*/0");
     node(&lab, "two", "-i bad");
+    lab.ok("cd our*/.wayfuzz; for pack in $(grep -l bcdefghij packs/*/0); do mv $pack ${pack%0}1; touch heads/$(basename ${pack%/0}).2; done");
     lab.exits(1, "wayfuzz run -o three --sync our* --runs 0 -- ./target")
         .says("it is damaged")
+        .says("is missing")
         .says("target.c:6");
     let run = |store: &str| {
         lab.exits(2, &format!("unset ${{!AWS_@}}; wayfuzz run -o new --sync {store} --runs 0 -- ./other"))
@@ -83,7 +86,8 @@ fn a_damaged_pack_is_skipped_and_a_wrong_store_is_refused() {
 fn a_node_outlasts_its_store_and_syncs_when_it_is_told_to_end() {
     let lab = lab("");
     let script = "wait_for() { until grep -q \"$1\" log; do sleep 0.05; done; }
-        wayfuzz run -o one -i seeds --sync store --time 300 -- ./target 2>log &
+        wayfuzz run -o one -i seeds --sync store --runs 0 -- ./target; rm store/.wayfuzz/records/*
+        wayfuzz run -o one --sync store --time 300 -- ./target 2>log &
         until ls store/.wayfuzz/records/*.json 2>/dev/null; do sleep 0.05; done
         mv store away; wait_for 'cannot sync'; mkdir store; kill $!; wait $! || test $? = 1
         wayfuzz run -o two --sync store --runs 0 -- ./target || test $? = 1; wayfuzz show store || true";

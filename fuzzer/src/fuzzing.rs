@@ -85,15 +85,14 @@ fn pack(bytes: &[u8]) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
-    #[test]
-    fn inputs_that_once_failed_do_so_no_more() {
-        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../fuzz/fixed");
-        let files: Vec<_> = folder.read_dir().unwrap().map(|file| file.unwrap().path()).collect();
-        assert!(!files.is_empty());
-        for path in files {
-            let (_, parse) = PARSERS.iter().find(|parser| path.file_stem().unwrap() == parser.0).unwrap();
-            parse(&std::fs::read(path).unwrap());
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_parser_panics(bytes in proptest::collection::vec(prop_oneof![0..4u8, any::<u8>()], 0..60)) {
+            PARSERS.iter().for_each(|(_, parse)| parse(&bytes));
         }
     }
 }

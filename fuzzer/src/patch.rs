@@ -33,22 +33,21 @@ impl Patch {
         while let Some((number, line)) = lines.next() {
             is_diff |= line.starts_with("diff --git ");
             if let Some(name) = line.strip_prefix("+++ ") {
-                file = Some(file_name(name));
+                file = Some(patch.0.entry(file_name(name)).or_default());
             } else if line.starts_with("@@@") {
                 bail!("line {number} starts the combined diff of a merge: use `git diff PARENT MERGE`");
-            } else if let (Some(file), true) = (&file, line.starts_with("@@ ")) {
+            } else if let (Some(file), true) = (&mut file, line.starts_with("@@ ")) {
                 let hunk = Hunk::parse(line)
                     .with_context(|| format!("line {number} is no hunk header: make the patch again"))?;
                 let changed = hunk.read(&mut lines).with_context(|| {
                     format!("the hunk at line {number} is cut short: make the patch again")
                 })?;
-                if file != Path::new("/dev/null") {
-                    patch.0.entry(file.clone()).or_default().extend(changed);
-                }
+                file.extend(changed);
                 is_diff = true;
             }
         }
         ensure!(is_diff, "it holds no unified diff: make one with `git diff` or `diff -u`");
+        patch.0.retain(|path, lines| path != Path::new("/dev/null") && !lines.is_empty());
         Ok(patch)
     }
 

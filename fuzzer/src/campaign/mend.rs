@@ -20,6 +20,7 @@ pub fn clear_away(folder: &Path) -> Result<()> {
     }
     set_aside_unless::<Manifest>(&folder.join(MANIFEST), "with the options that are given now")?;
     set_aside_unless::<Stats>(&folder.join(STATS), "with its totals from zero")?;
+    set_aside_unless::<IgnoredAny>(&folder.join(super::BOOKMARK), "by reading the store again")?;
     set_aside_unless::<IgnoredAny>(&folder.join(RECORDS), "from the queue")
 }
 
@@ -68,7 +69,6 @@ pub fn findings(stored: &Stored) -> Result<Vec<Finding>> {
 impl Campaign {
     /// The failing inputs that no finding lists, and those that have yet to be replayed.
     pub fn loose_ends(&self, findings: &[Finding]) -> Result<Parcel> {
-        let is_settled = |finding: &&Finding| finding.reproducible || finding.earlier.is_some();
         let mut parcel = Parcel::default();
         for kind in [Kind::Crash, Kind::Hang, Kind::Oom, Kind::Superlinear] {
             let mut paths: Vec<_> = seeds::list(&[self.folder().join(kind.folder())])?
@@ -78,7 +78,7 @@ impl Campaign {
             paths.sort_by_key(|path| (!path.to_string_lossy().ends_with(FIRST), path.clone()));
             for path in paths {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
-                if findings.iter().filter(is_settled).any(|finding| name.starts_with(&finding.id)) {
+                if findings.iter().any(|finding| finding.can_be_replayed() && name.starts_with(&finding.id)) {
                     continue;
                 }
                 let Ok(input) = seeds::read_input(&path) else { continue };

@@ -25,6 +25,7 @@ const MANIFEST: &str = "campaign.json";
 const FINDINGS: &str = "findings.json";
 const STATS: &str = "stats.json";
 const RECORDS: &str = "records.json";
+pub const BOOKMARK: &str = "sync.json";
 pub const QUEUE: &str = "queue";
 const EARLIER: &str = "earlier";
 /// Starts the name of a file that is being written.
@@ -177,8 +178,10 @@ impl Campaign {
         is_first: bool,
     ) -> Result<()> {
         let hash = input_name(inputs.last().map_or(&[], AsRef::as_ref));
-        let ending = if is_first { FIRST.to_owned() } else { format!("-{}", &hash[..8]) };
-        finding.input = format!("{}/{}{ending}", finding.kind.folder(), finding.id);
+        let name = |ending: &str| format!("{}/{}{ending}", finding.kind.folder(), finding.id);
+        // A finding that is being rebuilt has a first input already.
+        let is_first = is_first && !self.folder().join(name(FIRST)).exists();
+        finding.input = if is_first { name(FIRST) } else { name(&format!("-{}", &hash[..8])) };
         self.save_inputs(finding, inputs)
     }
 

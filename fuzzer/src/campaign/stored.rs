@@ -115,6 +115,23 @@ impl Stored {
 
     /// In the order in which they are to run.
     pub fn inputs_of(&self, finding: &Finding) -> Result<Vec<Vec<u8>>> {
+        let inputs = self.read_inputs(finding);
+        ensure!(
+            inputs.is_ok() || self.copy.is_none(),
+            "the store has lost the inputs of {}: use the folder of a node that has it",
+            finding.id
+        );
+        inputs
+    }
+
+    /// The same, or else the last input alone.
+    pub fn what_is_left_of(&self, finding: &Finding) -> Option<Vec<Vec<u8>>> {
+        self.read_inputs(finding)
+            .or_else(|_| self.read_inputs(&Finding { earlier: None, ..finding.clone() }))
+            .ok()
+    }
+
+    fn read_inputs(&self, finding: &Finding) -> Result<Vec<Vec<u8>>> {
         let earlier =
             finding.earlier.as_ref().map(|earlier| read_earlier(&self.folder.join(&earlier.folder)));
         let mut inputs = earlier.transpose()?.unwrap_or_default();

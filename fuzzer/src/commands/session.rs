@@ -118,8 +118,11 @@ impl Session {
         let functions = keys.lock().unwrap().functions();
         stored.iter().try_for_each(|stored| stored.check_target(&self.target, &functions))?;
         let manifest = Manifest::new(&self.target, self.settings, &functions);
-        let node =
-            self.store.take().map(|store| Node::join(store, manifest, functions.clone())).transpose()?;
+        let node = self
+            .store
+            .take()
+            .map(|store| Node::join(store, manifest, functions.clone(), self.runs != Some(0)))
+            .transpose()?;
 
         let (campaign, findings) = Campaign::begin(&self.folder, &self.target, self.settings, functions)?;
         let (seed, has_seeds) = (self.seed.unwrap_or_else(|| fresh_seed() >> 32), !self.seeds.is_empty());
@@ -162,7 +165,7 @@ impl Session {
             loaded: Default::default(),
         };
         search.inbox.post(loose_ends);
-        search.inbox.is_catching_up.store(node.is_some(), Relaxed);
+        search.inbox.is_catching_up.store(node.as_ref().is_some_and(|node| !node.is_away()), Relaxed);
         let queue = self.queue.unwrap_or_else(|| Queue::new(self.folder.join(QUEUE), self.folder));
         for input in hungry {
             search.add_lead(&super::read_input(&input).unwrap_or_default());
@@ -172,6 +175,7 @@ impl Session {
         if self.purpose != Purpose::Replay {
             watcher.begin(&search, stored.is_some());
         }
+        let is_syncing = node.is_some();
         let (searched, saved) = std::thread::scope(|scope| {
             let (_unsaved, is_saved) = std::sync::mpsc::channel();
             if let Some(node) = node {
@@ -183,12 +187,12 @@ impl Session {
                 saver.log_progress(false)?;
                 if saver.saved.elapsed() >= SAVE_INTERVAL { saver.save(false) } else { Ok(()) }
             });
+            STOP.fetch_or(is_syncing, Relaxed);
             (searched, saver.save(true).and(saver.log_progress(true)))
         });
         // The last round has added to the traffic.
-        let has_synced = search.counts.traffic.lock().unwrap().is_some();
         let saved =
-            saved.and_then(|()| if has_synced { campaign.save_stats(&Stats::of(&search)) } else { Ok(()) });
+            saved.and_then(|()| if is_syncing { campaign.save_stats(&Stats::of(&search)) } else { Ok(()) });
         searched.and(watcher.finish(&search)).and(saved)?;
         Ok(search.findings.lock().unwrap().list.clone())
     }

@@ -101,6 +101,10 @@ impl Finding {
             && (self.kind == Kind::Superlinear) == self.growth.is_some()
     }
 
+    pub fn can_be_replayed(&self) -> bool {
+        self.reproducible || self.earlier.is_some()
+    }
+
     /// Of two with one id, the greater is kept.
     pub fn rank(&self) -> impl Ord + use<> {
         match &self.growth {

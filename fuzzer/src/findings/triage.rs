@@ -53,7 +53,7 @@ impl Findings {
             && (failure.bytes(), Reverse(input.len())) > (known.bytes, Reverse(known.input_bytes));
         let may_replay =
             self.failed_replays.get(&id).is_none_or(|&count| count < REPLAYS_OF_A_DOUBTFUL_FINDING);
-        let is_explained = known.reproducible || known.earlier.is_some();
+        let is_explained = known.can_be_replayed();
         ((is_worse || !known.reproducible) && may_replay).then_some(Unconfirmed {
             id,
             location,
@@ -74,7 +74,7 @@ impl Findings {
             *self.failed_replays.entry(finding.id.clone()).or_default() += 1;
         }
         if let Some(known) = index.map(|index| &self.list[index]) {
-            let gains_history = inputs.len() > 1 && !known.reproducible && known.earlier.is_none();
+            let gains_history = inputs.len() > 1 && !known.can_be_replayed();
             if known.rank() >= finding.rank() && !gains_history {
                 return Ok(false);
             }

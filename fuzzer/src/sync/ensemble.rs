@@ -4,10 +4,11 @@
 
 use crate::campaign::{QUEUE, Stored, input_name, write_whole};
 use crate::search::{Parcel, Search, seeds};
-use anyhow::Result;
+use crate::text;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use wayfuzz_protocol::channel::MAX_INPUT;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -15,12 +16,16 @@ use xxhash_rust::xxh3::xxh3_64;
 const OURS: &str = "wayfuzz-";
 const FILES_PER_PARCEL: usize = 1000;
 
+#[derive(Default)]
 pub struct Ensemble {
     folder: PathBuf,
     /// For each folder that we write, the corpus's count of admissions when we last did.
     sent_up_to: FxHashMap<PathBuf, u64>,
     queued_for_afl: u64,
     seen: FxHashSet<u64>,
+    /// When each folder had changed, at the last two looks. The second sees the files that were half written.
+    changed: FxHashMap<PathBuf, [Option<SystemTime>; 2]>,
+    unwritable: FxHashSet<PathBuf>,
     /// Each with whether it is said to fail.
     unread: Vec<(PathBuf, bool)>,
 }
@@ -42,17 +47,11 @@ fn identity(path: &Path, bytes: u64) -> u64 {
 
 impl Ensemble {
     pub fn new(folder: PathBuf) -> Ensemble {
-        Ensemble {
-            folder,
-            sent_up_to: FxHashMap::default(),
-            queued_for_afl: 0,
-            seen: FxHashSet::default(),
-            unread: Vec::new(),
-        }
+        Ensemble { folder, ..Ensemble::default() }
     }
 
     /// Finds the neighbours, notes their new files, and gives them our news.
-    pub fn send(&mut self, search: &Search, stream: &str) -> Result<()> {
+    pub fn send(&mut self, search: &Search, stream: &str) {
         let others =
             entries(&self.folder).filter(|entry| !entry.file_name().to_string_lossy().starts_with(OURS));
         let folders = others.map(|entry| entry.path()).filter(|path| path.is_dir() && !Stored::is_at(path));
@@ -65,21 +64,25 @@ impl Ensemble {
                 }
             } else if is_libfuzzers(&folder) {
                 self.look_in(&folder, false);
-                self.write_news(search, &folder, |_, input| input_name(input))?;
+                self.write_news(search, &folder, |_, input| input_name(input));
             }
         }
         if has_afl {
             let queue = self.folder.join(format!("{OURS}{stream}")).join(QUEUE);
-            std::fs::create_dir_all(&queue)?;
+            let _ = std::fs::create_dir_all(&queue);
             self.write_news(search, &queue, |ensemble, _| {
                 ensemble.queued_for_afl += 1;
                 format!("id:{:06}", ensemble.queued_for_afl - 1)
-            })?;
+            });
         }
-        Ok(())
     }
 
     fn look_in(&mut self, folder: &Path, fails: bool) {
+        let now = folder.metadata().and_then(|folder| folder.modified()).ok();
+        let looks = self.changed.entry(folder.into()).or_default();
+        if std::mem::replace(looks, [looks[1], now]) == [now; 2] {
+            return;
+        }
         for entry in entries(folder).filter(|entry| entry.file_name() != "README.txt") {
             let Some(file) = entry.metadata().ok().filter(|file| file.is_file()) else { continue };
             if self.seen.insert(identity(&entry.path(), file.len())) {
@@ -91,24 +94,25 @@ impl Ensemble {
         }
     }
 
-    fn write_news(
-        &mut self,
-        search: &Search,
-        folder: &Path,
-        name: impl Fn(&mut Self, &[u8]) -> String,
-    ) -> Result<()> {
+    fn write_news(&mut self, search: &Search, folder: &Path, name: impl Fn(&mut Self, &[u8]) -> String) {
         let (inputs, admitted) = {
             let corpus = search.corpus.lock().unwrap();
             (corpus.news_since(self.sent_up_to.get(folder).copied().unwrap_or(0)), corpus.admitted())
         };
         for input in inputs {
             let path = folder.join(name(self, &input));
-            if self.seen.insert(identity(&path, input.len() as u64)) {
-                write_whole(&self.folder.join(super::store::ROOT), &path, &input)?;
+            if self.seen.insert(identity(&path, input.len() as u64))
+                && let Err(error) = write_whole(&self.folder.join(super::store::ROOT), &path, &input)
+                && self.unwritable.insert(folder.into())
+            {
+                text::note(&format!(
+                    "cannot give waypoints to {}: {}",
+                    text::quoted(folder),
+                    error.root_cause()
+                ));
             }
         }
         self.sent_up_to.insert(folder.into(), admitted);
-        Ok(())
     }
 
     pub fn receive(&mut self, max_len: usize) -> Option<Parcel> {

@@ -2,12 +2,13 @@
 //!
 //! One listing of the heads then tells all that is new, whatever the clocks say and however large the corpus is.
 
-use super::{Store, pack};
+use super::store::reason;
+use super::{Store, pack, s3};
 use crate::mutate::fresh_seed;
 use crate::search::Parcel;
 use crate::text;
 use anyhow::Result;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
@@ -24,6 +25,10 @@ pub struct Exchange {
     /// Our own packs count as read.
     pub read: Counts,
     heads: Counts,
+    has_head: bool,
+    /// The streams to leave alone until the next listing, and the packs that have been named as unreadable.
+    postponed: BTreeSet<String>,
+    named: BTreeSet<String>,
     /// The streams that grew before the last listing.
     writers: u32,
     wait: Duration,
@@ -35,7 +40,17 @@ fn new_stream() -> String {
 
 impl Exchange {
     pub fn new(store: Store, read: Counts) -> Exchange {
-        Exchange { store, stream: new_stream(), read, heads: Counts::new(), writers: 0, wait: SHORTEST_WAIT }
+        Exchange {
+            store,
+            stream: new_stream(),
+            read,
+            heads: Counts::new(),
+            has_head: false,
+            postponed: BTreeSet::new(),
+            named: BTreeSet::new(),
+            writers: 0,
+            wait: SHORTEST_WAIT,
+        }
     }
 
     fn sent(&self) -> u64 {
@@ -58,12 +73,16 @@ impl Exchange {
             }
         }
         // A listing may fall between a head and the next, so ask for ours by name before giving it up.
-        let is_lost = self.sent() > 0
+        let is_lost = self.has_head
             && !heads.contains_key(&self.stream)
             && self.store.get(&format!("heads/{}.{}", self.stream, self.sent()))?.is_none();
         if is_lost {
-            self.stream = new_stream();
+            (self.stream, self.has_head) = (new_stream(), false);
+        } else if !self.has_head {
+            self.store.put(&format!("heads/{}.{}", self.stream, self.sent()), Vec::new())?;
+            self.has_head = true;
         }
+        self.postponed.clear();
         let has_grown = |(stream, count): &(&String, &u64)| self.heads.get(*stream) != Some(count);
         self.writers = if self.heads.is_empty() { 1 } else { heads.iter().filter(has_grown).count() as u32 };
         self.heads = heads;
@@ -76,7 +95,7 @@ impl Exchange {
         self.store.put(&format!("packs/{stream}/{sent}"), pack::encode(parcel)?)?;
         self.store.put(&format!("heads/{stream}.{}", sent + 1), Vec::new())?;
         self.read.insert(stream.clone(), sent + 1);
-        if sent > 0 {
+        if std::mem::replace(&mut self.has_head, true) {
             // One that stays does no harm.
             let _ = self.store.delete(&format!("heads/{stream}.{sent}"));
         }
@@ -85,21 +104,40 @@ impl Exchange {
 
     /// The next pack that the last listing promised.
     pub fn receive(&mut self) -> Result<Option<Parcel>> {
-        for (stream, &count) in self.heads.iter().filter(|(stream, _)| **stream != self.stream) {
-            let read = self.read.entry(stream.clone()).or_default();
-            if *read >= count {
-                continue;
+        let is_unread = |(stream, count): &(&String, &u64)| {
+            self.read.get(*stream).unwrap_or(&0) < count && !self.postponed.contains(*stream)
+        };
+        let Some((stream, &count)) = self.heads.iter().find(is_unread) else { return Ok(None) };
+        let read = self.read.entry(stream.clone()).or_default();
+        let name = format!("packs/{stream}/{read}");
+        let tell = |what: &str| text::note(&format!("{name} in {} {what}", text::quoted(&self.store.name)));
+        match self.store.get(&name) {
+            Ok(Some(bytes)) => {
+                *read += 1;
+                let parcel = pack::decode(&bytes).map_err(|error| tell(&format!("is skipped: {error}")));
+                return Ok(Some(parcel.unwrap_or_default()));
             }
-            let name = format!("packs/{stream}/{read}");
-            let bytes = self.store.get(&name)?;
-            // Whoever removed one has removed the stream.
-            *read = if bytes.is_some() { *read + 1 } else { count };
-            let parcel = bytes.map_or(Err(anyhow::anyhow!("it is missing")), |bytes| pack::decode(&bytes));
-            let skip =
-                |error| text::note(&format!("skipped {name} in {}: {error}", text::quoted(&self.store.name)));
-            return Ok(Some(parcel.map_err(skip).unwrap_or_default()));
+            Ok(None) => {
+                let numbers = self.store.list(&format!("packs/{stream}"))?;
+                let next =
+                    numbers.iter().flat_map(|number| number.parse::<u64>()).filter(|next| next > read).min();
+                // A network folder may show a head a moment before its pack.
+                if next.is_none() && self.named.insert(name.clone()) {
+                    self.postponed.insert(stream.clone());
+                } else {
+                    tell("is missing, and is skipped");
+                    *read = next.unwrap_or(count);
+                }
+            }
+            Err(error) if s3::may_pass(&error) => return Err(error),
+            Err(error) => {
+                self.postponed.insert(stream.clone());
+                if self.named.insert(name.clone()) {
+                    tell(&format!("cannot be read, and the rest of its stream waits: {}", reason(&error)));
+                }
+            }
         }
-        Ok(None)
+        Ok(Some(Parcel::default()))
     }
 
     /// Until the next round.

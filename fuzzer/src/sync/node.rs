@@ -6,7 +6,8 @@ use super::status::{PROGRAM, Reporter};
 use super::store::reason;
 use super::{Store, s3};
 use crate::campaign::stats::Traffic;
-use crate::campaign::{FORMAT, Manifest};
+use crate::campaign::{BOOKMARK, FORMAT, Manifest};
+use crate::findings::Finding;
 use crate::search::{Parcel, Search};
 use crate::text;
 use anyhow::{Result, bail};
@@ -14,9 +15,9 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-const BOOKMARK: &str = "sync.json";
+const FIRST_ANSWER: Duration = Duration::from_secs(3);
 const PACK_BYTES: usize = 8 << 20;
 /// No more is fetched while the workers have this many to open.
 const MOST_PENDING: usize = 8;
@@ -25,6 +26,8 @@ const TICK: Duration = Duration::from_millis(2);
 /// Where a resumed campaign carries on. Losing it costs only requests.
 #[derive(Default, Serialize, Deserialize)]
 struct Bookmark {
+    /// Another build, or other options, may want what this one passed over.
+    reader: u64,
     read: Counts,
     /// The stream that had all our news when the campaign had done this many runs.
     level_at: Option<(String, u64)>,
@@ -39,15 +42,16 @@ pub struct Node {
     functions: FxHashSet<String>,
     /// The corpus's count of admissions, when its news was last sent.
     sent_up_to: u64,
-    told: FxHashSet<String>,
+    told: FxHashSet<(String, bool)>,
     level_at: Option<(String, u64)>,
     traffic: Traffic,
     is_away: bool,
 }
 
 impl Node {
-    /// A store that refuses us is an error. One that does not answer may do so later.
-    pub fn join(store: Store, manifest: Manifest, functions: FxHashSet<String>) -> Result<Node> {
+    /// A store that refuses us is an error. One that does not answer may do so later, if the search `lasts`.
+    pub fn join(store: Store, manifest: Manifest, functions: FxHashSet<String>, lasts: bool) -> Result<Node> {
+        store.deadline.set(lasts.then(|| Instant::now() + FIRST_ANSWER));
         let mut node = Node {
             ensemble: store.folder.clone().map(Ensemble::new),
             traffic: Traffic { store: store.name.display().to_string(), ..Traffic::default() },
@@ -61,7 +65,7 @@ impl Node {
             is_away: false,
         };
         match node.check_program() {
-            Err(error) if !s3::may_pass(&error) => {
+            Err(error) if !lasts || !s3::may_pass(&error) => {
                 let hint = if error.is::<object_store::Error>() {
                     " (check the store's name, and your right to write it)"
                 } else {
@@ -71,7 +75,12 @@ impl Node {
             }
             checked => node.tell_of(checked),
         }
+        node.exchange.store.deadline.set(None);
         Ok(node)
+    }
+
+    pub fn is_away(&self) -> bool {
+        self.is_away
     }
 
     fn store_name(&self) -> String {
@@ -102,7 +111,8 @@ impl Node {
     pub fn serve(mut self, search: &Search, has_seeds: bool, saved: &Receiver<()>) {
         let is_over = |wait| saved.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected);
         let bookmark: Bookmark = search.campaign.stored.json(BOOKMARK).ok().flatten().unwrap_or_default();
-        self.exchange.read = bookmark.read;
+        let reader = reader(search);
+        self.exchange.read = if bookmark.reader == reader { bookmark.read } else { Counts::new() };
         self.level_at =
             bookmark.level_at.filter(|(_, execs)| !has_seeds && *execs == search.campaign.earlier.execs);
         while search.loaded.get().is_none() && !is_over(TICK) {}
@@ -111,7 +121,7 @@ impl Node {
             // What the last round but one fetched has been run by now, and saved.
             if search.inbox.pending() == 0 && settled != self.exchange.read {
                 let read = std::mem::replace(&mut settled, self.exchange.read.clone());
-                let _ = search.campaign.save_json(BOOKMARK, &Bookmark { read, level_at: None });
+                let _ = search.campaign.save_json(BOOKMARK, &Bookmark { reader, read, level_at: None });
             }
             let round = self.send(search).and_then(|()| self.receive(search));
             search.inbox.is_catching_up.store(false, Release);
@@ -124,7 +134,7 @@ impl Node {
         let stream = self.level_at.take().map_or(self.exchange.stream.clone(), |(stream, _)| stream);
         let level_at = Some((stream, execs)).filter(|_| last.is_ok() && search.loaded.get().is_some());
         let read = if search.inbox.pending() == 0 { self.exchange.read.clone() } else { settled };
-        let _ = search.campaign.save_json(BOOKMARK, &Bookmark { read, level_at });
+        let _ = search.campaign.save_json(BOOKMARK, &Bookmark { reader, read, level_at });
         if let Err(error) = last {
             text::note(&format!(
                 "the last news did not reach {}: {}; it is sent when this campaign resumes",
@@ -160,13 +170,13 @@ impl Node {
         {
             self.sent_up_to = loaded.admitted;
             let is_old = |found_s| found_s < search.campaign.earlier.elapsed_s;
-            self.told.extend(findings.iter().filter(|old| is_old(old.found_s)).map(|old| old.id.clone()));
+            self.told.extend(findings.iter().filter(|old| is_old(old.found_s)).map(telling));
         }
         let (inputs, admitted) = {
             let corpus = search.corpus.lock().unwrap();
             (corpus.news_since(self.sent_up_to), corpus.admitted())
         };
-        let (mut parcel, mut bytes) = (Parcel::default(), 0);
+        let (mut parcel, mut bytes, mut told) = (Parcel::default(), 0, Vec::new());
         for input in &inputs {
             parcel.inputs.push(input.to_vec());
             bytes += input.len();
@@ -175,11 +185,16 @@ impl Node {
                 self.exchange.send(&std::mem::take(&mut parcel))?;
             }
         }
-        for finding in findings.iter().filter(|finding| !self.told.contains(&finding.id)) {
+        for finding in findings.iter().filter(|finding| !self.told.contains(&telling(finding))) {
             match &finding.growth {
                 Some(growth) => parcel.patterns.push(growth.pattern.clone()),
-                None => parcel.failures.extend(search.campaign.stored.inputs_of(finding)),
+                None => {
+                    // A better input may have just replaced it.
+                    let Some(inputs) = search.campaign.stored.what_is_left_of(finding) else { continue };
+                    parcel.failures.push(inputs);
+                }
             }
+            told.push(telling(finding));
             if parcel.bytes() >= PACK_BYTES {
                 self.exchange.send(&std::mem::take(&mut parcel))?;
             }
@@ -187,10 +202,11 @@ impl Node {
         if !parcel.is_empty() {
             self.exchange.send(&parcel)?;
         }
-        self.told.extend(findings.into_iter().map(|finding| finding.id));
+        self.told.extend(told);
         self.traffic.sent += inputs.len() as u64;
         self.sent_up_to = admitted;
-        self.ensemble.iter_mut().try_for_each(|ensemble| ensemble.send(search, &self.exchange.stream))
+        self.ensemble.iter_mut().for_each(|ensemble| ensemble.send(search, &self.exchange.stream));
+        Ok(())
     }
 
     fn receive(&mut self, search: &Search) -> Result<()> {
@@ -217,4 +233,16 @@ impl Node {
         *search.counts.traffic.lock().unwrap() = Some(self.traffic.clone());
         self.reporter.report(&self.exchange.store, &self.exchange.stream, search, has_ended)
     }
+}
+
+/// A finding is sent again once it can be replayed.
+fn telling(finding: &Finding) -> (String, bool) {
+    (finding.id.clone(), finding.can_be_replayed())
+}
+
+fn reader(search: &Search) -> u64 {
+    let keys = search.keys.lock().unwrap();
+    let maps: Vec<_> = keys.maps.iter().map(|map| (&map.spec, map.keys)).collect();
+    let size = search.target.program().metadata().map(|file| file.len()).ok();
+    xxhash_rust::xxh3::xxh3_64(format!("{:?}", (maps, size, search.options.max_len)).as_bytes())
 }

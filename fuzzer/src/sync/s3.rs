@@ -65,5 +65,5 @@ pub fn may_pass(error: &anyhow::Error) -> bool {
         return true;
     }
     // The crate keeps the type that has the status to itself.
-    format!("{error:#}").contains("status code: 5")
+    error.is::<super::store::Away>() || format!("{error:#}").contains("status code: 5")
 }

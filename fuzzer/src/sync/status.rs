@@ -50,7 +50,7 @@ impl Reporter {
         for finding in &mut findings {
             if !self.uploaded.contains_key(&finding.input) {
                 // A better input may have just replaced it.
-                let Ok(mut inputs) = campaign.stored.inputs_of(finding) else { continue };
+                let Some(mut inputs) = campaign.stored.what_is_left_of(finding) else { continue };
                 let input = inputs.pop().unwrap_or_default();
                 let name = format!("{}-{}", finding.id, &input_name(&input)[..8]);
                 if !inputs.is_empty() {

@@ -1,7 +1,7 @@
 //! Whole objects under names, in a folder or a bucket.
 
 use super::s3;
-use crate::interrupt::IS_INTERRUPTED;
+use crate::interrupt::{IS_INTERRUPTED, STOP};
 use anyhow::{Context, Result, bail, ensure};
 use object_store::local::LocalFileSystem;
 use object_store::{ObjectStore, ObjectStoreExt, path::Path as Key};
@@ -17,6 +17,18 @@ pub const ROOT: &str = ".wayfuzz";
 const LARGEST_OBJECT: u64 = 256 << 20;
 /// After a signal, so that the process can be gone in five seconds.
 const LAST_CHANCE: Duration = Duration::from_millis(2500);
+/// After a search has ended in another way.
+const LAST_ROUND: Duration = Duration::from_secs(15);
+
+/// The store is not there just now.
+#[derive(Debug)]
+pub struct Away(&'static str);
+
+impl std::fmt::Display for Away {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(self.0)
+    }
+}
 
 pub struct Store {
     /// As the user wrote it.
@@ -27,7 +39,7 @@ pub struct Store {
     root: Key,
     /// Dropping it would wait for a file system that hangs.
     runtime: ManuallyDrop<tokio::runtime::Runtime>,
-    deadline: Cell<Option<Instant>>,
+    pub deadline: Cell<Option<Instant>>,
 }
 
 impl Store {
@@ -75,16 +87,17 @@ impl Store {
 
     fn request<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> Result<T> {
         // Writing would make it anew, in place of the one that is to come back.
-        ensure!(self.folder.as_ref().is_none_or(|folder| folder.is_dir()), "the folder is gone");
+        ensure!(self.folder.as_ref().is_none_or(|folder| folder.is_dir()), Away("the folder is gone"));
         self.requests.update(|requests| requests + 1);
         self.runtime.block_on(async {
             let mut request = std::pin::pin!(request);
             loop {
-                if IS_INTERRUPTED.load(Relaxed) {
-                    self.deadline.update(|deadline| deadline.or(Some(Instant::now() + LAST_CHANCE)));
+                for (flag, left) in [(&IS_INTERRUPTED, LAST_CHANCE), (&STOP, LAST_ROUND)] {
+                    let due = flag.load(Relaxed).then(|| Instant::now() + left);
+                    self.deadline.update(|deadline| deadline.into_iter().chain(due).min());
                 }
                 if self.deadline.get().is_some_and(|deadline| Instant::now() > deadline) {
-                    bail!("it did not answer in time");
+                    bail!(Away("it did not answer in time"));
                 }
                 if let Ok(answer) = tokio::time::timeout(Duration::from_millis(100), &mut request).await {
                     return Ok(answer?);

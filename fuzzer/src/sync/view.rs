@@ -30,8 +30,8 @@ fn get<T: DeserializeOwned>(store: &Store, name: &str) -> Result<Option<T>> {
 }
 
 fn copy(store: &Store) -> Result<Stored> {
-    let manifest: Manifest =
-        get(store, PROGRAM)?.context("no node has synced with it; give what followed --sync")?;
+    let manifest: Manifest = get(store, PROGRAM)?
+        .context("it has no sound program.json; give what followed --sync, or start a node to write one")?;
     let mut sessions: Vec<(String, Status)> = Vec::new();
     for file in store.list("nodes")? {
         sessions.extend(get(store, &format!("nodes/{file}"))?.map(|status| (file, status)));
@@ -71,16 +71,18 @@ fn best_findings<'a>(all: impl Iterator<Item = &'a Finding>) -> Vec<Finding> {
     best
 }
 
-/// Its input gets the same path in the copy as in the store.
+/// Its input gets the same path in the copy as in the store. If any is lost, none is copied.
 fn fetch_inputs(store: &Store, finding: &mut Finding, copy: &Campaign) -> Result<()> {
     let name = format!("findings/{}", finding.input);
+    finding.input = format!("{ROOT}/{name}");
     let mut inputs = Vec::new();
     if finding.earlier.is_some() {
         let bytes = store.get(&format!("{name}.earlier"))?.unwrap_or_default();
-        inputs = pack::decode(&bytes).unwrap_or_default().inputs;
+        let Ok(parcel) = pack::decode(&bytes) else { return Ok(()) };
+        inputs = parcel.inputs;
     }
-    inputs.extend(store.get(&name)?);
-    finding.input = format!("{ROOT}/{name}");
+    let Some(input) = store.get(&name)? else { return Ok(()) };
+    inputs.push(input);
     std::fs::create_dir_all(copy.folder().join(ROOT).join("findings"))?;
     copy.save_inputs(finding, &inputs)
 }
