@@ -3,11 +3,11 @@
 
 import argparse
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import builds
 import fuzzers
-from fuzzers import PEERS
+from fuzzers import PEERS, Fuzzer
 from trials import LIBRARIES, Work, judged, median_and_range, on_each_core, trial_of
 
 RIVALS = ("libFuzzer", "libFuzzer, any length", "libFuzzer, value profile", "AFL++, cmplog")
@@ -15,9 +15,9 @@ RIVALS = ("libFuzzer", "libFuzzer, any length", "libFuzzer, value profile", "AFL
 CONTENDING = 0.9
 
 
-def compare(work: Work, trials: int) -> float:
+def race(work: Work, ours: Fuzzer, rivals: Mapping[str, Fuzzer], trials: int) -> float:
     """Prints a row, and returns wayfuzz's ratio to the best peer."""
-    entrants = {"wayfuzz": fuzzers.wayfuzz(work.target, "cmp")} | {name: PEERS[name](work.target) for name in RIVALS}
+    entrants = {"wayfuzz": ours, **rivals}
     scores: dict[str, list[float]] = {name: [] for name in entrants}
     builds.judge(work.target)
 
@@ -25,21 +25,25 @@ def compare(work: Work, trials: int) -> float:
         with trial_of(work, job[1]) as trial:
             return judged(work, entrants[job[0]](trial).inputs)
 
-    def race(jobs: Sequence[tuple[str, int]]) -> None:
+    def heat(jobs: Sequence[tuple[str, int]]) -> None:
         for (name, _), edges in zip(jobs, on_each_core(score, jobs), strict=True):
             scores[name].append(edges)
 
-    race([(name, 1) for name in RIVALS])
+    heat([(name, 1) for name in rivals])
     while True:
-        lead = max(statistics.median(scores[name]) for name in RIVALS)
-        contenders = ["wayfuzz", *(name for name in RIVALS if scores[name][0] >= CONTENDING * lead)]
+        lead = max(statistics.median(scores[name]) for name in rivals)
+        contenders = ["wayfuzz", *(name for name in rivals if scores[name][0] >= CONTENDING * lead)]
         jobs = [(name, seed) for seed in range(1, trials + 1) for name in contenders if seed > len(scores[name])]
         if not jobs:
             break
-        race(jobs)
+        heat(jobs)
     ratio = statistics.median(scores["wayfuzz"]) / lead
     print(f"| `{work.target}` | {' | '.join(map(median_and_range, scores.values()))} | {ratio:.2f} |", flush=True)
     return ratio
+
+
+def compare(work: Work, trials: int) -> float:
+    return race(work, fuzzers.wayfuzz(work.target, "cmp"), {name: PEERS[name](work.target) for name in RIVALS}, trials)
 
 
 def main() -> None:

@@ -89,13 +89,13 @@ def libfuzzer(target: str, *flags: str) -> Fuzzer:
     return fuzz
 
 
-def afl(target: str, cmplog: bool) -> Fuzzer:
+def afl(target: str, cmplog: bool, *options: str) -> Fuzzer:
     program = builds.for_afl(target, cmplog=False)
     helper: list[object] = ["-c", builds.for_afl(target, cmplog=True), "-l", "2AT"] if cmplog else []
 
     def fuzz(trial: Trial) -> Result:
         quiet = ["AFL_NO_AFFINITY", "AFL_NO_UI", "AFL_SKIP_CPUFREQ", "AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES"]
-        limits = ["-V", trial.seconds, "-G", trial.max_len, "-s", trial.seed]
+        limits = ["-V", trial.seconds, "-G", trial.max_len, "-s", trial.seed, *options]
         command = [builds.afl() / "afl-fuzz", "-i", trial.seeds, "-o", trial.folder, *limits, *helper, "--", program]
         trial.run(command, dict.fromkeys(quiet, "1"))
         rows = (trial.folder / "default" / "fuzzer_stats").read_text().splitlines()

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import builds
 import fuzzers
+from progress import snapshot
 from trials import CORES, Work, judged, median_and_range, on_each_core, trial_of
 
 
@@ -16,7 +17,9 @@ def synced(work: Work, seed: int) -> tuple[float, float]:
     with trial_of(work, seed) as trial:
         fuzz = fuzzers.wayfuzz(work.target, "cmp", "--sync", str(trial.folder / "store"))
         nodes = [replace(trial, folder=trial.folder / str(n), seed=seed + 100 * n, cores=[CORES[n]]) for n in (0, 1)]
-        inputs = [path for result in on_each_core(fuzz, nodes) for path in result.inputs]
+        list(on_each_core(fuzz, nodes))
+        # Under their own names, so many would not fit on a command line.
+        inputs = [path for node in nodes for path in snapshot(node.folder, trial.seeds.with_name(node.folder.name))]
         figures = [json.loads((node.folder / "stats.json").read_text()) for node in nodes]
         return judged(work, inputs), max(stats["sync"]["time_s"] / stats["elapsed_s"] for stats in figures)
 

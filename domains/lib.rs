@@ -12,6 +12,7 @@ pub const SLOW: &str = "slow";
 pub const MEM: &str = "mem";
 pub const VALID: &str = "valid";
 pub const DIFF: &str = "diff";
+pub const NEAR: &str = "near";
 
 pub struct Domain {
     pub name: &'static str,
@@ -29,7 +30,7 @@ macro_rules! domains {
     ($($name:literal),*) => { &[$(Domain { name: $name, source: include_str!(concat!($name, ".cpp")) }),*] };
 }
 
-pub const BUILT_IN: &[Domain] = domains!("coverage", "cmp", "mem", "perf", "slow", "valid", "diff");
+pub const BUILT_IN: &[Domain] = domains!("coverage", "cmp", "mem", "perf", "slow", "valid", "diff", "near");
 
 /// What `wayfuzz new-domain` writes.
 pub const STARTER: &str = include_str!("starter.cpp");

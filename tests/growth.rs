@@ -1,6 +1,6 @@
 //! Complexity bombs: each shape is found and proven, and what is no bomb is left alone.
 
-use crate::lab::{Lab, list};
+use crate::lab::{Lab, findings, list};
 use serde_json::Value;
 
 fn bombs(shown: &Value) -> Vec<&Value> {
@@ -191,4 +191,20 @@ fn many_modest_requests_are_one_bomb_at_the_site_that_asked_for_most() {
     assert_eq!(bomb["location"]["function"], "node");
     assert_eq!(bomb["ratio"], bomb["bytes"].as_u64().unwrap() / bomb["input_bytes"].as_u64().unwrap());
     lab.exits(1, "wayfuzz show out").says("bytes in all").says("times that");
+}
+
+#[test]
+fn a_long_prefix_that_cannot_shrink_costs_bounded_time_and_memory() {
+    let lab = Lab::with_target(
+        "--domains=perf",
+        "HARNESS { uint32_t dice = 1; if (size < 20000) return 0;
+        for (size_t i = 0; i < 20000; i++) if (data[i] != (128 | (dice = dice * 1103515245 + 12345) >> 25)) return 0;
+        for (size_t i = 20000; i < size; i++) for (size_t j = i; j < size; j++) KEEP(j); return 0; }",
+    );
+    let dice =
+        std::iter::successors(Some(1u32), |dice| Some(dice.wrapping_mul(1103515245).wrapping_add(12345)));
+    let input: Vec<u8> =
+        dice.skip(1).take(20000).map(|dice| 128 | (dice >> 25) as u8).chain([b'x'; 3000]).collect();
+    lab.fuzz("--runs 0");
+    assert_eq!(findings(&lab.write("out/bombs/unlisted", input).fuzz("--runs 0")), [("superlinear", 3)]);
 }

@@ -1,6 +1,7 @@
 //! End-to-end tests through the installed commands. No verdict depends on the clock.
 
 mod afl;
+mod aims;
 mod annotations;
 mod bad_input;
 mod campaign;
@@ -23,6 +24,7 @@ mod rust;
 mod search;
 mod seeds;
 mod services;
+mod structure;
 mod survival;
 mod sync;
 mod upkeep;

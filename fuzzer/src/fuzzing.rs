@@ -14,7 +14,9 @@ use wayfuzz_protocol::message::Declaration;
 
 pub type Parser = fn(&[u8]);
 
-pub const PARSERS: [(&str, Parser); 7] = [
+pub const PARSERS: [(&str, Parser); 9] = [
+    ("grammar", grammar),
+    ("stack", stack),
     ("dictionary", dictionary),
     ("patch", patch),
     ("pattern", pattern),
@@ -30,6 +32,19 @@ fn dictionary(bytes: &[u8]) {
 
 fn patch(bytes: &[u8]) {
     black_box(Patch::parse(&text::decode(bytes)).map(|patch| patch.lines_of("/src/a.c").cloned()).ok());
+}
+
+fn grammar(bytes: &[u8]) {
+    if let Ok(grammar) = crate::structure::Grammar::parse(&text::decode(bytes), 100) {
+        let mut sentence = Vec::new();
+        let is_whole =
+            grammar.generate(0, 10, 100, &mut crate::mutate::Random::new(1), &mut sentence, |_, _| None);
+        assert!(!is_whole || grammar.outline(&sentence).is_some());
+    }
+}
+
+fn stack(bytes: &[u8]) {
+    black_box(crate::aim::wish::parse(&text::decode(bytes)).ok());
 }
 
 fn pattern(bytes: &[u8]) {
@@ -56,12 +71,13 @@ fn site_table(bytes: &[u8]) {
         for key in offsets.into_iter().take(8).flat_map(|offset| [offset, offset + 8]) {
             black_box((keys.name_of(key), keys.entry_of(key), keys.loop_at(key)));
         }
+        black_box(crate::aim::Chase::new(&Default::default(), &mut keys).is_ok());
         black_box((keys.functions(), keys.literals(), keys.read_cells(&keys.aggregates, 0)));
     }
 }
 
 fn campaign(bytes: &[u8]) {
-    let target = Target { command: Vec::new(), directory: "".into(), forks: false, is_heard: [false; 2] };
+    let target = serde_json::from_str::<Target>(r#"{"command": [], "directory": ""}"#).expect("it is one");
     if let Ok(file) = serde_json::from_slice::<FindingsFile>(bytes) {
         for finding in file.findings.iter().filter(|finding| finding.is_sound()) {
             black_box((finding.headline(), finding.details("out".as_ref(), &target), finding.rank()));

@@ -1,6 +1,7 @@
 //! Every key that the target has declared: its map, its site and its aggregate.
 //! All workers share one, so a key has the same number in every process.
 
+use crate::aim::Chart;
 use crate::location::Location;
 use crate::patch::Patch;
 use crate::target::memory::SharedFile;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use wayfuzz_domains::{ANNOTATIONS, COVERAGE};
 use wayfuzz_protocol::channel::Report;
 use wayfuzz_protocol::message::{Declaration, Placement};
@@ -66,6 +68,8 @@ pub struct Unit {
     pub placement: Placement,
     /// The offsets in the cell space of the sites that the patch changed.
     pub changed: Vec<u32>,
+    /// Bytes for other offsets there, once distances are known.
+    pub distances: Vec<(u32, Arc<[u8]>)>,
     /// The rest of its last page, which no hook writes.
     pub padding: Range<usize>,
 }
@@ -88,9 +92,12 @@ pub struct Keys {
     /// How many sites of each kind there are.
     pub site_counts: BTreeMap<String, usize>,
     pub has_changed_sites: bool,
+    /// The units that carry a graph, and the number of lines aimed at.
+    pub charts: Vec<Chart>,
+    pub aims: u32,
     units: FxHashMap<u64, Unit>,
     ranges: Vec<KeyRange>,
-    tables: Vec<SiteTable>,
+    pub tables: Vec<SiteTable>,
     files: FxHashSet<PathBuf>,
     forwarding: FxHashSet<(PathBuf, u32)>,
     /// For each line of the patch that has code, the coverage keys of that code.
@@ -107,6 +114,8 @@ impl Keys {
             aggregates: SharedFile::read_only_to_others(c"wayfuzz-aggregates", SPACE)?,
             site_counts: BTreeMap::new(),
             has_changed_sites: false,
+            charts: Vec::new(),
+            aims: 0,
             units: FxHashMap::default(),
             ranges: Vec::new(),
             tables: Vec::new(),
@@ -119,6 +128,11 @@ impl Keys {
 
     pub fn unit(&self, id: u64) -> Option<Unit> {
         self.units.get(&id).cloned()
+    }
+
+    /// For the processes that start from now on.
+    pub fn set_distances(&mut self, unit: u64, distances: Vec<(u32, Arc<[u8]>)>) {
+        self.units.entry(unit).and_modify(|unit| unit.distances = distances);
     }
 
     pub fn add_unit(&mut self, unit: Declaration, site_table: &[u8]) -> Result<Unit> {
@@ -135,12 +149,19 @@ impl Keys {
         let mut added = Unit {
             placement: Placement { base: base as u32, enabled: Vec::new() },
             changed: Vec::new(),
+            distances: Vec::new(),
             padding: base..base + size,
         };
+        let mut chart = Chart::new(unit.layout.id, self.tables.len());
         for (array, spec) in unit.layout.arrays.iter().zip(unit.maps) {
             let start = base as u32 + array.offset;
-            added.padding.start =
-                start as usize + array.elements() * spec.as_ref().map_or(1, MapSpec::stride);
+            added.padding.start = base + array.end(spec.as_ref());
+            chart.add(
+                array,
+                spec.as_ref().filter(|spec| self.selection.includes(&spec.domain)),
+                start,
+                &table,
+            );
             if array.role == Role::Changed {
                 added.changed.extend(self.changed_sites(&table, array).iter().map(|(site, _)| start + site));
             }
@@ -163,6 +184,7 @@ impl Keys {
         self.files.extend(files.into_iter().map(|file| string(&table, file).into()));
         self.forwarding
             .extend(table.forwarding.iter().map(|row| (string(&table, row.file).into(), row.line)));
+        self.charts.extend(chart.fits(&table).then_some(chart));
         self.tables.push(table);
         self.units.insert(unit.layout.id, added.clone());
         Ok(added)
@@ -365,11 +387,11 @@ pub enum KeyName {
     Key(u32),
 }
 
-fn string(table: &SiteTable, number: u32) -> &str {
+pub fn string(table: &SiteTable, number: u32) -> &str {
     table.strings.get(number as usize).map_or("", String::as_str)
 }
 
-fn location(table: &SiteTable, row: Row) -> Location {
+pub fn location(table: &SiteTable, row: Row) -> Location {
     Location {
         file: string(table, row.file).into(),
         line: row.line,
@@ -382,7 +404,7 @@ fn is_consistent(unit: &Declaration, table: &SiteTable) -> bool {
     let mut used = 0;
     let fits = |(array, spec): (&Array, &Option<MapSpec>)| {
         let in_order = array.offset as usize >= used;
-        used = array.offset as usize + array.elements() * spec.as_ref().map_or(1, MapSpec::stride);
+        used = array.end(spec.as_ref());
         let rows = |list: u32| table.lists.get(list as usize).map(|list| list.rows.len());
         in_order
             && used <= unit.layout.size as usize

@@ -1,5 +1,6 @@
 //! The wayfuzz engine and its commands. Data flows one way: schedule, mutate, run, reduce, store.
 
+mod aim;
 mod campaign;
 mod commands;
 mod findings;
@@ -14,6 +15,7 @@ mod patch;
 mod pattern;
 mod report;
 mod search;
+mod structure;
 mod sync;
 mod target;
 mod technique;

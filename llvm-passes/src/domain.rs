@@ -69,6 +69,7 @@ impl<'c> Domain<'c> {
             let role = match name.as_str() {
                 "#gates" => Role::Gates { domain: self.name.clone() },
                 "#changed" => Role::Changed,
+                "#distance" => Role::Distance,
                 _ => Role::Cells { domain: self.name.clone(), map: name },
             };
             let number = self.slots.iter().position(|slot| slot.role == role).unwrap_or_else(|| {

@@ -4,8 +4,8 @@
 //! passes the kind of object that its C++ twin declares.
 
 use inkwell::basic_block::BasicBlock;
-use inkwell::llvm_sys::core::{LLVMGetCalledValue, LLVMGetNumArgOperands, LLVMGetOperand, LLVMIsAFunction};
-use inkwell::llvm_sys::prelude::{LLVMBasicBlockRef, LLVMModuleRef, LLVMValueRef};
+use inkwell::llvm_sys::core::*;
+use inkwell::llvm_sys::prelude::{LLVMBasicBlockRef, LLVMModuleRef, LLVMUseRef, LLVMValueRef};
 use inkwell::module::Module;
 use inkwell::values::{
     AsValueRef, BasicValueEnum, FunctionValue, GlobalValue, InstructionOpcode, InstructionValue, IntValue,
@@ -244,12 +244,7 @@ pub fn delete_if_unused(function: FunctionValue) {
 
 /// The instructions that use a value.
 pub fn users<'c>(value: impl AsValueRef + 'c) -> Vec<InstructionValue<'c>> {
-    use inkwell::llvm_sys::core::{LLVMGetFirstUse, LLVMGetNextUse, LLVMGetUser, LLVMIsAInstruction};
-    let present = |link: inkwell::llvm_sys::prelude::LLVMUseRef| (!link.is_null()).then_some(link);
-    let first = present(unsafe { LLVMGetFirstUse(value.as_value_ref()) });
-    std::iter::successors(first, |&link| present(unsafe { LLVMGetNextUse(link) }))
-        .filter_map(|link| instruction(unsafe { LLVMIsAInstruction(LLVMGetUser(link)) }))
-        .collect()
+    all_users(value).filter_map(|user| instruction(unsafe { LLVMIsAInstruction(user) })).collect()
 }
 
 /// An operand that is an integer or a pointer. inkwell panics on some of the other types.
@@ -268,7 +263,6 @@ pub fn result(instruction: InstructionValue<'_>) -> Option<BasicValueEnum<'_>> {
 
 fn basic<'c>(value: LLVMValueRef) -> Option<BasicValueEnum<'c>> {
     use inkwell::llvm_sys::LLVMTypeKind::*;
-    use inkwell::llvm_sys::core::{LLVMGetTypeKind, LLVMTypeOf};
     let kind = unsafe { LLVMGetTypeKind(LLVMTypeOf(value)) };
     let number =
         matches!(kind, LLVMIntegerTypeKind | LLVMFloatTypeKind | LLVMDoubleTypeKind | LLVMX86_FP80TypeKind);
@@ -278,7 +272,6 @@ fn basic<'c>(value: LLVMValueRef) -> Option<BasicValueEnum<'c>> {
 
 /// The text of a pointer to a constant C string.
 pub fn constant_string(pointer: BasicValueEnum) -> Option<String> {
-    use inkwell::llvm_sys::core::LLVMIsAGlobalVariable;
     let global = unsafe { LLVMIsAGlobalVariable(pointer.as_value_ref()) };
     let global = (!global.is_null()).then(|| unsafe { GlobalValue::new(global) })?;
     let BasicValueEnum::ArrayValue(array) = global.get_initializer()? else { return None };
@@ -290,6 +283,39 @@ pub fn byte_offset(base: GlobalValue<'_>, offset: u32) -> inkwell::values::Point
     let context = base.as_pointer_value().get_type().get_context();
     let offset = context.i64_type().const_int(offset.into(), false);
     unsafe { base.as_pointer_value().const_in_bounds_gep(context.i8_type(), &[offset]) }
+}
+
+fn all_users(value: impl AsValueRef) -> impl Iterator<Item = LLVMValueRef> {
+    let present = |next: LLVMUseRef| (!next.is_null()).then_some(next);
+    let uses =
+        std::iter::successors(present(unsafe { LLVMGetFirstUse(value.as_value_ref()) }), move |&last| {
+            present(unsafe { LLVMGetNextUse(last) })
+        });
+    uses.map(|one| unsafe { LLVMGetUser(one) })
+}
+
+fn global<'c>(value: LLVMValueRef) -> Option<GlobalValue<'c>> {
+    (!value.is_null()).then(|| unsafe { GlobalValue::new(value) })
+}
+
+pub fn aliases(function: FunctionValue<'_>) -> Vec<GlobalValue<'_>> {
+    all_users(function).filter_map(|user| global(unsafe { LLVMIsAGlobalAlias(user) })).collect()
+}
+
+pub fn is_in_a_constant(function: FunctionValue) -> bool {
+    all_users(function)
+        .any(|user| unsafe { !LLVMIsAConstant(user).is_null() && LLVMIsAGlobalAlias(user).is_null() })
+}
+
+pub fn function_operands(user: InstructionValue<'_>) -> Vec<GlobalValue<'_>> {
+    let operands =
+        (0..user.get_num_operands()).map(|index| unsafe { LLVMGetOperand(user.as_value_ref(), index) });
+    operands.filter_map(|operand| global(unsafe { LLVMIsAFunction(operand) })).collect()
+}
+
+pub fn successors(block: BasicBlock) -> Vec<LLVMBasicBlockRef> {
+    let Some(last) = block.get_terminator().map(|last| last.as_value_ref()) else { return Vec::new() };
+    unsafe { (0..LLVMGetNumSuccessors(last)).map(|index| LLVMGetSuccessor(last, index)).collect() }
 }
 
 /// A `call` or an `invoke`.
@@ -308,6 +334,18 @@ impl<'c> Call<'c> {
 
     pub fn callee(self) -> Option<FunctionValue<'c>> {
         unsafe { FunctionValue::new(LLVMIsAFunction(LLVMGetCalledValue(self.0.as_value_ref()))) }
+    }
+
+    /// A function, or an alias of one.
+    pub fn named_callee(self) -> Option<GlobalValue<'c>> {
+        global(unsafe { LLVMIsAGlobalValue(LLVMGetCalledValue(self.0.as_value_ref())) })
+    }
+
+    pub fn indirect_type(self) -> Option<inkwell::types::FunctionType<'c>> {
+        let call = self.0.as_value_ref();
+        let is_indirect =
+            self.named_callee().is_none() && unsafe { LLVMIsAInlineAsm(LLVMGetCalledValue(call)) }.is_null();
+        is_indirect.then(|| unsafe { inkwell::types::FunctionType::new(LLVMGetCalledFunctionType(call)) })
     }
 
     pub fn callee_name(self) -> String {

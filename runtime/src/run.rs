@@ -92,3 +92,8 @@ pub fn end() -> bool {
     END_HOOKS.get().iter().for_each(|hook| hook());
     VALID.load(Relaxed)
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_aim_count() -> u32 {
+    crate::link::get().map_or(0, |_| channel().aims)
+}

@@ -9,7 +9,7 @@ use crate::operands::{self, Wanted};
 use crate::support::{exit, has_threads, resident_mb};
 use crate::sweep::{self, Reporting, Sweep};
 use crate::units::UNITS;
-use crate::{children, custom, follow, heap, leaks};
+use crate::{children, custom, follow, heap, leaks, learning};
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -123,6 +123,7 @@ impl Runner {
             Detail::Writes | Detail::Everything => Reporting::Writes,
             Detail::Operands => Reporting::Nothing,
         };
+        learning::reward(matches!(ending, Ending::Valid));
         match ending {
             Ending::Valid => {}
             Ending::Invalid => done.invalid += 1,

@@ -2,6 +2,7 @@
 //! A trace has the same shape.
 
 use super::{QUEUE, input_name};
+use crate::aim::AimRecord;
 use crate::keys::{KeyName, Keys, rank};
 use crate::location::Location;
 use crate::search::Corpus;
@@ -18,6 +19,8 @@ pub struct Records {
     /// With `--diff`, each changed line that has code.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changed_lines: Vec<ChangedLine>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub aims: Vec<AimRecord>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,10 +72,10 @@ impl Records {
         let changed = keys
             .changed_lines()
             .map(|(location, reached)| ChangedLine { location: location.clone(), reached });
-        Records { maps, changed_lines: changed.collect() }
+        Records { maps, changed_lines: changed.collect(), aims: Vec::new() }
     }
 
-    pub fn of(corpus: &Corpus, keys: &Keys) -> Records {
+    pub fn of(corpus: &Corpus, keys: &Keys, earlier_aims: &[AimRecord]) -> Records {
         use wayfuzz_protocol::reducer::Reducer::{BitIntersect, BitUnion};
         let mut all: Vec<_> = corpus.records.iter().collect();
         all.sort_unstable_by_key(|(id, record)| (id.key, Reverse(record.value)));
@@ -98,7 +101,11 @@ impl Records {
                 },
             )
         });
-        Records::new(keys, records)
+        let aims = corpus
+            .chase
+            .as_ref()
+            .map(|chase| chase.records(keys, |key| corpus.shortest_holder(key), earlier_aims));
+        Records { aims: aims.unwrap_or_default(), ..Records::new(keys, records) }
     }
 }
 

@@ -32,6 +32,8 @@ pub struct Stats {
     pub last_waypoint_s: u64,
     pub last_crash_s: Option<u64>,
     pub last_hang_s: Option<u64>,
+    pub aims: usize,
+    pub aims_reached: usize,
     pub domains: BTreeMap<String, DomainStats>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sync: Option<Traffic>,
@@ -125,6 +127,7 @@ impl Stats {
             let found = findings.list.iter().filter(|finding| kinds.contains(&finding.kind));
             found.map(|finding| finding.found_s as u64).max()
         };
+        let (aims_reached, aims) = corpus.chase.as_ref().map(|chase| chase.score()).unwrap_or_default();
         let enabled = keys.domains.iter().enumerate().filter(|(_, domain)| domain.enabled);
         Stats {
             execs: earlier.execs + runs,
@@ -150,6 +153,8 @@ impl Stats {
                 ..traffic
             }),
             nodes: Vec::new(),
+            aims,
+            aims_reached,
         }
     }
 

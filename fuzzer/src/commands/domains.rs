@@ -1,5 +1,6 @@
 //! `wayfuzz domains` and `wayfuzz new-domain`, and what other commands say of a target's domains.
 
+use crate::aim::{Chase, wish::Wishes};
 use crate::keys::{Keys, Selection};
 use crate::target::{Limits, Target};
 use crate::text::{self, count};
@@ -7,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
-use wayfuzz_domains::{ANNOTATIONS, BUILT_IN, COVERAGE, DIFF, STARTER};
+use wayfuzz_domains::{ANNOTATIONS, BUILT_IN, COVERAGE, DIFF, NEAR, STARTER};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -115,11 +116,11 @@ pub fn check_selection(keys: &Keys) -> Result<()> {
     );
     if let Some(patch) = patch {
         ensure!(
-            has(keys, DIFF),
-            "--diff needs the domain diff: rebuild the target with {}",
+            has(keys, DIFF) || keys.is_on(NEAR),
+            "--diff needs the domain diff, or near: rebuild the target with {}",
             rebuild_line(keys, &[DIFF])
         );
-        if !keys.has_changed_sites {
+        if !keys.has_changed_sites && keys.aims == 0 {
             let files: Vec<_> = patch.files().take(5).map(text::quoted).collect();
             let changes = if files.is_empty() { "no file's lines".into() } else { files.join(", ") };
             bail!(
@@ -160,5 +161,37 @@ pub fn describe_selection(keys: &Keys) -> String {
     if on.contains(&DIFF) && keys.selection.patch.is_none() {
         description += "\nthe domain diff has nothing to do without --diff PATCH";
     }
+    if on.contains(&NEAR) && keys.aims == 0 {
+        description += "\nthe domain near has nothing to do without --aim, --aim-from or --diff";
+    }
     description
+}
+
+/// Works out the distances, if there is anything to aim at.
+pub fn take_aim(wishes: &Wishes, keys: &mut Keys) -> Result<Option<Chase>> {
+    if !wishes.is_empty() {
+        ensure!(
+            has(keys, NEAR),
+            "aiming needs the domain near: rebuild the target with {}",
+            rebuild_line(keys, &[NEAR])
+        );
+        ensure!(keys.is_on(NEAR), "aiming needs the domain near: add it to --domains");
+    } else if keys.selection.patch.is_none() || !keys.is_on(NEAR) {
+        return Ok(None);
+    }
+    let (began, chase) = (std::time::Instant::now(), Chase::new(wishes, keys)?);
+    if chase.is_empty() {
+        return Ok(None);
+    }
+    text::note(&format!(
+        "aiming at {}; distances took {:.2} s",
+        count(chase.score().1, "line"),
+        began.elapsed().as_secs_f64()
+    ));
+    for aim in chase.without_a_path().take(10) {
+        text::note(&format!(
+            "warning: no path leads to {aim} from where a run starts: have the harness call it"
+        ));
+    }
+    Ok(Some(chase))
 }

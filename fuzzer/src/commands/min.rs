@@ -50,12 +50,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
             shortest_input(&finding, campaign.stored.inputs_of(&finding)?, &mut executor, arguments.time)?
         }
     };
-    let Some((shrunk, inputs)) = shrunk else {
+    let Some((mut shrunk, inputs)) = shrunk else {
         bail!(
             "{} does not happen with this build, so it cannot be shrunk: name the build that has it after `--`",
             finding.id
         )
     };
+    shrunk.learn_value(&inputs, &executor)?;
     let mut findings = Findings::new(findings);
     let verdict =
         if findings.record(shrunk, &inputs, &campaign)? { "shrunk" } else { "already as short as it gets" };
@@ -89,7 +90,9 @@ fn shortest_input(
     if !fails(&input)? {
         return Ok(None);
     }
-    let input = trim(input, |shorter| Ok(began.elapsed() < time && !STOP.load(Relaxed) && fails(shorter)?))?;
+    let input = trim(input, |shorter| {
+        (began.elapsed() < time && !STOP.load(Relaxed)).then(|| fails(shorter)).transpose()
+    })?;
     let mut shrunk = Finding { reproducible: inputs.is_empty(), input_bytes: input.len(), ..finding.clone() };
     last_failure
         .iter()

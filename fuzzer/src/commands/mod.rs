@@ -16,6 +16,7 @@ mod paths;
 mod replay;
 mod report;
 mod run;
+mod saver;
 mod session;
 mod show;
 mod status;
@@ -31,7 +32,7 @@ use clap::Parser;
 #[command(name = "wayfuzz", version, after_help = "Exit codes: 0 nothing found, 1 findings, 2 an error.")]
 enum Command {
     /// Fuzz a target, or resume a campaign
-    Run(run::Arguments),
+    Run(Box<run::Arguments>),
     /// Print a campaign's findings, then each domain's records by source line
     Show(show::Arguments),
     /// Run one input, and print its maps by source line
@@ -67,7 +68,7 @@ enum Command {
 /// Returns the exit code.
 pub fn run_command_line() -> Result<u8> {
     let found = match Command::parse() {
-        Command::Run(arguments) => run::run(arguments)?,
+        Command::Run(arguments) => run::run(*arguments)?,
         Command::Show(arguments) => show::run(arguments)?,
         Command::Trace(arguments) => trace::run(arguments)?,
         Command::Replay(arguments) => replay::run(arguments)?,

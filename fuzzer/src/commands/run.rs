@@ -1,12 +1,14 @@
 //! `wayfuzz run`
 
 use super::session::Session;
+use crate::aim::wish::{self, Wish, Wishes};
 use crate::campaign::{Settings, Stored};
 use crate::findings::Kind;
 use crate::keys::Selection;
 use crate::mutate::dictionary;
 use crate::patch::Patch;
 use crate::search::seeds;
+use crate::structure::Grammar;
 use crate::sync::Store;
 use crate::target::Target;
 use anyhow::{Result, ensure};
@@ -70,7 +72,16 @@ pub struct Options {
     /// Stop at the first finding
     #[arg(long)]
     stop_on_finding: bool,
-    /// The patch for the domain diff, or - for standard input
+    /// With the domain near, close in on FILE:LINE or a function; may be repeated
+    #[arg(long, value_name = "FILE:LINE", value_parser = Wish::parse)]
+    aim: Vec<Wish>,
+    /// Aim at the lines of a sanitizer's or gdb's stack, or of SARIF; may be repeated
+    #[arg(long, value_name = "FILE")]
+    aim_from: Vec<PathBuf>,
+    /// Make inputs from a grammar in the JSON of Nautilus
+    #[arg(long, value_name = "FILE")]
+    grammar: Option<PathBuf>,
+    /// The patch for the domains diff and near, or - for standard input
     #[arg(long, value_name = "PATCH")]
     diff: Option<PathBuf>,
     /// Share waypoints and findings with other nodes, through a folder or s3://BUCKET/PREFIX
@@ -123,6 +134,11 @@ pub fn fuzz(target: Target, out: PathBuf, only: Option<Vec<String>>, options: Op
         workers: options.workers.unwrap_or(1).into(),
         seed: options.seed,
         stops_at: if options.stop_on_finding { Kind::ALL.into() } else { Vec::new() },
+        wishes: Wishes {
+            read: options.aim_from.iter().map(|path| wish::load(path)).collect::<Result<Vec<_>>>()?.concat(),
+            typed: options.aim,
+        },
+        grammar: options.grammar.map(|path| Grammar::load(&path, settings.max_len)).transpose()?,
         store: options.sync.as_deref().map(Store::open).transpose()?,
         ..Session::new(target, out, settings)
     };

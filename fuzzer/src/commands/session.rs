@@ -2,9 +2,10 @@
 
 use super::STOP;
 use super::run::LONGEST_MUTANT;
+use super::saver::Saver;
 use super::status::Status;
+use crate::aim::wish::Wishes;
 use crate::campaign::queue::Queue;
-use crate::campaign::records::Records;
 use crate::campaign::stats::Stats;
 use crate::campaign::{Campaign, Manifest, QUEUE, Settings, Stored};
 use crate::findings::triage::Findings;
@@ -15,6 +16,7 @@ use crate::keys::{Keys, Selection};
 use crate::mutate::{Tokens, fresh_seed};
 use crate::search::seeds::{self, Seed};
 use crate::search::{Corpus, Growing, Manner, Options, Search};
+use crate::structure::Grammar;
 use crate::sync::{Node, Store};
 use crate::target::{Executor, Limits, Output, Target};
 use crate::technique::Technique;
@@ -25,8 +27,6 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use wayfuzz_domains::{PERF, SLOW};
-
-const SAVE_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Session {
     pub target: Target,
@@ -46,6 +46,8 @@ pub struct Session {
     pub manner: Manner,
     pub purpose: Purpose,
     pub store: Option<Store>,
+    pub wishes: Wishes,
+    pub grammar: Option<Grammar>,
 }
 
 /// Tells the user how the search is going.
@@ -85,14 +87,20 @@ impl Session {
             manner: Manner::default(),
             purpose: Purpose::Fuzz,
             store: None,
+            wishes: Wishes::default(),
+            grammar: None,
         }
     }
 
     /// Returns whether the campaign has findings.
     pub fn run_and_show(self) -> Result<bool> {
         let (folder, store) = (self.folder.clone(), self.store.as_ref().map(|store| store.name.clone()));
+        let is_aiming = !self.wishes.is_empty();
         let findings = self.run(&mut Status::new())?;
         text::print(&super::show::findings(&findings, &folder, &Stored::open(&folder)?.manifest.target));
+        if is_aiming && let Some(aims) = super::show::aims(&Stored::open(&folder)?.records()?.aims, &folder) {
+            text::print(&format!("\n{aims}"));
+        }
         text::note(&format!("\nfor each domain's records: wayfuzz show {}", text::quoted(&folder)));
         if let Some(store) = store {
             text::note(&format!("for all nodes together: wayfuzz show {}", text::quoted(store)));
@@ -109,6 +117,7 @@ impl Session {
         self.target.forks =
             Executor::new(&self.target, self.limits, &keys, &STOP, Output::Usual)?.check()?.has_main;
         ensure!(!STOP.load(Relaxed), "stopped before the target had started: nothing was saved");
+        let chase = super::domains::take_aim(&self.wishes, &mut keys.lock().unwrap())?;
         super::domains::check_selection(&keys.lock().unwrap())?;
         let cost_keys = cost_keys(&keys.lock().unwrap())?;
         if self.purpose == Purpose::Grow && cost_keys.is_none() {
@@ -156,7 +165,8 @@ impl Session {
             findings: Mutex::new(Findings::new(findings)),
             places: Mutex::default(),
             growing: cost_keys.as_ref().map(Growing::new),
-            corpus: Mutex::new(Corpus::new(Tokens::new(self.dictionary, literals))),
+            corpus: Mutex::new(Corpus::new(Tokens::new(self.dictionary, literals), chase)),
+            grammar: self.grammar,
             keys: &keys,
             inbox: Default::default(),
             stop: &STOP,
@@ -170,8 +180,7 @@ impl Session {
         for input in hungry {
             search.add_lead(&super::read_input(&input).unwrap_or_default());
         }
-        let mut saver =
-            Saver { search: &search, queue, saved: began, records_due: began, logged: Duration::ZERO };
+        let mut saver = Saver::new(&search, queue);
         if self.purpose != Purpose::Replay {
             watcher.begin(&search, stored.is_some());
         }
@@ -185,7 +194,7 @@ impl Session {
             let searched = search.run(|| {
                 watcher.update(&search)?;
                 saver.log_progress(false)?;
-                if saver.saved.elapsed() >= SAVE_INTERVAL { saver.save(false) } else { Ok(()) }
+                if saver.is_due() { saver.save(false) } else { Ok(()) }
             });
             STOP.fetch_or(is_syncing, Relaxed);
             (searched, saver.save(true).and(saver.log_progress(true)))
@@ -218,48 +227,5 @@ impl Session {
             false => format!("{option}{LONGEST_MUTANT} is the most"),
         };
         text::note(&format!("{} will be cut to {max_len} bytes; {remedy}", text::count(long.len(), "seed")));
-    }
-}
-
-struct Saver<'a> {
-    search: &'a Search<'a>,
-    queue: Queue,
-    saved: Instant,
-    records_due: Instant,
-    logged: Duration,
-}
-
-impl Saver<'_> {
-    /// Ever less often, so that a long campaign's log stays short.
-    fn log_progress(&mut self, is_last: bool) -> Result<()> {
-        let elapsed = self.search.began.elapsed();
-        if !is_last && (elapsed < self.logged.mul_f64(1.1) || !self.search.seeds.lock().unwrap().is_empty()) {
-            return Ok(());
-        }
-        self.logged = elapsed;
-        self.search.campaign.log_progress(&Stats::of(self.search))
-    }
-
-    fn save(&mut self, is_last: bool) -> Result<()> {
-        let (search, began) = (self.search, Instant::now());
-        let has_loaded = search.seeds.lock().unwrap().is_empty();
-        let (changes, records) = {
-            let mut corpus = search.corpus.lock().unwrap();
-            // Until the queue has been replayed, the last session's records are the better ones.
-            let is_due =
-                (is_last || began >= self.records_due) && (has_loaded || search.campaign.earlier.execs == 0);
-            (corpus.take_changes(), is_due.then(|| Records::of(&corpus, &search.keys.lock().unwrap())))
-        };
-        self.queue.update(&changes.added, &changes.retired)?;
-        if let Some(records) = records {
-            search.campaign.save_records(&records)?;
-            // A large target has megabytes of them, and saving is to take a hundredth of the time.
-            self.records_due = began + 100 * began.elapsed();
-        }
-        if is_last {
-            search.campaign.save_findings(&search.findings.lock().unwrap().list)?;
-        }
-        self.saved = Instant::now();
-        search.campaign.save_stats(&Stats::of(search))
     }
 }

@@ -1,5 +1,6 @@
 //! `wayfuzz show`
 
+use crate::aim::AimRecord;
 use crate::campaign::records::{ChangedLine, Records};
 use crate::campaign::stats::Stats;
 use crate::findings::Finding;
@@ -47,6 +48,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         let sections: Vec<_> = opening
             .into_iter()
             .chain(shown.stats.node_table())
+            .chain(aims(&shown.records.aims, &arguments.out))
             .chain(changed_lines(&shown.records.changed_lines))
             .chain(maps)
             .collect();
@@ -64,6 +66,10 @@ pub fn finding(finding: &Finding, folder: &Path, target: &Target) -> String {
     let details =
         finding.details(folder, target).into_iter().map(|(name, value)| format!("\n  {name:9} {value}"));
     finding.headline() + &details.collect::<String>()
+}
+
+pub fn aims(aims: &[AimRecord], folder: &Path) -> Option<String> {
+    (!aims.is_empty()).then(|| aims.iter().map(|aim| aim.describe(folder)).collect::<Vec<_>>().join("\n"))
 }
 
 fn figures(stats: &Stats) -> String {

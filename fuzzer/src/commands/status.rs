@@ -17,6 +17,7 @@ pub struct Status {
     drawn_lines: usize,
     due: Duration,
     announced: usize,
+    announced_aims: usize,
     /// The domains that have been warned of, with the warning.
     warned: Vec<(String, &'static str)>,
 }
@@ -71,7 +72,7 @@ impl Status {
         let terminal = Some(Term::stderr())
             .filter(|term| term.is_term() && std::env::var_os("TERM").is_none_or(|name| name != "dumb"));
         let due = Duration::from_secs(terminal.is_none().into());
-        Status { terminal, drawn_lines: 0, due, announced: 0, warned: Vec::new() }
+        Status { terminal, drawn_lines: 0, due, announced: 0, announced_aims: 0, warned: Vec::new() }
     }
 
     fn announce_findings(&mut self, search: &Search) {
@@ -81,6 +82,13 @@ impl Status {
         self.announced = findings.met.len();
         drop(findings);
         news.iter().for_each(|headline| self.say(&format!("found {headline}")));
+        let corpus = search.corpus.lock().unwrap();
+        let arrivals =
+            corpus.chase.iter().flat_map(|chase| chase.arrivals.iter().map(|&aim| chase.name_of(aim)));
+        let news: Vec<_> = arrivals.skip(self.announced_aims).map(|aim| format!("reached {aim}")).collect();
+        drop(corpus);
+        self.announced_aims += news.len();
+        news.iter().for_each(|line| self.say(line));
     }
 
     fn warn(&mut self, search: &Search, stats: &Stats, is_last: bool) {

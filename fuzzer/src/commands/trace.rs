@@ -1,6 +1,7 @@
 //! `wayfuzz trace`
 
 use super::STOP;
+use crate::aim::wish::{Wish, Wishes};
 use crate::campaign::records::{KeyRecord, Records};
 use crate::findings::stack::Symbols;
 use crate::findings::{Kind, summarise};
@@ -32,6 +33,9 @@ pub struct Arguments {
     /// The patch for the domain diff, or - for standard input
     #[arg(long, value_name = "PATCH")]
     diff: Option<PathBuf>,
+    /// With the domain near, measure distances to FILE:LINE or a function; may be repeated
+    #[arg(long, value_name = "FILE:LINE", value_parser = Wish::parse)]
+    aim: Vec<Wish>,
     /// The program and its arguments; @@ stands for the input's file
     #[arg(required = true, last = true, value_name = "TARGET")]
     target: Vec<OsString>,
@@ -41,6 +45,8 @@ pub struct Arguments {
 struct Trace {
     failure: Option<Ending>,
     valid: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    generated: Option<String>,
     #[serde(flatten)]
     records: Records,
 }
@@ -60,7 +66,9 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     let limits = Limits::new(arguments.timeout, arguments.memory_limit);
     let mut executor = Executor::new(&target, limits, &keys, &STOP, Output::Usual)?;
     executor.check()?;
+    super::domains::take_aim(&Wishes { typed: arguments.aim, read: Vec::new() }, &mut keys.lock().unwrap())?;
     super::domains::check_selection(&keys.lock().unwrap())?;
+    let generated = executor.value_of(&input)?;
     let outcome = executor.run_one(&input, Detail::Everything)?;
 
     let keys = keys.lock().unwrap();
@@ -76,7 +84,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         summary: summarise(&failure),
     });
     let records = Records { changed_lines: Vec::new(), ..Records::new(&keys, records) };
-    let trace = Trace { failure, valid: outcome.invalid == 0, records };
+    let trace = Trace { failure, valid: outcome.invalid == 0, generated, records };
     if arguments.json {
         text::print_json(&trace)?;
     } else {
@@ -85,7 +93,14 @@ pub fn run(arguments: Arguments) -> Result<bool> {
             None => format!("the run ended normally{}", if trace.valid { "" } else { ", and was invalid" }),
         };
         let maps = trace.records.maps.iter().filter(|map| map.keys > 0).map(|map| map.table(usize::MAX));
-        text::print(&[ending].into_iter().chain(maps).collect::<Vec<_>>().join("\n\n"));
+        text::print(
+            &[ending]
+                .into_iter()
+                .chain(trace.generated.iter().map(|value| format!("generated {value}")))
+                .chain(maps)
+                .collect::<Vec<_>>()
+                .join("\n\n"),
+        );
     }
     Ok(trace.failure.is_some())
 }

@@ -2,7 +2,7 @@
 
 use super::trim::trim;
 use crate::target::{Executor, Failure};
-use anyhow::{Result, bail};
+use anyhow::Result;
 use std::time::{Duration, Instant};
 
 const MOST_TRIES: u32 = 200;
@@ -14,27 +14,20 @@ pub fn needed_for(
     executor: &Executor,
     mut is_the_same: impl FnMut(&Failure) -> bool,
 ) -> Result<Vec<Vec<u8>>> {
-    let (mut fresh, mut fewest) = (executor.capturing()?, executor.history.before(input));
+    let (mut fresh, all) = (executor.capturing()?, executor.history.before(input));
     let mut crashes_after = |earlier: &[&[u8]]| {
         let failure = fresh.run_in_order(&[earlier, &[input]].concat())?;
         anyhow::Ok(failure.is_some_and(|(index, failure)| index == earlier.len() && is_the_same(&failure)))
     };
-    if fewest.is_empty() || !crashes_after(&fewest)? {
+    if all.is_empty() || !crashes_after(&all)? {
         executor.history.keep_whole();
         return Ok(Vec::new());
     }
     let (began, mut tries) = (Instant::now(), 0);
-    // Any error only ends the trimming.
-    let _ = trim(fewest.clone(), |fewer| {
+    let fewest = trim(all, |fewer| {
         tries += 1;
-        if tries > MOST_TRIES || began.elapsed() > LONGEST || executor.is_stopped() {
-            bail!("enough");
-        }
-        let holds = crashes_after(fewer)?;
-        if holds {
-            fewest = fewer.to_vec();
-        }
-        Ok(holds)
-    });
+        let may_try = tries <= MOST_TRIES && began.elapsed() < LONGEST && !executor.is_stopped();
+        may_try.then(|| crashes_after(fewer)).transpose()
+    })?;
     Ok(fewest.into_iter().map(Vec::from).collect())
 }

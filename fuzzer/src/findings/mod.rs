@@ -10,14 +10,17 @@ use crate::campaign::Stored;
 use crate::growth::proof::Bomb;
 use crate::growth::{Growth, Measurement, Resource};
 use crate::location::Location;
-use crate::target::{Failure, Target};
+use crate::target::{Executor, Failure, Target};
 use crate::text;
 use place::Place;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Component, Path};
+use std::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::{MAX_FORKS, cause};
+
+const SHOWN_ROUNDS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -75,6 +78,9 @@ pub struct Finding {
     pub ratio: Option<u64>,
     #[serde(flatten)]
     pub growth: Option<Growth>,
+    /// What the target's generator makes of the input, or of three rounds of the pattern.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generated: Option<String>,
     pub summary: String,
     /// Seconds into the campaign.
     pub found_s: f64,
@@ -129,6 +135,7 @@ impl Finding {
             input_bytes: bomb.input.len(),
             reproducible: true,
             earlier: None,
+            generated: None,
             bytes: None,
             ratio: None,
             growth: Some(bomb.growth.clone()),
@@ -146,6 +153,19 @@ impl Finding {
             Some(Resource::Stack) => Kind::Crash,
             None => self.kind,
         }
+    }
+
+    /// The last of the inputs is the one that fails.
+    pub fn learn_value(&mut self, inputs: &[Vec<u8>], executor: &Executor) -> anyhow::Result<()> {
+        if executor.target.has_generator.load(Relaxed) {
+            let input = self
+                .growth
+                .as_ref()
+                .map(|growth| growth.pattern.expand(SHOWN_ROUNDS))
+                .or(inputs.last().cloned());
+            self.generated = executor.value_of(&input.unwrap_or_default())?;
+        }
+        Ok(())
     }
 
     /// Takes the size and the summary of an oom.
@@ -171,6 +191,12 @@ impl Finding {
 
     /// What follows the headline, by name.
     pub fn details(&self, folder: &Path, target: &Target) -> Vec<(&'static str, String)> {
+        let rounds = self.growth.as_ref().map_or(String::new(), |_| format!("  (n = {SHOWN_ROUNDS})"));
+        let value = self.generated.iter().map(|value| ("generated", format!("{value:.600}{rounds}")));
+        value.chain(self.evidence(folder, target)).collect()
+    }
+
+    fn evidence(&self, folder: &Path, target: &Target) -> Vec<(&'static str, String)> {
         let (out, id) = (text::quoted(folder), text::quoted(&self.id));
         let Some(growth) = &self.growth else {
             let ratio = self.ratio.map(|ratio| format!("; it asks for {} times that", text::grouped(ratio)));

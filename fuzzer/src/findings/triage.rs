@@ -120,6 +120,7 @@ impl Unconfirmed {
             reproducible: place.is_some_and(|place| !place.is_exact || place.location == self.location),
             location: self.location,
             earlier: None,
+            generated: None,
             input: String::new(),
             input_bytes: input.len(),
             bytes: None,

@@ -2,16 +2,21 @@
 
 use anyhow::Result;
 
-/// Tries ever smaller blocks. `holds` says whether a shorter list will still do.
-pub fn trim<T: Clone>(mut items: Vec<T>, mut holds: impl FnMut(&[T]) -> Result<bool>) -> Result<Vec<T>> {
+/// Tries ever smaller blocks. `holds` says whether a shorter list will still do, or `None` to end the trimming.
+pub fn trim<T: Clone>(
+    mut items: Vec<T>,
+    mut holds: impl FnMut(&[T]) -> Result<Option<bool>>,
+) -> Result<Vec<T>> {
     let mut block = items.len();
     while block > 0 {
         let mut end = items.len();
         while end > 0 {
             let start = end.saturating_sub(block);
             let shorter = [&items[..start], &items[end..]].concat();
-            if holds(&shorter)? {
-                items = shorter;
+            match holds(&shorter)? {
+                Some(true) => items = shorter,
+                Some(false) => {}
+                None => return Ok(items),
             }
             // A short list can afford every position.
             end = if items.len() <= 16 { (end - 1).min(items.len()) } else { start };
@@ -32,7 +37,7 @@ mod tests {
         #[test]
         fn only_what_is_needed_stays(items in proptest::collection::vec(0..20u8, 0..200)) {
             let needed = |items: &[u8]| items.iter().copied().filter(|&item| item < 3).collect::<Vec<_>>();
-            prop_assert_eq!(trim(items.clone(), |shorter| Ok(needed(shorter) == needed(&items))).unwrap(), needed(&items));
+            prop_assert_eq!(trim(items.clone(), |shorter| Ok(Some(needed(shorter) == needed(&items)))).unwrap(), needed(&items));
         }
     }
 }

@@ -12,6 +12,8 @@ use crate::pattern::Pattern;
 use crate::target::Failure;
 use anyhow::Result;
 
+/// Some seconds. A long pattern whose every symbol counts would otherwise hold up the search for hours.
+const SHRINKING_WORK: u64 = 1 << 31;
 /// The most that a pattern may need to overflow the stack.
 const DEEPEST: usize = 16 << 20;
 /// Between quadratic and cubic.
@@ -79,10 +81,11 @@ impl Glance {
     /// The shortest pattern that still shows the suspect, in as high an order.
     fn shrunk(&self, meter: &mut Meter, suspect: Suspect, rewrites: bool) -> Result<Pattern> {
         let least_order = self.order(suspect).min(1e3) - 0.4;
+        let enough = meter.work + SHRINKING_WORK;
         shrink(self.pattern.clone(), rewrites, |shorter| {
-            let glance =
-                (!meter.is_stopped()).then(|| Glance::with(meter, shorter, self.effort)).transpose()?;
-            Ok(glance.is_some_and(|glance| glance.shows(suspect) && glance.order(suspect) >= least_order))
+            let may_try = !meter.is_stopped() && meter.work < enough;
+            let glance = may_try.then(|| Glance::with(meter, shorter, self.effort)).transpose()?;
+            Ok(glance.map(|glance| glance.shows(suspect) && glance.order(suspect) >= least_order))
         })
     }
 }

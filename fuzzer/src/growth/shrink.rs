@@ -3,21 +3,26 @@
 use crate::findings::trim::trim;
 use crate::pattern::{Pattern, Symbol, is_unit};
 use anyhow::Result;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::hash::BuildHasher;
 
-/// The result passes `holds`, if the pattern did, and loses that with any one symbol.
+/// Each rewriting is a copy, and a pattern may have as many as it has symbols.
+const MOST_REWRITTEN: usize = 512;
+
+/// The result passes `holds`, if the pattern did, and loses that with any one symbol, unless `holds`
+/// ended the shrinking with `None`.
 /// `rewrites` also tries plainer symbols and other borders, which takes many more tries.
 pub fn shrink(
     mut pattern: Pattern,
     rewrites: bool,
-    mut holds: impl FnMut(&Pattern) -> Result<bool>,
+    mut holds: impl FnMut(&Pattern) -> Result<Option<bool>>,
 ) -> Result<Pattern> {
     let mut verdicts = FxHashMap::default();
-    let mut holds = |pattern: &Pattern| match verdicts.get(pattern) {
+    let mut holds = |pattern: &Pattern| match verdicts.get(&FxBuildHasher.hash_one(pattern)) {
         Some(&verdict) => Ok(verdict),
         None => {
-            let verdict = pattern.grows() && holds(pattern)?;
-            verdicts.insert(pattern.clone(), verdict);
+            let verdict = if pattern.grows() { holds(pattern)? } else { Some(false) };
+            verdicts.insert(FxBuildHasher.hash_one(pattern), verdict);
             anyhow::Ok(verdict)
         }
     };
@@ -32,8 +37,9 @@ pub fn shrink(
             pattern.0[place] = trim(pattern.0[place].clone(), |part| holds(&with(part)))?;
         }
         pattern = tidy(pattern);
-        for simpler in simplifications(&pattern).into_iter().filter(|_| rewrites).map(tidy) {
-            if holds(&simpler)? {
+        let may_rewrite = rewrites && pattern.symbols() <= MOST_REWRITTEN;
+        for simpler in may_rewrite.then(|| simplifications(&pattern)).into_iter().flatten().map(tidy) {
+            if holds(&simpler)? == Some(true) {
                 pattern = simpler;
                 break;
             }
@@ -122,9 +128,11 @@ mod tests {
         let noisy = Pattern([b"xx(y", b"\xff[z]", b"....", b"....", b"tail"].map(|bytes| part_of(bytes)));
         let count = |input: &[u8], byte| input.iter().filter(|&&other| other == byte).count();
         let holds = |pattern: &Pattern| {
-            Ok([(b'(', 1), (b'[', 9), (b']', 9)]
-                .iter()
-                .all(|&(byte, least)| count(&pattern.expand(9), byte) >= least))
+            Ok(Some(
+                [(b'(', 1), (b'[', 9), (b']', 9)]
+                    .iter()
+                    .all(|&(byte, least)| count(&pattern.expand(9), byte) >= least),
+            ))
         };
         assert_eq!(shrink(noisy, true, holds).unwrap().to_string(), r#""(" + "[]" × n"#);
     }

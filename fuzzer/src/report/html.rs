@@ -26,7 +26,13 @@ pub fn html(stored: &Stored) -> Result<String> {
     let program =
         escaped(&stored.manifest.target.program().file_name().unwrap_or_default().to_string_lossy());
     let articles: String = findings.iter().map(|finding| article(finding, stored)).collect();
-    let nodes = stats.node_table().map_or(String::new(), |table| format!("<pre>{}</pre>", escaped(&table)));
+    let aims = records.aims.iter().map(|aim| aim.describe(stored.name()));
+    let nodes: String = stats
+        .node_table()
+        .into_iter()
+        .chain(aims)
+        .map(|text| format!("<pre>{}</pre>", escaped(&text)))
+        .collect();
     // How near two operands came says little to a reader, and coverage has no hottest line.
     let is_goal = |map: &&MapRecords| {
         ["max", "min"].contains(&map.reducer.as_str()) && map.domain != wayfuzz_domains::DEFAULT
@@ -62,6 +68,7 @@ fn article(finding: &Finding, stored: &Stored) -> String {
     let mut start = Vec::new();
     let file = std::fs::File::open(stored.folder.join(&finding.input));
     if finding.growth.is_none()
+        && finding.generated.is_none()
         && file.and_then(|file| file.take(BYTES_SHOWN).read_to_end(&mut start)).is_ok()
     {
         let more = if finding.input_bytes > start.len() { "…" } else { "" };

@@ -51,7 +51,14 @@ impl Worker<'_> {
         runs: usize,
     ) -> Result<()> {
         let (parent, max_len) = (&turn.parent[..], self.search.options.max_len);
-        let operands = self.executor.run_one(parent, Detail::Operands)?.operands;
+        let mut operands = self.executor.run_one(parent, Detail::Operands)?.operands;
+        let blocks_the_way = |site| turn.lead.as_ref().is_some_and(|lead| lead.gates.contains(&site));
+        let blocking = Operands {
+            integers: operands.integers.iter().copied().filter(|pair| blocks_the_way(pair.site)).collect(),
+            strings: operands.strings.iter().copied().filter(|pair| blocks_the_way(pair.site)).collect(),
+        };
+        // The solver starts from the end.
+        operands.integers.extend(&blocking.integers);
         self.learn_tokens(turn, &operands);
         if self.may_mend(turn) && Technique::Checksums.is_used() {
             self.learn_checksum(turn, &operands)?;
@@ -61,7 +68,18 @@ impl Worker<'_> {
             solutions.iter().take(runs - batch.len()).for_each(|solution| batch.push(solution));
         }
         let wanted = if Technique::Replacement.is_used() { runs - batch.len() } else { 0 };
-        for replacement in replace::propose(parent, operands, wanted, &mut self.random) {
+        let mut replacements = if turn.lead.is_some() {
+            replace::propose(parent, blocking, wanted, &mut self.random)
+        } else {
+            Vec::new()
+        };
+        replacements.extend(replace::propose(
+            parent,
+            operands,
+            wanted - replacements.len(),
+            &mut self.random,
+        ));
+        for replacement in replacements {
             if !batch.is_full() {
                 batch.push_with(max_len, |room| {
                     let mut mutant = Mutant::new(room, parent);

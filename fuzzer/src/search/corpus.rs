@@ -2,6 +2,7 @@
 
 use super::records::{EntryId, Record, RecordId, for_each_part};
 use super::schedule::{Cost, Lane, Schedule};
+use crate::aim::{Chase, Lead};
 use crate::growth::by_function::ByFunction;
 use crate::keys::{Keys, Write};
 use crate::mutate::{Random, Tokens};
@@ -15,6 +16,8 @@ use wayfuzz_protocol::reducer::Reducer;
 pub const MAX_HOLDERS: usize = 8192;
 const SHORTEST_TURN: Cost = 200e3;
 const LONGEST_TURN: Cost = 3e6;
+/// At least, since the cost of a trace is far above that of a run.
+const AIMED_RUNS: f64 = 32.0;
 const DONORS: usize = 32;
 /// Beside the record for taking an edge at all.
 const HIGHER_COUNT_WORTH: f64 = 0.1;
@@ -77,6 +80,8 @@ pub struct Turn {
     pub is_for_goal: bool,
     /// How many turns the parent has had.
     pub number: u32,
+    /// Set if the parent was chosen for an aim.
+    pub lead: Option<Lead>,
     entry: Option<EntryId>,
 }
 
@@ -90,6 +95,7 @@ pub struct Changes {
 pub struct Corpus {
     pub tokens: Arc<Tokens>,
     pub records: FxHashMap<RecordId, Record>,
+    pub chase: Option<Chase>,
     /// The coverage keys that have been reached.
     edges: ByFunction,
     entries: FxHashMap<EntryId, Entry>,
@@ -100,11 +106,12 @@ pub struct Corpus {
 }
 
 impl Corpus {
-    pub fn new(tokens: Tokens) -> Corpus {
+    pub fn new(tokens: Tokens, chase: Option<Chase>) -> Corpus {
         let (records, entries, schedule) = Default::default();
         Corpus {
             tokens: tokens.into(),
             records,
+            chase,
             entries,
             edges: ByFunction::default(),
             living: Vec::new(),
@@ -160,6 +167,9 @@ impl Corpus {
         self.add_lanes(keys);
         let (id, length) = (self.next_id, candidate.input.len() as u32);
         self.next_id += 1;
+        self.chase
+            .iter_mut()
+            .for_each(|chase| chase.follow(candidate.input, candidate.cost, candidate.writes));
         let predecessor = candidate.succeeds.and_then(|turn| turn.entry);
         let mut standings = vec![Standing::default(); keys.domains.len()];
         let mut moved = vec![false; standings.len()];
@@ -338,9 +348,13 @@ impl Corpus {
 
     /// The shortest input that reaches an edge, drawn at random.
     pub fn witness(&self, random: &mut Random) -> Option<Arc<[u8]>> {
-        let key = self.edges.pick(random)?;
+        self.shortest_holder(self.edges.pick(random)?).cloned()
+    }
+
+    /// For a key of coverage.
+    pub fn shortest_holder(&self, key: u32) -> Option<&Arc<[u8]>> {
         let buckets = (0..8).filter_map(|part| self.records.get(&RecordId { key, part }));
-        buckets.min_by_key(|record| record.holder_length).map(|record| self.input_of(record).clone())
+        buckets.min_by_key(|record| record.holder_length).map(|record| self.input_of(record))
     }
 
     pub fn next_turn(&mut self, keys: &Keys, random: &mut Random) -> Turn {
@@ -363,6 +377,7 @@ impl Corpus {
             cost: SHORTEST_TURN / 64.0,
             is_for_goal: chosen.is_some_and(|(lane, _)| self.schedule.lanes[lane].is_goal),
             number: 0,
+            lead: None,
             entry: chosen.map(|(_, id)| id).or_else(|| random.pick(&self.living).copied()),
         };
         if let Some(entry) = turn.entry.and_then(|id| self.entries.get_mut(&id)) {
@@ -371,9 +386,24 @@ impl Corpus {
             (turn.parent, turn.cost, turn.number) = (entry.input.clone(), entry.cost, entry.turns);
             entry.turns += 1;
         }
+        self.aim(&mut turn, keys, random);
         // Charged in advance, so that another worker takes another entry.
         self.charge(&turn, turn.expected_cost());
         turn
+    }
+
+    /// Most of the turns of `near` go to the chase, which knows more than its map does.
+    fn aim(&mut self, turn: &mut Turn, keys: &Keys, random: &mut Random) {
+        let lane = turn.lane.filter(|&lane| keys.domains[lane].name == wayfuzz_domains::NEAR);
+        let Some((lane, chase)) = lane.zip(self.chase.as_mut()) else { return };
+        self.schedule.lanes[lane].weight = chase.urgency();
+        if let Some(lead) = chase.next_lead(keys, random) {
+            let time = (SHORTEST_TURN * f64::from(1 + lead.turns).sqrt()).min(LONGEST_TURN);
+            (turn.parent, turn.cost, turn.number) = (lead.parent.clone(), lead.cost, lead.turns);
+            (turn.runs, turn.is_for_goal) =
+                ((time / lead.cost).ceil().max(AIMED_RUNS) as usize, random.one_in(4));
+            (turn.records, turn.lead) = (Vec::new(), Some(lead));
+        }
     }
 
     fn charge(&mut self, turn: &Turn, cost: Cost) {
@@ -391,7 +421,10 @@ impl Corpus {
 
     /// `cost_per_run` is what the turn's mutants took, where it was measured.
     pub fn end_turn(&mut self, turn: &Turn, cost: Cost, cost_per_run: Option<Cost>) {
-        if let Some((entry, measured)) = turn.entry.and_then(|id| self.entries.get_mut(&id)).zip(cost_per_run)
+        if let Some((chase, lead)) = self.chase.as_mut().zip(turn.lead.as_ref()) {
+            chase.charge(lead, cost);
+        } else if let Some((entry, measured)) =
+            turn.entry.and_then(|id| self.entries.get_mut(&id)).zip(cost_per_run)
         {
             entry.cost = (entry.cost + measured) / 2.0;
         }

@@ -27,6 +27,7 @@ const TURNS_PER_LEAD: usize = 24;
 /// Making the candidates takes this long, even if none is run.
 const LEAST_TURN: Cost = 200e3;
 const MOST_LEADS: usize = 256;
+const MOST_OFFERS: usize = 1024;
 
 /// What is worth trying again when it has been met often enough.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -46,13 +47,21 @@ pub struct Growing<'a> {
     pub arena: Mutex<Arena>,
     /// Inputs that deserve a look of their own: seeds, and those that hung or ran out of memory.
     leads: Mutex<Vec<Arc<[u8]>>>,
+    /// Patterns that follow an input's structure.
+    offers: Mutex<Vec<Pattern>>,
     /// How often each suspect has been met. It is tried ever more seldom, so a loop with a limit costs little.
     meetings: Mutex<FxHashMap<Meeting, u64>>,
 }
 
 impl<'a> Growing<'a> {
     pub fn new(keys: &'a Mutex<Keys>) -> Self {
-        Growing { keys, arena: Mutex::default(), leads: Mutex::default(), meetings: Mutex::default() }
+        Growing {
+            keys,
+            arena: Mutex::default(),
+            leads: Mutex::default(),
+            offers: Mutex::default(),
+            meetings: Mutex::default(),
+        }
     }
 
     /// The latest is followed first.
@@ -62,6 +71,13 @@ impl<'a> Growing<'a> {
             leads.remove(0);
         }
         leads.extend((input.len() > 1).then(|| input.into()));
+    }
+
+    pub fn offer(&self, patterns: impl Iterator<Item = Pattern>) {
+        let mut offers = self.offers.lock().unwrap();
+        offers.extend(patterns.filter(|pattern| pattern.symbols() <= arena::LONGEST_PATTERN));
+        let excess = offers.len().saturating_sub(MOST_OFFERS);
+        offers.drain(..excess);
     }
 
     fn is_due(&self, meeting: Meeting) -> bool {
@@ -205,7 +221,12 @@ impl<'a> Grower<'a> {
             let start = if random.one_in(2) { 0 } else { random.below(input.len() - length + 1) };
             Some(pattern::derive(&part_of(&input[start..start + length]), random))
         };
-        let candidates = (0..CANDIDATES).filter_map(|_| candidate()).collect();
+        let mut candidates = {
+            let mut offers = self.shared.offers.lock().unwrap();
+            let kept = offers.len().saturating_sub(CANDIDATES);
+            offers.split_off(kept)
+        };
+        candidates.extend((candidates.len()..CANDIDATES).filter_map(|_| candidate()));
         self.compete(candidates)
     }
 
@@ -314,6 +335,7 @@ impl<'a> Grower<'a> {
                     if search.record(
                         Finding::of_growth(&bomb, place, search.seconds()),
                         std::slice::from_ref(&bomb.input),
+                        &self.meter.executor,
                     )? {
                         self.free += self.clock() - began;
                         self.steepen(&bomb.growth)?;

@@ -79,7 +79,7 @@ impl Worker<'_> {
         while !rest.is_empty() && !search.stop.load(Relaxed) {
             batch.clear();
             batch.fill(rest);
-            let ran = self.run_batch(&mut batch, None)?.runs;
+            let ran = self.run_batch(&mut batch, None, None)?.runs;
             search.claim_runs(ran);
             rest = &rest[ran..];
         }

@@ -12,6 +12,7 @@ mod patience;
 mod records;
 mod schedule;
 pub mod seeds;
+mod structured;
 mod worker;
 
 pub use corpus::Corpus;
@@ -26,11 +27,13 @@ use crate::findings::triage::Findings;
 use crate::findings::{Finding, Kind};
 use crate::keys::Keys;
 use crate::location::Location;
+use crate::structure::Grammar;
 use crate::target::{Batch, Executor, Failure, Limits, Outcome, Target};
 use anyhow::Result;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
+use wayfuzz_protocol::message::Detail;
 
 /// How often the thread that started the search looks at it.
 const TICK: Duration = Duration::from_millis(100);
@@ -76,6 +79,7 @@ pub struct Search<'a> {
     pub keys: &'a Mutex<Keys>,
     /// Absent if no domain counts a cost.
     pub growing: Option<Growing<'a>>,
+    pub grammar: Option<Grammar>,
     pub inbox: Inbox,
     pub stop: &'a AtomicBool,
     pub began: Instant,
@@ -144,14 +148,29 @@ impl Search<'_> {
         if let Some(unconfirmed) = unconfirmed {
             let (finding, inputs) =
                 unconfirmed.replay(failure, input, executor, &self.places, self.seconds())?;
-            self.record(finding, &inputs)?;
+            self.note_arrivals(input, executor)?;
+            self.record(finding, &inputs, executor)?;
         }
         self.stop.fetch_or(self.options.stops_at.contains(&Kind::of(failure)), Relaxed);
         Ok(())
     }
 
+    /// For an input that fails, and so is no waypoint.
+    fn note_arrivals(&self, input: &[u8], executor: &Executor) -> Result<()> {
+        if self.corpus.lock().unwrap().chase.is_some() {
+            let trace = executor.capturing()?.run_one(input, Detail::Everything)?;
+            let (mut corpus, keys) = (self.corpus.lock().unwrap(), self.keys.lock().unwrap());
+            corpus
+                .chase
+                .iter_mut()
+                .for_each(|chase| chase.note_arrivals(&keys.writes(&trace.reports), &keys, self.seconds()));
+        }
+        Ok(())
+    }
+
     /// Returns whether the finding was new or better.
-    fn record(&self, finding: Finding, inputs: &[Vec<u8>]) -> Result<bool> {
+    fn record(&self, mut finding: Finding, inputs: &[Vec<u8>], executor: &Executor) -> Result<bool> {
+        finding.learn_value(inputs, executor)?;
         let is_hungry = matches!(finding.kind, Kind::Hang | Kind::Oom);
         let is_last = self.options.stops_at.contains(&finding.plain_kind());
         let mut findings = self.findings.lock().unwrap();

@@ -26,7 +26,7 @@ pub struct Lane {
     pub is_coverage: bool,
     /// Makes inputs longer sooner. Coverage gains by trying the short ones first.
     pub is_goal: bool,
-    weight: f64,
+    pub weight: f64,
     /// `spent` over `weight`, moved up while the lane has nobody to run.
     position: Cost,
     /// Priority, then the newest first, then the ticket that an entry must still have.

@@ -4,6 +4,7 @@ use super::comparisons::Comparisons;
 use super::corpus::Turn;
 use super::grower::Grower;
 use super::schedule::Cost;
+use super::structured::Structures;
 use super::{Search, seeds};
 use crate::campaign::stats::Stats;
 use crate::mutate::{Material, Mix, Mutant, Random, Recipe};
@@ -42,6 +43,7 @@ pub(super) struct Worker<'a> {
     /// How each input of the batch was made, if by a mix.
     recipes: Vec<Option<Recipe>>,
     pub comparisons: Comparisons,
+    pub structures: Structures,
 }
 
 /// What a batch came to.
@@ -72,8 +74,9 @@ pub fn work<'a>(search: &'a Search<'a>, number: usize) -> Result<()> {
         mixes: Default::default(),
         recipes: Vec::new(),
         comparisons: Comparisons::default(),
+        structures: Structures::default(),
     };
-    worker.load_seeds(number == 0)?;
+    worker.load_seeds(number == 0 && search.grammar.is_none())?;
     if !search.stop.load(Relaxed) {
         search.loaded.get_or_init(|| Stats::of(search));
     }
@@ -138,7 +141,7 @@ impl Worker<'_> {
 
     fn run_seed(&mut self, seed: &[u8]) -> Result<()> {
         self.search.claim_runs(1);
-        self.run_batch(&mut Batch::of(seed), None).map(drop)
+        self.run_batch(&mut Batch::of(seed), None, None).map(drop)
     }
 
     /// Returns its cost, or `None` once the runs are used up.
@@ -158,8 +161,12 @@ impl Worker<'_> {
         self.recipes.clear();
         // A parent's first turn, and ever rarer later ones, go to its comparisons.
         let compares = (turn.number + 1).is_power_of_two() && turn.number != 1;
-        self.fill_from_harness(&mut batch, &turn, runs, compares)?;
-        if !self.executor.greeting.mutates {
+        let holes = self.fill_by_structure(&mut batch, &turn, runs, compares)?;
+        let is_filled = holes.is_some() || batch.len() >= runs || batch.is_full();
+        if batch.len() == 0 {
+            self.fill_from_harness(&mut batch, &turn, runs, compares)?;
+        }
+        if !self.executor.greeting.mutates && !is_filled {
             if compares {
                 self.fill_from_comparisons(&mut batch, &turn, runs)?;
             }
@@ -173,7 +180,7 @@ impl Worker<'_> {
             batch.make_printable();
         }
         let mutated = Instant::now();
-        let tally = self.run_batch(&mut batch, Some(&turn))?;
+        let tally = self.run_batch(&mut batch, Some(&turn), holes)?;
         self.batch = batch;
         search.release_runs(turn.runs - tally.runs);
         self.lengthen_if_barren(tally.runs);
@@ -236,8 +243,13 @@ impl Worker<'_> {
     }
 
     /// Goes on after an input that fails, but not once so much has moved that the rest is stale.
-    pub fn run_batch(&mut self, batch: &mut Batch, turn: Option<&Turn>) -> Result<Tally> {
-        let watching = turn.map(|turn| self.watching(turn)).unwrap_or_default();
+    pub fn run_batch(
+        &mut self,
+        batch: &mut Batch,
+        turn: Option<&Turn>,
+        holes: Option<Watching>,
+    ) -> Result<Tally> {
+        let watching = holes.or_else(|| turn.map(|turn| self.watching(turn))).unwrap_or_default();
         let mut tally = Tally::default();
         loop {
             let outcome = self.executor.run(batch, Detail::Moves, &watching)?;

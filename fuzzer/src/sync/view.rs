@@ -3,6 +3,7 @@
 use super::status::{Details, PROGRAM, Status};
 use super::store::{ROOT, reason};
 use super::{Store, pack};
+use crate::aim::AimRecord;
 use crate::campaign::records::{KeyRecord, MapRecords, Records};
 use crate::campaign::stats::{NodeStats, Stats};
 use crate::campaign::{Campaign, Manifest, Stored};
@@ -112,6 +113,13 @@ fn add_records(all: &mut Records, theirs: Records) {
         known.records.sort_by_key(|record| !rank(record));
     }
     all.maps.iter_mut().flat_map(|map| &mut map.records).for_each(|record| record.input = None);
+    for aim in theirs.aims.into_iter().map(|aim| AimRecord { input: None, ..aim }) {
+        match all.aims.iter_mut().find(|known| known.aim == aim.aim) {
+            Some(known) if known.rank() < aim.rank() => *known = aim,
+            Some(_) => {}
+            None => all.aims.push(aim),
+        }
+    }
     for line in theirs.changed_lines {
         match all.changed_lines.iter_mut().find(|known| known.location == line.location) {
             Some(known) => known.reached |= line.reached,
@@ -154,6 +162,8 @@ fn sum(sessions: &[(String, Status)], findings: &[Finding], records: &Records) -
             known.best = map.records.first().map(|record| record.value).or(known.best);
         }
     }
+    (all.aims, all.aims_reached) =
+        (records.aims.len(), records.aims.iter().filter(|aim| aim.reached_s.is_some()).count());
     [all.crashes, all.hangs, all.ooms, all.superlinear, all.leaks] = Kind::count(findings);
     Stats {
         execs_per_s: all.execs as f64 / all.elapsed_s.max(1e-3),

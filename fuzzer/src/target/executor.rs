@@ -17,6 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
 use wayfuzz_protocol::channel::{IDLE, MAX_CHECKSUMS, MAX_WATCHES, Watch, cause};
+use wayfuzz_protocol::choices::Hole;
 use wayfuzz_protocol::message::{Checks, Detail, Greeting, Request, ToRunner};
 
 /// An instrumented target speaks from its first constructor.
@@ -42,6 +43,9 @@ pub struct Watching {
     /// The sites of those that it is to mend.
     pub checksums: Vec<u32>,
     pub observed: Option<u32>,
+    /// For a generator: bits of `choices::mode`, and a hole for each input if it is to draw.
+    pub choices: u32,
+    pub holes: Vec<Hole>,
 }
 
 pub struct Executor<'a> {
@@ -229,6 +233,9 @@ impl<'a> Executor<'a> {
             (outcome.ran, outcome.failure) = (outcome.ran - 1, None);
             outcome.reports.clear();
         }
+        if outcome.has_generator {
+            self.target.has_generator.store(true, Relaxed);
+        }
         self.history.add(batch, outcome.ran, matches!(outcome.failure, Some(Failure::Crash { .. })));
         Ok(outcome)
     }
@@ -286,7 +293,8 @@ impl<'a> Executor<'a> {
             if !watching.checksums.is_empty() {
                 batch.rewrite(&process.channel.data);
             }
-            gather(process, ran, failure)
+            let outcome = gather(process, ran, failure);
+            super::choices::gather(&process.channel.choices, watching, batch, outcome)
         };
         let mut watchdog = Watchdog::new(inputs, self.limits.timeout, self.tick());
         let failure = loop {
@@ -374,6 +382,7 @@ impl<'a> Executor<'a> {
         channel.watches[..watched].copy_from_slice(&watching.records[..watched]);
         let checksums = watching.checksums.len().min(MAX_CHECKSUMS);
         channel.checksums[..checksums].copy_from_slice(&watching.checksums[..checksums]);
+        super::choices::post(&mut channel.choices, watching);
         let progress = &channel.progress;
         let counts = [
             &progress.current,

@@ -1,6 +1,7 @@
 //! Starts a target, and runs inputs in it. Nothing that the target leaves in shared memory is trusted.
 
 mod batch;
+mod choices;
 mod custom;
 mod executor;
 mod failure;
@@ -21,6 +22,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, atomic::AtomicBool};
 use std::time::Duration;
 use wayfuzz_protocol::message::Checks;
 
@@ -36,6 +38,9 @@ pub struct Target {
     /// Whether its standard output, and its standard error, go to ours.
     #[serde(skip)]
     pub is_heard: [bool; 2],
+    /// Some run has started a generator.
+    #[serde(skip)]
+    pub has_generator: Arc<AtomicBool>,
 }
 
 impl Target {
@@ -57,6 +62,7 @@ impl Target {
             directory: std::env::current_dir()?,
             forks: false,
             is_heard: [false; 2],
+            has_generator: Arc::default(),
         })
     }
 

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 use wayfuzz_protocol::channel::{Integers, Report, Stack, Strings, cause};
+use wayfuzz_protocol::choices::Mark;
 use wayfuzz_protocol::message::SAMPLE_SIGNAL;
 
 #[derive(Default)]
@@ -19,6 +20,10 @@ pub struct Outcome {
     /// The input that took the longest, if any took long.
     pub slowest: (Duration, usize),
     pub resident_mb: u32,
+    /// What a generator did, as far as that was asked for.
+    pub has_generator: bool,
+    pub marks: Vec<Mark>,
+    pub value: Vec<u8>,
 }
 
 /// What comparisons were given: in a traced run, or for each input of a batch that observes one.

@@ -58,6 +58,7 @@ impl Process {
     ) -> Result<Process> {
         let (mut channel, cells) = (SharedChannel::new()?, SharedFile::new(c"wayfuzz-cells", SPACE)?);
         (channel.front_guard, channel.back_guard) = (GUARD, GUARD);
+        channel.aims = keys.lock().unwrap().aims;
         let (socket, their_socket) = UnixStream::pair()?;
         socket.set_read_timeout(Some(tick))?;
         let standard_input = memory_file(c"wayfuzz-input")?;
@@ -125,7 +126,8 @@ impl Process {
             self.received.clear();
             match (event, unit) {
                 (Some(event), _) => return Ok(event),
-                (None, Some(Unit { placement, changed, padding })) => {
+                (None, Some(Unit { placement, changed, distances, padding })) => {
+                    distances.iter().for_each(|(offset, bytes)| self.cells.write(*offset as usize, bytes));
                     self.paddings.extend((self.paddings.len() < GUARDED_UNITS).then_some(padding));
                     changed.into_iter().for_each(|offset| self.cells.write(offset as usize, &[1]));
                     self.send(&ToRunner::Place(placement));

@@ -6,8 +6,13 @@ use inkwell::basic_block::BasicBlock;
 use inkwell::values::InstructionOpcode;
 use wayfuzz_protocol::unit::{Loop, Row, is_standard_library};
 
-/// Once no edge is critical, each one is the only way into or out of some block.
-pub fn edges(finder: &mut Finder, mut lines: Option<&mut Vec<(u32, Row)>>, loops: &mut Vec<Loop>) {
+/// Once no edge is critical, each one is the only way into or out of some block. Returns the blocks that got a site.
+pub fn edges<'c>(
+    finder: &mut Finder<'_, 'c>,
+    mut lines: Option<&mut Vec<(u32, Row)>>,
+    loops: &mut Vec<Loop>,
+) -> Vec<BasicBlock<'c>> {
+    let mut blocks = Vec::new();
     shim::split_critical_edges(finder.function);
     let mut headers = shim::loops(finder.function);
     for (index, block) in finder.function.get_basic_blocks().into_iter().enumerate() {
@@ -22,6 +27,7 @@ pub fn edges(finder: &mut Finder, mut lines: Option<&mut Vec<(u32, Row)>>, loops
             _ => finder.site(start, traits),
         };
         finder.probe("take", site, start, Vec::new());
+        blocks.push(block);
         if let Some((depth, statement, _)) = header {
             let statement = statement.map(|frame| finder.names.row(frame));
             loops.push(Loop { site: finder.rows.len() as u32 - 1, depth, statement });
@@ -34,6 +40,7 @@ pub fn edges(finder: &mut Finder, mut lines: Option<&mut Vec<(u32, Row)>>, loops
             lines.extend(rows.into_iter().map(|row| (finder.rows.len() as u32 - 1, row)));
         }
     }
+    blocks
 }
 
 /// A loop of `goto`, or of Rust, has no statement, and its header may start with a call that was inlined.

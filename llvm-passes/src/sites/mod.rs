@@ -1,6 +1,7 @@
 //! Finds the sites of each kind that some domain watches, and what their hooks are to be passed.
 
 mod control;
+mod graph;
 mod heap;
 mod instructions;
 mod libc;
@@ -155,7 +156,9 @@ pub fn find<'c>(
     let forwarding = Forwarding::read(module);
     let wrappers =
         if kinds.contains(&"heap") { heap::wrappers(functions, &forwarding) } else { Default::default() };
-    let wants_lines = domains.iter().flat_map(|domain| &domain.slots).any(|slot| slot.role == Role::Changed);
+    let asks = |role| domains.iter().flat_map(|domain| &domain.slots).any(|slot| slot.role == role);
+    let wants_graph = stage == Stage::Optimised && asks(Role::Distance);
+    let wants_lines = wants_graph || asks(Role::Changed);
     let mut names = Names::default();
     let mut found = Found { table: SiteTable::default(), lists: Vec::new() };
     for kind in kinds {
@@ -165,11 +168,13 @@ pub fn find<'c>(
             let finder =
                 &mut Finder { module, function, names: &mut names, rows: &mut rows, probes: &mut probes };
             match kind {
-                "edge" => control::edges(
-                    finder,
-                    wants_lines.then_some(&mut found.table.edge_lines),
-                    &mut found.table.loops,
-                ),
+                "edge" => {
+                    let lines = wants_lines.then_some(&mut found.table.edge_lines);
+                    let blocks = control::edges(finder, lines, &mut found.table.loops);
+                    if wants_graph {
+                        graph::add_function(finder, &blocks, &mut found.table.graph);
+                    }
+                }
                 "function" => control::entry_and_exits(finder),
                 "cmp" => instructions::comparisons(finder),
                 "load" | "store" => instructions::accesses(finder, kind == "store"),
@@ -186,6 +191,9 @@ pub fn find<'c>(
         found.lists.push(Probes { starts, probes });
     }
     found.table.forwarding = forwarding.lines().map(|frame| names.row(frame)).collect();
+    if wants_graph {
+        found.table.graph.tabled = graph::tabled(module);
+    }
     found.table.strings = names.strings;
     if stage == Stage::Optimised {
         found.table.literals = crate::literals::of(module);

@@ -38,6 +38,15 @@ WAYFUZZ_INLINE bool dsf_site_changed(dsf_site site) {
     return changed && *changed;
 }
 
+// At an edge: the branches between it and the nearest line that --aim names, and that line's number.
+enum : unsigned { DSF_FAR = 255, DSF_MOST_AIMS = 256 };
+WAYFUZZ_INLINE unsigned wayfuzz_bearing(dsf_site site) {
+    const uint16_t *word = wayfuzz::element<uint16_t>(site, wayfuzz_slot("#distance", 2));
+    return (word ? *word : 0) ^ DSF_FAR;
+}
+WAYFUZZ_INLINE unsigned dsf_site_distance(dsf_site site) { return wayfuzz_bearing(site) & 255; }
+WAYFUZZ_INLINE unsigned dsf_site_aim(dsf_site site) { return wayfuzz_bearing(site) >> 8; }
+
 // Says that this comparison has nothing more to teach: its hook then runs only in traced runs.
 WAYFUZZ_INLINE void dsf_site_rest(dsf_site site) {
     if (uint8_t *gate = wayfuzz::gate(site); gate && !*gate) *gate = wayfuzz::gate_shut | wayfuzz::gate_solved;
@@ -57,6 +66,7 @@ WAYFUZZ_INLINE void dsf_offer_operands(dsf_site site, uint64_t a, uint64_t b, si
 
 extern "C" {
 WAYFUZZ_API int wayfuzz_run_valid(void);
+WAYFUZZ_API unsigned wayfuzz_aim_count(void);
 WAYFUZZ_API void wayfuzz_on_run_start(void (*hook)(void));
 WAYFUZZ_API void wayfuzz_on_run_end(void (*hook)(void));
 WAYFUZZ_API void wayfuzz_on_alloc(void (*hook)(uint64_t bytes));
@@ -64,6 +74,10 @@ WAYFUZZ_API void wayfuzz_on_free(void (*hook)(uint64_t bytes));
 }
 
 inline bool dsf_run_valid() { return !wayfuzz_run_valid || wayfuzz_run_valid(); }
+inline unsigned dsf_aim_count() {
+    unsigned count = wayfuzz_aim_count ? wayfuzz_aim_count() : 0;
+    return count < DSF_MOST_AIMS ? count : DSF_MOST_AIMS;
+}
 
 #define WAYFUZZ_HOOK(event, kind) extern "C" void wayfuzz_hook_##event##_at_##kind
 #define WAYFUZZ_CALLED_HOOK(event, kind) extern "C" __attribute__((noinline)) void wayfuzz_hook_##event##_at_##kind

@@ -1,6 +1,7 @@
 //! The memory that the engine shares with one runner. Any bytes are a valid `Channel`, since a
 //! target may write over it: the engine bounds every count that it reads.
 
+use crate::choices::Choices;
 use crate::unit::traits;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -29,6 +30,8 @@ pub struct Channel {
     pub front_guard: Guard,
     pub progress: Progress,
     pub back_guard: Guard,
+    /// How many lines are aimed at.
+    pub aims: u32,
     /// Where the run crashed, or was when it was sampled.
     pub stack: Stack,
     /// Where the run asked for `Progress::refused_bytes`.
@@ -50,6 +53,7 @@ pub struct Channel {
     pub ends: [u32; MAX_BATCH],
     pub data: [u8; MAX_INPUT],
     pub reports: [Report; MAX_REPORTS],
+    pub choices: Choices,
 }
 
 #[repr(C, align(64))]

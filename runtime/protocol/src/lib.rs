@@ -4,7 +4,9 @@
 extern crate alloc;
 
 pub mod channel;
+pub mod choices;
 pub mod flags;
+pub mod graph;
 pub mod kernel;
 pub mod message;
 pub mod reducer;

@@ -3,6 +3,8 @@
 //! The engine gives each unit a place in the cell space. A cell's byte offset there is its key,
 //! and its aggregate lies at the same offset in the aggregate space.
 
+use crate::graph::Graph;
+use crate::reducer::MapSpec;
 use alloc::{string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 
@@ -61,6 +63,12 @@ pub struct Array {
 }
 
 impl Array {
+    /// The offset of the first byte after it.
+    pub fn end(&self, map: Option<&MapSpec>) -> usize {
+        let stride = map.map_or(1 + usize::from(self.role == Role::Distance), MapSpec::stride);
+        self.offset as usize + self.elements() * stride
+    }
+
     pub fn elements(&self) -> usize {
         self.starts.last().map_or(0, |&end| end as usize)
     }
@@ -78,6 +86,8 @@ pub enum Role {
     },
     /// A byte that the engine sets where `--diff` changed the site's code.
     Changed,
+    /// Two bytes that the engine sets at edges: 255 less the distance to the nearest aim, and that aim's number.
+    Distance,
 }
 
 /// The names of a unit's sites. The runtime hands it to the engine unread.
@@ -87,12 +97,14 @@ pub struct SiteTable {
     pub lists: Vec<SiteList>,
     /// Calls by which an allocation wrapper passes on its caller's request.
     pub forwarding: Vec<Row>,
-    /// The other lines whose code runs with an edge site, where a domain asks about changes.
+    /// The other lines whose code runs with an edge site, where a domain asks about changes or distances.
     pub edge_lines: Vec<(u32, Row)>,
     /// In the order of their sites.
     pub loops: Vec<Loop>,
     /// The unit's constant strings, for mutation to quote.
     pub literals: Vec<Vec<u8>>,
+    /// Empty unless a domain asks about distances.
+    pub graph: Graph,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

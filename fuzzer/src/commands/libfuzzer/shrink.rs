@@ -22,7 +22,9 @@ const DEFAULT_SECONDS: u64 = 600;
 type FailsAlike<'a> = &'a mut dyn FnMut(&[u8]) -> Result<bool>;
 
 pub fn minimise(call: &Call) -> Result<u8> {
-    let (path, input) = rework(call, "minimized-from-", |input, fails_alike| trim(input, fails_alike))?;
+    let (path, input) = rework(call, "minimized-from-", |input, fails_alike| {
+        trim(input, |shorter| fails_alike(shorter).map(Some))
+    })?;
     note(&format!("CRASH_MIN: failed to minimize beyond '{path}' ({} bytes), exiting", input.len()));
     Ok(0)
 }

@@ -1,0 +1,358 @@
+//! Follows what has run, and chooses the inputs that may get one step nearer to an aim.
+//!
+//! An aim's **front** is the blocks that have run, and lead to it by blocks that have not. Unlike a
+//! distance in the whole graph, that does not mistake a loop that every input takes for progress.
+
+use super::graph::{Graph, Node};
+use super::lines::{self, Code};
+use super::record::{AimRecord, Nearest};
+use super::wish::Wishes;
+use crate::campaign::{QUEUE, input_name};
+use crate::keys::{KeyName, Keys, Write, location};
+use crate::mutate::Random;
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use wayfuzz_domains::NEAR;
+
+/// Nanoseconds, measured or estimated.
+type Cost = f64;
+
+const FIRST_TURN: Cost = 200e3;
+const RUNNERS_PER_POST: usize = 24;
+/// A call through a pointer that has had one callee in this many runs is unlikely to have others.
+const RUNS_TO_SETTLE: u32 = 16;
+const SETTLED_TOLL: u32 = 4;
+/// Walking the graph is to take a small part of an aim's time.
+const SPENT_PER_BLOCK_WALKED: Cost = 2e3;
+/// The time in which the schedule moves from exploring to closing in, and in which it gives up again.
+const WARMING: Cost = 1e9;
+const PATIENCE: Cost = 20e9;
+const MOST_URGENCY: f64 = 4.0;
+const FAR: u32 = 255;
+
+struct Sample {
+    input: Arc<[u8]>,
+    cost: Cost,
+}
+
+/// An input that runs a block of some front.
+struct Runner {
+    sample: Arc<Sample>,
+    turns: u32,
+}
+
+#[derive(Default)]
+struct Post {
+    /// The first is the shortest.
+    runners: Vec<Runner>,
+    arrivals: usize,
+    spent: Cost,
+    gates: Arc<[u32]>,
+}
+
+struct Aim {
+    code: Code,
+    has_path: bool,
+    reached_s: Option<f64>,
+    /// The nearest first, with their distances.
+    front: Vec<(Node, u32)>,
+    /// How many blocks had run when that was worked out, and how much is to be spent before it is again.
+    front_as_of: usize,
+    front_lasts: Cost,
+    spent: Cost,
+}
+
+/// One turn's parent.
+pub struct Lead {
+    pub parent: Arc<[u8]>,
+    pub cost: Cost,
+    pub turns: u32,
+    /// The comparisons that block the way.
+    pub gates: Arc<[u32]>,
+    aim: usize,
+    block: Node,
+}
+
+pub struct Chase {
+    graph: Graph,
+    aims: Vec<Aim>,
+    aims_at: FxHashMap<Node, Vec<usize>>,
+    /// For each block that has run, the shortest input that runs it, and the last trace that did.
+    shortest: Vec<Option<Arc<Sample>>>,
+    stamps: Vec<u64>,
+    traces: u64,
+    blocks_run: usize,
+    posts: FxHashMap<Node, Post>,
+    /// For each call through a pointer: its traces, and the possible callees that were in every one.
+    usual_callees: FxHashMap<Node, (u32, Vec<Node>)>,
+    /// Since a front last gained a block, and in all.
+    stalled: Cost,
+    spent: Cost,
+    /// The aims that this session has reached, in order.
+    pub arrivals: Vec<usize>,
+}
+
+impl Chase {
+    /// Also gives the target its distances.
+    pub fn new(wishes: &Wishes, keys: &mut Keys) -> Result<Chase> {
+        let graph = Graph::of(keys);
+        let (codes, reachable) = (lines::find(wishes, &graph, keys)?, graph.reachable());
+        let starts = || {
+            codes
+                .iter()
+                .enumerate()
+                .flat_map(|(aim, code)| code.blocks.iter().map(move |&block| (block, aim)))
+        };
+        let mut bearings = vec![[0; 2]; graph.blocks as usize];
+        graph.walk_back(
+            starts(),
+            |_| 0,
+            |block, distance, aim| {
+                // Only the aim's own code is at zero, though the block before it may have no branch.
+                let distance = distance + u32::from(codes[aim].blocks.binary_search(&block).is_err());
+                bearings[block as usize] = [(FAR - distance.min(FAR - 1)) as u8, aim as u8];
+                true
+            },
+        );
+        for (first, chart) in &graph.charts {
+            let blocks = keys.tables[chart.table].graph.blocks.len();
+            let bytes: Arc<[u8]> = bearings[*first as usize..][..blocks].as_flattened().into();
+            keys.set_distances(
+                chart.unit,
+                chart.distances.iter().map(|&start| (start, bytes.clone())).collect(),
+            );
+        }
+        keys.aims = codes.len() as u32;
+
+        let mut aims_at = FxHashMap::<_, Vec<_>>::default();
+        starts().for_each(|(block, aim)| aims_at.entry(block).or_default().push(aim));
+        let aim = |code: Code| Aim {
+            has_path: code.blocks.iter().any(|&block| reachable[block as usize]),
+            code,
+            reached_s: None,
+            front: Vec::new(),
+            front_as_of: 0,
+            front_lasts: 0.0,
+            spent: 0.0,
+        };
+        Ok(Chase {
+            aims: codes.into_iter().map(aim).collect(),
+            aims_at,
+            shortest: vec![None; graph.blocks as usize],
+            stamps: vec![0; graph.blocks as usize],
+            traces: 0,
+            blocks_run: 0,
+            posts: FxHashMap::default(),
+            usual_callees: FxHashMap::default(),
+            stalled: 0.0,
+            spent: 0.0,
+            arrivals: Vec::new(),
+            graph,
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.aims.is_empty()
+    }
+
+    pub fn name_of(&self, aim: usize) -> &str {
+        &self.aims[aim].code.name
+    }
+
+    pub fn without_a_path(&self) -> impl Iterator<Item = &str> {
+        self.aims.iter().filter(|aim| !aim.has_path).map(|aim| aim.code.name.as_str())
+    }
+
+    /// How many have been reached, and how many there are.
+    pub fn score(&self) -> (usize, usize) {
+        (self.aims.iter().filter(|aim| aim.reached_s.is_some()).count(), self.aims.len())
+    }
+
+    /// Notes the aims that a run reached, whether or not it went on to fail.
+    pub fn note_arrivals(&mut self, writes: &[Write], keys: &Keys, seconds: f64) {
+        for write in writes {
+            let by_block = self.graph.block_of(write.key).and_then(|block| self.aims_at.get(&block));
+            // Coverage may be off. Beyond the keys that the map has, aims share them.
+            let is_zero = write.value == 0
+                && keys.maps[write.map].spec.domain == NEAR
+                && self.aims.len() <= keys.maps[write.map].keys;
+            let by_map = is_zero.then(|| keys.name_of(write.key)).and_then(|name| match name {
+                KeyName::Key(aim) => Some(aim as usize),
+                KeyName::Location(_) => None,
+            });
+            for index in by_block.into_iter().flatten().copied().chain(by_map) {
+                if let Some(aim) = self.aims.get_mut(index).filter(|aim| aim.reached_s.is_none()) {
+                    aim.reached_s = Some(seconds);
+                    self.arrivals.push(index);
+                }
+            }
+        }
+    }
+
+    /// Takes in the trace of an input that may be mutated.
+    pub fn follow(&mut self, input: &[u8], cost: Cost, writes: &[Write]) {
+        let sample = Arc::new(Sample { input: input.into(), cost });
+        let blocks: Vec<_> = writes.iter().filter_map(|write| self.graph.block_of(write.key)).collect();
+        self.traces += 1;
+        blocks.iter().for_each(|&block| self.stamps[block as usize] = self.traces);
+        for block in blocks {
+            let shortest = &mut self.shortest[block as usize];
+            let is_shortest = shortest.as_ref().is_none_or(|known| input.len() < known.input.len());
+            if is_shortest {
+                self.blocks_run += usize::from(shortest.replace(sample.clone()).is_none());
+            }
+            if let Some(post) = self.posts.get_mut(&block) {
+                post.admit(Runner { sample: sample.clone(), turns: 0 }, is_shortest);
+            }
+            if let Some(signature) = self.graph.pointer_calls.get(&block) {
+                let possible = || (0, self.graph.callees.get(signature).cloned().unwrap_or_default());
+                let (traces, callees) = self.usual_callees.entry(block).or_insert_with(possible);
+                *traces += 1;
+                callees.retain(|&callee| self.stamps[callee as usize] == self.traces);
+            }
+        }
+    }
+
+    /// Also returns how many blocks were walked.
+    fn front_of(&self, aim: &Aim) -> (Vec<(Node, u32)>, usize) {
+        let (mut front, mut walked) = (Vec::new(), 0);
+        let is_settled = |block| {
+            self.usual_callees
+                .get(&block)
+                .is_some_and(|(traces, callees)| *traces >= RUNS_TO_SETTLE && !callees.is_empty())
+        };
+        let toll = |block| if is_settled(block) { SETTLED_TOLL } else { 0 };
+        self.graph.walk_back(aim.code.blocks.iter().map(|&block| (block, 0)), toll, |block, distance, _| {
+            let has_run = self.shortest[block as usize].is_some();
+            front.extend(has_run.then_some((block, distance)));
+            walked += 1;
+            !has_run
+        });
+        (front, walked)
+    }
+
+    /// The time that aiming is to get, where coverage gets one.
+    pub fn urgency(&self) -> f64 {
+        let is_open = self.aims.iter().any(|aim| aim.has_path && aim.reached_s.is_none());
+        let closing =
+            MOST_URGENCY * (self.spent / WARMING).clamp(0.125, 1.0) / (1.0 + self.stalled / PATIENCE);
+        if is_open { closing.max(0.5) } else { 1.0 }
+    }
+
+    pub fn next_lead(&mut self, keys: &Keys, random: &mut Random) -> Option<Lead> {
+        // Near a line that has been reached there may still be a failure, most of all at a stack's first frame.
+        let weight =
+            |index: usize| if self.aims[index].reached_s.is_some() { 0.1 / (1 + index) as f64 } else { 1.0 };
+        let position = |&index: &usize| (self.aims[index].spent + FIRST_TURN) / weight(index);
+        let index = (0..self.aims.len())
+            .filter(|&index| self.aims[index].has_path)
+            .min_by(|a, b| position(a).total_cmp(&position(b)))?;
+        if self.aims[index].front_as_of != self.blocks_run
+            && self.aims[index].spent >= self.aims[index].front_lasts
+        {
+            let (front, walked) = self.front_of(&self.aims[index]);
+            let aim = &mut self.aims[index];
+            if front.first() != aim.front.first() {
+                self.stalled = 0.0;
+            }
+            (aim.front, aim.front_as_of, aim.front_lasts) =
+                (front, self.blocks_run, aim.spent + walked as f64 * SPENT_PER_BLOCK_WALKED);
+        }
+        // Even with no front, so that the others get their turns.
+        self.aims[index].spent += FIRST_TURN;
+
+        let front = &self.aims[index].front;
+        let least = front.first()?.1;
+        let position = |&(block, distance): &(Node, u32)| {
+            (self.posts.get(&block).map_or(0.0, |post| post.spent) + FIRST_TURN)
+                * 2f64.powi((distance - least).min(40) as i32)
+        };
+        let (block, _) = *front.iter().take(256).min_by(|a, b| position(a).total_cmp(&position(b)))?;
+        let sample = self.shortest[block as usize].clone()?;
+        let post = self.posts.entry(block).or_insert_with(|| {
+            let (chart, site) = self.graph.place_of(block);
+            let table = &keys.tables[chart.table];
+            let gates =
+                table.graph.blocks[site].branch.map(|line| chart.gates_at(line, table)).unwrap_or_default();
+            Post { runners: vec![Runner { sample, turns: 0 }], gates: gates.into(), ..Post::default() }
+        });
+        let [a, b] = [0; 2].map(|_| random.below(post.runners.len()));
+        let length = |&runner: &usize| post.runners[runner].sample.input.len();
+        let chosen = if random.one_in(4) { 0 } else { std::cmp::min_by_key(a, b, length) };
+        let runner = &mut post.runners[chosen];
+        runner.turns += 1;
+        Some(Lead {
+            parent: runner.sample.input.clone(),
+            cost: runner.sample.cost,
+            turns: runner.turns - 1,
+            gates: post.gates.clone(),
+            aim: index,
+            block,
+        })
+    }
+
+    pub fn charge(&mut self, lead: &Lead, cost: Cost) {
+        self.aims[lead.aim].spent += cost;
+        self.posts.entry(lead.block).and_modify(|post| post.spent += cost);
+        self.stalled += cost;
+        self.spent += cost;
+    }
+
+    /// `holder_of` gives a waypoint that holds a key. `earlier` are the records that the campaign had.
+    pub fn records<'a>(
+        &self,
+        keys: &Keys,
+        holder_of: impl Fn(u32) -> Option<&'a Arc<[u8]>>,
+        earlier: &[AimRecord],
+    ) -> Vec<AimRecord> {
+        let mut sources = FxHashMap::default();
+        let record = |aim: &Aim| {
+            let block = self
+                .front_of(aim)
+                .0
+                .first()
+                .copied()
+                .filter(|&(_, distance)| distance == 0 || aim.reached_s.is_none());
+            let place = block.map(|(block, distance)| (self.graph.place_of(block), distance));
+            let nearest = place.filter(|_| aim.reached_s.is_none()).map(|((chart, site), distance)| {
+                let table = &keys.tables[chart.table];
+                let branch = table.graph.blocks[site].branch;
+                let location = location(table, branch.unwrap_or(table.lists[chart.edges].rows[site]));
+                let source = sources
+                    .entry(location.file.clone())
+                    .or_insert_with(|| location.source().unwrap_or_default());
+                let text = source.get((location.line as usize).wrapping_sub(1)).filter(|_| branch.is_some());
+                Nearest {
+                    comparison: text.map(|text| format!("{:.200}", text.trim())),
+                    location,
+                    distance: distance.max(1),
+                }
+            });
+            let holder = place.and_then(|((chart, site), _)| holder_of(chart.coverage? + site as u32));
+            let before = earlier.iter().find(|old| old.aim == aim.code.name).and_then(|old| old.reached_s);
+            AimRecord {
+                aim: aim.code.name.clone(),
+                location: aim.code.location.clone(),
+                has_path: aim.has_path || aim.reached_s.is_some(),
+                reached_s: aim.reached_s.map(|now| before.unwrap_or(now)),
+                nearest,
+                input: holder.map(|input| format!("{QUEUE}/{}", input_name(input))),
+            }
+        };
+        self.aims.iter().map(record).collect()
+    }
+}
+
+impl Post {
+    fn admit(&mut self, mut runner: Runner, is_shortest: bool) {
+        if is_shortest {
+            std::mem::swap(&mut self.runners[0], &mut runner);
+        }
+        self.arrivals += 1;
+        match self.runners.get_mut(1 + (self.arrivals - 1) % (RUNNERS_PER_POST - 1)) {
+            Some(oldest) => *oldest = runner,
+            None => self.runners.push(runner),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Reads a grammar in the JSON of Nautilus: an array of `["RULE", "text {OTHER}"]`, of which the first is the start.
+
+use super::grammar::{Grammar, Symbol};
+use crate::search::seeds;
+use crate::text;
+use anyhow::{Context, Result, bail, ensure};
+use rustc_hash::FxHashMap;
+use std::path::Path;
+
+const MAX_BYTES: usize = 16 << 20;
+
+impl Grammar {
+    pub fn load(path: &Path, max_len: usize) -> Result<Grammar> {
+        let bytes = seeds::head(path, MAX_BYTES + 1)
+            .with_context(|| format!("cannot read the grammar {path:?}; check its path"))?;
+        ensure!(bytes.len() <= MAX_BYTES, "the grammar {path:?} is over 16 MiB: keep its most useful rules");
+        Grammar::parse(&text::decode(&bytes), max_len).with_context(|| format!("the grammar {path:?}"))
+    }
+
+    pub fn parse(text: &str, max_len: usize) -> Result<Grammar> {
+        let pairs: Vec<(String, String)> = match serde_json::from_str(text) {
+            Ok(pairs) => pairs,
+            Err(_) if ["ctx.rule(", "ctx.script(", "ctx.regex("].iter().any(|call| text.contains(call)) => {
+                bail!(
+                    "it is one of Nautilus's Python grammars, which are programs, and wayfuzz runs no Python: \
+                write each ctx.rule(A, B) as [A, B] in a JSON array, and spell out any script or regex as rules"
+                )
+            }
+            Err(error) => bail!("it is no JSON array of [\"RULE\", \"text {{OTHER}}\"]: {error}"),
+        };
+        ensure!(!pairs.is_empty(), "it has no rule: give at least one, such as [\"START\", \"text\"]");
+        let (mut names, mut numbers) = (Vec::new(), FxHashMap::default());
+        for (name, _) in &pairs {
+            numbers.entry(name.as_str()).or_insert_with(|| {
+                names.push(name.as_str());
+                names.len() as u32 - 1
+            });
+        }
+        let read = |(name, body): &(String, String)| {
+            Ok((numbers[name.as_str()], symbols(body, &numbers).with_context(|| format!("the rule {name}"))?))
+        };
+        Grammar::new(&names, pairs.iter().map(read).collect::<Result<_>>()?, max_len)
+    }
+}
+
+/// `{NAME}` or `{NAME:note}` is a rule. `\{` and `\}` are braces, and any other backslash is itself.
+fn symbols(mut body: &str, numbers: &FxHashMap<&str, u32>) -> Result<Vec<Symbol>> {
+    let mut symbols = Vec::new();
+    while let Some(letter) = body.chars().next() {
+        if letter == '{' {
+            let is_name = |name: &str| {
+                !name.is_empty()
+                    && name.chars().all(|letter| letter.is_alphanumeric() || "_-:@".contains(letter))
+            };
+            let Some((name, rest)) = body[1..].split_once('}').filter(|(name, _)| is_name(name)) else {
+                bail!(
+                    "{:?} starts no {{NAME}}: for a brace itself, write \\\\{{ in the JSON",
+                    format!("{body:.20}")
+                );
+            };
+            let name = name.split(':').next().unwrap_or_default();
+            let rule = numbers.get(name).with_context(|| {
+                format!("it uses {name}, which is undefined: add a rule for it, or correct its spelling")
+            })?;
+            symbols.push(Symbol::Rule(*rule));
+            body = rest;
+        } else {
+            let escape = usize::from(body.starts_with("\\{") || body.starts_with("\\}"));
+            let (text, rest) = body[escape..].split_at(letter.len_utf8());
+            symbols.extend(text.bytes().map(Symbol::Byte));
+            body = rest;
+        }
+    }
+    Ok(symbols)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn text_with_its_braces_escaped_is_itself(text in "[a{}é\\\\]{0,9}") {
+            let escaped = text.replace('{', "\\{").replace('}', "\\}");
+            let grammar = Grammar::parse(&serde_json::json!([["A", "{B:note}"], ["B", escaped]]).to_string(), 99).unwrap();
+            let mut made = Vec::new();
+            grammar.generate(0, 9, 99, &mut crate::mutate::Random::new(1), &mut made, |_, _| None);
+            prop_assert_eq!(made, text.as_bytes());
+        }
+    }
+}

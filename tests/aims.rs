@@ -1,0 +1,110 @@
+//! Aiming at lines.
+
+use crate::lab::{Lab, findings, list, records};
+use serde_json::Value;
+
+/// Line 3 is behind a table of pointers in another file, and line 5 behind a hash.
+fn lab(flags: &str) -> Lab {
+    let lab = Lab::new();
+    lab.source(
+        "lib/parse.c",
+        "static void plain(const uint8_t *data, size_t size) { KEEP(size + *data); }
+        static void deep(const uint8_t *data, size_t size) { if (size > 4 && !memcmp(data + 1, \"key\", 3))
+            abort();
+            if (size == 3 && data[1] * data[1] == 7 + 8 * data[2])
+                KEEP(5); }
+
+        void never_called(void) { KEEP(7); }
+        void (*const handlers[])(const uint8_t *, size_t) = {plain, deep};",
+    );
+    lab.source("parse.c", "void other(void) { KEEP(1); }").source(
+        "target.c",
+        "extern void (*const handlers[])(const uint8_t *, size_t); void other(void);
+        HARNESS { other(); if (size) handlers[data[0] == 'd'](data, size); return 0; }",
+    );
+    lab.ok(&format!("wayfuzz-cc {flags} --domains=cmp,near target.c parse.c lib/parse.c -o target"));
+    lab
+}
+
+fn aims(shown: &Value) -> Vec<(&str, bool)> {
+    list(&shown["aims"]).iter().map(|aim| (aim["aim"].as_str().unwrap(), aim["reached_s"].is_f64())).collect()
+}
+
+#[test]
+fn show_says_when_each_aim_was_reached_or_what_blocks_it() {
+    let lab = lab("-O0");
+    let options = "--runs 5000 --aim lib/parse.c:3 --aim lib/parse.c:5 --aim never_called --aim plain";
+    let shown = lab.fuzz(options);
+    assert_eq!(
+        aims(&shown),
+        [("parse.c:3", true), ("parse.c:5", false), ("never_called", false), ("plain", true)]
+    );
+    let text = lab.exits(1, "wayfuzz show out");
+    text.says("aim parse.c:3: reached after")
+        .says("parse.c:4 in deep, 1 turn away")
+        .says("blocked by  if (size == 3 &&");
+    text.says("aim never_called: not reached, and no path leads to it");
+    assert_eq!(lab.fuzz(options)["aims"][3]["reached_s"], shown["aims"][3]["reached_s"]);
+    let distance = |input: &str| {
+        let trace =
+            lab.write("input", input).ok("wayfuzz trace input --json --aim lib/parse.c:5 -- ./target");
+        records(&trace.json(), "near.distance")[0].1
+    };
+    assert!(distance("") > distance("x") && distance("x") > distance("d") && distance("d") > distance("dxx"));
+}
+
+#[test]
+fn an_aim_that_cannot_be_placed_gets_a_sentence() {
+    let lab = lab("-O2");
+    let refuses = |options: &str| lab.exits(2, &format!("wayfuzz run -o out --runs 1 {options} -- ./target"));
+    refuses("--aim parse.c:1").says("ambiguous").says("lib/parse.c");
+    refuses("--aim lib/parse.c:6").says("has no code").says("or 7");
+    refuses("--aim absent.c:1").says("no code from a file");
+    refuses("--aim absent").says("no code of a function absent");
+    refuses("--aim parse.c").says("give FILE:LINE");
+    refuses("--aim-from target.c").says("names no line");
+    refuses("--aim plain --domains cmp").says("add it to --domains");
+    lab.ok("wayfuzz-cc target.c parse.c lib/parse.c -o target");
+    refuses("--aim plain").says("WAYPOINTS=cmp,near");
+    assert!(!lab.path("out").exists());
+}
+
+#[test]
+fn a_stack_sarif_and_a_patch_give_aims() {
+    let lab = lab("-O1");
+    lab.write("crash", "dkey.").ok(
+        "wayfuzz-cc -O1 -fsanitize=address target.c parse.c lib/parse.c -o sanitized
+        ASAN_OPTIONS=handle_abort=1 ./sanitized crash 2>stack || true; sed -i \"s,$PWD,/else where,; s/$/\\r/\" stack",
+    );
+    let shown = lab.fuzz("--runs 5000 --aim-from stack");
+    assert_eq!(
+        (aims(&shown), findings(&shown)),
+        (vec![("parse.c:3", true), ("target.c:2", true)], vec![("crash", 3)])
+    );
+    lab.ok("wayfuzz report out --sarif found.sarif; rm -r out");
+    assert_eq!(aims(&lab.fuzz("--runs 1 --aim-from found.sarif")), [("parse.c:3", false)]);
+    lab.write("patch", "--- a/lib/parse.c\n+++ b/lib/parse.c\n@@ -2,0 +3,1 @@\n+abort();\n").ok("rm -r out");
+    assert_eq!(aims(&lab.fuzz("--runs 5000 --diff patch --no-coverage")), [("parse.c:3", true)]);
+}
+
+#[test]
+fn aiming_reaches_in_so_many_runs_what_the_default_does_not() {
+    let room = |number: usize| {
+        let steps: String = (1..=4)
+            .map(|at| format!("if (mixed(data[{at}]) == {}) {{ KEEP({at}); ", (number + 7 * at) % 64))
+            .collect();
+        format!(
+            "if (data[0] == {number}) {{ {steps}\n{} }}}}}}}}}}\n",
+            if number == 0 { "abort();" } else { "KEEP(9);" }
+        )
+    };
+    let source = format!(
+        "static int mixed(uint8_t byte) {{ return byte * 77 >> 2 & 63; }} HARNESS {{ if (size < 5) return 0;\n{} return 0; }}",
+        (0..200).map(room).collect::<String>()
+    );
+    let lab = Lab::with_target("--domains=near", &source);
+    lab.write("seed", "abcde");
+    assert_eq!(findings(&lab.fuzz("-i seed --runs 100000")), []);
+    lab.ok("rm -r out");
+    assert_eq!(findings(&lab.fuzz("-i seed --runs 100000 --aim target.c:3")), [("crash", 3)]);
+}

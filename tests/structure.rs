@@ -1,0 +1,136 @@
+//! Generators and grammars.
+
+use crate::lab::{Lab, findings, list};
+
+/// Lists of lists and numbers, as text. `check` sees each number with its depth.
+const LISTS: &str = "#include <wayfuzz/gen.h>
+    static char text[1 << 20]; static size_t length; static void check(int depth, int number);
+    static void put(const char *piece) { if (length + 9 < sizeof text) length = stpcpy(text + length, piece) - text; }
+    static void list(dsf_gen *gen, int depth) { DSF_GEN_PART(gen, \"list\") { put(\"[\"); while (dsf_gen_more(gen)) {
+        if (dsf_gen_bool(gen)) { list(gen, depth + 1); continue; }
+        int number = (int)dsf_gen_range(gen, -5, 500); char digits[9]; sprintf(digits, \"%d,\", number); put(digits);
+        check(depth, number); } put(\"]\"); } }
+    static void generate(const uint8_t *data, size_t size) { dsf_gen gen = dsf_gen_start(data, size);
+        length = 0; list(&gen, 0); dsf_gen_show(&gen, text, length); }\n";
+
+#[test]
+fn a_finding_shows_its_value_and_replays_on_any_build() {
+    let rest = "static int is_bad; static void check(int depth, int number) { is_bad |= depth == 3 && number == 444; }
+        static void run(const uint8_t *data, size_t size) { generate(data, size); if (is_bad) abort(); }";
+    let lab = Lab::new();
+    for (compiler, entry) in [
+        ("wayfuzz-cc", "HARNESS { run(data, size); return 0; }"),
+        (
+            "wayfuzz-c++ -xc++",
+            "int main(void) { uint8_t data[4096]; run(data, read(0, data, sizeof data)); }",
+        ),
+    ] {
+        lab.source("target.c", &[LISTS, rest, entry].concat());
+        lab.ok(&format!("rm -rf out; {compiler} -O1 -Wall -Wextra -Werror target.c -o target"));
+        let finding = lab.fuzz("--runs 50000 --stop-on-finding")["findings"][0].clone();
+        assert_eq!(finding["reproducible"], true);
+        lab.ok(&format!("wayfuzz min out {}", finding["id"])).says("generated [[[[444,]]]]");
+    }
+    lab.exits(134, "gcc -Wall -Wextra -Werror -I \"$REPO/runtime/include\" target.c -o plain; ./plain <$(ls out/crashes/*-first) || exit $?");
+}
+
+#[test]
+fn a_generator_that_shows_nothing_gets_its_choices_listed() {
+    let lab = Lab::with_target(
+        "",
+        "#include <wayfuzz/gen.h>
+        static int pair(dsf_gen *gen) { DSF_GEN_PART(gen, \"pair\") return dsf_gen_one_of(gen, \"abc\") + dsf_gen_range(gen, 0, 70000); return 0; }
+        HARNESS { dsf_gen gen = dsf_gen_start(data, size); for (size_t n = dsf_gen_length(&gen, 5); n--;) KEEP(pair(&gen)); return 0; }",
+    );
+    assert_eq!(lab.trace("\x02\x01\x02\x01\0")["generated"], "2 pair( 1 258 ) pair( 0 0 )");
+}
+
+#[test]
+fn patterns_grow_a_generators_lists() {
+    let rest = "static void check(int depth, int number) { if (depth == 1 && number % 16 == 9) for (size_t i = 0; i < length; i++) KEEP(i); }
+        HARNESS { generate(data, size); return 0; }";
+    let lab = Lab::with_target("--domains=perf", &[LISTS, rest].concat());
+    let shown = lab.fuzz("--runs 20000 --stop-on-finding --max-len 64");
+    assert!(shown["findings"][0]["generated"].as_str().unwrap().starts_with('['), "{shown}");
+    assert_eq!(shown["findings"][0]["kind"], "superlinear");
+}
+
+#[test]
+fn with_valid_a_generator_learns_to_make_new_valid_values() {
+    let lab = Lab::new();
+    let trees = |domain: &str| -> u64 {
+        let script = format!(
+            "rm -rf out tally; wayfuzz-cc -O2 --domains={domain} \"$REPO/bench/generators/tree.c\" -o target
+            TALLY=tally RUNS=50000 wayfuzz run -o out --seed 1 --runs 50000 --time 300 -- ./target >&2; od -An -j8 -N8 -tu8 tally"
+        );
+        lab.ok(&script).out.trim().parse().unwrap()
+    };
+    let (learned, unlearned) = (trees("valid"), trees("cmp"));
+    assert!(learned > 2 * unlearned, "{learned} {unlearned}");
+}
+
+const SUMS: &str = r#"[["SUM", "{TERM}"], ["SUM", "{SUM} plus {TERM}"], ["TERM", "\\{{SUM}\\}"], ["TERM", "un"], ["TERM", "zéro"]]"#;
+
+#[test]
+fn a_grammar_makes_only_sentences_and_resumes_from_plain_text() {
+    let lab = Lab::with_target(
+        "--domains=cmp,perf",
+        "HARNESS { int depth = 0; for (size_t i = 0; i < size; i++) { depth += (data[i] == '{') - (data[i] == '}');
+        if (depth == 40 && data[i] == 'u' && size < 400) abort();
+        if (data[i] == '{') for (size_t j = i; j < size; j++) KEEP(j); } return 0; }",
+    );
+    lab.write("my sums.json", format!("\u{feff}{}\r\n", SUMS.replace("], ", "],\r\n")));
+    lab.fuzz("--grammar my* --runs 100 --domains cmp --max-len 300");
+    let shown = lab.fuzz("--grammar my* --runs 5000");
+    assert_eq!(findings(&shown), [("crash", 2), ("superlinear", 3)]);
+    assert!(list(&shown["findings"]).iter().all(|finding| finding["reproducible"] == true));
+    lab.ok("for file in out/queue/*; do grep -qxP '(((\\{(?1)\\})|un|zéro)( plus (?2))*)' $file; done");
+}
+
+#[test]
+fn each_shipped_grammar_makes_what_a_real_parser_takes() {
+    let lab = Lab::with_target(
+        "",
+        "DSF_NEW(pairs, 65536, DSF_REDUCE_MAX, 0);
+        HARNESS { for (size_t i = 1; i < size; i++) DSF_SET(pairs, data[i - 1] * 256 + data[i], 1); return 0; }",
+    );
+    let judge = "import contextlib, json, pathlib, sqlite3, sys, xml.parsers.expat as expat
+def parse(text):
+    if sys.argv[1] == 'json': json.loads(text)
+    if sys.argv[1] == 'xml': expat.ParserCreate().Parse(text, True)
+    if sys.argv[1] == 'sql':
+        try: sqlite3.connect(':memory:').executescript(text.decode())
+        except sqlite3.Error as error: assert 'syntax error' not in str(error)
+files, taken = list(pathlib.Path(sys.argv[1], 'queue').iterdir()), 0
+for file in files:
+    with contextlib.suppress(Exception): parse(file.read_bytes()); taken += 1
+print(len(files), 100 * taken // len(files))";
+    // A grammar cannot say that an entity is declared, or an attribute unique.
+    for (name, least_percent) in [("json", 100), ("xml", 50), ("sql", 80)] {
+        let fuzz = format!(
+            "wayfuzz run -o {name} --grammar \"$REPO/grammars/{name}.json\" --runs 2000 --seed 1 -- ./target >&2"
+        );
+        let verdict = lab.write("judge.py", judge).ok(&format!("{fuzz}; python3 judge.py {name}")).out;
+        let figures: Vec<u32> = verdict.split_whitespace().map(|figure| figure.parse().unwrap()).collect();
+        assert!(figures[0] > 50 && figures[1] >= least_percent, "{name}: {verdict}");
+    }
+}
+
+#[test]
+fn a_bad_grammar_is_refused_by_the_rule_or_the_reason() {
+    let lab = Lab::with_target("", "HARNESS { return 0; }");
+    for (grammar, sentence) in [
+        (r#"[["A", "{TYPO}"]]"#, "the rule A: it uses TYPO, which is undefined"),
+        (r#"[["A", "{B}"], ["B", "x{C}"], ["C", "({C})"]]"#, "the rule C is endless"),
+        (r#"[["A", "{ x }"]]"#, r"write \\{"),
+        (r#"[["A", "more than nine bytes"]]"#, "raise --max-len"),
+        (r#"ctx.rule(u"A", u"x")"#, "runs no Python"),
+        (r#"{"A": ["x"]}"#, "no JSON array"),
+        ("[]", "no rule"),
+    ] {
+        lab.write("grammar", grammar)
+            .exits(2, "wayfuzz run -o out --grammar grammar --max-len 9 -- ./target")
+            .says(sentence);
+    }
+    assert!(!lab.path("out").exists());
+}
