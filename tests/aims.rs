@@ -3,26 +3,30 @@
 use crate::lab::{Lab, findings, list, records};
 use serde_json::Value;
 
-/// Line 3 is behind a table of pointers in another file, and line 5 behind a hash.
+/// Line 3 is behind a table of pointers in another file, and line 5 behind a test that no input passes.
 fn lab(flags: &str) -> Lab {
     let lab = Lab::new();
-    lab.source(
+    // With no prelude, since `show` quotes its lines.
+    lab.write(
         "lib/parse.c",
         "static void plain(const uint8_t *data, size_t size) { KEEP(size + *data); }
         static void deep(const uint8_t *data, size_t size) { if (size > 4 && !memcmp(data + 1, \"key\", 3))
             abort();
             if (size == 3 && data[1] * data[1] == 7 + 8 * data[2])
-                KEEP(5); }
+                KEEP(5);
+        }
 
         void never_called(void) { KEEP(7); }
         void (*const handlers[])(const uint8_t *, size_t) = {plain, deep};",
     );
-    lab.source("parse.c", "void other(void) { KEEP(1); }").source(
+    lab.source("prelude.h", "").source("parse.c", "void other(void) { KEEP(1); }").source(
         "target.c",
         "extern void (*const handlers[])(const uint8_t *, size_t); void other(void);
         HARNESS { other(); if (size) handlers[data[0] == 'd'](data, size); return 0; }",
     );
-    lab.ok(&format!("wayfuzz-cc {flags} --domains=cmp,near target.c parse.c lib/parse.c -o target"));
+    lab.ok(&format!(
+        "wayfuzz-cc {flags} --domains=cmp,near -include prelude.h target.c parse.c lib/parse.c -o target"
+    ));
     lab
 }
 
@@ -58,13 +62,13 @@ fn an_aim_that_cannot_be_placed_gets_a_sentence() {
     let lab = lab("-O2");
     let refuses = |options: &str| lab.exits(2, &format!("wayfuzz run -o out --runs 1 {options} -- ./target"));
     refuses("--aim parse.c:1").says("ambiguous").says("lib/parse.c");
-    refuses("--aim lib/parse.c:6").says("has no code").says("or 7");
+    refuses("--aim lib/parse.c:7").says("has no code").says("or 8");
     refuses("--aim absent.c:1").says("no code from a file");
     refuses("--aim absent").says("no code of a function absent");
     refuses("--aim parse.c").says("give FILE:LINE");
     refuses("--aim-from target.c").says("names no line");
     refuses("--aim plain --domains cmp").says("add it to --domains");
-    lab.ok("wayfuzz-cc target.c parse.c lib/parse.c -o target");
+    lab.ok("wayfuzz-cc -include prelude.h target.c parse.c lib/parse.c -o target");
     refuses("--aim plain").says("WAYPOINTS=cmp,near");
     assert!(!lab.path("out").exists());
 }
@@ -73,7 +77,7 @@ fn an_aim_that_cannot_be_placed_gets_a_sentence() {
 fn a_stack_sarif_and_a_patch_give_aims() {
     let lab = lab("-O1");
     lab.write("crash", "dkey.").ok(
-        "wayfuzz-cc -O1 -fsanitize=address target.c parse.c lib/parse.c -o sanitized
+        "wayfuzz-cc -O1 -fsanitize=address -include prelude.h target.c parse.c lib/parse.c -o sanitized
         ASAN_OPTIONS=handle_abort=1 ./sanitized crash 2>stack || true; sed -i \"s,$PWD,/else where,; s/$/\\r/\" stack",
     );
     let shown = lab.fuzz("--runs 5000 --aim-from stack");

@@ -198,13 +198,17 @@ fn a_long_prefix_that_cannot_shrink_costs_bounded_time_and_memory() {
     let lab = Lab::with_target(
         "--domains=perf",
         "HARNESS { uint32_t dice = 1; if (size < 20000) return 0;
-        for (size_t i = 0; i < 20000; i++) if (data[i] != (128 | (dice = dice * 1103515245 + 12345) >> 25)) return 0;
+        for (size_t i = 0; i < 20000; i++) if (data[i] != (128 + i % 2 * 64 + ((dice = dice * 1103515245 + 12345) >> 26))) return 0;
         for (size_t i = 20000; i < size; i++) for (size_t j = i; j < size; j++) KEEP(j); return 0; }",
     );
     let dice =
         std::iter::successors(Some(1u32), |dice| Some(dice.wrapping_mul(1103515245).wrapping_add(12345)));
-    let input: Vec<u8> =
-        dice.skip(1).take(20000).map(|dice| 128 | (dice >> 25) as u8).chain([b'x'; 3000]).collect();
+    let input: Vec<u8> = dice
+        .skip(1)
+        .zip(0..20000)
+        .map(|(dice, at)| (128 + at % 2 * 64 + (dice >> 26)) as u8)
+        .chain([b'x'; 3000])
+        .collect();
     lab.fuzz("--runs 0");
     assert_eq!(findings(&lab.write("out/bombs/unlisted", input).fuzz("--runs 0")), [("superlinear", 3)]);
 }

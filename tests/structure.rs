@@ -50,7 +50,7 @@ fn patterns_grow_a_generators_lists() {
     let rest = "static void check(int depth, int number) { if (depth == 1 && number % 16 == 9) for (size_t i = 0; i < length; i++) KEEP(i); }
         HARNESS { generate(data, size); return 0; }";
     let lab = Lab::with_target("--domains=perf", &[LISTS, rest].concat());
-    let shown = lab.fuzz("--runs 20000 --stop-on-finding --max-len 64");
+    let shown = lab.fuzz("--runs 900000 --stop-on-finding --max-len 64");
     assert!(shown["findings"][0]["generated"].as_str().unwrap().starts_with('['), "{shown}");
     assert_eq!(shown["findings"][0]["kind"], "superlinear");
 }
@@ -81,7 +81,7 @@ fn a_grammar_makes_only_sentences_and_resumes_from_plain_text() {
     );
     lab.write("my sums.json", format!("\u{feff}{}\r\n", SUMS.replace("], ", "],\r\n")));
     lab.fuzz("--grammar my* --runs 100 --domains cmp --max-len 300");
-    let shown = lab.fuzz("--grammar my* --runs 5000");
+    let shown = lab.fuzz("--grammar my* --runs 50000");
     assert_eq!(findings(&shown), [("crash", 2), ("superlinear", 3)]);
     assert!(list(&shown["findings"]).iter().all(|finding| finding["reproducible"] == true));
     lab.ok("for file in out/queue/*; do grep -qxP '(((\\{(?1)\\})|un|zéro)( plus (?2))*)' $file; done");

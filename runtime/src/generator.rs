@@ -119,7 +119,10 @@ fn draw(generator: &mut Generator, start: usize, read: u64, last: u64, kind: u32
         Stage::InHole => {
             hole.draws -= 1;
             let context = wants(mode::LEARN).then_some(guide.context);
-            learning::draw(&mut guide.dice, last, kind == kind::LENGTH, site, context)
+            let value = learning::draw(&mut guide.dice, last, kind == kind::LENGTH, site, context);
+            // Whether a mutant is new and valid says more of its parent than of its draws.
+            choices.memory.steps *= u32::from(hole.start == 0 && hole.depth == 0);
+            value
         }
         _ => read,
     };

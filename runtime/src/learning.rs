@@ -5,10 +5,10 @@ use wayfuzz_protocol::choices::mode;
 
 /// Of a wider choice, so many values are drawn blindly, and the best is favoured.
 const MOST_WEIGHED: usize = 16;
-const BLIND_ONE_IN: u64 = 16;
+const BLIND_ONE_IN: u64 = 32;
 const FIRST_WORTH: u16 = u16::MAX / 4;
 /// A choice's worth is kept in its context and in any. Each moves by this power of a half.
-const RATES: [u32; 2] = [2, 7];
+const RATES: [u32; 2] = [4, 7];
 
 pub struct Dice(pub u64);
 

@@ -9,6 +9,7 @@ use super::record::{AimRecord, Nearest};
 use super::wish::Wishes;
 use crate::campaign::{QUEUE, input_name};
 use crate::keys::{KeyName, Keys, Write, location};
+use crate::location::Location;
 use crate::mutate::Random;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -186,6 +187,16 @@ impl Chase {
                     aim.reached_s = Some(seconds);
                     self.arrivals.push(index);
                 }
+            }
+        }
+    }
+
+    /// A run that dies skips the hook that fills the map.
+    pub fn note_failure(&mut self, place: &Location, seconds: f64) {
+        for (index, aim) in self.aims.iter_mut().enumerate().filter(|(_, aim)| aim.reached_s.is_none()) {
+            if (&aim.code.location.file, aim.code.location.line) == (&place.file, place.line) {
+                aim.reached_s = Some(seconds);
+                self.arrivals.push(index);
             }
         }
     }

@@ -10,6 +10,7 @@ use crate::findings::{Finding, Kind};
 use crate::growth::Growth;
 use crate::growth::meter::Meter;
 use crate::growth::proof::{Glance, Verdict, shrink_and_prove};
+use crate::structure::choices;
 use crate::target::{Executor, Output};
 use crate::text;
 use anyhow::{Result, bail};
@@ -17,6 +18,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
+use wayfuzz_protocol::choices::mode;
 
 /// With the inputs to save.
 type Shrunk = (Finding, Vec<Vec<u8>>);
@@ -72,7 +74,7 @@ fn shortest_input(
     executor: &mut Executor,
     time: Duration,
 ) -> Result<Option<Shrunk>> {
-    let input = inputs.pop().unwrap_or_default();
+    let (mut input, mut marker) = (inputs.pop().unwrap_or_default(), executor.capturing()?);
     let (mut places, began) = (Places::default(), Instant::now());
     let mut last_failure = None;
     let mut fails = |input: &[u8]| {
@@ -90,9 +92,21 @@ fn shortest_input(
     if !fails(&input)? {
         return Ok(None);
     }
-    let input = trim(input, |shorter| {
-        (began.elapsed() < time && !STOP.load(Relaxed)).then(|| fails(shorter)).transpose()
-    })?;
+    let mut holds =
+        |shorter: &[u8]| (began.elapsed() < time && !STOP.load(Relaxed)).then(|| fails(shorter)).transpose();
+    // A generator's parts go whole, where removing bytes would shift all later choices.
+    'parts: loop {
+        let outline = choices::outline(&marker.follow_generator(&input, mode::MARK)?.marks, input.len());
+        let whole = input.clone();
+        for shorter in outline.reductions(&whole).filter(|shorter| shorter.len() < whole.len()) {
+            if holds(&shorter)? == Some(true) {
+                input = shorter;
+                continue 'parts;
+            }
+        }
+        break;
+    }
+    let input = trim(input, holds)?;
     let mut shrunk = Finding { reproducible: inputs.is_empty(), input_bytes: input.len(), ..finding.clone() };
     last_failure
         .iter()

@@ -56,8 +56,13 @@ impl Worker<'_> {
             Watching { choices: mode::DRAW | if learns { mode::LEARN } else { 0 }, ..Watching::default() };
         let mut room = 0;
         while batch.len() < runs && !batch.is_full() && room < MAX_INPUT / 2 {
-            let hole =
-                choices::hole(&outline, turn.parent.len(), self.search.options.max_len, &mut self.random);
+            let hole = choices::hole(
+                &outline,
+                turn.parent.len(),
+                self.search.options.max_len,
+                if learns { 2 } else { 4 },
+                &mut self.random,
+            );
             room += hole.room as usize;
             watching.holes.push(hole);
             batch.push(&turn.parent);

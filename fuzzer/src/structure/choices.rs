@@ -62,13 +62,13 @@ pub fn outline(marks: &[Mark], length: usize) -> Outline {
     Outline::new(parts, choices)
 }
 
-/// From one choice to the end of its part, or now and then the whole input.
-pub fn hole(outline: &Outline, length: usize, max_len: usize, random: &mut Random) -> Hole {
+/// From one choice to the end of its part, or with a chance of one in `whole` the whole input.
+pub fn hole(outline: &Outline, length: usize, max_len: usize, whole: usize, random: &mut Random) -> Hole {
     let of_part = outline.pick(random).filter(|_| random.one_in(2));
     let first = of_part.and_then(|part| {
         outline.choices.get(outline.choices.partition_point(|choice| choice.0 < part.bytes.start))
     });
-    let choice = first.or(random.pick(&outline.choices)).filter(|_| !random.one_in(4));
+    let choice = first.or(random.pick(&outline.choices)).filter(|_| !random.one_in(whole));
     let (start, depth, end) = choice.copied().unwrap_or((0, 0, length));
     let draws = if choice.is_some() { 4 + random.length(MOST_DRAWS) } else { 16 + random.below(MOST_DRAWS) };
     Hole {
@@ -100,7 +100,7 @@ mod tests {
             let editor = Editor { input: &input, outline: &outline, pool: &pool, grammar: None, max_len: 40 };
             prop_assert!((0..9).filter_map(|_| editor.mutant(random)).all(|mutant| mutant.len() <= 40));
             prop_assert!(outline.pattern(&input, random).is_none_or(|pattern| pattern.expand(1) == input));
-            let hole = hole(&outline, input.len(), 40, random);
+            let hole = hole(&outline, input.len(), 40, 4, random);
             prop_assert!(hole.start <= hole.end && hole.end <= 30 && hole.room <= 40);
         }
     }

@@ -51,14 +51,31 @@ impl Outline {
         random.pick(alike).map(|&index| &self.parts[index])
     }
 
-    /// A larger part with the same label that this one is in.
+    /// The larger parts with the same label that this one is in.
+    fn alike_around(&self, part: &Part) -> impl Iterator<Item = &Part> {
+        let around = std::iter::successors(part.parent, |&index| self.parts[index].parent).take(64);
+        around
+            .map(|index| &self.parts[index])
+            .filter(|outer| outer.label == part.label && outer.bytes != part.bytes)
+    }
+
     pub fn recursion(&self, part: &Part, random: &mut Random) -> Option<&Part> {
-        let around = std::iter::successors(part.parent, |&index| self.parts[index].parent)
-            .take(64)
-            .map(|index| &self.parts[index]);
-        let alike: Vec<_> =
-            around.filter(|outer| outer.label == part.label && outer.bytes != part.bytes).take(3).collect();
-        random.pick(&alike).copied()
+        random.pick(&Vec::from_iter(self.alike_around(part).take(3))).copied()
+    }
+
+    /// The input without one item of a list, or without one level of nesting, in each way.
+    pub fn reductions<'a>(&'a self, input: &'a [u8]) -> impl Iterator<Item = Vec<u8>> {
+        self.parts.iter().flat_map(move |part| {
+            let mut without = [&input[..part.bytes.start], &input[part.bytes.end..]].concat();
+            if let List::Counted(at) = part.list {
+                without[at] = without[at].saturating_sub(1);
+            }
+            let outer = self.alike_around(part).next().map(|outer| &outer.bytes);
+            let unnested = outer.map(|outer| {
+                [&input[..outer.start], &input[part.bytes.clone()], &input[outer.end..]].concat()
+            });
+            (part.list != List::No).then_some(without).into_iter().chain(unnested)
+        })
     }
 
     /// One in which a list gets longer, or a part nests deeper.
