@@ -27,7 +27,9 @@ def words_of(grammar: Path) -> Path:
     stretches = {text for body in bodies for text in re.split(r"(?<!\\)\{\w+\}", body)}
     words = {word.replace("\\", "") for text in stretches for word in (text, *re.findall(r"\w+", text))} - {""}
     path = builds.WORK / "words.dict"
-    path.write_text("".join('"' + "".join(f"\\x{byte:02x}" for byte in word.encode()) + '"\n' for word in sorted(words)))
+    path.write_text(
+        "".join('"' + "".join(f"\\x{byte:02x}" for byte in word.encode()) + '"\n' for word in sorted(words))
+    )
     return path
 
 
@@ -36,11 +38,15 @@ def grammar(trials: int) -> None:
     peers = {
         "libFuzzer": fuzzers.libfuzzer("sqlite", f"-dict={words}"),
         "libFuzzer, any length": fuzzers.libfuzzer("sqlite", f"-dict={words}", "-len_control=0"),
-        "libFuzzer, value profile": fuzzers.libfuzzer("sqlite", f"-dict={words}", "-len_control=0", "-use_value_profile=1"),
+        "libFuzzer, value profile": fuzzers.libfuzzer(
+            "sqlite", f"-dict={words}", "-len_control=0", "-use_value_profile=1"
+        ),
         "AFL++, cmplog": fuzzers.afl("sqlite", True, "-x", words),
     }
     print(f"| Library | wayfuzz | {' | '.join(peers)} | Ratio |\n{'| --- ' * (len(peers) + 3)}|")
-    edges.race(Work("sqlite", "edges", 60, 4096), fuzzers.wayfuzz("sqlite", "cmp", "--grammar", str(SQL)), peers, trials)
+    edges.race(
+        Work("sqlite", "edges", 60, 4096), fuzzers.wayfuzz("sqlite", "cmp", "--grammar", str(SQL)), peers, trials
+    )
 
 
 def print_rows(scores: Mapping[str, Sequence[float]]) -> None:
@@ -75,7 +81,9 @@ def trees(trials: int) -> None:
     source, programs = GENERATORS / "tree.c", builds.WORK / "programs"
     builds.call([builds.CLANG, "-O2", "-DBLIND", HEADERS, source, "-o", programs / "tree.blind"])
     for domain in ("cmp", "valid"):
-        builds.call([builds.wayfuzz() / "wayfuzz-cc", "-O2", f"--domains={domain}", source, "-o", programs / f"tree.{domain}"])
+        builds.call(
+            [builds.wayfuzz() / "wayfuzz-cc", "-O2", f"--domains={domain}", source, "-o", programs / f"tree.{domain}"]
+        )
 
     def count(label: str, seed: int) -> float:
         with trial_of(Work("tree", "score", 60, 4096), seed) as trial:

@@ -39,10 +39,10 @@ fn a_generator_that_shows_nothing_gets_its_choices_listed() {
     let lab = Lab::with_target(
         "",
         "#include <wayfuzz/gen.h>
-        static int pair(dsf_gen *gen) { DSF_GEN_PART(gen, \"pair\") return dsf_gen_one_of(gen, \"abc\") + dsf_gen_range(gen, 0, 70000); return 0; }
+        static int pair(dsf_gen *gen) { DSF_GEN_PART(gen, \"pair\") return dsf_gen_one_of(gen, \"abc\") + dsf_gen_range(gen, -8, 70000); return 0; }
         HARNESS { dsf_gen gen = dsf_gen_start(data, size); for (size_t n = dsf_gen_length(&gen, 5); n--;) KEEP(pair(&gen)); return 0; }",
     );
-    assert_eq!(lab.trace("\x02\x01\x02\x01\0")["generated"], "2 pair( 1 258 ) pair( 0 0 )");
+    assert_eq!(lab.trace("\x02\x01\x02\x01\0")["generated"], "2 pair( 1 250 ) pair( 0 -8 )");
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_grammar_makes_only_sentences_and_resumes_from_plain_text() {
     );
     lab.write("my sums.json", format!("\u{feff}{}\r\n", SUMS.replace("], ", "],\r\n")));
     lab.fuzz("--grammar my* --runs 100 --domains cmp --max-len 300");
-    let shown = lab.fuzz("--grammar my* --runs 50000");
+    let shown = lab.fuzz("--runs 50000");
     assert_eq!(findings(&shown), [("crash", 2), ("superlinear", 3)]);
     assert!(list(&shown["findings"]).iter().all(|finding| finding["reproducible"] == true));
     lab.ok("for file in out/queue/*; do grep -qxP '(((\\{(?1)\\})|un|zéro)( plus (?2))*)' $file; done");

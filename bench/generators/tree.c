@@ -21,7 +21,7 @@ static void node(dsf_gen *gen, struct tree *tree, int depth, int low, int high) 
     }
 }
 
-__attribute__((noinline, no_sanitize("coverage"))) static void tally(struct tree tree) {
+__attribute__((noinline, disable_sanitizer_instrumentation)) static void tally(struct tree tree) {
     static uint64_t *words;
     if (!words) {
         int file = open(getenv("TALLY"), O_RDWR | O_CREAT, 0600);

@@ -52,7 +52,7 @@ WAYFUZZ_API int wayfuzz_assume(int holds);
 
 /* The pass leaves such a function alone, so that our own checks are no sites. */
 #ifdef __clang__
-#define WAYFUZZ_UNSEEN __attribute__((noinline, no_sanitize("coverage")))
+#define WAYFUZZ_UNSEEN __attribute__((noinline, no_sanitize("coverage"), disable_sanitizer_instrumentation))
 #else
 #define WAYFUZZ_UNSEEN
 #endif

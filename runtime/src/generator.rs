@@ -90,13 +90,14 @@ extern "C" fn wayfuzz_gen_choose(
     last: u64,
     kind: u32,
     site: u32,
+    low: i64,
 ) -> u64 {
     if wants(mode::DRAW) {
         return draw(generator, start, value, last, kind, site);
     }
     mark(Mark { kind, label: site, start: start as u32, end: generator.at as u32 });
     if kind != kind::MORE {
-        list(format_args!("{value} "));
+        list(format_args!("{} ", i128::from(low) + i128::from(value)));
     }
     value
 }

@@ -13,6 +13,7 @@ use crate::location::Location;
 use crate::mutate::Random;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
+use std::cmp::Ordering;
 use std::sync::Arc;
 use wayfuzz_domains::NEAR;
 
@@ -170,32 +171,39 @@ impl Chase {
         (self.aims.iter().filter(|aim| aim.reached_s.is_some()).count(), self.aims.len())
     }
 
-    /// Notes the aims that a run reached, whether or not it went on to fail.
-    pub fn note_arrivals(&mut self, writes: &[Write], keys: &Keys, seconds: f64) {
-        for write in writes {
-            let by_block = self.graph.block_of(write.key).and_then(|block| self.aims_at.get(&block));
-            // Coverage may be off. Beyond the keys that the map has, aims share them.
-            let is_zero = write.value == 0
-                && keys.maps[write.map].spec.domain == NEAR
-                && self.aims.len() <= keys.maps[write.map].keys;
-            let by_map = is_zero.then(|| keys.name_of(write.key)).and_then(|name| match name {
-                KeyName::Key(aim) => Some(aim as usize),
-                KeyName::Location(_) => None,
-            });
-            for index in by_block.into_iter().flatten().copied().chain(by_map) {
-                if let Some(aim) = self.aims.get_mut(index).filter(|aim| aim.reached_s.is_none()) {
-                    aim.reached_s = Some(seconds);
-                    self.arrivals.push(index);
-                }
-            }
+    /// Notes the aims that a run reached. `stack` is where it failed, if it did.
+    pub fn note_arrivals(&mut self, writes: &[Write], stack: &[Location], keys: &Keys, seconds: f64) {
+        let by_block = writes.iter().filter_map(|write| self.aims_at.get(&self.graph.block_of(write.key)?));
+        let mut reached: Vec<usize> = by_block.flatten().copied().collect();
+        // Coverage may be off. The map has one aim for each block, and beyond its keys aims share them.
+        for write in
+            writes.iter().filter(|write| write.value == 0 && keys.maps[write.map].spec.domain == NEAR)
+        {
+            let KeyName::Key(number) = keys.name_of(write.key) else { continue };
+            let Some(aim) =
+                self.aims.get(number as usize).filter(|_| self.aims.len() <= keys.maps[write.map].keys)
+            else {
+                continue;
+            };
+            let is_everywhere =
+                |other: &&usize| aim.code.blocks.iter().all(|block| self.aims_at[block].contains(other));
+            reached.extend(self.aims_at[&aim.code.blocks[0]].iter().filter(is_everywhere));
         }
-    }
-
-    /// A run that dies skips the hook that fills the map.
-    pub fn note_failure(&mut self, place: &Location, seconds: f64) {
-        for (index, aim) in self.aims.iter_mut().enumerate().filter(|(_, aim)| aim.reached_s.is_none()) {
-            if (&aim.code.location.file, aim.code.location.line) == (&place.file, place.line) {
-                aim.reached_s = Some(seconds);
+        if !stack.is_empty() {
+            let frames = |aim: usize| {
+                let at = &self.aims[aim].code.location;
+                stack
+                    .iter()
+                    .filter(move |frame| frame.file == at.file && frame.function == at.function)
+                    .map(move |frame| frame.line.cmp(&at.line))
+            };
+            // The run entered a block, but may not have come to the end of it.
+            reached.retain(|&aim| frames(aim).all(Ordering::is_ge));
+            reached.extend((0..self.aims.len()).filter(|&aim| frames(aim).any(Ordering::is_eq)));
+        }
+        for index in reached {
+            if self.aims[index].reached_s.is_none() {
+                self.aims[index].reached_s = Some(seconds);
                 self.arrivals.push(index);
             }
         }

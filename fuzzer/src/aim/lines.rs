@@ -48,6 +48,11 @@ pub fn find(wishes: &Wishes, graph: &Graph, keys: &Keys) -> Result<Vec<Code>> {
     }
     let mut named = FxHashSet::default();
     all.retain(|code| named.insert((code.name.clone(), code.location.file.clone())));
+    let mut uses = FxHashMap::<_, u32>::default();
+    all.iter().for_each(|code| *uses.entry(code.name.clone()).or_default() += 1);
+    for code in all.iter_mut().filter(|code| uses[&code.name] > 1) {
+        code.name = format!("{}:{}", code.location.file, code.location.line);
+    }
     ensure!(
         all.len() <= MOST_AIMS,
         "{} lines are too many to aim at: name {MOST_AIMS} at most, or leave near out with --domains",
@@ -85,8 +90,13 @@ impl<'a> Index<'a> {
         match wish {
             Wish::Function(name) => {
                 // Line tables have a function's name without its scope or parameters.
-                let bare =
-                    name.split('(').next().and_then(|name| name.rsplit("::").next()).unwrap_or_default();
+                let end = name.find("operator()").map(|at| at + "operator()".len()).or(name.find('('));
+                let bare = name[..end.unwrap_or(name.len())].rsplit("::").next().unwrap_or_default();
+                if name.contains("::") {
+                    text::note(&format!(
+                        "warning: {name} stands for every function called {bare}: for one alone, give its FILE:LINE"
+                    ));
+                }
                 let is_it = |code: &(Node, usize, Row)| {
                     let function = string(&self.keys.tables[code.1], code.2.function);
                     function.strip_prefix(bare).is_some_and(|rest| rest.is_empty() || rest.starts_with('<'))
@@ -124,11 +134,7 @@ impl<'a> Index<'a> {
                 pairs().take_while(|(a, b)| a == b).count(),
             )
         };
-        let least = if is_typed && Path::new(file).is_relative() {
-            wanted.iter().filter(|part| *part != "..").count().max(1)
-        } else {
-            1
-        };
+        let least = if is_typed { wanted.iter().filter(|part| *part != "..").count().max(1) } else { 1 };
         let best = self.files.keys().map(|path| fit(path)).max().filter(|best| best.0 >= least);
         match &self.files.iter().filter(|(path, _)| Some(fit(path)) == best).collect::<Vec<_>>()[..] {
             [] => bail!(

@@ -24,7 +24,8 @@ pub const FORMAT: u32 = 1;
 const MANIFEST: &str = "campaign.json";
 const FINDINGS: &str = "findings.json";
 const STATS: &str = "stats.json";
-const RECORDS: &str = "records.json";
+pub const GRAMMAR: &str = "grammar.json";
+pub const RECORDS: &str = "records.json";
 pub const BOOKMARK: &str = "sync.json";
 pub const QUEUE: &str = "queue";
 const EARLIER: &str = "earlier";
@@ -133,7 +134,7 @@ impl Campaign {
         &self.stored.folder
     }
 
-    fn save(&self, name: &str, bytes: &[u8]) -> Result<()> {
+    pub fn save(&self, name: &str, bytes: &[u8]) -> Result<()> {
         write_whole(self.folder(), &self.folder().join(name), bytes)
     }
 

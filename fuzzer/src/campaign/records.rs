@@ -105,7 +105,7 @@ impl Records {
             .chase
             .as_ref()
             .map(|chase| chase.records(keys, |key| corpus.shortest_holder(key), earlier_aims));
-        Records { aims: aims.unwrap_or_default(), ..Records::new(keys, records) }
+        Records { aims: aims.unwrap_or(earlier_aims.to_vec()), ..Records::new(keys, records) }
     }
 }
 

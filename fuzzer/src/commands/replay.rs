@@ -45,6 +45,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         return Ok(false);
     };
 
+    finding.generated.iter().for_each(|value| text::print(&format!("generated {value}")));
     let mut symbols = Symbols::default();
     let location = symbols.locate(&failure, &keys.lock().unwrap());
     text::print(&format!(

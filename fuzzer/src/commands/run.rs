@@ -2,7 +2,7 @@
 
 use super::session::Session;
 use crate::aim::wish::{self, Wish, Wishes};
-use crate::campaign::{Settings, Stored};
+use crate::campaign::{GRAMMAR, Settings, Stored};
 use crate::findings::Kind;
 use crate::keys::Selection;
 use crate::mutate::dictionary;
@@ -138,7 +138,11 @@ pub fn fuzz(target: Target, out: PathBuf, only: Option<Vec<String>>, options: Op
             read: options.aim_from.iter().map(|path| wish::load(path)).collect::<Result<Vec<_>>>()?.concat(),
             typed: options.aim,
         },
-        grammar: options.grammar.map(|path| Grammar::load(&path, settings.max_len)).transpose()?,
+        grammar: options
+            .grammar
+            .or(Some(out.join(GRAMMAR)).filter(|kept| kept.exists()))
+            .map(|path| Grammar::load(&path, settings.max_len))
+            .transpose()?,
         store: options.sync.as_deref().map(Store::open).transpose()?,
         ..Session::new(target, out, settings)
     };

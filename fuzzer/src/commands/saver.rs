@@ -1,6 +1,7 @@
 //! Writes a search's waypoints, records and figures to its campaign, as it goes.
 
 use crate::aim::AimRecord;
+use crate::campaign::RECORDS;
 use crate::campaign::queue::Queue;
 use crate::campaign::records::Records;
 use crate::campaign::stats::Stats;
@@ -22,9 +23,12 @@ pub struct Saver<'a> {
 
 impl<'a> Saver<'a> {
     pub fn new(search: &'a Search<'a>, queue: Queue) -> Self {
-        let is_aiming = search.corpus.lock().unwrap().chase.is_some();
+        #[derive(Default, serde::Deserialize)]
+        struct OnlyAims {
+            aims: Vec<AimRecord>,
+        }
         let earlier_aims =
-            if is_aiming { search.campaign.stored.records().unwrap_or_default().aims } else { Vec::new() };
+            search.campaign.stored.json::<OnlyAims>(RECORDS).ok().flatten().unwrap_or_default().aims;
         Saver {
             search,
             queue,

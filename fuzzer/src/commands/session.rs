@@ -7,7 +7,7 @@ use super::status::Status;
 use crate::aim::wish::Wishes;
 use crate::campaign::queue::Queue;
 use crate::campaign::stats::Stats;
-use crate::campaign::{Campaign, Manifest, QUEUE, Settings, Stored};
+use crate::campaign::{Campaign, GRAMMAR, Manifest, QUEUE, Settings, Stored};
 use crate::findings::triage::Findings;
 use crate::findings::{Finding, Kind};
 use crate::growth::Resource;
@@ -135,6 +135,7 @@ impl Session {
 
         let (campaign, findings) = Campaign::begin(&self.folder, &self.target, self.settings, functions)?;
         let (seed, has_seeds) = (self.seed.unwrap_or_else(|| fresh_seed() >> 32), !self.seeds.is_empty());
+        self.grammar.iter().try_for_each(|grammar| campaign.save(GRAMMAR, grammar.text.as_bytes()))?;
         let loose_ends = campaign.loose_ends(&findings)?;
         self.warn_of_long_seeds();
         let mut seeds = self.seeds;

@@ -83,7 +83,10 @@ impl Worker<'_> {
         // A trace costs far more than a run, so this only bounds the first turn.
         let cost =
             if self.search.options.repeatable { counted_cost(input, &writes, &keys) } else { took / 4.0 };
-        corpus.chase.iter_mut().for_each(|chase| chase.note_arrivals(&writes, &keys, self.search.seconds()));
+        corpus
+            .chase
+            .iter_mut()
+            .for_each(|chase| chase.note_arrivals(&writes, &[], &keys, self.search.seconds()));
         let is_foreign = self.is_importing;
         let gain =
             corpus.admit(&Candidate { input, moves, writes: &writes, cost, succeeds, is_foreign }, &mut keys);

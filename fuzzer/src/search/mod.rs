@@ -148,7 +148,7 @@ impl Search<'_> {
         if let Some(unconfirmed) = unconfirmed {
             let (finding, inputs) =
                 unconfirmed.replay(failure, input, executor, &self.places, self.seconds())?;
-            self.note_arrivals(&finding.location, input, executor)?;
+            self.note_arrivals(failure, input, executor)?;
             self.record(finding, &inputs, executor)?;
         }
         self.stop.fetch_or(self.options.stops_at.contains(&Kind::of(failure)), Relaxed);
@@ -156,13 +156,14 @@ impl Search<'_> {
     }
 
     /// For an input that fails, and so is no waypoint.
-    fn note_arrivals(&self, place: &Location, input: &[u8], executor: &Executor) -> Result<()> {
+    fn note_arrivals(&self, failure: &Failure, input: &[u8], executor: &Executor) -> Result<()> {
         if self.corpus.lock().unwrap().chase.is_some() {
             let trace = executor.capturing()?.run_one(input, Detail::Everything)?;
+            let frames = self.places.lock().unwrap().symbols.frames(failure.stack());
+            let stack: Vec<_> = frames.into_iter().map(|frame| frame.location).collect();
             let (mut corpus, keys) = (self.corpus.lock().unwrap(), self.keys.lock().unwrap());
             if let Some(chase) = &mut corpus.chase {
-                chase.note_arrivals(&keys.writes(&trace.reports), &keys, self.seconds());
-                chase.note_failure(place, self.seconds());
+                chase.note_arrivals(&keys.writes(&trace.reports), &stack, &keys, self.seconds());
             }
         }
         Ok(())

@@ -42,8 +42,9 @@ impl Worker<'_> {
             self.fill_from_grammar(grammar, batch, turn, runs, compares)?;
             return Ok(None);
         }
-        let is_wanted =
-            self.search.target.has_generator.load(Relaxed) && self.may_make_any_bytes() && !compares;
+        let is_wanted = self.search.target.has_generator.load(Relaxed)
+            && self.may_make_any_bytes()
+            && !(compares && self.search.keys.lock().unwrap().is_on(wayfuzz_domains::DEFAULT));
         let Some(outline) = is_wanted.then(|| self.outline_of(&turn.parent)).transpose()?.flatten() else {
             return Ok(None);
         };

@@ -53,6 +53,8 @@ pub struct Rule {
 }
 
 pub struct Grammar {
+    /// As the user wrote it.
+    pub text: String,
     pub(super) symbols: Vec<Symbol>,
     pub(super) rules: Vec<Rule>,
 }
@@ -64,7 +66,7 @@ impl Grammar {
         max_len: usize,
     ) -> Result<Grammar> {
         let rules = names.iter().map(|_| Rule { alternatives: Vec::new(), all: Yield::NOTHING, simplest: 0 });
-        let mut grammar = Grammar { symbols: Vec::new(), rules: rules.collect() };
+        let mut grammar = Grammar { text: String::new(), symbols: Vec::new(), rules: rules.collect() };
         let (mut users, mut waiting) = (vec![Vec::new(); names.len()], VecDeque::new());
         for (rule, symbols) in alternatives {
             let own = &mut grammar.rules[rule as usize].alternatives;

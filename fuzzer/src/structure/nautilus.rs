@@ -39,7 +39,8 @@ impl Grammar {
         let read = |(name, body): &(String, String)| {
             Ok((numbers[name.as_str()], symbols(body, &numbers).with_context(|| format!("the rule {name}"))?))
         };
-        Grammar::new(&names, pairs.iter().map(read).collect::<Result<_>>()?, max_len)
+        let grammar = Grammar::new(&names, pairs.iter().map(read).collect::<Result<_>>()?, max_len)?;
+        Ok(Grammar { text: text.to_owned(), ..grammar })
     }
 }
 

@@ -29,11 +29,11 @@ typedef struct dsf_gen {
 /* From zero to one less than `count`. */
 #define dsf_gen_pick(gen, count) ((size_t)dsf_gen_range(gen, 0, (int64_t)(count) - 1))
 #define dsf_gen_one_of(gen, array) ((array)[dsf_gen_pick(gen, sizeof(array) / sizeof *(array))])
-#define dsf_gen_bool(gen) (wayfuzz_gen_take(gen, 1, WAYFUZZ_GEN_PLAIN, WAYFUZZ_GEN_SITE) != 0)
+#define dsf_gen_bool(gen) (wayfuzz_gen_take(gen, 0, 1, WAYFUZZ_GEN_PLAIN, WAYFUZZ_GEN_SITE) != 0)
 /* From zero to `most`: the number of parts, or of bytes, that follow. */
-#define dsf_gen_length(gen, most) ((size_t)wayfuzz_gen_take(gen, most, WAYFUZZ_GEN_LENGTH, WAYFUZZ_GEN_SITE))
+#define dsf_gen_length(gen, most) ((size_t)wayfuzz_gen_take(gen, 0, most, WAYFUZZ_GEN_LENGTH, WAYFUZZ_GEN_SITE))
 /* The condition of a loop over a list that has no limit. */
-#define dsf_gen_more(gen) (wayfuzz_gen_take(gen, 2, WAYFUZZ_GEN_MORE, WAYFUZZ_GEN_SITE) != 0)
+#define dsf_gen_more(gen) (wayfuzz_gen_take(gen, 0, 2, WAYFUZZ_GEN_MORE, WAYFUZZ_GEN_SITE) != 0)
 #define dsf_gen_bytes(gen, to, count) wayfuzz_gen_fill(gen, to, count, WAYFUZZ_GEN_SITE)
 /* Gives the value, or its next piece, for findings to show. */
 #define dsf_gen_show(gen, text, size) wayfuzz_gen_tell(gen, text, size)
@@ -54,7 +54,8 @@ enum { WAYFUZZ_GEN_PLAIN, WAYFUZZ_GEN_LENGTH, WAYFUZZ_GEN_MORE };
 extern "C" {
 #endif
 WAYFUZZ_API bool wayfuzz_gen_start(size_t size);
-WAYFUZZ_API uint64_t wayfuzz_gen_choose(dsf_gen *, size_t start, uint64_t value, uint64_t last, uint32_t kind, uint32_t site);
+WAYFUZZ_API uint64_t wayfuzz_gen_choose(dsf_gen *, size_t start, uint64_t value, uint64_t last, uint32_t kind,
+                                        uint32_t site, int64_t low);
 WAYFUZZ_API void wayfuzz_gen_enter(dsf_gen *, const char *name);
 WAYFUZZ_API void wayfuzz_gen_leave(dsf_gen *);
 WAYFUZZ_API void wayfuzz_gen_show(const void *text, size_t size);
@@ -75,28 +76,28 @@ WAYFUZZ_GEN_FUNCTION dsf_gen wayfuzz_gen_begin(const void *data, size_t size) {
     return gen;
 }
 
-/* A choice takes as many bytes as its last value has, the lowest first. */
-WAYFUZZ_GEN_FUNCTION uint64_t wayfuzz_gen_take(dsf_gen *gen, uint64_t last, uint32_t kind, uint32_t site) {
+/* A choice takes as many bytes as its last value has, the lowest first. `low` is only for showing it. */
+WAYFUZZ_GEN_FUNCTION uint64_t wayfuzz_gen_take(dsf_gen *gen, int64_t low, uint64_t last, uint32_t kind, uint32_t site) {
     size_t start = gen->at, width = 0;
     uint64_t value = 0;
-    (void)kind, (void)site;
+    (void)low, (void)kind, (void)site;
     if (last == 0) return 0;
     while (width < 8 && last >> 8 * width) width++;
     gen->at = width <= gen->size - start ? start + width : gen->size;
     if (gen->at - start == width)
         while (width--) value = value << 8 | gen->data[start + width];
     if (value > last) value %= last + 1;
-    WAYFUZZ_GEN_IF(gen->is_guided, value = wayfuzz_gen_choose(gen, start, value, last, kind, site));
+    WAYFUZZ_GEN_IF(gen->is_guided, value = wayfuzz_gen_choose(gen, start, value, last, kind, site, low));
     return value;
 }
 
 WAYFUZZ_GEN_FUNCTION int64_t wayfuzz_gen_between(dsf_gen *gen, int64_t low, int64_t high, uint32_t site) {
     uint64_t last = high > low ? (uint64_t)high - (uint64_t)low : 0;
-    return (int64_t)((uint64_t)low + wayfuzz_gen_take(gen, last, WAYFUZZ_GEN_PLAIN, site));
+    return (int64_t)((uint64_t)low + wayfuzz_gen_take(gen, low, last, WAYFUZZ_GEN_PLAIN, site));
 }
 
 WAYFUZZ_GEN_FUNCTION void wayfuzz_gen_fill(dsf_gen *gen, void *to, size_t count, uint32_t site) {
-    for (size_t i = 0; i < count; i++) ((uint8_t *)to)[i] = (uint8_t)wayfuzz_gen_take(gen, 255, WAYFUZZ_GEN_PLAIN, site);
+    for (size_t i = 0; i < count; i++) ((uint8_t *)to)[i] = (uint8_t)wayfuzz_gen_take(gen, 0, 255, WAYFUZZ_GEN_PLAIN, site);
 }
 
 WAYFUZZ_GEN_FUNCTION void wayfuzz_gen_tell(dsf_gen *gen, const void *text, size_t size) {
