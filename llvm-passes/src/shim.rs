@@ -313,6 +313,31 @@ pub fn function_operands(user: InstructionValue<'_>) -> Vec<GlobalValue<'_>> {
     operands.filter_map(|operand| global(unsafe { LLVMIsAFunction(operand) })).collect()
 }
 
+fn small_constant(value: LLVMValueRef) -> Option<u64> {
+    let is_small =
+        || unsafe { !LLVMIsAConstantInt(value).is_null() && LLVMGetIntTypeWidth(LLVMTypeOf(value)) <= 64 };
+    is_small().then(|| unsafe { LLVMConstIntGetZExtValue(value) })
+}
+
+pub fn constant_operand(user: InstructionValue, index: u32) -> Option<u64> {
+    small_constant(unsafe { LLVMGetOperand(user.as_value_ref(), index) })
+}
+
+/// Those that the phis of its only successor take from it.
+pub fn constants_passed_on(block: BasicBlock) -> Vec<u64> {
+    let [next] = successors(block)[..] else { return Vec::new() };
+    let phi = |value| Some(unsafe { LLVMIsAPHINode(value) }).filter(|phi| !phi.is_null());
+    let phis = std::iter::successors(phi(unsafe { LLVMGetFirstInstruction(next) }), |&last| {
+        phi(unsafe { LLVMGetNextInstruction(last) })
+    });
+    let taken = |phi| unsafe {
+        let index = (0..LLVMCountIncoming(phi))
+            .find(|&index| LLVMGetIncomingBlock(phi, index) == block.as_mut_ptr())?;
+        small_constant(LLVMGetIncomingValue(phi, index))
+    };
+    phis.filter_map(taken).collect()
+}
+
 pub fn successors(block: BasicBlock) -> Vec<LLVMBasicBlockRef> {
     let Some(last) = block.get_terminator().map(|last| last.as_value_ref()) else { return Vec::new() };
     unsafe { (0..LLVMGetNumSuccessors(last)).map(|index| LLVMGetSuccessor(last, index)).collect() }

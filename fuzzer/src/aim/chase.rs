@@ -3,7 +3,7 @@
 //! An aim's **front** is the blocks that have run, and lead to it by blocks that have not. Unlike a
 //! distance in the whole graph, that does not mistake a loop that every input takes for progress.
 
-use super::graph::{Graph, Node};
+use super::graph::{Graph, Node, Step};
 use super::lines::{self, Code};
 use super::record::{AimRecord, Nearest};
 use super::wish::Wishes;
@@ -31,6 +31,8 @@ const SPENT_PER_BLOCK_WALKED: Cost = 2e3;
 const WARMING: Cost = 1e9;
 const PATIENCE: Cost = 20e9;
 const MOST_URGENCY: f64 = 4.0;
+/// How much more time a block gets than one that is a turn further off.
+const NEARER: f64 = 1.5;
 const FAR: u32 = 255;
 
 struct Sample {
@@ -50,15 +52,16 @@ struct Post {
     runners: Vec<Runner>,
     arrivals: usize,
     spent: Cost,
-    gates: Arc<[u32]>,
+    /// For each block that an aim wants next: the gates and keys of the comparisons that keep runs from it.
+    comparisons: FxHashMap<Node, (Arc<[u32]>, Vec<u32>)>,
 }
 
 struct Aim {
     code: Code,
     has_path: bool,
     reached_s: Option<f64>,
-    /// The nearest first, with their distances.
-    front: Vec<(Node, u32)>,
+    /// The nearest first.
+    front: Vec<Step>,
     /// How many blocks had run when that was worked out, and how much is to be spent before it is again.
     front_as_of: usize,
     front_lasts: Cost,
@@ -72,6 +75,8 @@ pub struct Lead {
     pub turns: u32,
     /// The comparisons that block the way.
     pub gates: Arc<[u32]>,
+    /// The key in `cmp` of one of them, whose holder has come closest to passing it.
+    pub closest: Option<u32>,
     aim: usize,
     block: Node,
 }
@@ -109,8 +114,9 @@ impl Chase {
         let mut bearings = vec![[0; 2]; graph.blocks as usize];
         graph.walk_back(
             starts(),
+            false,
             |_| 0,
-            |block, distance, aim| {
+            |Step { block, distance, tag: aim, .. }| {
                 // Only the aim's own code is at zero, though the block before it may have no branch.
                 let distance = distance + u32::from(codes[aim].blocks.binary_search(&block).is_err());
                 bearings[block as usize] = [(FAR - distance.min(FAR - 1)) as u8, aim as u8];
@@ -234,7 +240,7 @@ impl Chase {
     }
 
     /// Also returns how many blocks were walked.
-    fn front_of(&self, aim: &Aim) -> (Vec<(Node, u32)>, usize) {
+    fn front_of(&self, aim: &Aim, follows_values: bool) -> (Vec<Step>, usize) {
         let (mut front, mut walked) = (Vec::new(), 0);
         let is_settled = |block| {
             self.usual_callees
@@ -242,9 +248,9 @@ impl Chase {
                 .is_some_and(|(traces, callees)| *traces >= RUNS_TO_SETTLE && !callees.is_empty())
         };
         let toll = |block| if is_settled(block) { SETTLED_TOLL } else { 0 };
-        self.graph.walk_back(aim.code.blocks.iter().map(|&block| (block, 0)), toll, |block, distance, _| {
-            let has_run = self.shortest[block as usize].is_some();
-            front.extend(has_run.then_some((block, distance)));
+        self.graph.walk_back(aim.code.blocks.iter().map(|&block| (block, 0)), follows_values, toll, |step| {
+            let has_run = self.shortest[step.block as usize].is_some();
+            front.extend(has_run.then_some(step));
             walked += 1;
             !has_run
         });
@@ -270,7 +276,7 @@ impl Chase {
         if self.aims[index].front_as_of != self.blocks_run
             && self.aims[index].spent >= self.aims[index].front_lasts
         {
-            let (front, walked) = self.front_of(&self.aims[index]);
+            let (front, walked) = self.front_of(&self.aims[index], true);
             let aim = &mut self.aims[index];
             if front.first() != aim.front.first() {
                 self.stalled = 0.0;
@@ -282,30 +288,35 @@ impl Chase {
         self.aims[index].spent += FIRST_TURN;
 
         let front = &self.aims[index].front;
-        let least = front.first()?.1;
-        let position = |&(block, distance): &(Node, u32)| {
-            (self.posts.get(&block).map_or(0.0, |post| post.spent) + FIRST_TURN)
-                * 2f64.powi((distance - least).min(40) as i32)
+        let least = front.first()?.distance;
+        let position = |step: &Step| {
+            let spent = self.posts.get(&step.block).map_or(0.0, |post| post.spent);
+            (spent + FIRST_TURN) * NEARER.powi((step.distance - least).min(40) as i32)
         };
-        let (block, _) = *front.iter().take(256).min_by(|a, b| position(a).total_cmp(&position(b)))?;
+        let Step { block, next, .. } =
+            *front.iter().take(256).min_by(|a, b| position(a).total_cmp(&position(b)))?;
         let sample = self.shortest[block as usize].clone()?;
-        let post = self.posts.entry(block).or_insert_with(|| {
+        let post = self
+            .posts
+            .entry(block)
+            .or_insert_with(|| Post { runners: vec![Runner { sample, turns: 0 }], ..Post::default() });
+        let (gates, closeness) = post.comparisons.entry(next).or_insert_with(|| {
             let (chart, site) = self.graph.place_of(block);
             let table = &keys.tables[chart.table];
-            let gates =
-                table.graph.blocks[site].branch.map(|line| chart.gates_at(line, table)).unwrap_or_default();
-            Post { runners: vec![Runner { sample, turns: 0 }], gates: gates.into(), ..Post::default() }
+            let (gates, keys) =
+                chart.comparisons(&table.graph.blocks[site], (next + site as Node).checked_sub(block), table);
+            (gates.into(), keys)
         });
-        let [a, b] = [0; 2].map(|_| random.below(post.runners.len()));
-        let length = |&runner: &usize| post.runners[runner].sample.input.len();
-        let chosen = if random.one_in(4) { 0 } else { std::cmp::min_by_key(a, b, length) };
-        let runner = &mut post.runners[chosen];
+        let drawn = [0; 3].map(|_| random.below(post.runners.len()));
+        let shortest = drawn.into_iter().min_by_key(|&runner| post.runners[runner].sample.input.len());
+        let runner = &mut post.runners[shortest.filter(|_| !random.one_in(3)).unwrap_or(0)];
         runner.turns += 1;
         Some(Lead {
             parent: runner.sample.input.clone(),
             cost: runner.sample.cost,
             turns: runner.turns - 1,
-            gates: post.gates.clone(),
+            gates: gates.clone(),
+            closest: random.pick(closeness).copied(),
             aim: index,
             block,
         })
@@ -328,10 +339,10 @@ impl Chase {
         let mut sources = FxHashMap::default();
         let record = |aim: &Aim| {
             let block = self
-                .front_of(aim)
+                .front_of(aim, false)
                 .0
                 .first()
-                .copied()
+                .map(|step| (step.block, step.distance))
                 .filter(|&(_, distance)| distance == 0 || aim.reached_s.is_none());
             let place = block.map(|(block, distance)| (self.graph.place_of(block), distance));
             let nearest = place.filter(|_| aim.reached_s.is_none()).map(|((chart, site), distance)| {

@@ -12,6 +12,17 @@ pub type Node = u32;
 
 /// A type alone says less than the taking of an address does.
 const INDIRECT_COST: u32 = 3;
+/// A constant that more blocks give says nothing of any case.
+const MOST_GIVERS: usize = 24;
+
+/// A block on the way to a start, of which it has the tag.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Step {
+    pub distance: u32,
+    pub tag: usize,
+    pub block: Node,
+    pub next: Node,
+}
 
 pub struct Graph {
     /// Each with its first block.
@@ -23,6 +34,9 @@ pub struct Graph {
     /// From where, and at what cost.
     ways_in: Vec<Vec<(Node, u32)>>,
     roots: Vec<Node>,
+    /// The constants that lead to each case, and the blocks that give each constant.
+    needs: FxHashMap<Node, Vec<u64>>,
+    givers: FxHashMap<u64, Vec<Node>>,
 }
 
 impl Graph {
@@ -60,7 +74,12 @@ impl Graph {
         let mut pointed_at: FxHashSet<u64> =
             units().flat_map(|(_, unit)| unit.tabled.iter().copied()).collect();
         let (mut pointer_calls, mut callees) = (FxHashMap::default(), FxHashMap::<_, Vec<_>>::default());
+        let (mut needs, mut givers) = (FxHashMap::<_, Vec<_>>::default(), FxHashMap::<_, Vec<_>>::default());
         for (first, node, block) in all_blocks() {
+            block.values.iter().for_each(|&value| givers.entry(value).or_default().push(node));
+            for &(value, to) in block.cases.iter().filter(|(_, to)| block.next.binary_search(to).is_ok()) {
+                needs.entry(first + to).or_default().push(value);
+            }
             block.next.iter().for_each(|next| {
                 ways_in[(first + next) as usize].push((node, (block.next.len() > 1).into()))
             });
@@ -91,7 +110,8 @@ impl Graph {
             callees.entry(from).or_default().push(entry);
         }
         let roots = functions().filter(|(_, function)| function.is_root).map(|(entry, _)| entry).collect();
-        Graph { charts, blocks, pointer_calls, callees, ways_in, roots }
+        givers.retain(|_, blocks| blocks.len() <= MOST_GIVERS);
+        Graph { charts, blocks, pointer_calls, callees, ways_in, roots, needs, givers }
     }
 
     /// Its chart, and its site there.
@@ -111,24 +131,35 @@ impl Graph {
         first.checked_add(key - chart.coverage?).filter(|&block| block < end)
     }
 
-    /// Visits what leads to the starts, the nearest first, with its distance and the tag of its start.
-    /// `visit` returns whether to go on behind it. `toll` adds to the cost of leaving a block by a pointer.
+    /// Visits what leads to the starts, the nearest first. `visit` returns whether to go on behind it, and `toll` adds to the
+    /// cost of leaving a block by a pointer. With `follows_values`, a block that gives a constant leads to the cases for that.
     pub fn walk_back(
         &self,
         starts: impl Iterator<Item = (Node, usize)>,
+        follows_values: bool,
         toll: impl Fn(Node) -> u32,
-        mut visit: impl FnMut(Node, u32, usize) -> bool,
+        mut visit: impl FnMut(Step) -> bool,
     ) {
-        let mut waiting: BinaryHeap<_> = starts.map(|(node, tag)| Reverse((0, tag, node))).collect();
-        let mut visited = FxHashSet::default();
-        while let Some(Reverse((distance, tag, node))) = waiting.pop() {
-            if visited.insert(node) && (node >= self.blocks || visit(node, distance, tag)) {
-                for &(from, cost) in
-                    self.ways_in[node as usize].iter().filter(|(from, _)| !visited.contains(from))
-                {
-                    let toll = if cost == INDIRECT_COST { toll(from) } else { 0 };
-                    waiting.push(Reverse((distance + cost + toll, tag, from)));
-                }
+        let first = |(block, tag)| Reverse(Step { distance: 0, tag, block, next: block });
+        let (mut waiting, mut visited): (BinaryHeap<_>, _) =
+            (starts.map(first).collect(), FxHashSet::default());
+        while let Some(Reverse(step)) = waiting.pop() {
+            if !visited.insert(step.block) || (step.block < self.blocks && !visit(step)) {
+                continue;
+            }
+            let needs =
+                self.needs.get(&step.block).filter(|values| follows_values && values.len() <= MOST_GIVERS);
+            let givers = needs.into_iter().flatten().filter_map(|value| self.givers.get(value));
+            let guesses =
+                givers.flat_map(|blocks| blocks.iter().map(|&block| (block, blocks.len().ilog2() / 2)));
+            for (block, cost) in self.ways_in[step.block as usize].iter().copied().chain(guesses) {
+                let distance = step.distance + cost + if cost == INDIRECT_COST { toll(block) } else { 0 };
+                waiting.extend((!visited.contains(&block)).then_some(Reverse(Step {
+                    distance,
+                    block,
+                    next: step.block,
+                    ..step
+                })));
             }
         }
     }

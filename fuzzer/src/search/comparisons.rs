@@ -161,7 +161,9 @@ impl Worker<'_> {
         let parent = &turn.parent[..];
         let is_hard = |pair: &&Integers| {
             let is_wide = pair.b > 0xff && (pair.has(traits::CONSTANT) || pair.a > 0xff);
-            is_wide && pair.differs() && pair.is_equality() && pair.is_solved == 0 && !pair.has(traits::CASE)
+            let is_wanted = !pair.has(traits::CASE)
+                || turn.lead.as_ref().is_some_and(|lead| lead.gates.contains(&pair.site));
+            is_wide && pair.differs() && pair.is_equality() && pair.is_solved == 0 && is_wanted
         };
         // The last comparisons are the likeliest to have ended the run.
         let mut hard = operands.integers.iter().rev().filter(is_hard);

@@ -17,7 +17,7 @@ pub const MAX_HOLDERS: usize = 8192;
 const SHORTEST_TURN: Cost = 200e3;
 const LONGEST_TURN: Cost = 3e6;
 /// At least, since the cost of a trace is far above that of a run.
-const AIMED_RUNS: f64 = 32.0;
+const AIMED_RUNS: f64 = 16.0;
 const DONORS: usize = 32;
 /// Beside the record for taking an edge at all.
 const HIGHER_COUNT_WORTH: f64 = 0.1;
@@ -397,7 +397,14 @@ impl Corpus {
         let lane = turn.lane.filter(|&lane| keys.domains[lane].name == wayfuzz_domains::NEAR);
         let Some((lane, chase)) = lane.zip(self.chase.as_mut()) else { return };
         self.schedule.lanes[lane].weight = chase.urgency();
-        if let Some(lead) = chase.next_lead(keys, random) {
+        if let Some(mut lead) = chase.next_lead(keys, random) {
+            let closest = lead.closest.and_then(|key| self.records.get(&RecordId { key, part: 0 }));
+            if let Some(holder) =
+                closest.filter(|_| random.one_in(3)).and_then(|record| self.entries.get(&record.holder))
+            {
+                (lead.parent, lead.cost, lead.turns) =
+                    (holder.input.clone(), holder.cost, random.below(16) as u32);
+            }
             let time = (SHORTEST_TURN * f64::from(1 + lead.turns).sqrt()).min(LONGEST_TURN);
             (turn.parent, turn.cost, turn.number) = (lead.parent.clone(), lead.cost, lead.turns);
             (turn.runs, turn.is_for_goal) =

@@ -2,10 +2,12 @@
 
 use super::Finder;
 use crate::shim::{self, Call};
+use inkwell::IntPredicate;
 use inkwell::basic_block::BasicBlock;
+use inkwell::llvm_sys::prelude::LLVMBasicBlockRef;
 use inkwell::module::{Linkage, Module};
-use inkwell::values::{BasicValue, GlobalValue, InstructionValue};
-use std::collections::HashMap;
+use inkwell::values::{BasicValue, GlobalValue, InstructionOpcode, InstructionValue};
+use std::collections::{BTreeSet, HashMap};
 use wayfuzz_protocol::graph::{Block, Function, Graph, Link};
 use wayfuzz_protocol::unit::{Row, is_standard_library};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -63,8 +65,39 @@ pub fn add_function<'c>(finder: &mut Finder<'_, 'c>, blocks: &[BasicBlock<'c>], 
             branch =
                 condition.filter(is_test).and_then(|test| row(finder, test)).or_else(|| row(finder, last));
         }
-        graph.blocks.push(Block { next, links, branch });
+        let number = |(value, to)| (value, numbers.get(&to).copied().unwrap_or(u32::MAX));
+        let cases = cases(block).into_iter().map(number).collect();
+        graph.blocks.push(Block { next, links, cases, values: values(block), branch });
     }
+}
+
+fn cases(block: BasicBlock) -> Vec<(u64, LLVMBasicBlockRef)> {
+    let (Some(last), next) = (block.get_terminator(), shim::successors(block)) else { return Vec::new() };
+    if last.get_opcode() == InstructionOpcode::Switch {
+        return shim::case_values(last).into_iter().zip(next.into_iter().skip(1)).collect();
+    }
+    let equality = || {
+        let test = shim::operand(last, 0)?.as_instruction_value()?;
+        let side = [IntPredicate::EQ, IntPredicate::NE]
+            .iter()
+            .position(|&own| test.get_icmp_predicate() == Some(own))?;
+        Some((shim::constant_operand(test, 1)?, next[side]))
+    };
+    (next.len() == 2 && last.get_opcode() == InstructionOpcode::Br)
+        .then(equality)
+        .flatten()
+        .into_iter()
+        .collect()
+}
+
+fn values(block: BasicBlock) -> Vec<u64> {
+    use InstructionOpcode::{Or, Return, Select, Store};
+    let giving =
+        block.get_instructions().filter(|at| matches!(at.get_opcode(), Or | Return | Select | Store));
+    let own = giving
+        .flat_map(|at| (0..at.get_num_operands()).filter_map(move |index| shim::constant_operand(at, index)));
+    let all: BTreeSet<_> = own.chain(shim::constants_passed_on(block)).filter(|&value| value > 1).collect();
+    Vec::from_iter(all)
 }
 
 fn row(finder: &mut Finder, instruction: InstructionValue) -> Option<Row> {

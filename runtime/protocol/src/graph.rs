@@ -27,6 +27,10 @@ pub struct Function {
 pub struct Block {
     pub next: Vec<u32>,
     pub links: Vec<Link>,
+    /// For each case of its switch, or for its test of equality: the constant, and the block that it leads to.
+    pub cases: Vec<(u64, u32)>,
+    /// The constants that it returns, stores or passes on, which some case may be waiting for.
+    pub values: Vec<u64>,
     /// The comparison that chooses among `next`, or else its indirect call.
     pub branch: Option<Row>,
 }
