@@ -13,15 +13,17 @@ demo: commands
 test: test-packages
 	$(TEST)
 
-# Real projects with their own build systems and tests, which take minutes more.
+# Real projects with their own build systems and tests, and the longest searches, which take minutes more.
 test-projects: test-packages
 	@scripts/install-packages autoconf automake libtool cmake meson
 	$(END_TO_END) --ignored --skip services:: --skip clusters::
 
 # A real S3 server and a full disk. It needs micromamba, and leave to make a user namespace.
-test-services: packages
-	@[ -e target/seaweedfs/bin/weed ] || micromamba create --quiet -y -p '$(CURDIR)/target/seaweedfs' -c conda-forge seaweedfs
+test-services: packages target/seaweedfs
 	$(END_TO_END) --ignored services::
+
+target/seaweedfs:
+	micromamba create --quiet -y -p '$(CURDIR)/$@' -c conda-forge seaweedfs
 
 # A real Slurm of one node, and the schema of Kubernetes. It needs root.
 test-clusters: packages

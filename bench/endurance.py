@@ -14,11 +14,12 @@ from fuzzers import Trial
 from trials import Work, median_and_range, trial_of
 
 WINDOWS = 10
+LOG = builds.WORK / "endurance.log"
 
 
 def start(trial: Trial, program: Path, *options: object) -> subprocess.Popen[bytes]:
     command = [builds.wayfuzz() / "wayfuzz", "run", "-i", trial.seeds, "-o", trial.folder, *options, "--", program]
-    return subprocess.Popen(trial.pinned(command), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return subprocess.Popen(trial.pinned(command), stdout=subprocess.DEVNULL, stderr=LOG.open("w"))
 
 
 def megabytes(pid: int, field: str) -> float:
@@ -41,6 +42,9 @@ def long_search(seconds: int) -> None:
             time.sleep(step)
             stats = json.loads((trial.folder / "stats.json").read_text())
             more_runs, more_spent = stats["execs"] + stats["patterns"] - runs, own_seconds(engine.pid) - spent
+            if not more_runs:
+                engine.kill()
+                raise SystemExit(f"the search has stalled or died, after {more_spent:.0f} s of work: see {LOG}")
             runs, spent = runs + more_runs, spent + more_spent
             size = f"{megabytes(engine.pid, 'VmRSS'):.0f} | {stats['waypoints']:,}"
             print(

@@ -147,6 +147,7 @@ fn an_id_holds_across_seeds_and_rebuilds() {
 }
 
 #[test]
+#[ignore = "slow: make test-projects"]
 fn grow_finds_the_pattern_in_an_input_that_the_search_could_not_make() {
     let lab = Lab::with_target(
         "--domains=perf",
@@ -194,6 +195,7 @@ fn many_modest_requests_are_one_bomb_at_the_site_that_asked_for_most() {
 }
 
 #[test]
+#[ignore = "slow: make test-projects"]
 fn a_long_prefix_that_cannot_shrink_costs_bounded_time_and_memory() {
     let lab = Lab::with_target(
         "--domains=perf",

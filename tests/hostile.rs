@@ -137,3 +137,14 @@ fn a_leak_in_every_run_is_one_finding_and_the_search_goes_on() {
     );
     assert_eq!(findings(&lab.fuzz("--runs 1500")), [("crash", 3), ("leak", 2)]);
 }
+
+#[test]
+fn a_process_that_an_input_has_spoiled_is_replaced() {
+    let lab = Lab::with_target(
+        "",
+        "HARNESS { static int is_off; if (is_off) return 0; KEEP(is_off = size == 9 && !memcmp(data, \"shut down\", 9));
+        if (size > 3 && !memcmp(data, \"boom\", 4)) abort(); return 0; }",
+    );
+    lab.write("seeds/a", "quiet").write("seeds/b", "shut down");
+    assert_eq!(findings(&lab.fuzz("-i seeds --runs 1000000 --stop-on-finding")), [("crash", 2)]);
+}

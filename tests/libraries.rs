@@ -11,6 +11,7 @@ fn library(name: &str, domains: &str) -> Lab {
 }
 
 #[test]
+#[ignore = "slow: make test-projects"]
 fn cmp_and_mem_find_libpngs_bomb_from_one_pixel() {
     let lab = library("png", "cmp,mem");
     let shown = lab.fuzz("-i \"$REPO/bench/targets/seeds/pixel.png\" --runs 300000");

@@ -14,6 +14,7 @@ fn score(lab: &Lab) -> u64 {
 }
 
 #[test]
+#[ignore = "slow: make test-projects"]
 fn perf_finds_the_worst_case_of_insertion_sort() {
     let lab = Lab::puzzle("isort", "--domains=perf");
     lab.fuzz("--max-len 64 --runs 6000000");

@@ -26,6 +26,8 @@ const WORK_PER_PARENT: u64 = 50_000;
 const TURNS_PER_LEAD: usize = 24;
 /// Making the candidates takes this long, even if none is run.
 const LEAST_TURN: Cost = 200e3;
+/// On average, in a target whose processes get spoiled.
+const TURNS_PER_PROCESS: usize = 128;
 const MOST_LEADS: usize = 256;
 const MOST_OFFERS: usize = 1024;
 
@@ -157,6 +159,9 @@ impl<'a> Grower<'a> {
     /// Returns its cost.
     pub fn take_turn(&mut self) -> Result<Cost> {
         let began = self.clock();
+        if self.search.counts.was_spoiled.load(Relaxed) && self.random.one_in(TURNS_PER_PROCESS) {
+            self.meter.executor.prepare(true)?;
+        }
         let position = |&index: &usize| self.spent[index] / TASKS[index].1;
         let index = (0..TASKS.len()).min_by(|a, b| position(a).total_cmp(&position(b))).unwrap_or(0);
         let (donors, tokens) = {

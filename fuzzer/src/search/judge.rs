@@ -57,7 +57,7 @@ impl Worker<'_> {
                 corpus.charge_lane(lane, cost);
             }
             if corpus.lanes()[lane].is_coverage {
-                self.barren_runs = 0;
+                (self.barren_runs, self.structures.dry_runs) = (0, 0);
             }
             charged += cost;
         }

@@ -1,5 +1,6 @@
 //! The search: workers that share one corpus and one set of aggregates.
 
+mod canary;
 mod comparisons;
 mod cores;
 mod corpus;
@@ -97,6 +98,8 @@ pub struct Counts {
     pub last_waypoint_s: AtomicU64,
     pub resident_mb: AtomicU64,
     pub failed_exits: AtomicU64,
+    /// Some input has changed how a process runs later ones.
+    was_spoiled: AtomicBool,
     /// Of the inputs that did not fail.
     pub slowest: Mutex<(Duration, Vec<u8>)>,
     pub traffic: Mutex<Option<Traffic>>,

@@ -19,6 +19,8 @@ const MOST_KEPT_PARTS: usize = 1 << 21;
 const FRESH_ONE_IN: usize = 32;
 /// Each has to be parsed, to see that it is still a sentence.
 const MOST_REPLACEMENTS: usize = 8;
+/// After this many runs with no waypoint, new valid values are a better hope than mutants of old ones.
+const DRY_SPELL: usize = 2000;
 const PATTERNS_PER_PARENT: usize = 8;
 
 #[derive(Default)]
@@ -27,6 +29,8 @@ pub struct Structures {
     outlines: FxHashMap<u64, Option<Rc<Outline>>>,
     kept_parts: usize,
     pool: Pool,
+    /// Since the last waypoint.
+    pub dry_runs: usize,
 }
 
 impl Worker<'_> {
@@ -48,11 +52,14 @@ impl Worker<'_> {
         let Some(outline) = is_wanted.then(|| self.outline_of(&turn.parent)).transpose()?.flatten() else {
             return Ok(None);
         };
-        if self.random.below(4) == 0 {
+        let learns = self.search.keys.lock().unwrap().is_on(wayfuzz_domains::VALID);
+        self.structures.dry_runs += runs;
+        let is_dry = learns && self.structures.dry_runs > DRY_SPELL && !self.random.one_in(4);
+        if !is_dry && self.random.one_in(4) {
             self.fill_with_edits(batch, turn, &outline, runs / 2);
             return Ok(None);
         }
-        let learns = self.search.keys.lock().unwrap().is_on(wayfuzz_domains::VALID);
+        let whole = if is_dry { 1 } else { 4 };
         let mut watching =
             Watching { choices: mode::DRAW | if learns { mode::LEARN } else { 0 }, ..Watching::default() };
         let mut room = 0;
@@ -61,7 +68,7 @@ impl Worker<'_> {
                 &outline,
                 turn.parent.len(),
                 self.search.options.max_len,
-                if learns { 2 } else { 4 },
+                whole,
                 &mut self.random,
             );
             room += hole.room as usize;

@@ -1,5 +1,6 @@
 //! One worker's loop: take a turn, mutate, and run.
 
+use super::canary::Canary;
 use super::comparisons::Comparisons;
 use super::corpus::Turn;
 use super::grower::Grower;
@@ -44,6 +45,7 @@ pub(super) struct Worker<'a> {
     recipes: Vec<Option<Recipe>>,
     pub comparisons: Comparisons,
     pub structures: Structures,
+    pub canary: Canary,
 }
 
 /// What a batch came to.
@@ -75,6 +77,7 @@ pub fn work<'a>(search: &'a Search<'a>, number: usize) -> Result<()> {
         recipes: Vec::new(),
         comparisons: Comparisons::default(),
         structures: Structures::default(),
+        canary: Canary::default(),
     };
     worker.load_seeds(number == 0 && search.grammar.is_none())?;
     if !search.stop.load(Relaxed) {
@@ -156,6 +159,7 @@ impl Worker<'_> {
         if runs == 0 {
             return Ok(None);
         }
+        self.check_process(&turn)?;
         let mut batch = std::mem::take(&mut self.batch);
         batch.clear();
         self.recipes.clear();
