@@ -84,7 +84,7 @@ pub fn normalised(path: &Path) -> PathBuf {
 
 /// `diff -u` puts a tab and a date after the name. An unusual name is quoted as in C.
 fn file_name(header: &str) -> PathBuf {
-    let name = header.split('\t').next().unwrap_or_default();
+    let name = header.split('\t').next().unwrap_or_default().trim_end();
     let unquoted = name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
     let unescaped = unquoted.and_then(|quoted| crate::text::unescape(quoted.as_bytes()).ok());
     normalised(Path::new(unescaped.as_deref().map_or(name.into(), String::from_utf8_lossy).as_ref()))

@@ -199,7 +199,8 @@ mod tests {
             };
             let requests = simulate(64, 3600.0, times);
             println!("| {name} | {} |", text::grouped(requests));
-            assert!(requests < 64 * (400 + 67 * finds.min(200)));
+            // At most a listing a second, and for each input three requests to send it and one for each reader.
+            assert!(requests < 64 * (3730 + 66 * finds));
         }
     }
 }
