@@ -214,3 +214,10 @@ fn a_long_prefix_that_cannot_shrink_costs_bounded_time_and_memory() {
     lab.fuzz("--runs 0");
     assert_eq!(findings(&lab.write("out/bombs/unlisted", input).fuzz("--runs 0")), [("superlinear", 3)]);
 }
+
+#[test]
+fn a_slice_of_a_long_seed_that_does_not_grow_is_passed_over() {
+    let lab = Lab::puzzle("empty", "--domains=perf");
+    lab.ok("mkdir seeds; for first in $(seq 16); do seq $first 80 >seeds/$first; done");
+    lab.ok("wayfuzz grow out seeds/* --seed 2 --runs 5000 --time 60 -- ./target").says("5,000 runs");
+}

@@ -10,6 +10,8 @@ use std::time::Duration;
 /// Cost that grows faster than this power of the size could pass any bound in one doubling.
 pub const EXPLOSIVE: f64 = 3.3;
 const CUTS_ALLOWED: usize = 3;
+/// Noise between close sizes looks explosive, which keeps the steps small. Each reading has every key.
+const MOST_RUNGS: usize = 96;
 const COSTS: [Counter; 4] = [Counter::Edges, Counter::WholeRun, Counter::Scanned, Counter::Heap];
 /// A hurried proof ends at a run of these seconds and these rounds of one loop. Where each round
 /// misses the cache, the next run would take a good part of the search's time.
@@ -69,6 +71,9 @@ impl Effort {
 }
 
 pub fn climb(meter: &mut Meter, pattern: &Pattern, effort: Effort) -> Result<Curve> {
+    if !pattern.grows() {
+        return Ok(Curve::new(Vec::new(), End::Largest));
+    }
     let fixed = pattern.bytes_at(0);
     // Growth cannot show in a few rounds, however long they are.
     let first = if effort.first == 0 { 1 } else { pattern.rounds_in(fixed + effort.first).max(6) };
@@ -94,7 +99,7 @@ pub fn climb(meter: &mut Meter, pattern: &Pattern, effort: Effort) -> Result<Cur
             None => {}
         }
         let next = next_rounds(pattern, readings.last(), &reading);
-        let is_last = 3 * reading.grown > 2 * last;
+        let is_last = 3 * reading.grown > 2 * last || readings.len() + 1 == MOST_RUNGS;
         readings.push(reading);
         let is_enough = effort.is_met_by(&readings, meter);
         if is_enough || is_last {
