@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """The seconds to reach ten lines with --aim, against the default search.
 
-`draw` times the default and draws the lines, into aims.json. `race` aims at each of them.
+The lines in aims.json were drawn before any tuning. Each race also draws as many afresh, which tuning has not seen.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from trials import Work, on_each_core, trial_of
 
 DRAWN = builds.BENCH / "aims.json"
 LINES_OF = {"cmark": 3, "expat": 3, "pcre2": 4}
-EARLIEST, LATEST, TRIALS = 10, 120, 5
+EARLIEST, LATEST = 10, 120
 # The default's inputs wait this long on average to be saved. One that reaches an aim is saved at once.
 SAVING_DELAY = 1
 
@@ -29,18 +29,14 @@ def by_default(job: tuple[str, int]) -> dict[str, float]:
         return {line: seconds - SAVING_DELAY for line, seconds in lines.arrivals(target, kept).items()}
 
 
-def draw() -> None:
-    drawn = []
-    for target, count in LINES_OF.items():
-        builds.for_wayfuzz(target, "cmp")
-        lines.lines_of_blocks(target)
-        trials = list(on_each_core(by_default, [(target, seed) for seed in range(1, TRIALS + 1)]))
-        times = {line: [min(LATEST, trial.get(line, LATEST)) for trial in trials] for line in set().union(*trials)}
-        fitting = sorted(line for line, each in times.items() if EARLIEST <= statistics.median(each) < LATEST)
-        print(f"{target}: {len(fitting)} lines fit", flush=True)
-        for line in random.Random(1).sample(fitting, count):
-            drawn.append({"target": target, "line": line, "default_s": [round(each, 1) for each in times[line]]})
-    DRAWN.write_text("[\n" + ",\n".join(map(json.dumps, drawn)) + "\n]\n")
+def draw(target: str, trials: list[dict[str, float]], seed: int) -> list[str]:
+    times = {line: seconds_to(line, trials) for line in set().union(*trials)}
+    fitting = sorted(line for line, each in times.items() if EARLIEST <= statistics.median(each) < LATEST)
+    return random.Random(seed).sample(fitting, LINES_OF[target])
+
+
+def seconds_to(line: str, trials: list[dict[str, float]]) -> list[float]:
+    return [min(LATEST, max(SAVING_DELAY, trial.get(line, LATEST))) for trial in trials]
 
 
 def aimed(job: tuple[str, str, int]) -> float:
@@ -65,29 +61,31 @@ def spread(seconds: list[float]) -> str:
     return f"{statistics.median(seconds):.1f} ({min(seconds):.1f}–{max(seconds):.1f})"
 
 
-def race(trials: int) -> None:
-    drawn, ratios = json.loads(DRAWN.read_text()), []
-    for target in LINES_OF:
-        builds.for_wayfuzz(target, "cmp,near")
-        lines.lines_of_blocks(target)
-    results = on_each_core(
-        aimed, [(aim["target"], aim["line"], seed) for aim in drawn for seed in range(1, trials + 1)]
-    )
+def race(drawn: dict[str, list[str]], defaults: dict[str, list[dict[str, float]]], seeds: range) -> None:
+    aims, ratios = [(target, line) for target, some in drawn.items() for line in some], []
+    results = on_each_core(aimed, [(*aim, seed) for aim in aims for seed in seeds])
     print("| Library | Line | By default | Aimed | Ratio |\n| --- | --- | --- | --- | --- |")
-    for aim in drawn:
-        seconds = [next(results) for _ in range(trials)]
-        ratios.append(statistics.median(aim["default_s"]) / statistics.median(seconds))
-        cells = (f"`{aim['target']}`", aim["line"], spread(aim["default_s"]), spread(seconds), f"{ratios[-1]:.1f}")
-        print("|", " | ".join(cells), "|", flush=True)
-    print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
+    for target, line in aims:
+        default, seconds = seconds_to(line, defaults[target]), [next(results) for _ in seeds]
+        ratios.append(statistics.median(default) / statistics.median(seconds))
+        print(f"| `{target}` | {line} | {spread(default)} | {spread(seconds)} | {ratios[-1]:.1f} |", flush=True)
+    print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", choices=("draw", "race"))
-    parser.add_argument("--trials", type=int, default=TRIALS)
+    parser.add_argument("--trials", type=int, default=5)
+    parser.add_argument("--draw", type=int, default=2, metavar="SEED", help="for the fresh lines")
     options = parser.parse_args()
-    draw() if options.work == "draw" else race(options.trials)
+    seeds = range(1, options.trials + 1)
+    for target in LINES_OF:
+        for domains in ("cmp", "cmp,near"):
+            builds.for_wayfuzz(target, domains)
+        lines.lines_of_blocks(target)
+    trials = on_each_core(by_default, [(target, seed) for target in LINES_OF for seed in seeds])
+    defaults = {target: [next(trials) for _ in seeds] for target in LINES_OF}
+    race(json.loads(DRAWN.read_text()), defaults, seeds)
+    race({target: draw(target, defaults[target], options.draw) for target in LINES_OF}, defaults, seeds)
 
 
 if __name__ == "__main__":

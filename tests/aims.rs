@@ -112,3 +112,30 @@ fn aiming_reaches_in_so_many_runs_what_the_default_does_not() {
     lab.ok("rm -r out");
     assert_eq!(findings(&lab.fuzz("-i seed --runs 100000 --aim target.c:3")), [("crash", 3)]);
 }
+
+#[test]
+fn a_keyword_that_only_a_name_ties_to_the_aim_is_tried() {
+    let words: Vec<_> =
+        (0..3000u64).map(|number| format!("w{:x}", number * 2654435761 % (1 << 32))).collect();
+    let lab = Lab::new();
+    // With no prelude, since the lines near the aim are read.
+    lab.source("prelude.h", "").write(
+        "target.c",
+        format!(
+            "const char *const volatile words[] = {{\"{}\"}};{}
+            static uint64_t hash(const void *text, size_t size) {{ uint64_t sum = 0;
+                for (size_t i = 0; i < size; i++) sum = (sum ^ sum >> 29 ^ ((const uint8_t *)text)[i]) * 0x9e3779b97f4a7c15; return sum; }}
+            HARNESS {{ enum {{ OP_{word} = 1234 }}; const char *word = words[OP_{word}];
+                if (hash(data, size) == hash(word, strlen(word)))
+                    abort();
+                return 0; }}",
+            words.join("\", \""),
+            "\n".repeat(14),
+            word = words[1234].to_uppercase()
+        ),
+    );
+    lab.ok("wayfuzz-cc -O1 --domains=near -include prelude.h target.c -o target");
+    assert_eq!(findings(&lab.fuzz("--runs 20000 --aim target.c:20")), [("crash", 20)]);
+    lab.ok("rm -r out target.c");
+    assert_eq!(findings(&lab.fuzz("--runs 20000 --aim target.c:20")), []);
+}

@@ -4,24 +4,24 @@
 //! distance in the whole graph, that does not mistake a loop that every input takes for progress.
 
 use super::graph::{Graph, Node, Step};
+use super::hints::Hints;
 use super::lines::{self, Code};
+use super::neighbours::Neighbours;
+use super::post::{Cost, Obstacle, Post, Sample};
 use super::record::{AimRecord, Nearest};
 use super::wish::Wishes;
 use crate::campaign::{QUEUE, input_name};
 use crate::keys::{KeyName, Keys, Write, location};
 use crate::location::Location;
-use crate::mutate::Random;
+use crate::mutate::{Random, Tokens};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use std::cmp::Ordering;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use wayfuzz_domains::NEAR;
 
-/// Nanoseconds, measured or estimated.
-type Cost = f64;
-
 const FIRST_TURN: Cost = 200e3;
-const RUNNERS_PER_POST: usize = 24;
 /// A call through a pointer that has had one callee in this many runs is unlikely to have others.
 const RUNS_TO_SETTLE: u32 = 16;
 const SETTLED_TOLL: u32 = 4;
@@ -29,32 +29,13 @@ const SETTLED_TOLL: u32 = 4;
 const SPENT_PER_BLOCK_WALKED: Cost = 2e3;
 /// The time in which the schedule moves from exploring to closing in, and in which it gives up again.
 const WARMING: Cost = 1e9;
-const PATIENCE: Cost = 20e9;
+const PATIENCE: Cost = 5e9;
 const MOST_URGENCY: f64 = 4.0;
 /// How much more time a block gets than one that is a turn further off.
 const NEARER: f64 = 1.5;
 const FAR: u32 = 255;
-
-struct Sample {
-    input: Arc<[u8]>,
-    cost: Cost,
-}
-
-/// An input that runs a block of some front.
-struct Runner {
-    sample: Arc<Sample>,
-    turns: u32,
-}
-
-#[derive(Default)]
-struct Post {
-    /// The first is the shortest.
-    runners: Vec<Runner>,
-    arrivals: usize,
-    spent: Cost,
-    /// For each block that an aim wants next: the gates and keys of the comparisons that keep runs from it.
-    comparisons: FxHashMap<Node, (Arc<[u32]>, Vec<u32>)>,
-}
+/// The share of traces from which a block is common.
+const COMMON: f64 = 0.25;
 
 struct Aim {
     code: Code,
@@ -77,6 +58,8 @@ pub struct Lead {
     pub gates: Arc<[u32]>,
     /// The key in `cmp` of one of them, whose holder has come closest to passing it.
     pub closest: Option<u32>,
+    /// To take the place of the usual tokens.
+    pub hints: Option<Arc<Tokens>>,
     aim: usize,
     block: Node,
 }
@@ -88,6 +71,10 @@ pub struct Chase {
     /// For each block that has run, the shortest input that runs it, and the last trace that did.
     shortest: Vec<Option<Arc<Sample>>>,
     stamps: Vec<u64>,
+    /// How many traces ran it.
+    runs: Vec<u32>,
+    neighbours: Neighbours,
+    hints: Hints,
     traces: u64,
     blocks_run: usize,
     posts: FxHashMap<Node, Post>,
@@ -114,7 +101,7 @@ impl Chase {
         let mut bearings = vec![[0; 2]; graph.blocks as usize];
         graph.walk_back(
             starts(),
-            false,
+            |_| Vec::new(),
             |_| 0,
             |Step { block, distance, tag: aim, .. }| {
                 // Only the aim's own code is at zero, though the block before it may have no branch.
@@ -149,6 +136,9 @@ impl Chase {
             aims_at,
             shortest: vec![None; graph.blocks as usize],
             stamps: vec![0; graph.blocks as usize],
+            runs: vec![0; graph.blocks as usize],
+            neighbours: Neighbours::of(&graph, keys),
+            hints: Hints::new(keys.literals()),
             traces: 0,
             blocks_run: 0,
             posts: FxHashMap::default(),
@@ -217,18 +207,20 @@ impl Chase {
 
     /// Takes in the trace of an input that may be mutated.
     pub fn follow(&mut self, input: &[u8], cost: Cost, writes: &[Write]) {
-        let sample = Arc::new(Sample { input: input.into(), cost });
+        let sample = Arc::new(Sample { input: input.into(), cost, turns: 0.into() });
         let blocks: Vec<_> = writes.iter().filter_map(|write| self.graph.block_of(write.key)).collect();
         self.traces += 1;
         blocks.iter().for_each(|&block| self.stamps[block as usize] = self.traces);
         for block in blocks {
             let shortest = &mut self.shortest[block as usize];
             let is_shortest = shortest.as_ref().is_none_or(|known| input.len() < known.input.len());
-            if is_shortest {
-                self.blocks_run += usize::from(shortest.replace(sample.clone()).is_none());
+            if is_shortest && shortest.replace(sample.clone()).is_none() {
+                self.blocks_run += 1;
+                self.neighbours.add(block);
             }
+            self.runs[block as usize] += 1;
             if let Some(post) = self.posts.get_mut(&block) {
-                post.admit(Runner { sample: sample.clone(), turns: 0 }, is_shortest);
+                post.admit(sample.clone(), is_shortest);
             }
             if let Some(signature) = self.graph.pointer_calls.get(&block) {
                 let possible = || (0, self.graph.callees.get(signature).cloned().unwrap_or_default());
@@ -248,11 +240,12 @@ impl Chase {
                 .is_some_and(|(traces, callees)| *traces >= RUNS_TO_SETTLE && !callees.is_empty())
         };
         let toll = |block| if is_settled(block) { SETTLED_TOLL } else { 0 };
-        self.graph.walk_back(aim.code.blocks.iter().map(|&block| (block, 0)), follows_values, toll, |step| {
-            let has_run = self.shortest[step.block as usize].is_some();
-            front.extend(has_run.then_some(step));
+        let has_run = |block: Node| self.shortest[block as usize].is_some();
+        let guesses = |block| if follows_values { self.graph.givers_for(block, has_run) } else { Vec::new() };
+        self.graph.walk_back(aim.code.blocks.iter().map(|&block| (block, 0)), guesses, toll, |step| {
+            front.extend(has_run(step.block).then_some(step));
             walked += 1;
-            !has_run
+            !has_run(step.block)
         });
         (front, walked)
     }
@@ -295,29 +288,44 @@ impl Chase {
         };
         let Step { block, next, .. } =
             *front.iter().take(256).min_by(|a, b| position(a).total_cmp(&position(b)))?;
-        let sample = self.shortest[block as usize].clone()?;
-        let post = self
-            .posts
-            .entry(block)
-            .or_insert_with(|| Post { runners: vec![Runner { sample, turns: 0 }], ..Post::default() });
-        let (gates, closeness) = post.comparisons.entry(next).or_insert_with(|| {
+        self.lead_from(index, block, next, keys, random)
+    }
+
+    fn lead_from(
+        &mut self,
+        aim: usize,
+        block: Node,
+        next: Node,
+        keys: &Keys,
+        random: &mut Random,
+    ) -> Option<Lead> {
+        let (shortest, code) = (self.shortest[block as usize].clone()?, &self.aims[aim].code);
+        // A call leads to a symbol, which has no line.
+        let wanted = if next < self.graph.blocks { next } else { code.blocks[0] };
+        let post = self.posts.entry(block).or_insert_with(|| Post::new(shortest));
+        // A block that most inputs run says nothing of which to choose.
+        let is_common = f64::from(self.runs[block as usize]) > COMMON * self.traces as f64;
+        let centre = if random.one_in(2) { wanted } else { *random.pick(&code.blocks)? };
+        let neighbour =
+            (random.below(4) < if is_common { 3 } else { 2 }).then(|| self.neighbours.pick(centre, random));
+        let sample = neighbour.flatten().and_then(|block| self.shortest[block as usize].clone());
+        let sample = sample.unwrap_or_else(|| post.pick(random));
+        let obstacle = post.obstacles.entry((aim, next)).or_insert_with(|| {
             let (chart, site) = self.graph.place_of(block);
             let table = &keys.tables[chart.table];
-            let (gates, keys) =
+            let (gates, closeness) =
                 chart.comparisons(&table.graph.blocks[site], (next + site as Node).checked_sub(block), table);
-            (gates.into(), keys)
+            let hints = self.hints.near(&[&code.location, &self.graph.location_of(wanted, keys)]);
+            Obstacle { gates: gates.into(), closeness, hints }
         });
-        let drawn = [0; 3].map(|_| random.below(post.runners.len()));
-        let shortest = drawn.into_iter().min_by_key(|&runner| post.runners[runner].sample.input.len());
-        let runner = &mut post.runners[shortest.filter(|_| !random.one_in(3)).unwrap_or(0)];
-        runner.turns += 1;
         Some(Lead {
-            parent: runner.sample.input.clone(),
-            cost: runner.sample.cost,
-            turns: runner.turns - 1,
-            gates: gates.clone(),
-            closest: random.pick(closeness).copied(),
-            aim: index,
+            parent: sample.input.clone(),
+            cost: sample.cost,
+            turns: sample.turns.fetch_add(1, Relaxed),
+            gates: obstacle.gates.clone(),
+            closest: random.pick(&obstacle.closeness).copied(),
+            hints: obstacle.hints.clone().filter(|_| random.one_in(4)),
+            aim,
             block,
         })
     }
@@ -371,18 +379,5 @@ impl Chase {
             }
         };
         self.aims.iter().map(record).collect()
-    }
-}
-
-impl Post {
-    fn admit(&mut self, mut runner: Runner, is_shortest: bool) {
-        if is_shortest {
-            std::mem::swap(&mut self.runners[0], &mut runner);
-        }
-        self.arrivals += 1;
-        match self.runners.get_mut(1 + (self.arrivals - 1) % (RUNNERS_PER_POST - 1)) {
-            Some(oldest) => *oldest = runner,
-            None => self.runners.push(runner),
-        }
     }
 }

@@ -1,7 +1,8 @@
 //! The whole program's blocks, and the ways into each. A distance counts the branches that have to go right.
 
 use super::Chart;
-use crate::keys::Keys;
+use crate::keys::{Keys, location};
+use crate::location::Location;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -13,7 +14,11 @@ pub type Node = u32;
 /// A type alone says less than the taking of an address does.
 const INDIRECT_COST: u32 = 3;
 /// A constant that more blocks give says nothing of any case.
-const MOST_GIVERS: usize = 24;
+const MOST_GIVERS: usize = 256;
+/// Among more, one that has run is taken to mean something else by the constant.
+const FEW_GIVERS: usize = 8;
+/// A block that more constants lead to is a default.
+const MOST_NEEDS: usize = 24;
 
 /// A block on the way to a start, of which it has the tag.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -120,6 +125,12 @@ impl Graph {
         (chart, (block - first) as usize)
     }
 
+    pub fn location_of(&self, block: Node, keys: &Keys) -> Location {
+        let (chart, site) = self.place_of(block);
+        let table = &keys.tables[chart.table];
+        location(table, table.lists[chart.edges].rows[site])
+    }
+
     /// For a key of coverage.
     pub fn block_of(&self, key: u32) -> Option<Node> {
         let index = self
@@ -131,12 +142,25 @@ impl Graph {
         first.checked_add(key - chart.coverage?).filter(|&block| block < end)
     }
 
-    /// Visits what leads to the starts, the nearest first. `visit` returns whether to go on behind it, and `toll` adds to the
-    /// cost of leaving a block by a pointer. With `follows_values`, a block that gives a constant leads to the cases for that.
+    /// The blocks that may give the constant that a case waits for, each with a cost. A test that has not run waits for none yet.
+    pub fn givers_for(&self, case: Node, has_run: impl Fn(Node) -> bool) -> Vec<(Node, u32)> {
+        let is_tested =
+            || self.ways_in[case as usize].iter().any(|&(test, _)| test < self.blocks && has_run(test));
+        let needs = self.needs.get(&case).filter(|values| values.len() <= MOST_NEEDS && is_tested());
+        let mut found = Vec::new();
+        for givers in needs.into_iter().flatten().filter_map(|value| self.givers.get(value)) {
+            let likely = givers.iter().filter(|&&giver| givers.len() <= FEW_GIVERS || !has_run(giver));
+            found.extend(likely.map(|&giver| (giver, givers.len().ilog2() / 2)));
+        }
+        found
+    }
+
+    /// Visits what leads to the starts, the nearest first. `guesses` are more ways into a block, `toll` adds to the
+    /// cost of leaving one by a pointer, and `visit` returns whether to go on behind it.
     pub fn walk_back(
         &self,
         starts: impl Iterator<Item = (Node, usize)>,
-        follows_values: bool,
+        guesses: impl Fn(Node) -> Vec<(Node, u32)>,
         toll: impl Fn(Node) -> u32,
         mut visit: impl FnMut(Step) -> bool,
     ) {
@@ -147,13 +171,11 @@ impl Graph {
             if !visited.insert(step.block) || (step.block < self.blocks && !visit(step)) {
                 continue;
             }
-            let needs =
-                self.needs.get(&step.block).filter(|values| follows_values && values.len() <= MOST_GIVERS);
-            let givers = needs.into_iter().flatten().filter_map(|value| self.givers.get(value));
-            let guesses =
-                givers.flat_map(|blocks| blocks.iter().map(|&block| (block, blocks.len().ilog2() / 2)));
-            for (block, cost) in self.ways_in[step.block as usize].iter().copied().chain(guesses) {
-                let distance = step.distance + cost + if cost == INDIRECT_COST { toll(block) } else { 0 };
+            let ways = self.ways_in[step.block as usize].iter();
+            let ways = ways
+                .map(|&(block, cost)| (block, cost + if cost == INDIRECT_COST { toll(block) } else { 0 }));
+            for (block, cost) in ways.chain(guesses(step.block)) {
+                let distance = step.distance + cost;
                 waiting.extend((!visited.contains(&block)).then_some(Reverse(Step {
                     distance,
                     block,

@@ -25,19 +25,27 @@ const ALLOWED_COST: Cost = 500e6;
 const MOST_PROBES: usize = 256;
 const BLOCKS: usize = 64;
 
+#[derive(PartialEq, Eq, Hash)]
+enum Experiment {
+    Checksum,
+    Solving,
+    /// Solving for an aim, from an operand with so many leading zeros.
+    Aimed(u32),
+}
+
 #[derive(Default)]
 pub struct Comparisons {
     /// The sites that compare a value in the input with one computed from the input.
     checksums: Vec<u32>,
-    /// How often each site might have been experimented on, as a checksum or to be solved.
-    chances: FxHashMap<(u32, bool), u32>,
+    /// How often each site might have been experimented on.
+    chances: FxHashMap<(u32, Experiment), u32>,
     runs: u64,
 }
 
 impl Comparisons {
     /// Takes ever fewer of a site's chances.
-    fn takes_chance(&mut self, site: u32, to_solve: bool) -> bool {
-        let chances = self.chances.entry((site, to_solve)).or_default();
+    fn takes_chance(&mut self, site: u32, experiment: Experiment) -> bool {
+        let chances = self.chances.entry((site, experiment)).or_default();
         *chances += 1;
         chances.is_power_of_two() && chances.ilog2().is_multiple_of(2)
     }
@@ -51,20 +59,21 @@ impl Worker<'_> {
         runs: usize,
     ) -> Result<()> {
         let (parent, max_len) = (&turn.parent[..], self.search.options.max_len);
-        let mut operands = self.executor.run_one(parent, Detail::Operands)?.operands;
+        let operands = self.executor.run_one(parent, Detail::Operands)?.operands;
         let blocks_the_way = |site| turn.lead.as_ref().is_some_and(|lead| lead.gates.contains(&site));
         let blocking = Operands {
             integers: operands.integers.iter().copied().filter(|pair| blocks_the_way(pair.site)).collect(),
             strings: operands.strings.iter().copied().filter(|pair| blocks_the_way(pair.site)).collect(),
         };
-        // The solver starts from the end.
-        operands.integers.extend(&blocking.integers);
         self.learn_tokens(turn, &operands);
         if self.may_mend(turn) && Technique::Checksums.is_used() {
             self.learn_checksum(turn, &operands)?;
         }
-        if self.may_make_any_bytes() && self.can_afford_to_solve(turn) && Technique::Solving.is_used() {
-            let solutions = self.solve_one(turn, &operands)?;
+        if self.may_make_any_bytes()
+            && Technique::Solving.is_used()
+            && let Some(pair) = self.choose_to_solve(turn, &blocking.integers, &operands.integers)
+        {
+            let solutions = self.solve(turn, &pair)?;
             solutions.iter().take(runs - batch.len()).for_each(|solution| batch.push(solution));
         }
         let wanted = if Technique::Replacement.is_used() { runs - batch.len() } else { 0 };
@@ -143,7 +152,7 @@ impl Worker<'_> {
             known.checksums.len() < MAX_CHECKSUMS
                 && !known.checksums.contains(&site)
                 && !has_failed(site)
-                && known.takes_chance(site, false)
+                && known.takes_chance(site, Experiment::Checksum)
         };
         let Some((site, at)) = passed.find(is_due) else { return Ok(()) };
         let nearby = at.saturating_sub(16)..parent.len().min(at + 16);
@@ -156,24 +165,30 @@ impl Worker<'_> {
         Ok(())
     }
 
-    /// Inputs that may pass a wide comparison which no run has passed.
-    fn solve_one(&mut self, turn: &Turn, operands: &Operands) -> Result<Vec<Vec<u8>>> {
-        let parent = &turn.parent[..];
+    /// A wide comparison which no run has passed.
+    fn choose_to_solve(&mut self, turn: &Turn, blocking: &[Integers], all: &[Integers]) -> Option<Integers> {
         let is_hard = |pair: &&Integers| {
             let is_wide = pair.b > 0xff && (pair.has(traits::CONSTANT) || pair.a > 0xff);
-            let is_wanted = !pair.has(traits::CASE)
-                || turn.lead.as_ref().is_some_and(|lead| lead.gates.contains(&pair.site));
-            is_wide && pair.differs() && pair.is_equality() && pair.is_solved == 0 && is_wanted
+            is_wide && pair.differs() && pair.is_equality() && pair.is_solved == 0
         };
+        // Only a site's first failure can be observed.
+        let first_at = |site| all.iter().find(|pair| pair.site == site && pair.differs()).copied();
+        // Values of another magnitude may come by another sum, so an aim's comparison has chances for each.
+        let mut in_the_way = blocking.iter().filter(is_hard).filter_map(|pair| first_at(pair.site));
+        let known = &mut self.comparisons;
+        let aimed =
+            in_the_way.find(|pair| known.takes_chance(pair.site, Experiment::Aimed(pair.a.leading_zeros())));
+        if aimed.is_some() || !self.can_afford_to_solve(turn) {
+            return aimed;
+        }
         // The last comparisons are the likeliest to have ended the run.
-        let mut hard = operands.integers.iter().rev().filter(is_hard);
-        let Some(site) =
-            hard.find(|pair| self.comparisons.takes_chance(pair.site, true)).map(|pair| pair.site)
-        else {
-            return Ok(Vec::new());
-        };
-        let pair =
-            operands.integers.iter().find(|pair| pair.site == site && pair.differs()).expect("found above");
+        let mut hard = all.iter().rev().filter(is_hard).filter(|pair| !pair.has(traits::CASE));
+        first_at(hard.find(|pair| self.comparisons.takes_chance(pair.site, Experiment::Solving))?.site)
+    }
+
+    /// Inputs that may pass the comparison.
+    fn solve(&mut self, turn: &Turn, pair: &Integers) -> Result<Vec<Vec<u8>>> {
+        let (parent, site) = (&turn.parent[..], pair.site);
         let places = self.bytes_that_reach(turn, pair)?;
         let bits = places.iter().flat_map(|&at| (0..8).map(move |bit| (at, bit)));
         let mut flips = self.flip_bits(turn, site, bits)?;

@@ -323,6 +323,7 @@ impl Corpus {
             }
             true
         });
+        entry.claims.shrink_to(2 * entry.claims.len());
         // A goal's worst case lies beyond the values that are nearest the top of their map.
         let pull = if self.schedule.lanes[lane].is_goal { 1.0 + 30.0 * height * height } else { 1.0 };
         entry.standings[lane].weight =
@@ -409,6 +410,9 @@ impl Corpus {
             (turn.parent, turn.cost, turn.number) = (lead.parent.clone(), lead.cost, lead.turns);
             (turn.runs, turn.is_for_goal) =
                 ((time / lead.cost).ceil().max(AIMED_RUNS) as usize, random.one_in(4));
+            if let Some(hints) = lead.hints.take() {
+                turn.tokens = hints;
+            }
             (turn.records, turn.lead) = (Vec::new(), Some(lead));
         }
     }
