@@ -116,7 +116,7 @@ fn aiming_reaches_in_so_many_runs_what_the_default_does_not() {
 #[test]
 fn a_keyword_that_only_a_name_ties_to_the_aim_is_tried() {
     let words: Vec<_> =
-        (0..3000u64).map(|number| format!("w{:x}", number * 2654435761 % (1 << 32))).collect();
+        (0..30000u64).map(|number| format!("w{:x}", number * 2654435761 % (1 << 32))).collect();
     let lab = Lab::new();
     // With no prelude, since the lines near the aim are read.
     lab.source("prelude.h", "").write(
@@ -135,7 +135,26 @@ fn a_keyword_that_only_a_name_ties_to_the_aim_is_tried() {
         ),
     );
     lab.ok("wayfuzz-cc -O1 --domains=near -include prelude.h target.c -o target");
-    assert_eq!(findings(&lab.fuzz("--runs 20000 --aim target.c:20")), [("crash", 20)]);
+    assert_eq!(findings(&lab.fuzz("--runs 100000 --aim target.c:20")), [("crash", 20)]);
     lab.ok("rm -r out target.c");
-    assert_eq!(findings(&lab.fuzz("--runs 20000 --aim target.c:20")), []);
+    assert_eq!(findings(&lab.fuzz("--runs 100000 --aim target.c:20")), []);
+}
+
+#[test]
+fn an_operator_is_not_taken_for_a_longer_one_and_many_aims_are_summed_up() {
+    let lab = Lab::new();
+    let source = format!(
+        "struct Number {{ int value; }}; static void operator<<(Number a, int) {{ KEEP(a.value); }}
+        void operator<(Number a, int) {{ KEEP(a.value); }}
+        HARNESS {{ Number{{int(size)}} << 1;\n{} return 0; }}",
+        "KEEP(data);\n".repeat(40)
+    );
+    lab.source("target.cpp", &source).ok("wayfuzz-c++ -O0 --domains=near target.cpp -o target");
+    assert_eq!(
+        aims(&lab.fuzz("--runs 1 --aim 'operator<' --aim 'operator<<'")),
+        [("operator<", false), ("operator<<", true)]
+    );
+    lab.fuzz("--runs 1 $(seq -f --aim=target.cpp:%g 43)");
+    lab.ok("wayfuzz show out").says("42 of 43 aims reached").says("aim target.cpp:2: not reached");
+    lab.ok("test \"$(wayfuzz show out --all | grep -c '^aim ')\" = 43");
 }

@@ -1,6 +1,7 @@
 //! A line of the target's source.
 
 use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
 
@@ -20,6 +21,16 @@ impl Location {
     pub fn source(&self) -> Option<Vec<String>> {
         let bytes = Path::new(&self.file).is_file().then(|| std::fs::read(&self.file).ok())??;
         Some(crate::text::decode(&bytes).lines().map(str::to_owned).collect())
+    }
+}
+
+/// Reads each file once. One that is gone has no lines.
+#[derive(Default)]
+pub struct Sources(HashMap<String, Vec<String>>);
+
+impl Sources {
+    pub fn lines_of(&mut self, at: &Location) -> &[String] {
+        self.0.entry(at.file.clone()).or_insert_with(|| at.source().unwrap_or_default())
     }
 }
 

@@ -13,6 +13,14 @@ pub fn note(text: &str) {
     let _ = writeln!(std::io::stderr().lock(), "{}", printable(text));
 }
 
+/// The first few, and how many more there are.
+pub fn note_some(mut lines: impl Iterator<Item = String>) {
+    lines.by_ref().take(8).for_each(|line| note(&line));
+    if let more @ 1.. = lines.count() {
+        note(&format!("and {} more like that", grouped(more as u64)));
+    }
+}
+
 pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     let _ = writeln!(std::io::stdout().lock(), "{}", serde_json::to_string_pretty(value)?);
     Ok(())

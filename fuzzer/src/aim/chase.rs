@@ -7,13 +7,14 @@ use super::graph::{Graph, Node, Step};
 use super::hints::Hints;
 use super::lines::{self, Code};
 use super::neighbours::Neighbours;
-use super::post::{Cost, Obstacle, Post, Sample};
+use super::post::{Obstacle, Post, Sample};
 use super::record::{AimRecord, Nearest};
 use super::wish::Wishes;
 use crate::campaign::{QUEUE, input_name};
 use crate::keys::{KeyName, Keys, Write, location};
-use crate::location::Location;
+use crate::location::{Location, Sources};
 use crate::mutate::{Random, Tokens};
+use crate::search::Cost;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use std::cmp::Ordering;
@@ -33,6 +34,7 @@ const PATIENCE: Cost = 5e9;
 const MOST_URGENCY: f64 = 4.0;
 /// How much more time a block gets than one that is a turn further off.
 const NEARER: f64 = 1.5;
+const LONGEST_FRONT: usize = 256;
 const FAR: u32 = 255;
 /// The share of traces from which a block is common.
 const COMMON: f64 = 0.25;
@@ -71,8 +73,7 @@ pub struct Chase {
     /// For each block that has run, the shortest input that runs it, and the last trace that did.
     shortest: Vec<Option<Arc<Sample>>>,
     stamps: Vec<u64>,
-    /// How many traces ran it.
-    runs: Vec<u32>,
+    traces_of: Vec<u32>,
     neighbours: Neighbours,
     hints: Hints,
     traces: u64,
@@ -80,7 +81,7 @@ pub struct Chase {
     posts: FxHashMap<Node, Post>,
     /// For each call through a pointer: its traces, and the possible callees that were in every one.
     usual_callees: FxHashMap<Node, (u32, Vec<Node>)>,
-    /// Since a front last gained a block, and in all.
+    /// Since the nearest block of some front last changed, and in all.
     stalled: Cost,
     spent: Cost,
     /// The aims that this session has reached, in order.
@@ -136,7 +137,7 @@ impl Chase {
             aims_at,
             shortest: vec![None; graph.blocks as usize],
             stamps: vec![0; graph.blocks as usize],
-            runs: vec![0; graph.blocks as usize],
+            traces_of: vec![0; graph.blocks as usize],
             neighbours: Neighbours::of(&graph, keys),
             hints: Hints::new(keys.literals()),
             traces: 0,
@@ -218,7 +219,7 @@ impl Chase {
                 self.blocks_run += 1;
                 self.neighbours.add(block);
             }
-            self.runs[block as usize] += 1;
+            self.traces_of[block as usize] += 1;
             if let Some(post) = self.posts.get_mut(&block) {
                 post.admit(sample.clone(), is_shortest);
             }
@@ -231,22 +232,35 @@ impl Chase {
         }
     }
 
+    fn has_run(&self, block: Node) -> bool {
+        self.shortest[block as usize].is_some()
+    }
+
+    fn toll(&self, block: Node) -> u32 {
+        let usual = self.usual_callees.get(&block);
+        if usual.is_some_and(|(traces, callees)| *traces >= RUNS_TO_SETTLE && !callees.is_empty()) {
+            SETTLED_TOLL
+        } else {
+            0
+        }
+    }
+
     /// Also returns how many blocks were walked.
-    fn front_of(&self, aim: &Aim, follows_values: bool) -> (Vec<Step>, usize) {
+    fn front_of(&self, aim: &Aim) -> (Vec<Step>, usize) {
         let (mut front, mut walked) = (Vec::new(), 0);
-        let is_settled = |block| {
-            self.usual_callees
-                .get(&block)
-                .is_some_and(|(traces, callees)| *traces >= RUNS_TO_SETTLE && !callees.is_empty())
-        };
-        let toll = |block| if is_settled(block) { SETTLED_TOLL } else { 0 };
-        let has_run = |block: Node| self.shortest[block as usize].is_some();
-        let guesses = |block| if follows_values { self.graph.givers_for(block, has_run) } else { Vec::new() };
-        self.graph.walk_back(aim.code.blocks.iter().map(|&block| (block, 0)), guesses, toll, |step| {
-            front.extend(has_run(step.block).then_some(step));
-            walked += 1;
-            !has_run(step.block)
-        });
+        let starts = aim.code.blocks.iter().map(|&block| (block, 0));
+        let guesses = |block| self.graph.givers_for(block, |block| self.has_run(block));
+        self.graph.walk_back(
+            starts,
+            guesses,
+            |block| self.toll(block),
+            |step| {
+                let has_room = front.len() < LONGEST_FRONT;
+                front.extend((has_room && self.has_run(step.block)).then_some(step));
+                walked += 1;
+                has_room && !self.has_run(step.block)
+            },
+        );
         (front, walked)
     }
 
@@ -269,7 +283,7 @@ impl Chase {
         if self.aims[index].front_as_of != self.blocks_run
             && self.aims[index].spent >= self.aims[index].front_lasts
         {
-            let (front, walked) = self.front_of(&self.aims[index], true);
+            let (front, walked) = self.front_of(&self.aims[index]);
             let aim = &mut self.aims[index];
             if front.first() != aim.front.first() {
                 self.stalled = 0.0;
@@ -286,8 +300,7 @@ impl Chase {
             let spent = self.posts.get(&step.block).map_or(0.0, |post| post.spent);
             (spent + FIRST_TURN) * NEARER.powi((step.distance - least).min(40) as i32)
         };
-        let Step { block, next, .. } =
-            *front.iter().take(256).min_by(|a, b| position(a).total_cmp(&position(b)))?;
+        let Step { block, next, .. } = *front.iter().min_by(|a, b| position(a).total_cmp(&position(b)))?;
         self.lead_from(index, block, next, keys, random)
     }
 
@@ -304,26 +317,29 @@ impl Chase {
         let wanted = if next < self.graph.blocks { next } else { code.blocks[0] };
         let post = self.posts.entry(block).or_insert_with(|| Post::new(shortest));
         // A block that most inputs run says nothing of which to choose.
-        let is_common = f64::from(self.runs[block as usize]) > COMMON * self.traces as f64;
+        let is_common = f64::from(self.traces_of[block as usize]) > COMMON * self.traces as f64;
         let centre = if random.one_in(2) { wanted } else { *random.pick(&code.blocks)? };
         let neighbour =
             (random.below(4) < if is_common { 3 } else { 2 }).then(|| self.neighbours.pick(centre, random));
-        let sample = neighbour.flatten().and_then(|block| self.shortest[block as usize].clone());
-        let sample = sample.unwrap_or_else(|| post.pick(random));
+        let sample = neighbour.flatten().and_then(|block| self.shortest[block as usize].as_ref());
+        let (sample, turns) = match sample {
+            Some(sample) => (sample.clone(), sample.turns.fetch_add(1, Relaxed)),
+            None => post.pick(random),
+        };
         let obstacle = post.obstacles.entry((aim, next)).or_insert_with(|| {
             let (chart, site) = self.graph.place_of(block);
             let table = &keys.tables[chart.table];
-            let (gates, closeness) =
+            let (gates, cmp_keys) =
                 chart.comparisons(&table.graph.blocks[site], (next + site as Node).checked_sub(block), table);
             let hints = self.hints.near(&[&code.location, &self.graph.location_of(wanted, keys)]);
-            Obstacle { gates: gates.into(), closeness, hints }
+            Obstacle { gates: gates.into(), cmp_keys, hints }
         });
         Some(Lead {
             parent: sample.input.clone(),
             cost: sample.cost,
-            turns: sample.turns.fetch_add(1, Relaxed),
+            turns,
             gates: obstacle.gates.clone(),
-            closest: random.pick(&obstacle.closeness).copied(),
+            closest: random.pick(&obstacle.cmp_keys).copied(),
             hints: obstacle.hints.clone().filter(|_| random.one_in(4)),
             aim,
             block,
@@ -344,22 +360,18 @@ impl Chase {
         holder_of: impl Fn(u32) -> Option<&'a Arc<[u8]>>,
         earlier: &[AimRecord],
     ) -> Vec<AimRecord> {
-        let mut sources = FxHashMap::default();
+        let (run, mut sources) =
+            ((0..self.graph.blocks).filter(|&block| self.has_run(block)), Sources::default());
+        let nearest = self.graph.nearest(run, |block| self.toll(block));
         let record = |aim: &Aim| {
-            let block = self
-                .front_of(aim, false)
-                .0
-                .first()
-                .map(|step| (step.block, step.distance))
-                .filter(|&(_, distance)| distance == 0 || aim.reached_s.is_none());
-            let place = block.map(|(block, distance)| (self.graph.place_of(block), distance));
+            let closest = aim.code.blocks.iter().filter_map(|&block| nearest[block as usize]).min();
+            let block = closest.filter(|&(distance, _)| distance == 0 || aim.reached_s.is_none());
+            let place = block.map(|(distance, block)| (self.graph.place_of(block), distance));
             let nearest = place.filter(|_| aim.reached_s.is_none()).map(|((chart, site), distance)| {
                 let table = &keys.tables[chart.table];
                 let branch = table.graph.blocks[site].branch;
                 let location = location(table, branch.unwrap_or(table.lists[chart.edges].rows[site]));
-                let source = sources
-                    .entry(location.file.clone())
-                    .or_insert_with(|| location.source().unwrap_or_default());
+                let source = sources.lines_of(&location);
                 let text = source.get((location.line as usize).wrapping_sub(1)).filter(|_| branch.is_some());
                 Nearest {
                     comparison: text.map(|text| format!("{:.200}", text.trim())),

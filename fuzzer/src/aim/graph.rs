@@ -171,9 +171,7 @@ impl Graph {
             if !visited.insert(step.block) || (step.block < self.blocks && !visit(step)) {
                 continue;
             }
-            let ways = self.ways_in[step.block as usize].iter();
-            let ways = ways
-                .map(|&(block, cost)| (block, cost + if cost == INDIRECT_COST { toll(block) } else { 0 }));
+            let ways = self.ways_into(step.block, &toll);
             for (block, cost) in ways.chain(guesses(step.block)) {
                 let distance = step.distance + cost;
                 waiting.extend((!visited.contains(&block)).then_some(Reverse(Step {
@@ -186,18 +184,44 @@ impl Graph {
         }
     }
 
-    /// For each node, whether some path leads to it from where a run starts. If that is not instrumented, any may.
-    pub fn reachable(&self) -> Vec<bool> {
+    fn ways_into(&self, to: Node, toll: impl Fn(Node) -> u32) -> impl Iterator<Item = (Node, u32)> {
+        self.ways_in[to as usize].iter().map(move |&(from, cost)| {
+            let is_by_pointer = to >= self.blocks && self.pointer_calls.get(&from) == Some(&to);
+            (from, cost + if is_by_pointer { toll(from) } else { 0 })
+        })
+    }
+
+    fn ways_out(&self, toll: impl Fn(Node) -> u32) -> Vec<Vec<(Node, u32)>> {
         let mut ways_out = vec![Vec::new(); self.ways_in.len()];
-        for (to, ways) in (0..).zip(&self.ways_in) {
-            ways.iter().for_each(|&(from, _)| ways_out[from as usize].push(to));
+        for to in 0..ways_out.len() as Node {
+            self.ways_into(to, &toll).for_each(|(from, cost)| ways_out[from as usize].push((to, cost)));
         }
-        let (mut reached, mut waiting) = (vec![self.roots.is_empty(); ways_out.len()], self.roots.clone());
-        while let Some(node) = waiting.pop() {
-            if !std::mem::replace(&mut reached[node as usize], true) {
-                waiting.append(&mut ways_out[node as usize]);
+        ways_out
+    }
+
+    /// For each node, the distance from the nearest start, and that start. One walk serves any number of aims.
+    pub fn nearest(
+        &self,
+        starts: impl Iterator<Item = Node>,
+        toll: impl Fn(Node) -> u32,
+    ) -> Vec<Option<(u32, Node)>> {
+        let (ways_out, mut nearest) = (self.ways_out(toll), vec![None; self.ways_in.len()]);
+        let starts = starts.inspect(|&start| nearest[start as usize] = Some((0, start)));
+        let mut waiting: BinaryHeap<_> = starts.map(|start| Reverse((0, start, start))).collect();
+        while let Some(Reverse((distance, start, node))) = waiting.pop() {
+            for &(to, cost) in &ways_out[node as usize] {
+                if nearest[to as usize].is_none_or(|(known, _)| distance + cost < known) {
+                    nearest[to as usize] = Some((distance + cost, start));
+                    waiting.push(Reverse((distance + cost, start, to)));
+                }
             }
         }
-        reached
+        nearest
+    }
+
+    /// For each node, whether some path leads to it from where a run starts. If that is not instrumented, any may.
+    pub fn reachable(&self) -> Vec<bool> {
+        let nearest = self.nearest(self.roots.iter().copied(), |_| 0);
+        nearest.iter().map(|nearest| nearest.is_some() || self.roots.is_empty()).collect()
     }
 }

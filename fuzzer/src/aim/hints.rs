@@ -1,7 +1,7 @@
 //! The target's literals that the source names near a line. Where a table joins the keyword `while` to the code for
 //! `OP_WHILE`, no graph shows it, but the name does.
 
-use crate::location::Location;
+use crate::location::{Location, Sources};
 use crate::mutate::Tokens;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
@@ -12,13 +12,15 @@ use std::sync::Arc;
 const LINES_BEFORE: usize = 8;
 const LINES_AFTER: usize = 2;
 const WORD_LENGTHS: RangeInclusive<usize> = 3..=32;
+/// As in `thread_local` or `Content-Type`.
+const MOST_JOINED: usize = 3;
 
 pub struct Hints {
-    /// The literals that are one word but for their punctuation, by that word in lower case.
+    /// Literals, by their letters and digits in lower case.
     by_word: FxHashMap<String, Vec<Vec<u8>>>,
     /// Longer words. A table of keywords is often packed so.
     packed: Vec<String>,
-    sources: FxHashMap<String, Vec<String>>,
+    sources: Sources,
 }
 
 impl Hints {
@@ -27,33 +29,34 @@ impl Hints {
         for literal in literals.into_iter().filter_map(|literal| String::from_utf8(literal).ok()) {
             match words_of(&literal).collect::<Vec<_>>()[..] {
                 [word] if word.len() > *WORD_LENGTHS.end() => packed.push(word.to_owned()),
-                [word] => by_word.entry(word.to_ascii_lowercase()).or_default().push(literal.clone().into()),
+                ref words if words.len() <= MOST_JOINED => by_word
+                    .entry(words.concat().to_ascii_lowercase())
+                    .or_default()
+                    .push(literal.clone().into()),
                 _ => {}
             }
         }
-        Hints { by_word, packed, sources: FxHashMap::default() }
+        Hints { by_word, packed, sources: Sources::default() }
     }
 
     /// `None` if there are none, as when the source is gone.
     pub fn near(&mut self, lines: &[&Location]) -> Option<Arc<Tokens>> {
         let mut text = String::new();
         for at in lines {
-            let source =
-                self.sources.entry(at.file.clone()).or_insert_with(|| at.source().unwrap_or_default());
-            let end = source.len().min(at.line as usize + LINES_AFTER);
-            source[end.saturating_sub(LINES_BEFORE + 1 + LINES_AFTER)..end]
-                .iter()
-                .for_each(|line| text.extend([line, "\n"]));
+            let (source, line) = (self.sources.lines_of(at), at.line as usize);
+            let near = source.iter().take(line + LINES_AFTER).skip(line.saturating_sub(LINES_BEFORE + 1));
+            near.filter(|_| line > 0).for_each(|line| text.extend([line, "\n"]));
         }
         let named = Vec::from_iter(self.named_in(&text));
         (!named.is_empty()).then(|| Tokens::new(named.clone(), named).into())
     }
 
     fn named_in(&self, text: &str) -> BTreeSet<Vec<u8>> {
-        let mut named = BTreeSet::new();
-        for word in words_of(text).flat_map(humps).filter(|word| WORD_LENGTHS.contains(&word.len())) {
+        let (words, mut named) = (Vec::from_iter(words_of(text).flat_map(humps)), BTreeSet::new());
+        let joined = (1..=MOST_JOINED).flat_map(|count| words.windows(count)).map(<[_]>::concat);
+        for word in joined.filter(|word| WORD_LENGTHS.contains(&word.len())).collect::<BTreeSet<_>>() {
             named.extend(self.by_word.get(&word.to_ascii_lowercase()).into_iter().flatten().cloned());
-            named.extend(self.packed.iter().any(|table| table.contains(word)).then(|| word.into()));
+            named.extend(self.packed.iter().any(|table| table.contains(&word)).then(|| word.into()));
         }
         named
     }
@@ -75,10 +78,17 @@ mod tests {
 
     #[test]
     fn a_name_calls_up_the_literals_of_its_words() {
-        let literals =
-            ["while", "#If", "<!ELSE", "until", "not a while loop", "BREAKCONTINUEXPORTRYIELDELETERETURN"];
+        let literals = [
+            "while",
+            "#If",
+            "<!ELSE",
+            "until",
+            "no-cache",
+            "not a while loop",
+            "BREAKCONTINUEXPORTRYIELDELETERETURN",
+        ];
         let hints = Hints::new(literals.map(Vec::from).into());
-        let named = hints.named_in("case OP_WHILE: if (isElse(TK_YIELD)) délai(); break;");
-        assert_eq!(named, ["<!ELSE", "YIELD", "while"].map(Vec::from).into());
+        let named = hints.named_in("case OP_WHILE: if (isElse(TK_YIELD)) délai(NO_CACHE); break;");
+        assert_eq!(named, ["<!ELSE", "YIELD", "no-cache", "while"].map(Vec::from).into());
     }
 }

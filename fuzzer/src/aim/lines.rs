@@ -35,7 +35,7 @@ pub fn find(wishes: &Wishes, graph: &Graph, keys: &Keys) -> Result<Vec<Code>> {
         wishes.read.iter().map(|wish| index.code_of(wish, false)).partition(Result::is_ok);
     let reasons: BTreeSet<_> =
         missed.into_iter().filter_map(Result::err).map(|error| error.to_string()).collect();
-    reasons.iter().take(5).for_each(|reason| text::note(&format!("passed over: {reason}")));
+    text::note_some(reasons.iter().map(|reason| format!("passed over: {reason}")));
     ensure!(
         wishes.read.is_empty() || !read.is_empty(),
         "no line that --aim-from names has code in the target: build it from the same sources"
@@ -55,7 +55,7 @@ pub fn find(wishes: &Wishes, graph: &Graph, keys: &Keys) -> Result<Vec<Code>> {
     }
     ensure!(
         all.len() <= MOST_AIMS,
-        "{} lines are too many to aim at: name {MOST_AIMS} at most, or leave near out with --domains",
+        "{} lines are too many to aim at: name {MOST_AIMS} at most; to fuzz a patch without aiming, leave near out of --domains",
         all.len()
     );
     Ok(all)
@@ -99,7 +99,9 @@ impl<'a> Index<'a> {
                 }
                 let is_it = |code: &(Node, usize, Row)| {
                     let function = string(&self.keys.tables[code.1], code.2.function);
-                    function.strip_prefix(bare).is_some_and(|rest| rest.is_empty() || rest.starts_with('<'))
+                    // `operator<<` is no instance of a template `operator<`.
+                    let is_instance = |rest: &str| rest.starts_with('<') && rest.ends_with('>');
+                    function.strip_prefix(bare).is_some_and(|rest| rest.is_empty() || is_instance(rest))
                 };
                 let rows: Vec<_> =
                     self.files.values().flat_map(BTreeMap::values).flatten().copied().filter(is_it).collect();

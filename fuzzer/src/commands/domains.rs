@@ -185,13 +185,11 @@ pub fn take_aim(wishes: &Wishes, keys: &mut Keys) -> Result<Option<Chase>> {
     }
     text::note(&format!(
         "aiming at {}; distances took {:.2} s",
-        count(chase.score().1, "line"),
+        count(chase.score().1, "place"),
         began.elapsed().as_secs_f64()
     ));
-    for aim in chase.without_a_path().take(10) {
-        text::note(&format!(
-            "warning: no path leads to {aim} from where a run starts: have the harness call it"
-        ));
-    }
+    text::note_some(chase.without_a_path().map(|aim| {
+        format!("warning: no path leads to {aim} from where a run starts: have the harness call it")
+    }));
     Ok(Some(chase))
 }

@@ -14,7 +14,7 @@ use std::time::Duration;
 pub struct Arguments {
     /// The campaign's folder, which is made if need be
     out: PathBuf,
-    /// Slow or hungry inputs, or folders of them [default: the campaign's own]
+    /// Slow or hungry inputs, or folders of them, to add to the campaign's own
     inputs: Vec<PathBuf>,
     /// Stop after this long
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "10")]

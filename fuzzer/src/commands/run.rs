@@ -73,9 +73,9 @@ pub struct Options {
     #[arg(long)]
     stop_on_finding: bool,
     /// With the domain near, close in on FILE:LINE or a function; may be repeated
-    #[arg(long, value_name = "FILE:LINE", value_parser = Wish::parse)]
+    #[arg(long, value_name = "FILE:LINE|FUNCTION", value_parser = Wish::parse)]
     aim: Vec<Wish>,
-    /// Aim at the lines of a sanitizer's or gdb's stack, or of SARIF; may be repeated
+    /// Aim at the lines of a sanitizer's or gdb's stack, or of SARIF; - is standard input; may be repeated
     #[arg(long, value_name = "FILE")]
     aim_from: Vec<PathBuf>,
     /// Make inputs from a grammar in the JSON of Nautilus

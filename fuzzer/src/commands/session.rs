@@ -98,7 +98,9 @@ impl Session {
         let is_aiming = !self.wishes.is_empty();
         let findings = self.run(&mut Status::new())?;
         text::print(&super::show::findings(&findings, &folder, &Stored::open(&folder)?.manifest.target));
-        if is_aiming && let Some(aims) = super::show::aims(&Stored::open(&folder)?.records()?.aims, &folder) {
+        if is_aiming
+            && let Some(aims) = super::show::aims(&Stored::open(&folder)?.records()?.aims, &folder, false)
+        {
             text::print(&format!("\n{aims}"));
         }
         text::note(&format!("\nfor each domain's records: wayfuzz show {}", text::quoted(&folder)));

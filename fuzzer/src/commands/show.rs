@@ -11,13 +11,14 @@ use anyhow::Result;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 
+pub const LISTED_AIMS: usize = 32;
 const LINES_PER_MAP: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The campaign's folder, or a store of --sync
     out: PathBuf,
-    /// Print every record, not only the best of each map
+    /// Print every aim and record, not only the best of each map
     #[arg(long)]
     all: bool,
     /// Print all of it as JSON
@@ -48,7 +49,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         let sections: Vec<_> = opening
             .into_iter()
             .chain(shown.stats.node_table())
-            .chain(aims(&shown.records.aims, &arguments.out))
+            .chain(aims(&shown.records.aims, &arguments.out, arguments.all))
             .chain(changed_lines(&shown.records.changed_lines))
             .chain(maps)
             .collect();
@@ -68,8 +69,17 @@ pub fn finding(finding: &Finding, folder: &Path, target: &Target) -> String {
     finding.headline() + &details.collect::<String>()
 }
 
-pub fn aims(aims: &[AimRecord], folder: &Path) -> Option<String> {
-    (!aims.is_empty()).then(|| aims.iter().map(|aim| aim.describe(folder)).collect::<Vec<_>>().join("\n"))
+/// Unless all are wanted, a long list has the nearest of those that are not reached, and then the others.
+pub fn aims(aims: &[AimRecord], folder: &Path, all: bool) -> Option<String> {
+    let (mut listed, mut rest) = (Vec::from_iter(aims), None);
+    if !all && aims.len() > LISTED_AIMS {
+        listed.sort_by_key(|aim| (aim.reached_s.is_some(), std::cmp::Reverse(aim.rank())));
+        listed.truncate(LISTED_AIMS);
+        let reached = aims.iter().filter(|aim| aim.reached_s.is_some()).count();
+        rest = Some(format!("{reached} of {} aims reached; show --all lists each", aims.len()));
+    }
+    let lines: Vec<_> = listed.iter().map(|aim| aim.describe(folder)).chain(rest).collect();
+    (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
 fn figures(stats: &Stats) -> String {

@@ -85,9 +85,13 @@ impl Status {
         let corpus = search.corpus.lock().unwrap();
         let arrivals =
             corpus.chase.iter().flat_map(|chase| chase.arrivals.iter().map(|&aim| chase.name_of(aim)));
-        let news: Vec<_> = arrivals.skip(self.announced_aims).map(|aim| format!("reached {aim}")).collect();
+        let mut news: Vec<_> =
+            arrivals.skip(self.announced_aims).map(|aim| format!("reached {aim}")).collect();
         drop(corpus);
         self.announced_aims += news.len();
+        if news.len() > super::show::LISTED_AIMS {
+            news = vec![format!("reached {} more aims", news.len())];
+        }
         news.iter().for_each(|line| self.say(line));
     }
 

@@ -30,11 +30,11 @@ pub struct Arguments {
     /// A larger request fails; 0 is no limit
     #[arg(long, value_name = "MB", default_value_t = Limits::DEFAULT_MEMORY_MB)]
     memory_limit: u64,
-    /// The patch for the domain diff, or - for standard input
+    /// The patch for the domains diff and near, or - for standard input
     #[arg(long, value_name = "PATCH")]
     diff: Option<PathBuf>,
     /// With the domain near, measure distances to FILE:LINE or a function; may be repeated
-    #[arg(long, value_name = "FILE:LINE", value_parser = Wish::parse)]
+    #[arg(long, value_name = "FILE:LINE|FUNCTION", value_parser = Wish::parse)]
     aim: Vec<Wish>,
     /// The program and its arguments; @@ stands for the input's file
     #[arg(required = true, last = true, value_name = "TARGET")]

@@ -267,7 +267,8 @@ impl Worker<'_> {
                 break;
             }
         }
-        self.comparisons.runs += results.len() as u64;
+        // An aim pays for its own, out of its share of the time.
+        self.comparisons.runs += if turn.lead.is_some() { 0 } else { results.len() as u64 };
         self.search.release_runs(blocks.len() - results.len());
         Ok(results)
     }

@@ -20,6 +20,7 @@ pub use corpus::Corpus;
 pub use cover::Cover;
 pub use grower::Growing;
 pub use inbox::{Inbox, Parcel};
+pub use schedule::Cost;
 
 use crate::campaign::Campaign;
 use crate::campaign::stats::{Stats, Traffic};
@@ -53,7 +54,7 @@ pub struct Options {
     pub manner: Manner,
     /// The time that patterns get for each unit that bytes get, and their head start, which may be negative.
     pub pattern_share: f64,
-    pub pattern_start: schedule::Cost,
+    pub pattern_start: Cost,
 }
 
 /// What a caller of libFuzzer may ask for, and expects.
