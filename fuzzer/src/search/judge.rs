@@ -42,7 +42,8 @@ impl Worker<'_> {
             };
             let Some(lane) = sponsor else { continue };
             let began = Instant::now();
-            let gain = self.examine(input, &moves, None)?;
+            let untraced = self.is_importing.then(|| self.take_minor_import(input, &moves)).flatten();
+            let gain = untraced.map_or_else(|| self.examine(input, &moves, None), Ok)?;
             search.counts.last_waypoint_s.store(search.seconds() as u64, Relaxed);
             // Any change that lengthens an input raises some count, so for coverage only an edge is a find.
             if let Some(turn) =
@@ -67,6 +68,26 @@ impl Worker<'_> {
         Ok(charged)
     }
 
+    /// Most imports only take a known edge more often, or bring a comparison closer. Their finder works on those,
+    /// so they are kept for what they moved, which saves a trace. `None` for any other input.
+    fn take_minor_import(&mut self, input: &[u8], moves: &[Write]) -> Option<Gain> {
+        let (mut corpus, mut keys) = (self.search.corpus.lock().unwrap(), self.search.keys.lock().unwrap());
+        let lane = |write: &Write| &corpus.lanes()[keys.maps[write.map].domain];
+        let is_major = |write: &Write| {
+            lane(write).is_goal || lane(write).is_coverage && keys.aggregate(write.key, write.map) == 0
+        };
+        if corpus.chase.is_some() || moves.iter().any(is_major) {
+            return None;
+        }
+        let (writes, moves): (Vec<_>, Vec<_>) = moves.iter().partition(|write| lane(write).is_coverage);
+        let cost = self.last_traced_cost?;
+        let candidate =
+            Candidate { input, moves: &moves, writes: &writes, cost, succeeds: None, is_foreign: true };
+        let gain = corpus.admit(&candidate, &mut keys);
+        self.search.inbox.taken.fetch_add((gain != Gain::Nothing).into(), Relaxed);
+        Some(gain)
+    }
+
     /// Runs the input again for all that it writes, and offers it to the corpus.
     fn examine(&mut self, input: &[u8], moves: &[Write], succeeds: Option<&Turn>) -> Result<Gain> {
         let began = Instant::now();
@@ -83,6 +104,7 @@ impl Worker<'_> {
         // A trace costs far more than a run, so this only bounds the first turn.
         let cost =
             if self.search.options.repeatable { counted_cost(input, &writes, &keys) } else { took / 4.0 };
+        self.last_traced_cost = Some(cost);
         corpus
             .chase
             .iter_mut()

@@ -39,6 +39,8 @@ pub(super) struct Worker<'a> {
     pub hangs: u32,
     /// The inputs that it is running are another fuzzer's.
     pub is_importing: bool,
+    /// Stands in for the cost of an input that is not traced.
+    pub last_traced_cost: Option<Cost>,
     /// For coverage, and for goals.
     pub mixes: [Mix; 2],
     /// How each input of the batch was made, if by a mix.
@@ -73,6 +75,7 @@ pub fn work<'a>(search: &'a Search<'a>, number: usize) -> Result<()> {
         barren_runs: 0,
         hangs: 0,
         is_importing: false,
+        last_traced_cost: None,
         mixes: Default::default(),
         recipes: Vec::new(),
         comparisons: Comparisons::default(),
