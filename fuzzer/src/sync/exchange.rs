@@ -193,14 +193,20 @@ mod tests {
     #[test]
     #[ignore = "a figure for docs/benchmarks.md"]
     fn requests_of_64_nodes_in_an_hour() {
-        for (name, finds) in [("nothing", 0), ("10 inputs", 10), ("an input a second", 3600)] {
+        // Ten finds at each of 64 nodes keep them all from slowing down. Their bound is a listing a second, and for each
+        // input three requests to send it and one for each reader.
+        let cases = [
+            ("nothing", 0, 400),
+            ("10 inputs", 10, 3730 + 66 * 10),
+            ("an input a second", 3600, 400 + 67 * 200),
+        ];
+        for (name, finds, most_per_node) in cases {
             let times = |node| {
                 (0..finds).map(|find| (find as f64 + node as f64 / 64.0) * 3600.0 / finds as f64).collect()
             };
             let requests = simulate(64, 3600.0, times);
             println!("| {name} | {} |", text::grouped(requests));
-            // At most a listing a second, and for each input three requests to send it and one for each reader.
-            assert!(requests < 64 * (3730 + 66 * finds));
+            assert!(requests < 64 * most_per_node);
         }
     }
 }
