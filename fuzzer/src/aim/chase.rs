@@ -77,7 +77,6 @@ pub struct Chase {
     neighbours: Neighbours,
     hints: Hints,
     traces: u64,
-    blocks_run: usize,
     posts: FxHashMap<Node, Post>,
     /// For each call through a pointer: its traces, and the possible callees that were in every one.
     usual_callees: FxHashMap<Node, (u32, Vec<Node>)>,
@@ -141,7 +140,6 @@ impl Chase {
             neighbours: Neighbours::of(&graph, keys),
             hints: Hints::new(keys.literals()),
             traces: 0,
-            blocks_run: 0,
             posts: FxHashMap::default(),
             usual_callees: FxHashMap::default(),
             stalled: 0.0,
@@ -216,7 +214,6 @@ impl Chase {
             let shortest = &mut self.shortest[block as usize];
             let is_shortest = shortest.as_ref().is_none_or(|known| input.len() < known.input.len());
             if is_shortest && shortest.replace(sample.clone()).is_none() {
-                self.blocks_run += 1;
                 self.neighbours.add(block);
             }
             self.traces_of[block as usize] += 1;
@@ -280,7 +277,7 @@ impl Chase {
         let index = (0..self.aims.len())
             .filter(|&index| self.aims[index].has_path)
             .min_by(|a, b| position(a).total_cmp(&position(b)))?;
-        if self.aims[index].front_as_of != self.blocks_run
+        if self.aims[index].front_as_of != self.neighbours.blocks_run()
             && self.aims[index].spent >= self.aims[index].front_lasts
         {
             let (front, walked) = self.front_of(&self.aims[index]);
@@ -289,7 +286,7 @@ impl Chase {
                 self.stalled = 0.0;
             }
             (aim.front, aim.front_as_of, aim.front_lasts) =
-                (front, self.blocks_run, aim.spent + walked as f64 * SPENT_PER_BLOCK_WALKED);
+                (front, self.neighbours.blocks_run(), aim.spent + walked as f64 * SPENT_PER_BLOCK_WALKED);
         }
         // Even with no front, so that the others get their turns.
         self.aims[index].spent += FIRST_TURN;

@@ -32,6 +32,10 @@ impl Neighbours {
         self.is_sorted = false;
     }
 
+    pub fn blocks_run(&self) -> usize {
+        self.places_run.len()
+    }
+
     /// The nearest 10 are as likely as the next 90, and those as the next 900.
     pub fn pick(&mut self, centre: Node, random: &mut Random) -> Option<Node> {
         if !std::mem::replace(&mut self.is_sorted, true) {

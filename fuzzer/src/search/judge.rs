@@ -44,6 +44,9 @@ impl Worker<'_> {
             let began = Instant::now();
             let untraced = self.is_importing.then(|| self.take_minor_import(input, &moves)).flatten();
             let gain = untraced.map_or_else(|| self.examine(input, &moves, None), Ok)?;
+            if self.is_importing && gain != Gain::Nothing {
+                search.inbox.taken.fetch_add(1, Relaxed);
+            }
             search.counts.last_waypoint_s.store(search.seconds() as u64, Relaxed);
             // Any change that lengthens an input raises some count, so for coverage only an edge is a find.
             if let Some(turn) =
@@ -83,9 +86,7 @@ impl Worker<'_> {
         let cost = self.last_traced_cost?;
         let candidate =
             Candidate { input, moves: &moves, writes: &writes, cost, succeeds: None, is_foreign: true };
-        let gain = corpus.admit(&candidate, &mut keys);
-        self.search.inbox.taken.fetch_add((gain != Gain::Nothing).into(), Relaxed);
-        Some(gain)
+        Some(corpus.admit(&candidate, &mut keys))
     }
 
     /// Runs the input again for all that it writes, and offers it to the corpus.
@@ -110,10 +111,7 @@ impl Worker<'_> {
             .iter_mut()
             .for_each(|chase| chase.note_arrivals(&writes, &[], &keys, self.search.seconds()));
         let is_foreign = self.is_importing;
-        let gain =
-            corpus.admit(&Candidate { input, moves, writes: &writes, cost, succeeds, is_foreign }, &mut keys);
-        self.search.inbox.taken.fetch_add((is_foreign && gain != Gain::Nothing).into(), Relaxed);
-        Ok(gain)
+        Ok(corpus.admit(&Candidate { input, moves, writes: &writes, cost, succeeds, is_foreign }, &mut keys))
     }
 }
 
