@@ -6,7 +6,7 @@ use crate::{fork, link, run};
 use core::ffi::c_uint;
 use core::ptr::null_mut;
 use wayfuzz_protocol::channel::MAX_INPUT;
-use wayfuzz_protocol::message::Greeting;
+use wayfuzz_protocol::message::TargetInfo;
 
 static RUNNER: Global<Option<Runner>> = Global::new(None);
 static ROUNDS: Global<c_uint> = Global::new(0);
@@ -21,13 +21,13 @@ extern "C" fn wayfuzz_next_round(most: c_uint) -> bool {
     let Some(link) = link::get() else { return *ROUNDS.get() == 1 };
     let runner = match RUNNER.get() {
         Some(runner) => {
-            runner.is_spent = *ROUNDS.get() > most;
+            runner.needs_restart = *ROUNDS.get() > most;
             end_round(runner);
             runner
         }
         none => {
             run::prepare_process(on_exit);
-            none.insert(Runner::start(link, Greeting { has_main: true, ..Greeting::default() }))
+            none.insert(Runner::start(link, TargetInfo { has_main: true, ..TargetInfo::default() }))
         }
     };
     let input = runner.next_input();
@@ -50,7 +50,7 @@ fn end_round(runner: &mut Runner) {
 /// As for any program with a `main`, to exit is no failure.
 extern "C" fn on_exit() {
     if let Some(runner) = RUNNER.get().as_mut().filter(|_| run::is_running()) {
-        runner.is_spent = true;
+        runner.needs_restart = true;
         end_round(runner);
     }
 }

@@ -6,7 +6,7 @@ use crate::support::{Global, exit};
 use crate::sweep::{self, Reporting, Sweep};
 use alloc::vec::Vec;
 use core::ffi::c_uint;
-use wayfuzz_protocol::message::{Order, ToEngine, ToRunner};
+use wayfuzz_protocol::message::{MutateRequest, ToEngine, ToRunner};
 
 const ENOUGH_BYTES: usize = 256 << 10;
 
@@ -21,18 +21,18 @@ pub struct Mutators {
 pub static MUTATORS: Global<Mutators> = Global::new(Mutators { mutate: None, cross: None });
 static IS_FILLING: Global<bool> = Global::new(false);
 
-pub fn fill(link: &mut Link, order: &Order) {
-    let Order { parent, donor, .. } = order;
+pub fn fill(link: &mut Link, order: &MutateRequest) {
+    let MutateRequest { parent, donor, .. } = order;
     let (room, mut mutants, mut bytes) = (order.room as usize, Vec::new(), 0);
     operands::want(Wanted::Nothing);
     *IS_FILLING.get() = true;
     // SAFETY: the block has `room` bytes. It is the target's, so that a sanitizer guards it.
     unsafe {
         let block = libc::malloc(room).cast::<u8>();
-        for number in 0..order.crossings + order.mutations {
+        for number in 0..order.crossovers + order.mutations {
             let seed = order.seed.wrapping_add(number).wrapping_mul(0x9e37_79b9);
             let length = match *MUTATORS.get() {
-                Mutators { cross: Some(cross), .. } if number < order.crossings => {
+                Mutators { cross: Some(cross), .. } if number < order.crossovers => {
                     cross(parent.as_ptr(), parent.len(), donor.as_ptr(), donor.len(), block, room, seed)
                 }
                 Mutators { mutate: Some(mutate), .. } => {

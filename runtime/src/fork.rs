@@ -8,7 +8,7 @@ use crate::{afl, children, run, stack};
 use core::ffi::c_char;
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::cause;
-use wayfuzz_protocol::message::{Greeting, INPUT_VARIABLE};
+use wayfuzz_protocol::message::{INPUT_VARIABLE, TargetInfo};
 
 static INPUT_PATH: Global<Option<*const c_char>> = Global::new(None);
 
@@ -26,7 +26,7 @@ extern "C" fn wayfuzz_fork_here() {
     UNITS.get().forked = true;
     run::start_without_hooks();
     stack::ignore_samples_in_this_process();
-    let mut runner = Runner::start(link, Greeting { has_main: true, ..Greeting::default() });
+    let mut runner = Runner::start(link, TargetInfo { has_main: true, ..TargetInfo::default() });
     loop {
         let input = runner.next_input();
         afl::offer(input);

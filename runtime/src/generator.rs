@@ -7,7 +7,7 @@ use crate::support::Global;
 use core::ffi::{CStr, c_char};
 use core::fmt::Write;
 use core::sync::atomic::Ordering::Relaxed;
-use wayfuzz_protocol::choices::{Hole, Mark, NOT_DRAWN, kind, mode};
+use wayfuzz_protocol::choices::{Mark, NOT_DRAWN, Redraw, kind, mode};
 
 /// The header's `dsf_gen`.
 #[repr(C)]
@@ -50,8 +50,8 @@ fn wants(bit: u32) -> bool {
     channel().choices.mode & bit != 0
 }
 
-fn hole() -> &'static mut Hole {
-    let holes = &mut channel().choices.holes;
+fn hole() -> &'static mut Redraw {
+    let holes = &mut channel().choices.redraws;
     &mut holes[channel().progress.current.load(Relaxed) as usize % holes.len()]
 }
 

@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::cause;
-use wayfuzz_protocol::message::{Checks, ENGINE_NAME, Greeting, REPLAY_VARIABLE};
+use wayfuzz_protocol::message::{Checks, ENGINE_NAME, REPLAY_VARIABLE, TargetInfo};
 
 /// libFuzzer looks for a change in this many bytes at each end of the input.
 const GUARDED_BYTES: usize = 32;
@@ -80,10 +80,10 @@ fn fail() -> ! {
 impl Harness {
     fn serve(&self, link: &'static mut Link, arguments: &[&CStr]) -> ! {
         *MUTATORS.get() = self.mutators;
-        let greeting = Greeting {
+        let greeting = TargetInfo {
             has_main: false,
-            mutates: self.mutators.mutate.is_some(),
-            crosses: self.mutators.cross.is_some(),
+            has_custom_mutator: self.mutators.mutate.is_some(),
+            has_custom_crossover: self.mutators.cross.is_some(),
             arguments: arguments.iter().map(|word| word.to_bytes().to_vec()).collect(),
         };
         let (mut runner, mut copy) = (Runner::start(link, greeting), Vec::with_capacity(4096));

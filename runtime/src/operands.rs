@@ -4,7 +4,7 @@ use crate::gates::GATES;
 use crate::link::channel;
 use crate::support::Global;
 use core::sync::atomic::Ordering::Relaxed;
-use wayfuzz_protocol::channel::{Integers, MAX_OPERAND_BYTES, Strings};
+use wayfuzz_protocol::channel::{IntegerOperands, MAX_OPERAND_BYTES, StringOperands};
 use wayfuzz_protocol::unit::gate::{OFFER, SHUT, SOLVED};
 use wayfuzz_protocol::unit::traits;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -56,7 +56,7 @@ fn count_offer(gate: &mut u8) {
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_offer_integers(gate: &mut u8, a: u64, b: u64, length: usize, traits: u32) {
     let (gatherer, is_solved) = (GATHERER.get(), *gate & SOLVED != 0);
-    let pair = |gate: &u8| Integers {
+    let pair = |gate: &u8| IntegerOperands {
         a,
         b,
         site: GATES.get().key_of(gate),
@@ -105,7 +105,8 @@ extern "C" fn wayfuzz_offer_bytes(gate: &mut u8, a: *const u8, b: *const u8, len
         return;
     }
     let length = length.min(MAX_OPERAND_BYTES);
-    let mut pair = Strings { site: GATES.get().key_of(gate), length: length as u8, a: [0; _], b: [0; _] };
+    let mut pair =
+        StringOperands { site: GATES.get().key_of(gate), length: length as u8, a: [0; _], b: [0; _] };
     for index in 0..length {
         // SAFETY: the hook's contract makes `length` bytes readable in both. Volatile, so that it is no
         // memcpy for a sanitizer to check.

@@ -14,7 +14,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::{IDLE, MATCHED, REJECTED};
-use wayfuzz_protocol::message::{Detail, Done, Greeting, Request, ToEngine, ToRunner};
+use wayfuzz_protocol::message::{Detail, Done, Request, TargetInfo, ToEngine, ToRunner};
 
 /// The rest of a batch would be tested against aggregates that these reports are about to move.
 const ENOUGH_REPORTS: u32 = 2048;
@@ -49,7 +49,7 @@ pub struct Runner {
     pub link: &'static mut Link,
     pub request: Request,
     /// The next run to end is this process's last.
-    pub is_spent: bool,
+    pub needs_restart: bool,
     /// Its runs are forked, or happen inside a `main` that was entered before them.
     has_main: bool,
     run_sweep: fn(&Sweep),
@@ -63,7 +63,7 @@ pub struct Runner {
 
 impl Runner {
     /// Waits for the first batch.
-    pub fn start(link: &'static mut Link, greeting: Greeting) -> Runner {
+    pub fn start(link: &'static mut Link, greeting: TargetInfo) -> Runner {
         let (has_main, run_sweep) = (greeting.has_main, sweep::fastest());
         let sweep = Sweep {
             input: 0,
@@ -81,7 +81,7 @@ impl Runner {
         Runner {
             link,
             request,
-            is_spent: false,
+            needs_restart: false,
             has_main,
             run_sweep,
             sweep,
@@ -111,7 +111,7 @@ impl Runner {
         (sweep.input, sweep.ignores_flags) = (done.ran, self.has_main || has_threads());
         let has_failed = matches!(ending, Ending::Crashed(_)) || progress.refused_bytes.load(Relaxed) > 0;
         if request.checksums > 0 || request.observed.is_some() {
-            let may_repair = !has_failed && !self.is_spent && self.repairs < MOST_REPAIRS;
+            let may_repair = !has_failed && !self.needs_restart && self.repairs < MOST_REPAIRS;
             if follow::conclude(done.ran, request.observed.is_some(), may_repair.then(|| self.place.clone()))
             {
                 (sweep.reporting, self.repairs) = (Reporting::Nothing, self.repairs + 1);
@@ -146,8 +146,8 @@ impl Runner {
         (self.run_sweep)(sweep);
         (self.place.start, self.repairs) = (self.place.end, 0);
         done.ran += 1;
-        self.is_spent |= children::are_many();
-        let must_pause = has_failed || self.is_spent || progress.reports.load(Relaxed) > ENOUGH_REPORTS;
+        self.needs_restart |= children::are_many();
+        let must_pause = has_failed || self.needs_restart || progress.reports.load(Relaxed) > ENOUGH_REPORTS;
         if must_pause || done.ran >= request.inputs {
             self.next_batch();
         }
@@ -157,8 +157,8 @@ impl Runner {
     fn next_batch(&mut self) {
         channel().progress.current.store(IDLE, Relaxed);
         let done = core::mem::take(&mut self.done);
-        let is_spent = self.is_spent || heap::is_bloated();
-        self.link.send(&ToEngine::Done(Done { is_spent, resident_mb: resident_mb(), ..done }));
+        let needs_restart = self.needs_restart || heap::is_bloated();
+        self.link.send(&ToEngine::Done(Done { needs_restart, resident_mb: resident_mb(), ..done }));
         (self.request, self.place) = (await_request(self.link, &mut self.watched), 0..0);
     }
 }
@@ -177,10 +177,12 @@ fn await_request(link: &mut Link, watched: &mut Vec<Watched>) -> Request {
     };
     heap::set_limits(request.checks.memory, request.checks.request);
     watched.clear();
-    watched.extend(channel().watches.iter().take(request.watched as usize).filter_map(|watch| {
-        let (cell, map) = UNITS.get().locate(link, watch.key as usize)?;
-        Some(Watched { cell, map, record: watch.value })
-    }));
+    watched.extend(channel().parent_records.iter().take(request.parent_records as usize).filter_map(
+        |watch| {
+            let (cell, map) = UNITS.get().locate(link, watch.key as usize)?;
+            Some(Watched { cell, map, record: watch.value })
+        },
+    ));
     let (mode, wanted) = match request.detail {
         Detail::Operands => (Mode::Tracing, Wanted::All),
         Detail::Everything => (Mode::Tracing, Wanted::Nothing),

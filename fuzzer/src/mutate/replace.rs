@@ -2,7 +2,7 @@
 
 use super::{Mutant, Random};
 use crate::target::Operands;
-use wayfuzz_protocol::channel::{MAX_OPERAND_BYTES, Strings};
+use wayfuzz_protocol::channel::{MAX_OPERAND_BYTES, StringOperands};
 use wayfuzz_protocol::unit::traits;
 
 /// An operand such as zero occurs all over an input.
@@ -38,7 +38,7 @@ pub fn propose(input: &[u8], mut operands: Operands, count: usize, random: &mut 
             search.integer(pair.b, pair.a, length, pair.is_equality());
         }
     }
-    for [a, b] in operands.strings.iter().filter(|pair| pair.differs()).map(Strings::sides) {
+    for [a, b] in operands.strings.iter().filter(|pair| pair.differs()).map(StringOperands::sides) {
         search.bytes(a, b);
         search.bytes(b, a);
     }
@@ -51,7 +51,7 @@ pub fn propose(input: &[u8], mut operands: Operands, count: usize, random: &mut 
 
 /// The strings that the input was compared with: the operands that it does not hold itself.
 pub fn constants<'a>(input: &'a [u8], operands: &'a Operands) -> impl Iterator<Item = &'a [u8]> {
-    let strings = operands.strings.iter().flat_map(Strings::sides).map(without_padding);
+    let strings = operands.strings.iter().flat_map(StringOperands::sides).map(without_padding);
     strings.filter(|string| memchr::memmem::find(input, string).is_none())
 }
 
@@ -134,14 +134,14 @@ impl Search<'_> {
 mod tests {
     use super::*;
     use proptest::prelude::*;
-    use wayfuzz_protocol::channel::Integers;
+    use wayfuzz_protocol::channel::IntegerOperands;
 
-    fn strings(a: &[u8], b: &[u8]) -> Strings {
+    fn strings(a: &[u8], b: &[u8]) -> StringOperands {
         let padded = |bytes: &[u8]| std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0));
-        Strings { site: 0, length: a.len().max(b.len()) as u8, a: padded(a), b: padded(b) }
+        StringOperands { site: 0, length: a.len().max(b.len()) as u8, a: padded(a), b: padded(b) }
     }
 
-    fn results(input: &[u8], integers: &[Integers], strings: &[Strings]) -> Vec<Vec<u8>> {
+    fn results(input: &[u8], integers: &[IntegerOperands], strings: &[StringOperands]) -> Vec<Vec<u8>> {
         let operands = Operands { integers: integers.into(), strings: strings.into() };
         let proposals = propose(input, operands, 1000, &mut Random::new(1));
         let apply = |replacement: &Replacement| {
@@ -158,7 +158,7 @@ mod tests {
 
         #[test]
         fn a_widened_integer_is_replaced_in_each_encoding(found in 1u32 << 24.., wanted in 1u32 << 24..) {
-            let pair = Integers { a: wanted.into(), b: found.into(), length: 8, ..Integers::default() };
+            let pair = IntegerOperands { a: wanted.into(), b: found.into(), length: 8, ..IntegerOperands::default() };
             let encodings: [fn(u32) -> Vec<u8>; 3] = [|n| n.to_le_bytes().into(), |n| n.to_be_bytes().into(), |n| n.to_string().into()];
             for encode in encodings {
                 let [input, expected] = [found, wanted].map(|number| [b"<<", &encode(number)[..], b">>"].concat());
@@ -168,8 +168,8 @@ mod tests {
 
         #[test]
         fn operands_that_a_target_garbled_yield_inputs_that_fit(length in any::<u8>(), traits in any::<u8>(), input in "[ab\0]{0,80}") {
-            let integers = Integers { a: 97, b: 0x6262, length, traits, ..Integers::default() };
-            let strings = Strings { length, ..strings(b"a", b"bb") };
+            let integers = IntegerOperands { a: 97, b: 0x6262, length, traits, ..IntegerOperands::default() };
+            let strings = StringOperands { length, ..strings(b"a", b"bb") };
             prop_assert!(results(input.as_bytes(), &[integers], &[strings]).iter().all(|result| result.len() <= input.len() + MAX_OPERAND_BYTES));
         }
     }

@@ -3,7 +3,7 @@
 //! Each method supposes one kind of arithmetic between the bits and the operands. A run then shows
 //! whether it was right.
 
-use wayfuzz_protocol::channel::Integers;
+use wayfuzz_protocol::channel::IntegerOperands;
 
 /// A set of flips is a `u128`.
 pub const MOST_BYTES: usize = 16;
@@ -11,13 +11,13 @@ pub const MOST_BYTES: usize = 16;
 pub struct Flip {
     pub at: usize,
     pub bit: u8,
-    pub result: Integers,
+    pub result: IntegerOperands,
 }
 
 /// `pair` is what the unchanged input compares.
-pub fn solutions(input: &[u8], pair: &Integers, flips: &[Flip]) -> Vec<Vec<u8>> {
+pub fn solutions(input: &[u8], pair: &IntegerOperands, flips: &[Flip]) -> Vec<Vec<u8>> {
     let unused = 64 - 8 * u32::from(pair.length.clamp(1, 8));
-    let gap = |pair: &Integers| (pair.a.wrapping_sub(pair.b) << unused) as i64 >> unused;
+    let gap = |pair: &IntegerOperands| (pair.a.wrapping_sub(pair.b) << unused) as i64 >> unused;
     let by_xor: Vec<_> = flips.iter().map(|flip| flip.result.a ^ flip.result.b ^ pair.a ^ pair.b).collect();
     let by_sum: Vec<_> = flips.iter().map(|flip| gap(&flip.result).wrapping_sub(gap(pair))).collect();
     let flipped = |chosen: u128| {
@@ -92,11 +92,11 @@ mod tests {
     use proptest::prelude::*;
 
     fn is_solved(start: &[u8], answer: &[u8], derive: impl Fn(&[u8]) -> u32) -> bool {
-        let compare = |input: &[u8]| Integers {
+        let compare = |input: &[u8]| IntegerOperands {
             a: derive(input).into(),
             b: derive(answer).into(),
             length: 4,
-            ..Integers::default()
+            ..IntegerOperands::default()
         };
         let flip = |index: usize| {
             let (at, bit, mut input) = (index / 8, index as u8 % 8, start.to_vec());

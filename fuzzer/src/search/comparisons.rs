@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use wayfuzz_protocol::channel::{Integers, MAX_CHECKSUMS};
+use wayfuzz_protocol::channel::{IntegerOperands, MAX_CHECKSUMS};
 use wayfuzz_protocol::message::Detail;
 use wayfuzz_protocol::unit::traits;
 
@@ -157,7 +157,7 @@ impl Worker<'_> {
         let Some((site, at)) = passed.find(is_due) else { return Ok(()) };
         let nearby = at.saturating_sub(16)..parent.len().min(at + 16);
         let flips = self.flip_bits(turn, site, nearby.flat_map(|at| [(at, 0), (at, 1), (at, 4)]))?;
-        let failed = flips.iter().map(|flip| flip.result).filter(Integers::differs);
+        let failed = flips.iter().map(|flip| flip.result).filter(IntegerOperands::differs);
         let (lefts, rights): (FxHashSet<_>, FxHashSet<_>) = failed.map(|pair| (pair.a, pair.b)).unzip();
         if lefts.len().min(rights.len()) > 3 {
             self.comparisons.checksums.push(site);
@@ -166,8 +166,13 @@ impl Worker<'_> {
     }
 
     /// A wide comparison which no run has passed.
-    fn choose_to_solve(&mut self, turn: &Turn, blocking: &[Integers], all: &[Integers]) -> Option<Integers> {
-        let is_hard = |pair: &&Integers| {
+    fn choose_to_solve(
+        &mut self,
+        turn: &Turn,
+        blocking: &[IntegerOperands],
+        all: &[IntegerOperands],
+    ) -> Option<IntegerOperands> {
+        let is_hard = |pair: &&IntegerOperands| {
             let is_wide = pair.b > 0xff && (pair.has(traits::CONSTANT) || pair.a > 0xff);
             is_wide && pair.differs() && pair.is_equality() && pair.is_solved == 0
         };
@@ -187,7 +192,7 @@ impl Worker<'_> {
     }
 
     /// Inputs that may pass the comparison.
-    fn solve(&mut self, turn: &Turn, pair: &Integers) -> Result<Vec<Vec<u8>>> {
+    fn solve(&mut self, turn: &Turn, pair: &IntegerOperands) -> Result<Vec<Vec<u8>>> {
         let (parent, site) = (&turn.parent[..], pair.site);
         let places = self.bytes_that_reach(turn, pair)?;
         let bits = places.iter().flat_map(|&at| (0..8).map(move |bit| (at, bit)));
@@ -197,7 +202,7 @@ impl Worker<'_> {
     }
 
     /// Some of the bytes that change what a site compares.
-    fn bytes_that_reach(&mut self, turn: &Turn, pair: &Integers) -> Result<Vec<usize>> {
+    fn bytes_that_reach(&mut self, turn: &Turn, pair: &IntegerOperands) -> Result<Vec<usize>> {
         let mut spans = Vec::from_iter(Some(0..turn.parent.len()));
         loop {
             let bytes: usize = spans.iter().map(Range::len).sum();
@@ -207,7 +212,7 @@ impl Worker<'_> {
             };
             let blocks: Vec<_> = spans.into_iter().flat_map(split).collect();
             let results = self.observe(turn, pair.site, &blocks)?;
-            let those = |wanted: &dyn Fn(&Integers) -> bool| -> Vec<Range<usize>> {
+            let those = |wanted: &dyn Fn(&IntegerOperands) -> bool| -> Vec<Range<usize>> {
                 let chosen = blocks.iter().zip(&results).filter(|(_, result)| wanted(result));
                 chosen.map(|((block, _), _)| block.clone()).collect()
             };
@@ -239,7 +244,12 @@ impl Worker<'_> {
     }
 
     /// What a site compares once a bit is flipped in each byte of a block, for each block until a run fails.
-    fn observe(&mut self, turn: &Turn, site: u32, blocks: &[(Range<usize>, u8)]) -> Result<Vec<Integers>> {
+    fn observe(
+        &mut self,
+        turn: &Turn,
+        site: u32,
+        blocks: &[(Range<usize>, u8)],
+    ) -> Result<Vec<IntegerOperands>> {
         let watching =
             Watching { checksums: self.checksums_for(turn), observed: Some(site), ..Watching::default() };
         let granted = self.search.claim_runs(blocks.len());
@@ -260,7 +270,7 @@ impl Worker<'_> {
             self.search.count(&outcome, &batch);
             self.judge(&batch, &outcome, None)?;
             let observed =
-                outcome.operands.integers.into_iter().chain(std::iter::repeat(Integers::default()));
+                outcome.operands.integers.into_iter().chain(std::iter::repeat(IntegerOperands::default()));
             results.extend(observed.take(outcome.ran));
             if let Some(failure) = &outcome.failure {
                 self.triage(failure, batch.input(outcome.ran - 1))?;
@@ -275,6 +285,6 @@ impl Worker<'_> {
 }
 
 /// A run that did not reach the site has a result of no length.
-fn is_changed(result: &Integers, pair: &Integers) -> bool {
+fn is_changed(result: &IntegerOperands, pair: &IntegerOperands) -> bool {
     result.length > 0 && (result.a, result.b) != (pair.a, pair.b)
 }

@@ -9,7 +9,7 @@ use crate::mutate::{Random, Tokens};
 use crate::technique::Technique;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
-use wayfuzz_protocol::channel::Watch;
+use wayfuzz_protocol::channel::ParentRecord;
 use wayfuzz_protocol::reducer::Reducer;
 
 /// Bounds the corpus of a domain that keeps nearly every input. Coverage is bounded by the code.
@@ -74,7 +74,7 @@ pub struct Turn {
     pub parent: Arc<[u8]>,
     pub donors: Vec<Arc<[u8]>>,
     pub tokens: Arc<Tokens>,
-    pub records: Vec<Watch>,
+    pub records: Vec<ParentRecord>,
     pub runs: usize,
     pub cost: Cost,
     pub is_for_goal: bool,
@@ -303,7 +303,7 @@ impl Corpus {
     }
 
     /// Works out the entry's weight in a lane, and returns the records that give it.
-    fn reweigh(&mut self, id: EntryId, lane: usize, keys: &Keys) -> Vec<Watch> {
+    fn reweigh(&mut self, id: EntryId, lane: usize, keys: &Keys) -> Vec<ParentRecord> {
         let Some(entry) = self.entries.get_mut(&id) else { return Vec::new() };
         let (mut watches, mut rarity, mut height) = (Vec::new(), 0.0, 0.0f64);
         entry.claims.retain(|claim| {
@@ -312,7 +312,7 @@ impl Corpus {
             };
             let map = &keys.maps[record.map as usize];
             if map.domain == lane && record.repeats {
-                watches.push(Watch { key: claim.key, value: record.value });
+                watches.push(ParentRecord { key: claim.key, value: record.value });
                 let is_higher_count = self.schedule.lanes[lane].is_coverage
                     && keys.aggregate(claim.key, record.map as usize).trailing_zeros() < claim.part;
                 rarity +=

@@ -5,7 +5,7 @@ use super::worker::Worker;
 use crate::mutate::{Material, Mutant, replace};
 use crate::target::Batch;
 use anyhow::Result;
-use wayfuzz_protocol::message::{Detail, Order};
+use wayfuzz_protocol::message::{Detail, MutateRequest};
 
 const RUNS_PER_CROSSING: usize = 8;
 /// The room that a mutator offers may be far more than a mutant should take.
@@ -22,9 +22,9 @@ impl Worker<'_> {
         compares: bool,
     ) -> Result<()> {
         let greeting = &self.executor.greeting;
-        let crossings = if greeting.crosses { runs / RUNS_PER_CROSSING } else { 0 };
-        let mutations = if greeting.mutates { runs - crossings } else { 0 };
-        if crossings + mutations == 0 {
+        let crossovers = if greeting.has_custom_crossover { runs / RUNS_PER_CROSSING } else { 0 };
+        let mutations = if greeting.has_custom_mutator { runs - crossovers } else { 0 };
+        if crossovers + mutations == 0 {
             return Ok(());
         }
         let mut operands = None;
@@ -33,10 +33,10 @@ impl Worker<'_> {
             self.learn_tokens(turn, operands.insert(traced));
         }
         let Worker { executor, random, mixes, .. } = self;
-        let order = Order {
+        let order = MutateRequest {
             parent: turn.parent.to_vec(),
             donor: random.pick(&turn.donors).unwrap_or(&turn.parent).to_vec(),
-            crossings: crossings as u32,
+            crossovers: crossovers as u32,
             mutations: mutations as u32,
             room: self.search.options.max_len as u32,
             seed: random.word() as u32,

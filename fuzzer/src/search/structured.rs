@@ -72,7 +72,7 @@ impl Worker<'_> {
                 &mut self.random,
             );
             room += hole.room as usize;
-            watching.holes.push(hole);
+            watching.redraws.push(hole);
             batch.push(&turn.parent);
         }
         Ok(Some(watching))

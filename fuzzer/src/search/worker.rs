@@ -116,7 +116,7 @@ pub fn work<'a>(search: &'a Search<'a>, number: usize) -> Result<()> {
 impl Worker<'_> {
     /// Otherwise the harness counts on inputs that its own mutator made, or that are printable.
     pub fn may_make_any_bytes(&self) -> bool {
-        !self.executor.greeting.mutates && !self.search.options.manner.only_ascii
+        !self.executor.greeting.has_custom_mutator && !self.search.options.manner.only_ascii
     }
 
     fn load_seeds(&mut self, with_empty_input: bool) -> Result<()> {
@@ -173,7 +173,7 @@ impl Worker<'_> {
         if batch.len() == 0 {
             self.fill_from_harness(&mut batch, &turn, runs, compares)?;
         }
-        if !self.executor.greeting.mutates && !is_filled {
+        if !self.executor.greeting.has_custom_mutator && !is_filled {
             if compares {
                 self.fill_from_comparisons(&mut batch, &turn, runs)?;
             }

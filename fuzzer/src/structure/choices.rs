@@ -2,7 +2,7 @@
 
 use super::outline::{List, Outline, Part};
 use crate::mutate::Random;
-use wayfuzz_protocol::choices::{Hole, Mark, kind};
+use wayfuzz_protocol::choices::{Mark, Redraw, kind};
 
 const MOST_DRAWS: usize = 512;
 
@@ -63,7 +63,7 @@ pub fn outline(marks: &[Mark], length: usize) -> Outline {
 }
 
 /// From one choice to the end of its part, or with a chance of one in `whole` the whole input.
-pub fn hole(outline: &Outline, length: usize, max_len: usize, whole: usize, random: &mut Random) -> Hole {
+pub fn hole(outline: &Outline, length: usize, max_len: usize, whole: usize, random: &mut Random) -> Redraw {
     let of_part = outline.pick(random).filter(|_| random.one_in(2));
     let first = of_part.and_then(|part| {
         outline.choices.get(outline.choices.partition_point(|choice| choice.0 < part.bytes.start))
@@ -71,14 +71,14 @@ pub fn hole(outline: &Outline, length: usize, max_len: usize, whole: usize, rand
     let choice = first.or(random.pick(&outline.choices)).filter(|_| !random.one_in(whole));
     let (start, depth, end) = choice.copied().unwrap_or((0, 0, length));
     let draws = if choice.is_some() { 4 + random.length(MOST_DRAWS) } else { 16 + random.below(MOST_DRAWS) };
-    Hole {
+    Redraw {
         seed: random.word(),
         start: start as u32,
         end: end as u32,
         depth,
         draws: draws as u32,
         room: max_len.min(length + 4 * draws + 64) as u32,
-        ..Hole::default()
+        ..Redraw::default()
     }
 }
 

@@ -2,21 +2,22 @@
 
 use super::{Batch, Executor, Outcome, Watching};
 use anyhow::Result;
-use wayfuzz_protocol::choices::{Choices, Hole, NOT_DRAWN, mode};
+use wayfuzz_protocol::choices::{Choices, NOT_DRAWN, Redraw, mode};
 use wayfuzz_protocol::message::Detail;
 
 pub fn post(choices: &mut Choices, watching: &Watching) {
     (choices.mode, choices.marked, choices.shown_bytes, choices.drawn_bytes) = (watching.choices, 0, 0, 0);
-    for (place, hole) in choices.holes.iter_mut().zip(&watching.holes) {
-        *place = Hole { drawn_end: NOT_DRAWN, ..*hole };
+    for (place, hole) in choices.redraws.iter_mut().zip(&watching.redraws) {
+        *place = Redraw { drawn_end: NOT_DRAWN, ..*hole };
     }
 }
 
 /// A batch that had holes is left with the inputs that ran, each as it was drawn.
 pub fn gather(choices: &Choices, watching: &Watching, batch: &mut Batch, outcome: Outcome) -> Outcome {
-    if !watching.holes.is_empty() {
+    if !watching.redraws.is_empty() {
         let mut drawn = Batch::default();
-        for (index, (hole, asked)) in choices.holes.iter().zip(&watching.holes).take(outcome.ran).enumerate()
+        for (index, (hole, asked)) in
+            choices.redraws.iter().zip(&watching.redraws).take(outcome.ran).enumerate()
         {
             let bytes = choices.drawn.get(hole.drawn_start as usize..hole.drawn_end as usize);
             drawn

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use wayfuzz_protocol::channel::MAX_INPUT;
-use wayfuzz_protocol::message::{Order, ToRunner};
+use wayfuzz_protocol::message::{MutateRequest, ToRunner};
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
@@ -14,7 +14,7 @@ impl Executor<'_> {
     /// `mutate` answers each call of `LLVMFuzzerMutate`, which gives it some bytes and their room.
     pub fn fill(
         &mut self,
-        order: Order,
+        order: MutateRequest,
         mut mutate: impl FnMut(&[u8], usize) -> Vec<u8>,
     ) -> Result<Vec<Vec<u8>>> {
         self.prepare(false)?;
@@ -28,7 +28,7 @@ impl Executor<'_> {
                     heard = Instant::now();
                 }
                 Event::Mutants(mut mutants) => {
-                    mutants.truncate((order.crossings + order.mutations) as usize);
+                    mutants.truncate((order.crossovers + order.mutations) as usize);
                     mutants.retain(|mutant| mutant.len() <= order.room as usize);
                     return Ok(mutants);
                 }

@@ -16,9 +16,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
-use wayfuzz_protocol::channel::{IDLE, MAX_CHECKSUMS, MAX_WATCHES, Watch, cause};
-use wayfuzz_protocol::choices::Hole;
-use wayfuzz_protocol::message::{Checks, Detail, Greeting, Request, ToRunner};
+use wayfuzz_protocol::channel::{IDLE, MAX_CHECKSUMS, MAX_PARENT_RECORDS, ParentRecord, cause};
+use wayfuzz_protocol::choices::Redraw;
+use wayfuzz_protocol::message::{Checks, Detail, Request, TargetInfo, ToRunner};
 
 /// An instrumented target speaks from its first constructor.
 const FIRST_WORD: Duration = Duration::from_secs(10);
@@ -38,14 +38,14 @@ const SIGNAL_SPREAD: Duration = Duration::from_millis(200);
 #[derive(Clone, Default)]
 pub struct Watching {
     /// It reports the inputs under a length that match all of these.
-    pub records: Vec<Watch>,
+    pub records: Vec<ParentRecord>,
     pub shorter_than: usize,
     /// The sites of those that it is to mend.
     pub checksums: Vec<u32>,
     pub observed: Option<u32>,
     /// For a generator: bits of `choices::mode`, and a hole for each input if it is to draw.
     pub choices: u32,
-    pub holes: Vec<Hole>,
+    pub redraws: Vec<Redraw>,
 }
 
 pub struct Executor<'a> {
@@ -57,7 +57,7 @@ pub struct Executor<'a> {
     /// Once set, a batch that is taking long is given up.
     pub(super) stop: &'a AtomicBool,
     /// What the target said when it last started.
-    pub greeting: Greeting,
+    pub greeting: TargetInfo,
     output: Output,
     input_file: Option<NamedTempFile>,
     pub(super) process: Option<Process>,
@@ -87,7 +87,7 @@ impl<'a> Executor<'a> {
             output,
             input_file,
             process: None,
-            greeting: Greeting::default(),
+            greeting: TargetInfo::default(),
             history: History::default(),
             leaks: 0,
             first_resident_mb: None,
@@ -108,7 +108,7 @@ impl<'a> Executor<'a> {
     }
 
     /// Starts the target once, to learn its keys and to explain why, if it cannot be fuzzed.
-    pub fn check(&self) -> Result<Greeting> {
+    pub fn check(&self) -> Result<TargetInfo> {
         let mut trial = self.capturing()?;
         trial.stop = self.stop;
         trial.start().and_then(|()| trial.check_main()).map_err(|error| {
@@ -312,7 +312,7 @@ impl<'a> Executor<'a> {
                     let growth = done
                         .resident_mb
                         .saturating_sub(*self.first_resident_mb.get_or_insert(done.resident_mb));
-                    self.process = (!done.is_spent && growth < MOST_GROWTH_MB).then_some(process);
+                    self.process = (!done.needs_restart && growth < MOST_GROWTH_MB).then_some(process);
                     return Ok(Some(outcome));
                 }
                 Event::Silence if self.stop.load(Relaxed) => {
@@ -378,8 +378,8 @@ impl<'a> Executor<'a> {
         let (data, ends) = batch.parts();
         channel.data[..data.len()].copy_from_slice(data);
         channel.ends[..ends.len()].copy_from_slice(ends);
-        let watched = watching.records.len().min(MAX_WATCHES);
-        channel.watches[..watched].copy_from_slice(&watching.records[..watched]);
+        let watched = watching.records.len().min(MAX_PARENT_RECORDS);
+        channel.parent_records[..watched].copy_from_slice(&watching.records[..watched]);
         let checksums = watching.checksums.len().min(MAX_CHECKSUMS);
         channel.checksums[..checksums].copy_from_slice(&watching.checksums[..checksums]);
         super::choices::post(&mut channel.choices, watching);
@@ -397,7 +397,7 @@ impl<'a> Executor<'a> {
         process.send(&ToRunner::Run(Request {
             inputs: ends.len() as u32,
             detail,
-            watched: watched as u32,
+            parent_records: watched as u32,
             shorter_than: watching.shorter_than as u32,
             checks: Checks {
                 leaks: self.limits.checks.leaks && self.leaks < MOST_LEAKS,

@@ -5,7 +5,7 @@ use super::process::Process;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
-use wayfuzz_protocol::channel::{Integers, Report, Stack, Strings, cause};
+use wayfuzz_protocol::channel::{IntegerOperands, Report, Stack, StringOperands, cause};
 use wayfuzz_protocol::choices::Mark;
 use wayfuzz_protocol::message::SAMPLE_SIGNAL;
 
@@ -29,8 +29,8 @@ pub struct Outcome {
 /// What comparisons were given: in a traced run, or for each input of a batch that observes one.
 #[derive(Clone, Default)]
 pub struct Operands {
-    pub integers: Vec<Integers>,
-    pub strings: Vec<Strings>,
+    pub integers: Vec<IntegerOperands>,
+    pub strings: Vec<StringOperands>,
 }
 
 fn first<T: Clone>(items: &[T], count: &AtomicU32) -> Vec<T> {

@@ -23,7 +23,7 @@ const GUARD: Guard = [0xa5; _];
 const GUARDED_UNITS: usize = 8;
 
 pub enum Event {
-    Ready(Greeting),
+    Ready(TargetInfo),
     Done(Done),
     Mutate {
         bytes: Vec<u8>,

@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 pub const MAX_INPUT: usize = 64 << 20;
 pub const MAX_BATCH: usize = 1 << 14;
 pub const MAX_REPORTS: usize = 1 << 22;
-pub const MAX_WATCHES: usize = 1 << 12;
+pub const MAX_PARENT_RECORDS: usize = 1 << 12;
 pub const MAX_CHECKSUMS: usize = 32;
 pub const MAX_STRINGS: usize = 1 << 11;
 pub const MAX_OPERAND_BYTES: usize = 64;
@@ -38,17 +38,17 @@ pub struct Channel {
     pub refused_stack: Stack,
     /// The units that a forked run loaded, for its parent: `Declaration` and `Placement`, in postcard.
     pub late_units: [u8; 1 << 24],
-    pub watches: [Watch; MAX_WATCHES],
+    pub parent_records: [ParentRecord; MAX_PARENT_RECORDS],
     /// Their sites.
     pub checksums: [u32; MAX_CHECKSUMS],
     /// The first operands of this run at which a checksum failed.
-    pub failed_integers: Integers,
-    pub failed_strings: Strings,
+    pub failed_integers: IntegerOperands,
+    pub failed_strings: StringOperands,
     /// What the observed site compared in this run: the first operands that differ, or else the last.
-    pub observed: Integers,
+    pub observed: IntegerOperands,
     /// A traced run's operands, or `observed` for each input of a batch.
-    pub integers: [Integers; MAX_BATCH],
-    pub strings: [Strings; MAX_STRINGS],
+    pub integers: [IntegerOperands; MAX_BATCH],
+    pub strings: [StringOperands; MAX_STRINGS],
     /// Where each input ends in `data`; the next one starts there.
     pub ends: [u32; MAX_BATCH],
     pub data: [u8; MAX_INPUT],
@@ -110,7 +110,7 @@ pub struct Report {
 /// A record that the batch's parent holds.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
-pub struct Watch {
+pub struct ParentRecord {
     pub key: u32,
     pub value: u64,
 }
@@ -118,7 +118,7 @@ pub struct Watch {
 /// The operands of a comparison. `site` is its gate's key, and a `length` of zero means that none ran.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Integers {
+pub struct IntegerOperands {
     pub a: u64,
     pub b: u64,
     pub site: u32,
@@ -127,7 +127,7 @@ pub struct Integers {
     pub is_solved: u8,
 }
 
-impl Integers {
+impl IntegerOperands {
     pub fn differs(&self) -> bool {
         self.a != self.b
     }
@@ -143,14 +143,14 @@ impl Integers {
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
-pub struct Strings {
+pub struct StringOperands {
     pub site: u32,
     pub length: u8,
     pub a: [u8; MAX_OPERAND_BYTES],
     pub b: [u8; MAX_OPERAND_BYTES],
 }
 
-impl Strings {
+impl StringOperands {
     pub fn sides(&self) -> [&[u8]; 2] {
         [&self.a, &self.b].map(|bytes| &bytes[..usize::from(self.length).min(MAX_OPERAND_BYTES)])
     }

@@ -21,7 +21,7 @@ pub mod kind {
     pub const LEAVE: u32 = 4;
 }
 
-/// `Hole::drawn_end` of a run that never started its generator.
+/// `Redraw::drawn_end` of a run that never started its generator.
 pub const NOT_DRAWN: u32 = u32::MAX;
 
 #[repr(C)]
@@ -37,7 +37,7 @@ pub struct Choices {
     pub marks: [Mark; 1 << 14],
     /// The generated value, as text.
     pub shown: [u8; 1 << 12],
-    pub holes: [Hole; MAX_BATCH],
+    pub redraws: [Redraw; MAX_BATCH],
     /// For each input with a hole, one that makes the same choices with none.
     pub drawn: [u8; MAX_INPUT],
 }
@@ -56,7 +56,7 @@ pub struct Mark {
 /// From `start`, choices are drawn afresh until the part at `depth` ends. They are then read again, from `end`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Hole {
+pub struct Redraw {
     pub seed: u64,
     pub start: u32,
     pub end: u32,

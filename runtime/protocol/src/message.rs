@@ -43,7 +43,7 @@ pub enum ToEngine<'a> {
         unit: Declaration,
         site_table: &'a [u8],
     },
-    Ready(Greeting),
+    Ready(TargetInfo),
     Done(Done),
     /// A call of `LLVMFuzzerMutate`. Answered by `Mutated`.
     Mutate {
@@ -55,12 +55,12 @@ pub enum ToEngine<'a> {
 
 /// What a runner says of itself, once it has started.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Greeting {
+pub struct TargetInfo {
     pub has_main: bool,
     /// The harness has `LLVMFuzzerCustomMutator`.
-    pub mutates: bool,
+    pub has_custom_mutator: bool,
     /// The harness has `LLVMFuzzerCustomCrossOver`.
-    pub crosses: bool,
+    pub has_custom_crossover: bool,
     /// A harness's, as `LLVMFuzzerInitialize` left them.
     pub arguments: Vec<Vec<u8>>,
 }
@@ -78,7 +78,7 @@ pub enum ToRunner {
     Place(Placement),
     Run(Request),
     /// Answered by `Mutants`.
-    Mutate(Order),
+    Mutate(MutateRequest),
     Mutated(Vec<u8>),
     /// Exit as a program does, with its handlers run and its files written. The code is 1 if it has leaked.
     Exit {
@@ -88,10 +88,10 @@ pub enum ToRunner {
 
 /// Work for a harness's own mutator. It may deliver fewer mutants, if they are long.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Order {
+pub struct MutateRequest {
     pub parent: Vec<u8>,
     pub donor: Vec<u8>,
-    pub crossings: u32,
+    pub crossovers: u32,
     pub mutations: u32,
     pub room: u32,
     pub seed: u32,
@@ -110,7 +110,7 @@ pub struct Request {
     pub inputs: u32,
     pub detail: Detail,
     /// Report a run shorter than `shorter_than` that matches the first `watched` watches.
-    pub watched: u32,
+    pub parent_records: u32,
     pub shorter_than: u32,
     pub checks: Checks,
     /// How many of the channel's checksums apply. An input that fails one is mended in the channel, and run again.
@@ -150,7 +150,7 @@ pub struct Done {
     /// The wait status of the last run, if it was forked and crashed.
     pub crash: Option<i32>,
     /// The process is to be replaced: its runs have leaked much, or its `__AFL_LOOP` is over.
-    pub is_spent: bool,
+    pub needs_restart: bool,
     /// The most that the process has had in memory.
     pub resident_mb: u32,
 }

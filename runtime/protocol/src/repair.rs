@@ -1,9 +1,9 @@
 //! Mends an input that failed a checksum: what the target computed goes where the input has what it read.
 
-use crate::channel::{Integers, Strings};
+use crate::channel::{IntegerOperands, StringOperands};
 
 /// `turn` chooses among several places. Returns whether the input had either operand.
-pub fn repair_integers(input: &mut [u8], pair: &Integers, turn: usize) -> bool {
+pub fn repair_integers(input: &mut [u8], pair: &IntegerOperands, turn: usize) -> bool {
     let needed = (pair.a | pair.b).max(1).ilog2() as usize / 8 + 1;
     let width = needed.next_power_of_two().max(usize::from(pair.length).min(4));
     let encode = |value: u64, big_endian: bool| {
@@ -20,7 +20,7 @@ pub fn repair_integers(input: &mut [u8], pair: &Integers, turn: usize) -> bool {
     })
 }
 
-pub fn repair_strings(input: &mut [u8], pair: &Strings, turn: usize) -> bool {
+pub fn repair_strings(input: &mut [u8], pair: &StringOperands, turn: usize) -> bool {
     let [a, b] = pair.sides();
     swap(input, a, b, turn)
 }
@@ -62,7 +62,7 @@ mod tests {
             prop_assume!(stored as u8 != (stored >> 8) as u8 && stored as u8 >= 128 && computed as u8 >= 128 || width > 2);
             let (a, b) = if swapped { (stored, computed) } else { (computed, stored) };
             let mut input = file(stored);
-            let pair = Integers { a, b, length: 8, ..Integers::default() };
+            let pair = IntegerOperands { a, b, length: 8, ..IntegerOperands::default() };
             prop_assert!(repair_integers(&mut input, &pair, turn));
             prop_assert_eq!(input, file(computed));
         }
