@@ -1,4 +1,4 @@
-//! A compiled domain: its hooks, the arrays that they need, and how it joins a module.
+//! A compiled domain: its hooks, the arrays that they need, and how it is linked into a module.
 
 use crate::ir;
 use crate::shim::{self, Call};
@@ -14,31 +14,39 @@ use wayfuzz_protocol::unit::Role;
 /// The kind of the hooks that run around each input. They have no site, but may use a stored one.
 const RUN_KIND: &str = "run";
 
+/// The number of heap hooks that the header gives every domain. They only pass a call's site on.
+const HEADER_HEAP_HOOKS: usize = 2;
+
 /// An array with an element per site, which hooks find by its number.
 pub struct Slot {
     pub role: Role,
+    /// The size of an element, in bytes.
     pub stride: u32,
 }
 
+/// A function of the domain that is called at sites.
 struct Hook<'c> {
     symbol: String,
     signature: FunctionType<'c>,
+    /// The numbers of the slots that it, or anything that it calls, uses.
     slots: BTreeSet<usize>,
 }
 
+/// A domain's bitcode, loaded beside the module that is being instrumented.
 pub struct Domain<'c> {
     pub name: String,
     pub slots: Vec<Slot>,
+    /// Whether the optimiser may unroll and vectorise loops, which changes how often their sites run.
     pub accepts_rough_counts: bool,
-    /// Starts every symbol. It differs between two versions of one domain.
+    /// The prefix of the domain's symbols. It differs between two versions of one domain.
     prefix: String,
-    /// By kind of site, then by event.
+    /// The hooks, by kind of site and then by event.
     hooks: BTreeMap<String, BTreeMap<String, Hook<'c>>>,
     module: Module<'c>,
 }
 
 impl<'c> Domain<'c> {
-    /// The file is `NAME.bc`, in a folder that is named for its contents.
+    /// Loads a domain from the file `NAME.bc`, in a folder that is named for its contents.
     pub fn load(path: &Path, target: &Module<'c>) -> Result<Self> {
         let module = Module::parse_bitcode_from_path(path, target.get_context())
             .map_err(|error| anyhow!("cannot read the compiled domain {}: {error}", path.display()))?;
@@ -78,15 +86,21 @@ impl<'c> Domain<'c> {
             });
             if stride > 0 {
                 self.slots[number].stride = stride as u32;
-                used.entry(ir::function_of(marker).context("a stray marker")?).or_default().insert(number);
+                used.entry(ir::function_of(marker).context("a call of wayfuzz_slot is in no function")?)
+                    .or_default()
+                    .insert(number);
             }
             let constant = self.module.get_context().i32_type().const_int(number as u64, false);
-            shim::result(marker).context("a stray marker")?.into_int_value().replace_all_uses_with(constant);
+            shim::result(marker)
+                .context("a call of wayfuzz_slot has no result")?
+                .into_int_value()
+                .replace_all_uses_with(constant);
             marker.erase_from_basic_block();
         }
         Ok(used)
     }
 
+    /// Records each function called `wayfuzz_hook_EVENT_at_KIND`, and gives it the domain's prefix.
     fn find_hooks(&mut self, slots_used: &HashMap<FunctionValue<'c>, BTreeSet<usize>>) {
         for function in self.module.get_functions().filter(|function| function.count_basic_blocks() > 0) {
             let name = function.get_name().to_string_lossy().into_owned();
@@ -108,21 +122,22 @@ impl<'c> Domain<'c> {
         }
     }
 
-    /// The kinds of site at which the domain has work to do.
+    /// Returns the kinds of site at which the domain has work to do.
     pub fn kinds(&self) -> impl Iterator<Item = &str> {
-        // The header gives every domain the two hooks that pass a call's site on to heap hooks.
-        let active = |kind: &str, events: usize| kind != RUN_KIND && (kind != "heap" || events > 2);
+        let active =
+            |kind: &str, events: usize| kind != RUN_KIND && (kind != "heap" || events > HEADER_HEAP_HOOKS);
         self.hooks
             .iter()
             .filter(move |(kind, events)| active(kind, events.len()))
             .map(|(kind, _)| kind.as_str())
     }
 
+    /// Returns whether the domain has work to do at this kind of site.
     pub fn watches(&self, kind: &str) -> bool {
         self.kinds().any(|own| own == kind)
     }
 
-    /// Whether the sites of this kind need an element in the slot's array.
+    /// Returns whether the sites of this kind need an element in the slot's array.
     pub fn needs(&self, kind: &str, slot: usize) -> bool {
         let hooks =
             [kind, RUN_KIND].into_iter().filter_map(|kind| self.hooks.get(kind)).flat_map(BTreeMap::values);
@@ -144,13 +159,16 @@ impl<'c> Domain<'c> {
         format!("{}.initialise", self.prefix)
     }
 
+    /// Gives the initialiser its body. Every object file calls it, so a shared flag makes it run once.
     fn define_initialiser(&self) -> Result<()> {
         let context = self.module.get_context();
         let done = self.module.add_global(context.bool_type(), None, "initialised");
         done.set_initializer(&context.bool_type().const_zero());
         let function = self.initialiser(&self.module);
         function.add_attribute(AttributeLoc::Function, ir::attribute(&self.module, "noinline"));
-        let [entry, first, end] = ["", "first", "end"].map(|name| context.append_basic_block(function, name));
+        let entry = context.append_basic_block(function, "");
+        let first = context.append_basic_block(function, "first");
+        let end = context.append_basic_block(function, "end");
         let builder = context.create_builder();
         builder.position_at_end(entry);
         let was_done = builder.build_load(context.bool_type(), done.as_pointer_value(), "")?;
@@ -175,10 +193,10 @@ impl<'c> Domain<'c> {
 
         // A template that the target also uses must not resolve to the target's instrumented copy.
         for function in self.module.get_functions().filter(|function| function.count_basic_blocks() > 0) {
-            shim::count_by_carry(function);
+            shim::lower_saturating_increments(function);
             ir::instructions(function)
                 .into_iter()
-                .for_each(|instruction| ir::hide(&self.module, instruction));
+                .for_each(|instruction| ir::mark_nosanitize(&self.module, instruction));
             function
                 .add_attribute(AttributeLoc::Function, ir::attribute(&self.module, "nosanitize_coverage"));
             if !entry_points.iter().any(|symbol| symbol.as_bytes() == function.get_name().to_bytes()) {
@@ -193,7 +211,7 @@ impl<'c> Domain<'c> {
                 shim::share_variable(variable, target);
             }
         }
-        shim::conform(&self.module, target);
+        shim::adopt_target_settings(&self.module, target);
         target
             .link_in_module(self.module)
             .map_err(|error| anyhow!("cannot link the domain {}: {error}", self.name))?;
@@ -213,6 +231,7 @@ impl<'c> Domain<'c> {
     }
 }
 
+/// Returns the module's function of this name, which is declared first if need be.
 fn declare<'c>(module: &Module<'c>, symbol: &str, signature: FunctionType<'c>) -> FunctionValue<'c> {
     module.get_function(symbol).unwrap_or_else(|| {
         let function = module.add_function(symbol, signature, None);
@@ -221,6 +240,7 @@ fn declare<'c>(module: &Module<'c>, symbol: &str, signature: FunctionType<'c>) -
     })
 }
 
+/// Returns a function and all that it reaches by direct calls.
 fn reachable_from(root: FunctionValue<'_>) -> Vec<FunctionValue<'_>> {
     let mut reached = vec![root];
     let mut next = 0;

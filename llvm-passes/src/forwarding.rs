@@ -1,8 +1,8 @@
 //! Finds allocation wrappers, such as `xmalloc`, by what they do: a call takes a size that comes
 //! from the function's own parameters, and the function returns that call's pointer.
 //!
-//! Such calls are noted by source line before the optimiser runs, so that they are still known
-//! after a wrapper has been inlined, and in a stack trace.
+//! Such a call is a forwarding call. It is recorded by source line before the optimiser runs, so that they
+//! are still known after a wrapper has been inlined, and in a stack trace.
 
 use crate::ir;
 use crate::shim::{self, Call, Frame};
@@ -12,30 +12,42 @@ use inkwell::values::{BasicValue, BasicValueEnum, FunctionValue, InstructionOpco
 use std::collections::{BTreeSet, HashSet};
 use wayfuzz_protocol::unit::is_standard_library;
 
+/// The name of the metadata that carries the lines from the first phase to the second.
 const METADATA: &str = "wayfuzz.forwarding";
 
-pub struct Forwarding(BTreeSet<(u32, String)>);
+/// The source lines of a module's forwarding calls.
+pub struct ForwardingLines {
+    /// The number and the file of each line.
+    lines: BTreeSet<(u32, String)>,
+}
 
-impl Forwarding {
-    pub fn read(module: &Module) -> Forwarding {
+impl ForwardingLines {
+    /// Reads the lines that [`record`] left in the module.
+    pub fn read(module: &Module) -> ForwardingLines {
         let line = |node: inkwell::values::MetadataValue| {
             let text = node.get_node_values()?.first()?.into_metadata_value();
             let text = String::from_utf8_lossy(text.get_string_value()?).into_owned();
             let (line, file) = text.split_once(' ')?;
             Some((line.parse().ok()?, file.to_owned()))
         };
-        Forwarding(module.get_global_metadata(METADATA).into_iter().filter_map(line).collect())
+        ForwardingLines { lines: module.get_global_metadata(METADATA).into_iter().filter_map(line).collect() }
     }
 
+    /// Returns whether a call at this frame forwards. Every call in the standard library counts as doing so.
     pub fn contains(&self, frame: &Frame) -> bool {
-        is_standard_library(&frame.file) || self.0.contains(&(frame.line, frame.file.clone()))
+        is_standard_library(&frame.file) || self.lines.contains(&(frame.line, frame.file.clone()))
     }
 
     pub fn lines(&self) -> impl Iterator<Item = Frame> {
-        self.0.iter().map(|(line, file)| Frame { file: file.clone(), line: *line, function: String::new() })
+        self.lines.iter().map(|(line, file)| Frame {
+            file: file.clone(),
+            line: *line,
+            function: String::new(),
+        })
     }
 }
 
+/// Records the line of each forwarding call in the module's metadata.
 pub fn record(module: &Module, functions: &[FunctionValue]) -> Result<()> {
     let context = module.get_context();
     for call in functions.iter().flat_map(|&function| forwarding_calls(function)) {
@@ -62,19 +74,19 @@ fn forwarding_calls(function: FunctionValue<'_>) -> Vec<Call<'_>> {
     calls
 }
 
+/// Returns whether an integer is a parameter, which is all that it can be if not computed or constant.
 fn is_parameter(value: BasicValueEnum) -> bool {
     value.as_instruction_value().is_none() && !value.into_int_value().is_const()
 }
 
-/// All that the values are computed from, through arithmetic and local variables.
+/// Returns all that the values are computed from, through arithmetic and local variables.
 fn origins(mut pending: Vec<BasicValueEnum<'_>>) -> HashSet<BasicValueEnum<'_>> {
     let mut seen = HashSet::new();
     while let Some(value) = pending.pop() {
-        let Some(instruction) = value.as_instruction_value().filter(|_| !seen.contains(&value)) else {
-            seen.insert(value);
+        if !seen.insert(value) {
             continue;
-        };
-        seen.insert(value);
+        }
+        let Some(instruction) = value.as_instruction_value() else { continue };
         match instruction.get_opcode() {
             Opcode::Load => {
                 let variable =

@@ -1,4 +1,4 @@
-//! Small questions about, and changes to, LLVM's IR.
+//! Small helpers that read and change LLVM's IR.
 
 use crate::shim::{self, Call};
 use inkwell::attributes::{Attribute, AttributeLoc};
@@ -17,6 +17,7 @@ pub fn function_of(instruction: InstructionValue<'_>) -> Option<FunctionValue<'_
     instruction.get_parent()?.get_parent()
 }
 
+/// Makes an attribute that has no value, such as `noinline`.
 pub fn attribute(module: &Module, name: &str) -> Attribute {
     module.get_context().create_enum_attribute(Attribute::get_named_enum_kind_id(name), 0)
 }
@@ -25,6 +26,7 @@ pub fn has_attribute(function: FunctionValue, name: &str) -> bool {
     function.get_enum_attribute(AttributeLoc::Function, Attribute::get_named_enum_kind_id(name)).is_some()
 }
 
+/// Returns whether a function has a body in which hooks may safely run.
 pub fn is_instrumentable(function: FunctionValue) -> bool {
     let opted_out =
         ["naked", "nosanitize_coverage", "disable_sanitizer_instrumentation", "presplitcoroutine"];
@@ -41,25 +43,26 @@ pub fn is_instrumentable(function: FunctionValue) -> bool {
         && !shim::resolves_ifunc(function)
 }
 
-/// Keeps sanitizers, and this pass, from treating the instruction as the target's.
-pub fn hide(module: &Module, instruction: InstructionValue) {
+/// Marks an instruction so that sanitizers, and this pass, do not instrument it.
+pub fn mark_nosanitize(module: &Module, instruction: InstructionValue) {
     let context = module.get_context();
     let marked = instruction.set_metadata(context.metadata_node(&[]), context.get_kind_id("nosanitize"));
     marked.expect("a node is valid metadata");
 }
 
-pub fn is_hidden(module: &Module, instruction: InstructionValue) -> bool {
+pub fn is_nosanitize(module: &Module, instruction: InstructionValue) -> bool {
     instruction.has_metadata()
         && instruction.get_metadata(module.get_context().get_kind_id("nosanitize")).is_some()
 }
 
-/// Returns false if the module has the mark already.
+/// Adds a mark to the module as named metadata. Returns false if the module has the mark already.
 pub fn mark_once(module: &Module, mark: &str) -> bool {
     module.get_global_metadata_size(mark) == 0
         && module.add_global_metadata(mark, &module.get_context().metadata_node(&[])).is_ok()
 }
 
-/// An inlined hook is compiled with its caller's features, and counting bits without this is slow.
+/// Lets a function use the `popcnt` instruction. An inlined hook is compiled with its caller's features,
+/// and counting bits is slow without this one.
 pub fn allow_popcnt(module: &Module, function: FunctionValue) {
     let Some(features) = function.get_string_attribute(AttributeLoc::Function, "target-features") else {
         return;
@@ -69,6 +72,7 @@ pub fn allow_popcnt(module: &Module, function: FunctionValue) {
     function.add_attribute(AttributeLoc::Function, attribute);
 }
 
+/// Adds a constant that is private to the module.
 pub fn private_constant<'c>(module: &Module<'c>, name: &str, value: impl BasicValue<'c>) -> GlobalValue<'c> {
     let global = module.add_global(value.as_basic_value_enum().get_type(), None, name);
     global.set_initializer(&value);

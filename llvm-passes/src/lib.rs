@@ -1,13 +1,16 @@
-//! The clang plugin. It names no domain: it finds sites, and calls whichever hooks the domains define.
+//! The clang plugin, which instruments a module. It names no domain: it finds sites, and calls whichever hooks
+//! the domains define.
 //!
 //! It runs twice on a module. Before the optimiser it handles the sites that optimising would
-//! blur, such as a source function's entry. After it come the rest, and the hooks are inlined.
+//! remove or move, such as a source function's entry. After it come the rest, and the hooks are inlined.
+
+#![deny(clippy::undocumented_unsafe_blocks)]
 
 mod domain;
 mod forwarding;
+mod hook_calls;
 mod ir;
 mod literals;
-mod probe;
 mod shim;
 mod sites;
 mod unit;
@@ -16,13 +19,17 @@ use anyhow::{Context, Result, ensure};
 use domain::Domain;
 use inkwell::llvm_sys::prelude::LLVMModuleRef;
 use inkwell::module::Module;
-use sites::Stage;
+use sites::Phase;
 use std::ffi::{c_char, c_void};
 use std::mem::ManuallyDrop;
 
-/// The compiled domains, as a list of paths. The wrapper sets it.
+/// The environment variable in which the wrapper lists the paths of the compiled domains.
 const DOMAINS_VARIABLE: &str = "WAYFUZZ_BITCODE";
 
+/// The version of LLVM's interface for plugins.
+const PLUGIN_API_VERSION: u32 = if cfg!(feature = "llvm22") { 2 } else { 1 };
+
+/// The description of a plugin, with the layout of LLVM's `PassPluginLibraryInfo`.
 #[repr(C)]
 struct PluginInfo {
     api_version: u32,
@@ -33,10 +40,11 @@ struct PluginInfo {
     before_codegen: *const c_void,
 }
 
+/// The entry point that LLVM looks up when it loads the plugin.
 #[unsafe(no_mangle)]
 extern "C" fn llvmGetPassPluginInfo() -> PluginInfo {
     PluginInfo {
-        api_version: if cfg!(feature = "llvm22") { 2 } else { 1 },
+        api_version: PLUGIN_API_VERSION,
         name: c"wayfuzz".as_ptr(),
         version: c"1".as_ptr(),
         register: shim::wayfuzz_register_passes,
@@ -45,18 +53,19 @@ extern "C" fn llvmGetPassPluginInfo() -> PluginInfo {
     }
 }
 
+/// Runs one phase on a module. The pass in shim.cpp calls it.
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_run_pass(module: LLVMModuleRef, optimised: bool) {
     // SAFETY: the shim passes a live module, which stays clang's to free.
     let module = ManuallyDrop::new(unsafe { Module::new(module) });
-    if let Err(error) = instrument(&module, if optimised { Stage::Optimised } else { Stage::Source }) {
+    if let Err(error) = instrument(&module, if optimised { Phase::Optimised } else { Phase::Source }) {
         shim::emit_error(&module, &format!("wayfuzz: {error:#}"));
     }
 }
 
-fn instrument(module: &Module, stage: Stage) -> Result<()> {
-    // Bitcode that we have seen comes back under -save-temps and -emit-llvm.
-    if !ir::mark_once(module, &format!("wayfuzz.{stage:?}")) {
+fn instrument(module: &Module, phase: Phase) -> Result<()> {
+    // Under -save-temps and -emit-llvm, bitcode that is already instrumented comes through again.
+    if !ir::mark_once(module, &format!("wayfuzz.{phase:?}")) {
         return Ok(());
     }
     let triple = module.get_triple();
@@ -71,18 +80,18 @@ fn instrument(module: &Module, stage: Stage) -> Result<()> {
     let functions: Vec<_> =
         module.get_functions().filter(|&function| ir::is_instrumentable(function)).collect();
 
-    if stage == Stage::Source {
+    if phase == Phase::Source {
         forwarding::record(module, &functions)?;
-        sites::keep_visible(module, &functions, &domains);
+        sites::restrict_optimiser(module, &functions, &domains);
     }
-    let found = sites::find(module, &functions, &domains, stage);
-    if stage == Stage::Optimised || !found.lists.is_empty() {
-        let unit = unit::Unit::emit(module, &functions, &domains, &found)?;
-        probe::emit(module, &functions, &domains, &found, &unit)?;
+    let sites = sites::find(module, &functions, &domains, phase);
+    if phase == Phase::Optimised || !sites.calls.is_empty() {
+        let unit = unit::Unit::emit(module, &functions, &domains, &sites)?;
+        hook_calls::emit(module, &functions, &domains, &sites, &unit)?;
     }
-    if stage == Stage::Optimised {
+    if phase == Phase::Optimised {
         functions.iter().for_each(|&function| ir::allow_popcnt(module, function));
-        functions.iter().copied().for_each(shim::remember_cpuid);
+        functions.iter().copied().for_each(shim::cache_cpuid);
         domains.into_iter().try_for_each(|domain| domain.inline_into(module))?;
     }
     Ok(())

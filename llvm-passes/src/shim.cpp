@@ -1,4 +1,5 @@
-// What the plugin needs of LLVM and its C API lacks. shim.rs wraps each function.
+// The parts of LLVM that the plugin needs and the C API lacks. shim/ffi.rs declares each function, and the
+// other files in shim/ wrap and describe them.
 #include <llvm/Analysis/LoopInfo.h>
 #include <llvm/Demangle/Demangle.h>
 #include <llvm/IR/DebugInfoMetadata.h>
@@ -17,27 +18,29 @@
 
 using namespace llvm;
 
+// A borrowed string, with the layout of `Text` in shim/ffi.rs.
 struct Text {
     const char *start;
     size_t length;
     Text(StringRef text) : start(text.data()), length(text.size()) {}
 };
 
+// A source location, with the layout of `RawFrame` in shim/ffi.rs.
 struct Frame {
     Text directory, file, function;
     unsigned line;
 };
 
+// A sink is a callback that gets each result, with the context that its caller gave.
 using ValueSink = void (*)(void *, Value *);
 using FrameSink = void (*)(void *, const Frame *);
-
 using LoopSink = void (*)(void *, BasicBlock *header, unsigned depth, const Frame *statement, size_t frames);
 
 static Frame frame_of(DILocalScope *scope, unsigned line) {
     return {scope->getDirectory(), scope->getFilename(), scope->getSubprogram()->getName(), line};
 }
 
-// How many frames, from the outermost, all of a loop's branches share. The last is the function that has the loop.
+// Counts the frames, from the outermost, that all of a loop's branches share. The last is the function that has the loop.
 static size_t shared_frames(Loop *loop) {
     std::optional<SmallVector<DILocation *>> shared;
     for (BasicBlock *block : loop->blocks()) {
@@ -54,6 +57,7 @@ static size_t shared_frames(Loop *loop) {
 extern "C" void wayfuzz_run_pass(Module *, bool optimised);
 
 namespace {
+// The pass that runs one phase of the plugin. It is required, so that it also runs at -O0.
 struct WayfuzzPass : PassInfoMixin<WayfuzzPass> {
     bool optimised;
     explicit WayfuzzPass(bool optimised) : optimised(optimised) {}
@@ -70,7 +74,7 @@ extern "C" {
 void wayfuzz_register_passes(PassBuilder &builder) {
     auto before_optimising = [](ModulePassManager &passes, auto...) { passes.addPass(WayfuzzPass(false)); };
     builder.registerPipelineStartEPCallback(before_optimising);
-    // The linker's pipeline, in which Rust is instrumented, has no start.
+    // The linker's pipeline, in which Rust is instrumented, does not call the start callbacks.
     builder.registerPipelineEarlySimplificationEPCallback(before_optimising);
     builder.registerOptimizerLastEPCallback([](ModulePassManager &passes, auto...) { passes.addPass(WayfuzzPass(true)); });
 }
@@ -79,7 +83,7 @@ void wayfuzz_emit_error(Module *module, Text message) {
     module->getContext().emitError(StringRef(message.start, message.length));
 }
 
-// Innermost first. For a function, the frame of its definition.
+// Lists an instruction's frames, innermost first, or the frame of a function's definition.
 void wayfuzz_frames(Value *value, FrameSink sink, void *context) {
     auto emit = [&](DILocalScope *scope, unsigned line) {
         Frame frame = frame_of(scope, line);
@@ -93,8 +97,8 @@ void wayfuzz_frames(Value *value, FrameSink sink, void *context) {
         emit(at->getScope(), at->getLine());
 }
 
-// A call that may be inlined needs a location if its function has debug information.
-void wayfuzz_locate_like(Instruction *added, Instruction *neighbour) {
+// Gives `added` a location. A call that may be inlined needs a location if its function has debug information.
+void wayfuzz_copy_location(Instruction *added, Instruction *neighbour) {
     if (neighbour->getDebugLoc()) added->setDebugLoc(neighbour->getDebugLoc());
     else if (DISubprogram *subprogram = added->getFunction()->getSubprogram())
         added->setDebugLoc(DILocation::get(added->getContext(), subprogram->getLine(), 0, subprogram));
@@ -126,7 +130,7 @@ void wayfuzz_split_critical_edges(Function *function) {
     }
 }
 
-// Inlining splits a block, and an alloca that leaves the entry block is no longer static.
+// Moves static allocas to the start. Inlining splits a block, and an alloca that leaves the entry block is no longer static.
 void wayfuzz_hoist_allocas(Function *function) {
     BasicBlock &entry = function->getEntryBlock();
     auto first = entry.getFirstNonPHIOrDbgOrAlloca();
@@ -145,7 +149,7 @@ Instruction *wayfuzz_after_call(CallBase *call) {
     return isa<CallInst>(call) && !call->isMustTailCall() ? call->getNextNode() : nullptr;
 }
 
-// Gives unwinding a way out of its own, and lists every instruction that leaves the function.
+// Adds a cleanup block for unwinding, and lists every instruction that leaves the function.
 void wayfuzz_exits(Function *function, ValueSink sink, void *context) {
     for (BasicBlock &block : *function)
         if (LandingPadInst *pad = block.getLandingPadInst()) pad->setCleanup(true);
@@ -153,13 +157,13 @@ void wayfuzz_exits(Function *function, ValueSink sink, void *context) {
     while (IRBuilder<> *exit = exits.Next()) sink(context, &*exit->GetInsertPoint());
 }
 
-void wayfuzz_keep_loops(Function *function) {
+void wayfuzz_disable_loop_transforms(Function *function) {
     DominatorTree dominators(*function);
     LoopInfo loops(dominators);
     for (Loop *loop : loops.getLoopsInPreorder()) addStringMetadataToLoop(loop, "llvm.loop.disable_nonforced", 1);
 }
 
-// A loop that the source wrote with `for`, `while` or `do` has that line on a branch back to its header.
+// Lists the loops. One that the source wrote with `for`, `while` or `do` has that line on a branch back to its header.
 void wayfuzz_loops(Function *function, LoopSink sink, void *context) {
     DominatorTree dominators(*function);
     LoopInfo loops(dominators);
@@ -200,8 +204,9 @@ void wayfuzz_byte_arrays(GlobalVariable *variable, void (*sink)(void *, Text), v
     }
 }
 
-// Only assembly that has one answer: it is not volatile, reads no clock, and has constant operands.
-void wayfuzz_remember_cpuid(Function *function) {
+// Caches the result of each `cpuid` in a thread-local variable. This applies only to assembly whose result
+// never changes: it is not volatile, reads no clock, and has constant operands.
+void wayfuzz_cache_cpuid(Function *function) {
     SmallVector<CallInst *> calls;
     for (Instruction &instruction : instructions(function)) {
         auto *call = dyn_cast<CallInst>(&instruction);
@@ -218,7 +223,8 @@ void wayfuzz_remember_cpuid(Function *function) {
                 new GlobalVariable(*function->getParent(), type, false, GlobalValue::PrivateLinkage,
                                    Constant::getNullValue(type), "wayfuzz.cpuid", nullptr, GlobalValue::LocalDynamicTLSModel));
         };
-        Value *known = variable(builder.getInt8Ty()), *answer = variable(call->getType());
+        Value *known = variable(builder.getInt8Ty());
+        Value *answer = variable(call->getType());
         Value *is_first = builder.CreateIsNull(builder.CreateLoad(builder.getInt8Ty(), known));
         Instruction *first = SplitBlockAndInsertIfThen(is_first, call, false);
         builder.SetInsertPoint(call);
@@ -231,14 +237,15 @@ void wayfuzz_remember_cpuid(Function *function) {
 }
 
 // A saturating increment becomes a compare and an add with carry, which is shorter and quicker to generate.
-void wayfuzz_count_by_carry(Function *function) {
+void wayfuzz_lower_saturating_increments(Function *function) {
     for (Instruction &instruction : make_early_inc_range(instructions(function))) {
         auto *sum = dyn_cast<IntrinsicInst>(&instruction);
         if (!sum || sum->getIntrinsicID() != Intrinsic::uadd_sat) continue;
         auto *amount = dyn_cast<ConstantInt>(sum->getArgOperand(1));
         if (!amount || !amount->isOne() || !sum->getType()->isIntegerTy()) continue;
         IRBuilder<> builder(sum);
-        Value *count = sum->getArgOperand(0), *largest = Constant::getAllOnesValue(sum->getType());
+        Value *count = sum->getArgOperand(0);
+        Value *largest = Constant::getAllOnesValue(sum->getType());
         Value *borrow = builder.CreateExtractValue(builder.CreateBinaryIntrinsic(Intrinsic::usub_with_overflow, count, largest), 1);
         sum->replaceAllUsesWith(builder.CreateAdd(count, builder.CreateZExt(borrow, sum->getType())));
         sum->eraseFromParent();
@@ -262,7 +269,7 @@ void wayfuzz_take_constructors(Module *module, ValueSink sink, void *context) {
 }
 
 // Leaves the target's flags, triple and layout as they are when `domain` is linked into it.
-void wayfuzz_conform(Module *domain, Module *target) {
+void wayfuzz_adopt_target_settings(Module *domain, Module *target) {
     for (NamedMDNode &node : make_early_inc_range(domain->named_metadata())) domain->eraseNamedMetadata(&node);
     domain->setTargetTriple(target->getTargetTriple());
     domain->setDataLayout(target->getDataLayout());

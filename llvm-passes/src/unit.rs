@@ -1,7 +1,7 @@
 //! Lays out a module's cells, and emits the constructor that registers them with the runtime.
 
 use crate::domain::Domain;
-use crate::sites::Found;
+use crate::sites::Sites;
 use crate::{ir, shim};
 use anyhow::Result;
 use inkwell::AddressSpace;
@@ -10,50 +10,61 @@ use inkwell::module::{Linkage, Module};
 use inkwell::values::{BasicMetadataValueEnum, FunctionValue, GlobalValue};
 use std::collections::HashMap;
 use wayfuzz_protocol::kernel::BLOCK;
-use wayfuzz_protocol::unit::{Array, Layout, PAGE};
+use wayfuzz_protocol::unit::{Array, Layout, PAGE, SiteList};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-/// After the sanitizers' constructors, and before any of the target's.
+/// The priority of the unit's constructor, which runs after the sanitizers' and before any of the target's.
 const CONSTRUCTOR_PRIORITY: i32 = 3;
 
+/// The key of a site table: the numbers of a domain and of a list of sites that it watches.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct TableId {
+    pub domain: usize,
+    pub list: usize,
+}
+
+/// The globals of a module that its hook calls refer to.
 pub struct Unit<'c> {
     /// A byte for each function, which it sets on entry.
     pub entered: GlobalValue<'c>,
     /// The `wayfuzz_site_table` of each domain and list of sites that it watches.
-    pub tables: HashMap<(usize, usize), GlobalValue<'c>>,
+    pub tables: HashMap<TableId, GlobalValue<'c>>,
 }
 
 impl<'c> Unit<'c> {
+    /// Adds the cells, the site tables and the constructor to a module.
     pub fn emit(
         module: &Module<'c>,
         functions: &[FunctionValue],
         domains: &[Domain<'c>],
-        found: &Found,
+        sites: &Sites,
     ) -> Result<Self> {
         let mut layout = Layout { id: 0, size: 0, groups: functions.len() as u32, arrays: Vec::new() };
         let mut offsets = Vec::new();
         for (number, domain) in domains.iter().enumerate() {
-            let lists = found.table.lists.iter().enumerate().filter(|(_, list)| domain.watches(&list.kind));
-            for (list, sites) in lists {
-                let place = |(index, slot): (usize, &crate::domain::Slot)| {
-                    let offset = domain.needs(&sites.kind, index).then_some(layout.size)?;
-                    let starts = found.lists[list].starts.clone();
+            let lists = sites.table.lists.iter().enumerate().filter(|(_, list)| domain.watches(&list.kind));
+            for (list, SiteList { kind, rows }) in lists {
+                let mut slot_offsets = Vec::new();
+                for (index, slot) in domain.slots.iter().enumerate() {
+                    if !domain.needs(kind, index) {
+                        slot_offsets.push(None);
+                        continue;
+                    }
+                    slot_offsets.push(Some(layout.size));
                     layout.arrays.push(Array {
                         role: slot.role.clone(),
-                        offset,
+                        offset: layout.size,
                         sites: Some(list as u32),
-                        starts,
+                        starts: sites.calls[list].starts.clone(),
                     });
-                    layout.size += (sites.rows.len() as u32 * slot.stride).next_multiple_of(BLOCK as u32);
-                    Some(offset)
-                };
-                offsets
-                    .push(((number, list), domain.slots.iter().enumerate().map(place).collect::<Vec<_>>()));
+                    layout.size += (rows.len() as u32 * slot.stride).next_multiple_of(BLOCK as u32);
+                }
+                offsets.push((TableId { domain: number, list }, slot_offsets));
             }
         }
         // The runtime maps shared memory over the cells, so they have their pages to themselves.
         layout.size = layout.size.next_multiple_of(PAGE as u32);
-        let site_table = postcard::to_allocvec(&found.table)?;
+        let site_table = postcard::to_allocvec(&sites.table)?;
         let sites_hash = xxh3_64(&site_table);
         layout.id = xxh3_64_with_seed(&postcard::to_allocvec(&layout)?, sites_hash);
 
@@ -61,14 +72,14 @@ impl<'c> Unit<'c> {
         let entered = zeros(module, "wayfuzz_entered", layout.groups.next_multiple_of(BLOCK as u32), BLOCK);
         let context = module.get_context();
         let pointer = context.ptr_type(AddressSpace::default());
-        let table = |((domain, list), offsets): ((usize, usize), Vec<Option<u32>>)| {
+        let table = |(id, offsets): (TableId, Vec<Option<u32>>)| {
             let address =
                 |offset: Option<u32>| offset.map_or(pointer.const_null(), |at| shim::byte_offset(cells, at));
             let slots = pointer.const_array(&offsets.into_iter().map(address).collect::<Vec<_>>());
             let first_id =
-                context.i64_type().const_int(xxh3_64_with_seed(&list.to_le_bytes(), sites_hash), false);
+                context.i64_type().const_int(xxh3_64_with_seed(&id.list.to_le_bytes(), sites_hash), false);
             let table = context.const_struct(&[first_id.into(), slots.into()], false);
-            ((domain, list), ir::private_constant(module, "wayfuzz.sites", table))
+            (id, ir::private_constant(module, "wayfuzz.sites", table))
         };
         let tables = offsets.into_iter().map(table).collect();
 
@@ -83,7 +94,7 @@ impl<'c> Unit<'c> {
     }
 }
 
-/// A section of their own puts the arrays of all object files side by side.
+/// Adds an array of zeros. A section of their own puts the arrays of all object files side by side.
 fn zeros<'c>(module: &Module<'c>, section: &str, size: u32, alignment: usize) -> GlobalValue<'c> {
     let bytes = module.get_context().i8_type().array_type(size);
     let global = module.add_global(bytes, None, &section.replace('_', "."));
@@ -94,6 +105,7 @@ fn zeros<'c>(module: &Module<'c>, section: &str, size: u32, alignment: usize) ->
     global
 }
 
+/// Adds the constructor, which initialises the domains and passes `unit` to the runtime.
 fn emit_constructor<'c>(
     module: &Module<'c>,
     domains: &[Domain<'c>],
@@ -101,9 +113,10 @@ fn emit_constructor<'c>(
 ) -> Result<()> {
     const REGISTER: &str = "wayfuzz_register_unit";
     let context = module.get_context();
-    let (pointer, size) = (context.ptr_type(AddressSpace::default()).into(), context.i64_type().into());
+    let pointer = context.ptr_type(AddressSpace::default()).into();
+    let size = context.i64_type().into();
     let signature = context.void_type().fn_type(&[pointer, pointer, pointer, size, pointer, size], false);
-    // Weak, so that a shared library links and loads in a program that has no runtime.
+    // The reference is weak, so that a shared library links and loads in a program that has no runtime.
     let register = module.get_function(REGISTER);
     let register =
         register.unwrap_or_else(|| module.add_function(REGISTER, signature, Some(Linkage::ExternalWeak)));
@@ -113,8 +126,9 @@ fn emit_constructor<'c>(
     for name in ["nosanitize_coverage", "nounwind"] {
         constructor.add_attribute(AttributeLoc::Function, ir::attribute(module, name));
     }
-    let [entry, present, end] =
-        ["", "present", "end"].map(|name| context.append_basic_block(constructor, name));
+    let entry = context.append_basic_block(constructor, "");
+    let present = context.append_basic_block(constructor, "present");
+    let end = context.append_basic_block(constructor, "end");
     let builder = context.create_builder();
     builder.position_at_end(entry);
     for domain in domains {

@@ -1,4 +1,4 @@
-//! Writes down the flow of control and the calls, from which the engine works out distances.
+//! Records the control-flow graph and the calls, from which the engine works out distances.
 
 use super::Finder;
 use crate::shim::{self, Call};
@@ -12,21 +12,25 @@ use wayfuzz_protocol::graph::{Block, Function, Graph, Link};
 use wayfuzz_protocol::unit::{Row, is_standard_library};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+/// The functions in which a run starts.
 const ROOTS: [&[u8]; 2] = [b"main", b"LLVMFuzzerTestOneInput"];
 
+/// Returns the hash that stands for a global in every unit. That of a local one includes its file's name.
 fn symbol(module: &Module, global: GlobalValue) -> u64 {
     let is_local = matches!(global.get_linkage(), Linkage::Internal | Linkage::Private);
     let scope = if is_local { xxh3_64(module.get_source_file_name().to_bytes()) } else { 0 };
     xxh3_64_with_seed(global.get_name().to_bytes(), scope)
 }
 
+/// Returns the hash of a function's type.
 fn signature(function: inkwell::types::FunctionType) -> u64 {
     xxh3_64(function.print_to_string().to_bytes())
 }
 
-/// `blocks` are those that have a site, in order.
+/// Adds a function to the graph. `blocks` are those that have a site, in order.
 pub fn add_function<'c>(finder: &mut Finder<'_, 'c>, blocks: &[BasicBlock<'c>], graph: &mut Graph) {
-    let (function, entry) = (finder.function, graph.blocks.len() as u32);
+    let function = finder.function;
+    let entry = graph.blocks.len() as u32;
     if blocks.is_empty() {
         return;
     }
@@ -39,7 +43,8 @@ pub fn add_function<'c>(finder: &mut Finder<'_, 'c>, blocks: &[BasicBlock<'c>], 
     });
     let numbers: HashMap<_, _> = blocks.iter().map(BasicBlock::as_mut_ptr).zip(entry..).collect();
     for &block in blocks {
-        let (mut links, mut branch) = (Vec::new(), None);
+        let mut links = Vec::new();
+        let mut branch = None;
         for instruction in block.get_instructions() {
             let call = Call::new(instruction);
             let callee = call.and_then(Call::named_callee);
@@ -59,7 +64,9 @@ pub fn add_function<'c>(finder: &mut Finder<'_, 'c>, blocks: &[BasicBlock<'c>], 
             shim::successors(block).iter().filter_map(|next| numbers.get(next).copied()).collect();
         next.sort();
         next.dedup();
-        if let Some(last) = block.get_terminator().filter(|_| next.len() > 1) {
+        if next.len() > 1
+            && let Some(last) = block.get_terminator()
+        {
             let condition = shim::operand(last, 0).and_then(|condition| condition.as_instruction_value());
             let is_test = |test: &InstructionValue| test.get_icmp_predicate().is_some();
             branch =
@@ -67,45 +74,60 @@ pub fn add_function<'c>(finder: &mut Finder<'_, 'c>, blocks: &[BasicBlock<'c>], 
         }
         let number = |(value, to)| (value, numbers.get(&to).copied().unwrap_or(u32::MAX));
         let cases = cases(block).into_iter().map(number).collect();
-        graph.blocks.push(Block { next, links, cases, values: values(block), branch });
+        graph.blocks.push(Block { next, links, cases, values: produced_constants(block), branch });
     }
 }
 
+/// Returns each constant that a block's switch or test of equality looks for, with the block that it leads to.
 fn cases(block: BasicBlock) -> Vec<(u64, LLVMBasicBlockRef)> {
-    let (Some(last), next) = (block.get_terminator(), shim::successors(block)) else { return Vec::new() };
-    if last.get_opcode() == InstructionOpcode::Switch {
-        return shim::case_values(last).into_iter().zip(next.into_iter().skip(1)).collect();
+    let Some(last) = block.get_terminator() else { return Vec::new() };
+    let next = shim::successors(block);
+    match (last.get_opcode(), &next[..]) {
+        (InstructionOpcode::Switch, [_default, targets @ ..]) => {
+            shim::case_values(last).into_iter().zip(targets.iter().copied()).collect()
+        }
+        (InstructionOpcode::Br, &[if_true, if_false]) => {
+            Vec::from_iter(equality_case(last, if_true, if_false))
+        }
+        _ => Vec::new(),
     }
-    let equality = || {
-        let test = shim::operand(last, 0)?.as_instruction_value()?;
-        let side = [IntPredicate::EQ, IntPredicate::NE]
-            .iter()
-            .position(|&own| test.get_icmp_predicate() == Some(own))?;
-        Some((shim::constant_operand(test, 1)?, next[side]))
-    };
-    (next.len() == 2 && last.get_opcode() == InstructionOpcode::Br)
-        .then(equality)
-        .flatten()
-        .into_iter()
-        .collect()
 }
 
-fn values(block: BasicBlock) -> Vec<u64> {
+/// Returns the one case of a branch that tests for equality with a constant.
+fn equality_case(
+    branch: InstructionValue,
+    if_true: LLVMBasicBlockRef,
+    if_false: LLVMBasicBlockRef,
+) -> Option<(u64, LLVMBasicBlockRef)> {
+    let test = shim::operand(branch, 0)?.as_instruction_value()?;
+    let if_equal = match test.get_icmp_predicate()? {
+        IntPredicate::EQ => if_true,
+        IntPredicate::NE => if_false,
+        _ => return None,
+    };
+    Some((shim::constant_operand(test, 1)?, if_equal))
+}
+
+/// Returns the constants that a block returns, stores or passes on, which a case elsewhere may test for.
+/// Zero and one are too common to mean anything.
+fn produced_constants(block: BasicBlock) -> Vec<u64> {
     use InstructionOpcode::{Or, Return, Select, Store};
-    let giving =
+    let producers =
         block.get_instructions().filter(|at| matches!(at.get_opcode(), Or | Return | Select | Store));
-    let own = giving
+    let own = producers
         .flat_map(|at| (0..at.get_num_operands()).filter_map(move |index| shim::constant_operand(at, index)));
-    let all: BTreeSet<_> = own.chain(shim::constants_passed_on(block)).filter(|&value| value > 1).collect();
+    let all: BTreeSet<_> = own.chain(shim::phi_constants(block)).filter(|&value| value > 1).collect();
     Vec::from_iter(all)
 }
 
+/// Returns an instruction's source line, outside the standard library if it can.
 fn row(finder: &mut Finder, instruction: InstructionValue) -> Option<Row> {
     let frames = shim::frames(instruction).into_iter().filter(|frame| frame.line > 0);
-    frames.min_by_key(|frame| is_standard_library(&frame.file)).map(|frame| finder.names.row(frame))
+    frames.min_by_key(|frame| is_standard_library(&frame.file)).map(|frame| finder.strings.row(frame))
 }
 
-pub fn tabled(module: &Module) -> Vec<u64> {
+/// Returns the symbols of the functions whose address is in a constant, such as a table of methods.
+pub fn functions_in_constants(module: &Module) -> Vec<u64> {
     let functions = module.get_functions().filter(|&function| shim::is_in_a_constant(function));
     functions.map(|function| symbol(module, function.as_global_value())).collect()
 }

@@ -3,6 +3,7 @@
 use super::Argument::{self, Number, Unsigned};
 use super::{Finder, traits};
 use crate::shim::{self, Call};
+use Parameter::{Pointer, Size};
 
 /// How a function's work follows from its arguments and result, as in `<wayfuzz/detail/libc.h>`.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,9 +17,10 @@ enum Scan {
     StringsEqual,
 }
 
-/// Where a function takes its two pointers and its size.
+/// The positions among a function's arguments of its two pointers and its size.
 type Positions = [Option<usize>; 3];
 
+/// Returns how the libc function of this name scans memory, if it does.
 fn scan_of(name: &str) -> Option<(Scan, Positions)> {
     let intrinsic = name.strip_prefix("llvm.").and_then(|rest| rest.split('.').next());
     Some(match intrinsic.unwrap_or(name.trim_start_matches("__").trim_end_matches("_chk")) {
@@ -44,84 +46,87 @@ fn scan_of(name: &str) -> Option<(Scan, Positions)> {
     })
 }
 
-/// Whether a hook's parameter is a pointer, and where the call has it.
-type Parameter = (bool, Option<usize>);
+/// A parameter of a hook, with its position among the call's arguments if the function takes it.
+#[derive(Clone, Copy)]
+enum Parameter {
+    Pointer(Option<usize>),
+    Size(Option<usize>),
+}
 
-/// The event, and its parameters.
+/// Returns the event and the hook's parameters for the libc function of this name, if it compares.
 fn comparison_of(name: &str) -> Option<(&'static str, &'static [Parameter])> {
     Some(match name {
-        "memcmp" | "bcmp" => ("bytes", &[(true, Some(0)), (true, Some(1)), (false, Some(2))]),
-        "strcmp" | "strcasecmp" => ("strings", &[(true, Some(0)), (true, Some(1)), (false, None)]),
-        "strncmp" | "strncasecmp" => ("strings", &[(true, Some(0)), (true, Some(1)), (false, Some(2))]),
-        "strstr" | "strcasestr" => {
-            ("search", &[(true, Some(0)), (false, None), (true, Some(1)), (false, None)])
-        }
-        "memmem" => ("search", &[(true, Some(0)), (false, Some(1)), (true, Some(2)), (false, Some(3))]),
+        "memcmp" | "bcmp" => ("bytes", &[Pointer(Some(0)), Pointer(Some(1)), Size(Some(2))]),
+        "strcmp" | "strcasecmp" => ("strings", &[Pointer(Some(0)), Pointer(Some(1)), Size(None)]),
+        "strncmp" | "strncasecmp" => ("strings", &[Pointer(Some(0)), Pointer(Some(1)), Size(Some(2))]),
+        "strstr" | "strcasestr" => ("search", &[Pointer(Some(0)), Size(None), Pointer(Some(1)), Size(None)]),
+        "memmem" => ("search", &[Pointer(Some(0)), Size(Some(1)), Pointer(Some(2)), Size(Some(3))]),
         _ => return None,
     })
 }
 
-pub fn compares(call: Call) -> bool {
+/// Returns whether a call is of one of libc's functions that compare or search.
+pub fn is_comparison(call: Call) -> bool {
     comparison_of(&call.callee_name()).is_some()
 }
 
-/// `None` if the call has other types than libc's function, as a configure script's probes do.
-/// A size that the function does not take is all ones.
-fn pick<'c>(call: Call<'c>, parameters: &[Parameter]) -> Option<Vec<Argument<'c>>> {
+/// Picks a hook's arguments from a call's. A pointer that the function does not take is null, and a size is
+/// all ones. Returns `None` if the call has other types than libc's function, as a configure script's do.
+fn hook_arguments<'c>(call: Call<'c>, parameters: &[Parameter]) -> Option<Vec<Argument<'c>>> {
     let arguments = call.arguments();
-    let pick_one = |&(pointer, position): &Parameter| {
-        let Some(position) = position else { return Some(Number(if pointer { 0 } else { u64::MAX })) };
-        let argument = *arguments.get(position)?;
-        (if pointer { argument.is_pointer_value() } else { argument.is_int_value() })
-            .then_some(Unsigned(argument))
+    let pick = |&parameter: &Parameter| match parameter {
+        Pointer(None) => Some(Number(0)),
+        Size(None) => Some(Number(u64::MAX)),
+        Pointer(Some(at)) => {
+            arguments.get(at).copied().filter(|value| value.is_pointer_value()).map(Unsigned)
+        }
+        Size(Some(at)) => arguments.get(at).copied().filter(|value| value.is_int_value()).map(Unsigned),
     };
-    parameters.iter().map(pick_one).collect()
+    parameters.iter().map(pick).collect()
 }
 
+/// Returns the traits of a site at a call of the function `name`.
 fn traits_of(name: &str) -> u32 {
     if name.contains("case") { traits::IGNORES_CASE } else { 0 }
 }
 
+/// Adds a site at each call that compares strings or bytes, or searches for them.
 pub fn comparisons(finder: &mut Finder) {
     for call in finder.instructions().into_iter().filter_map(Call::new) {
         let name = call.callee_name();
         let Some((event, parameters)) = comparison_of(&name) else { continue };
+        let Some(arguments) = hook_arguments(call, parameters) else { continue };
         // The hook follows the call, so that a bad operand fails in the call and not in the hook.
-        let Some((arguments, after)) = pick(call, parameters).and_then(|found| Some((found, call.after()?)))
-        else {
-            continue;
-        };
-        let site = finder.site(call.instruction(), traits_of(&name));
-        finder.probe(event, site, after, arguments);
+        let Some(after) = call.after() else { continue };
+        let site = finder.add_site(call.instruction(), traits_of(&name));
+        finder.add_hook_call(event, site, after, arguments);
     }
 }
 
-/// A constant size up to this is a copied structure, whose cost the edges around it account for.
+/// The largest copy of a constant size that gets no site. Such a copy is of a structure, and the edges around
+/// it account for its cost.
 const SMALL_COPY: u64 = 256;
 
+/// Adds a site at each call whose work grows with the memory that it scans or copies.
 pub fn scans(finder: &mut Finder) {
     for call in finder.instructions().into_iter().filter_map(Call::new) {
         let name = call.callee_name();
         let Some((scan, [a, b, size])) = scan_of(&name) else { continue };
-        let Some(operands) = pick(call, &[(true, a), (true, b), (false, size)]) else { continue };
+        let Some(operands) = hook_arguments(call, &[Pointer(a), Pointer(b), Size(size)]) else { continue };
         if let (Scan::Size, Unsigned(size)) = (scan, &operands[2])
             && size.into_int_value().get_zero_extended_constant().is_some_and(|size| size <= SMALL_COPY)
         {
             continue;
         }
-        let (before, result) = if scan == Scan::Both {
-            // Afterwards the first string is longer than it was.
-            (Some(call.instruction()), None)
-        } else {
-            (
-                call.after(),
-                shim::result(call.instruction()).filter(|r| r.is_int_value() || r.is_pointer_value()),
-            )
-        };
+        // Concatenation makes the first string longer, so its hook runs before the call, with no result.
+        let runs_first = scan == Scan::Both;
+        let before = if runs_first { Some(call.instruction()) } else { call.after() };
         let Some(before) = before else { continue };
-        let site = finder.site(call.instruction(), traits_of(&name));
+        let result = if runs_first { None } else { shim::result(call.instruction()) };
+        let result = result.filter(|value| value.is_int_value() || value.is_pointer_value());
+        let site = finder.add_site(call.instruction(), traits_of(&name));
         let arguments =
             [vec![Number(scan as u64)], operands, vec![result.map_or(Number(0), Unsigned)]].concat();
-        finder.probe("run", site, before, arguments);
+        finder.add_hook_call("run", site, before, arguments);
     }
 }

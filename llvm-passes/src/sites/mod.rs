@@ -7,7 +7,7 @@ mod instructions;
 mod libc;
 
 use crate::domain::Domain;
-use crate::forwarding::Forwarding;
+use crate::forwarding::ForwardingLines;
 use crate::ir;
 use crate::shim::{self, Call, Frame};
 use inkwell::attributes::AttributeLoc;
@@ -16,119 +16,135 @@ use inkwell::values::{BasicValueEnum, FunctionValue, InstructionValue, IntValue}
 use std::collections::{BTreeSet, HashMap};
 use wayfuzz_protocol::unit::{CALL_PREFIX, Role, Row, SiteList, SiteTable, is_standard_library, traits};
 
+/// How many instructions are searched for a source line when a site's own instruction has none.
+const LINE_SEARCH_LIMIT: usize = 16;
+
+/// One of the plugin's two runs on a module. The names of the variants go into the module's metadata.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
+pub enum Phase {
+    /// The run before the optimiser.
     Source,
+    /// The run after the optimiser.
     Optimised,
 }
 
-impl Stage {
-    fn of(kind: &str) -> Stage {
-        let blurred = matches!(kind, "function" | "div" | "index") || kind.starts_with(CALL_PREFIX);
-        if blurred { Stage::Source } else { Stage::Optimised }
+impl Phase {
+    /// Returns the phase that finds this kind of site.
+    fn of(kind: &str) -> Phase {
+        let optimiser_moves_it =
+            matches!(kind, "function" | "div" | "index") || kind.starts_with(CALL_PREFIX);
+        if optimiser_moves_it { Phase::Source } else { Phase::Optimised }
     }
 }
 
+/// A value to pass to a hook, and how to convert it to the parameter's type.
 #[derive(Clone)]
 pub enum Argument<'c> {
-    /// Passed as it is. The hook declares its type.
+    /// A value that is passed as it is, so the hook must declare its type.
     Exact(BasicValueEnum<'c>),
     /// An integer or a pointer, widened with zeros where the hook takes an integer.
     Unsigned(BasicValueEnum<'c>),
+    /// An integer, widened with its sign.
     Signed(BasicValueEnum<'c>),
     /// The exclusive-or of integers of one type, widened with zeros.
     Xor([IntValue<'c>; 3]),
-    /// Zero also stands for a null pointer.
+    /// A constant. Zero also stands for a null pointer.
     Number(u64),
+    /// An array of constants, passed by its address.
     Numbers(Vec<u64>),
 }
 
+/// The site that a hook call reports.
 #[derive(Clone, Copy)]
-pub enum SiteOf {
-    Own {
-        index: u32,
-        traits: u32,
-    },
-    /// The site that the function's caller noted.
+pub enum SiteRef {
+    /// A site of this module, by its index in the list for its kind.
+    Own { index: u32, traits: u32 },
+    /// The site that the function's caller recorded.
     Caller,
 }
 
 /// A place where a hook is to be called.
-pub struct Probe<'c> {
+pub struct HookCall<'c> {
     pub event: &'static str,
-    pub site: SiteOf,
+    pub site: SiteRef,
+    /// The instruction before which the call goes.
     pub before: InstructionValue<'c>,
     pub arguments: Vec<Argument<'c>>,
 }
 
-/// The probes of one kind. `starts` has each function's first site, and then their number.
-pub struct Probes<'c> {
+/// The hook calls for one kind of site.
+pub struct KindCalls<'c> {
+    /// The index of each function's first site, and then the number of sites.
     pub starts: Vec<u32>,
-    pub probes: Vec<Probe<'c>>,
+    pub hook_calls: Vec<HookCall<'c>>,
 }
 
-/// `lists` runs parallel to `table.lists`.
-pub struct Found<'c> {
+/// The sites that one phase found in a module.
+pub struct Sites<'c> {
     pub table: SiteTable,
-    pub lists: Vec<Probes<'c>>,
+    /// The hook calls for each of `table.lists`, in the same order.
+    pub calls: Vec<KindCalls<'c>>,
 }
 
-/// Gathers the sites of one kind, a function at a time.
+/// The state for collecting the sites of one kind in one function.
 struct Finder<'a, 'c> {
     module: &'a Module<'c>,
     function: FunctionValue<'c>,
-    names: &'a mut Names,
+    strings: &'a mut StringTable,
     rows: &'a mut Vec<Row>,
-    probes: &'a mut Vec<Probe<'c>>,
+    hook_calls: &'a mut Vec<HookCall<'c>>,
 }
 
 impl<'c> Finder<'_, 'c> {
-    /// The function's instructions, but for those that a sanitizer or this pass added.
+    /// Returns the function's instructions, except those that a sanitizer or this pass added.
     fn instructions(&self) -> Vec<InstructionValue<'c>> {
         let mut instructions = ir::instructions(self.function);
-        instructions.retain(|&instruction| !ir::is_hidden(self.module, instruction));
+        instructions.retain(|&instruction| !ir::is_nosanitize(self.module, instruction));
         instructions
     }
 
     /// Adds a site at the instruction's line, or else at the nearest line in its block. Where the standard
     /// library was inlined, that is the line of its caller.
-    fn site(&mut self, at: InstructionValue<'c>, traits: u32) -> SiteOf {
+    fn add_site(&mut self, at: InstructionValue<'c>, traits: u32) -> SiteRef {
         let later = std::iter::successors(Some(at), |instruction| instruction.get_next_instruction());
-        let frame = later.take(16).find_map(|instruction| {
+        let frame = later.take(LINE_SEARCH_LIMIT).find_map(|instruction| {
             let frames = shim::frames(instruction).into_iter().filter(|frame| frame.line > 0);
             frames.min_by_key(|frame| is_standard_library(&frame.file))
         });
-        self.site_in(frame, traits)
+        self.add_site_at_frame(frame, traits)
     }
 
-    fn site_in(&mut self, frame: Option<Frame>, traits: u32) -> SiteOf {
+    /// Adds a site at a frame, or else at the function's definition.
+    fn add_site_at_frame(&mut self, frame: Option<Frame>, traits: u32) -> SiteRef {
         let frame = frame.or_else(|| shim::frames(self.function).pop()).unwrap_or_else(|| Frame {
             file: self.module.get_source_file_name().to_string_lossy().into_owned(),
             line: 0,
             function: self.function.get_name().to_string_lossy().into_owned(),
         });
-        self.rows.push(self.names.row(frame));
-        SiteOf::Own { index: self.rows.len() as u32 - 1, traits }
+        self.rows.push(self.strings.row(frame));
+        SiteRef::Own { index: self.rows.len() as u32 - 1, traits }
     }
 
-    fn probe(
+    fn add_hook_call(
         &mut self,
         event: &'static str,
-        site: SiteOf,
+        site: SiteRef,
         before: InstructionValue<'c>,
         arguments: Vec<Argument<'c>>,
     ) {
-        self.probes.push(Probe { event, site, before, arguments });
+        self.hook_calls.push(HookCall { event, site, before, arguments });
     }
 }
 
+/// The names of files and functions in a site table, each stored once.
 #[derive(Default)]
-struct Names {
+struct StringTable {
     strings: Vec<String>,
     numbers: HashMap<String, u32>,
 }
 
-impl Names {
+impl StringTable {
+    /// Returns the index of a string, which is added if it is new.
     fn number(&mut self, text: String) -> u32 {
         *self.numbers.entry(text).or_insert_with_key(|text| {
             self.strings.push(text.clone());
@@ -141,38 +157,46 @@ impl Names {
     }
 }
 
+/// Finds the sites of this phase for every kind that some domain watches.
 pub fn find<'c>(
     module: &Module<'c>,
     functions: &[FunctionValue<'c>],
     domains: &[Domain],
-    stage: Stage,
-) -> Found<'c> {
+    phase: Phase,
+) -> Sites<'c> {
     let kinds: BTreeSet<&str> =
-        domains.iter().flat_map(Domain::kinds).filter(|kind| Stage::of(kind) == stage).collect();
+        domains.iter().flat_map(Domain::kinds).filter(|kind| Phase::of(kind) == phase).collect();
     // These two reshape the function, so they go before anything holds on to its instructions.
     let mut kinds = Vec::from_iter(kinds);
     kinds.sort_by_key(|kind| !matches!(*kind, "edge" | "function"));
 
-    let forwarding = Forwarding::read(module);
+    let forwarding = ForwardingLines::read(module);
     let wrappers =
         if kinds.contains(&"heap") { heap::wrappers(functions, &forwarding) } else { Default::default() };
-    let asks = |role| domains.iter().flat_map(|domain| &domain.slots).any(|slot| slot.role == role);
-    let wants_graph = stage == Stage::Optimised && asks(Role::Distance);
-    let wants_lines = wants_graph || asks(Role::Changed);
-    let mut names = Names::default();
-    let mut found = Found { table: SiteTable::default(), lists: Vec::new() };
+    let has_slot = |role| domains.iter().flat_map(|domain| &domain.slots).any(|slot| slot.role == role);
+    let wants_graph = phase == Phase::Optimised && has_slot(Role::Distance);
+    let wants_lines = wants_graph || has_slot(Role::Changed);
+    let mut strings = StringTable::default();
+    let mut sites = Sites { table: SiteTable::default(), calls: Vec::new() };
     for kind in kinds {
-        let (mut rows, mut probes, mut starts) = (Vec::new(), Vec::new(), vec![0]);
+        let mut rows = Vec::new();
+        let mut hook_calls = Vec::new();
+        let mut starts = vec![0];
         for &function in functions {
             shim::hoist_allocas(function);
-            let finder =
-                &mut Finder { module, function, names: &mut names, rows: &mut rows, probes: &mut probes };
+            let finder = &mut Finder {
+                module,
+                function,
+                strings: &mut strings,
+                rows: &mut rows,
+                hook_calls: &mut hook_calls,
+            };
             match kind {
                 "edge" => {
-                    let lines = wants_lines.then_some(&mut found.table.edge_lines);
-                    let blocks = control::edges(finder, lines, &mut found.table.loops);
+                    let lines = if wants_lines { Some(&mut sites.table.edge_lines) } else { None };
+                    let blocks = control::edges(finder, lines, &mut sites.table.loops);
                     if wants_graph {
-                        graph::add_function(finder, &blocks, &mut found.table.graph);
+                        graph::add_function(finder, &blocks, &mut sites.table.graph);
                     }
                 }
                 "function" => control::entry_and_exits(finder),
@@ -187,22 +211,22 @@ pub fn find<'c>(
             }
             starts.push(rows.len() as u32);
         }
-        found.table.lists.push(SiteList { kind: kind.to_owned(), rows });
-        found.lists.push(Probes { starts, probes });
+        sites.table.lists.push(SiteList { kind: kind.to_owned(), rows });
+        sites.calls.push(KindCalls { starts, hook_calls });
     }
-    found.table.forwarding = forwarding.lines().map(|frame| names.row(frame)).collect();
+    sites.table.forwarding = forwarding.lines().map(|frame| strings.row(frame)).collect();
     if wants_graph {
-        found.table.graph.tabled = graph::tabled(module);
+        sites.table.graph.tabled = graph::functions_in_constants(module);
     }
-    found.table.strings = names.strings;
-    if stage == Stage::Optimised {
-        found.table.literals = crate::literals::of(module);
+    sites.table.strings = strings.strings;
+    if phase == Phase::Optimised {
+        sites.table.literals = crate::literals::of(module);
     }
-    found
+    sites
 }
 
 /// Stops the optimiser from hiding a comparison, or distorting a count, that a domain will watch.
-pub fn keep_visible(module: &Module, functions: &[FunctionValue], domains: &[Domain]) {
+pub fn restrict_optimiser(module: &Module, functions: &[FunctionValue], domains: &[Domain]) {
     let counts = |domain: &Domain| ["edge", "load", "store"].iter().any(|kind| domain.watches(kind));
     let exact_counts = domains.iter().any(|domain| counts(domain) && !domain.accepts_rough_counts);
     let string_comparisons = domains.iter().any(|domain| domain.watches("memcmp"));
@@ -211,15 +235,18 @@ pub fn keep_visible(module: &Module, functions: &[FunctionValue], domains: &[Dom
             function.add_attribute(AttributeLoc::Function, ir::attribute(module, "optforfuzzing"));
         }
         if exact_counts {
-            shim::keep_loops(function);
+            shim::disable_loop_transforms(function);
         }
-        for call in ir::calls(function).filter(|&call| string_comparisons && libc::compares(call)) {
-            call.add_attribute(ir::attribute(module, "nobuiltin"));
+        if string_comparisons {
+            for call in ir::calls(function).filter(|&call| libc::is_comparison(call)) {
+                call.add_attribute(ir::attribute(module, "nobuiltin"));
+            }
         }
         // Two aborts or panics that were merged into one would have no line.
-        let ends = |call: &Call| call.callee().is_some_and(|callee| ir::has_attribute(callee, "noreturn"));
+        let never_returns =
+            |call: &Call| call.callee().is_some_and(|callee| ir::has_attribute(callee, "noreturn"));
         ir::calls(function)
-            .filter(ends)
+            .filter(never_returns)
             .for_each(|call| call.add_attribute(ir::attribute(module, "nomerge")));
     }
 }

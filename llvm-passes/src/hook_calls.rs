@@ -1,8 +1,8 @@
-//! Puts the calls of hooks at their sites.
+//! Inserts the calls of hooks at their sites.
 
 use crate::domain::Domain;
-use crate::sites::{Argument, Found, Probe, SiteOf};
-use crate::unit::Unit;
+use crate::sites::{Argument, HookCall, SiteRef, Sites};
+use crate::unit::{TableId, Unit};
 use crate::{ir, shim};
 use anyhow::{Context, Result, anyhow};
 use inkwell::attributes::AttributeLoc;
@@ -15,78 +15,96 @@ use inkwell::values::{
 use std::collections::{HashMap, HashSet};
 use wayfuzz_protocol::unit::CALL_PREFIX;
 
-/// A comparison's hook has branches, and each inlined copy costs the code generator milliseconds.
+/// The most comparison hooks that are inlined in one module. Such a hook has branches, and each inlined copy
+/// costs the code generator milliseconds.
 const MOST_INLINED_COMPARISONS: usize = 1500;
 
-type Site<'c> = [BasicValueEnum<'c>; 2];
+/// Code outside any loop ranks as if it were in a loop of this many times its function's size.
+const OUTSIDE_LOOP_FACTOR: u32 = 4;
 
+/// The two arguments that give a hook its site: the site table's address, and a word that has the site's
+/// traits in its high half and its index in its low half.
+type SiteArguments<'c> = [BasicValueEnum<'c>; 2];
+
+/// Inserts every hook call, and makes each function that has sites set its flag on entry.
 pub fn emit<'c>(
     module: &Module<'c>,
     functions: &[FunctionValue<'c>],
     domains: &[Domain<'c>],
-    found: &Found<'c>,
+    sites: &Sites<'c>,
     unit: &Unit<'c>,
 ) -> Result<()> {
     let mut emitter =
-        Emitter { module, builder: module.get_context().create_builder(), callers: HashMap::new() };
-    let lists = found.lists.iter().enumerate();
-    let mut probes: Vec<_> =
-        lists.flat_map(|(list, sites)| sites.probes.iter().map(move |p| (list, p))).collect();
-    let comparisons = found.table.lists.iter().position(|list| list.kind == "cmp");
-    let called = comparisons.map(|list| coldest(functions, &found.lists[list].probes)).unwrap_or_default();
-    // Several probes may precede one instruction, and go there in the order that their events happen.
-    probes.sort_by_key(|(_, probe)| match probe.event {
+        Emitter { module, builder: module.get_context().create_builder(), caller_sites: HashMap::new() };
+    let lists = sites.calls.iter().enumerate();
+    let mut hook_calls: Vec<_> =
+        lists.flat_map(|(list, calls)| calls.hook_calls.iter().map(move |call| (list, call))).collect();
+    let comparisons = sites.table.lists.iter().position(|list| list.kind == "cmp");
+    let not_inlined = comparisons
+        .map(|list| coldest_comparisons(functions, &sites.calls[list].hook_calls))
+        .unwrap_or_default();
+    // Several hook calls may precede one instruction, and go there in the order that their events happen.
+    hook_calls.sort_by_key(|(_, hook_call)| match hook_call.event {
         "enter" | "take" => 0,
         "after" => 1,
         "exit" => 3,
         _ => 2,
     });
-    for (list, probe) in probes {
-        let kind = &found.table.lists[list].kind;
+    for (list, hook_call) in hook_calls {
+        let kind = &sites.table.lists[list].kind;
         for (number, domain) in domains.iter().enumerate() {
-            let Some(table) = unit.tables.get(&(number, list)) else { continue };
-            let Some(hook) = domain.hook(module, kind, probe.event) else { continue };
-            let site = match probe.site {
-                SiteOf::Own { index, traits } => {
+            let Some(table) = unit.tables.get(&TableId { domain: number, list }) else { continue };
+            let Some(hook) = domain.hook(module, kind, hook_call.event) else { continue };
+            let site = match hook_call.site {
+                SiteRef::Own { index, traits } => {
                     let word = module
                         .get_context()
                         .i64_type()
-                        .const_int(u64::from(traits) << 32 | u64::from(index), false);
+                        .const_int(u64::from(traits) << u32::BITS | u64::from(index), false);
                     [table.as_pointer_value().into(), word.into()]
                 }
-                SiteOf::Caller => emitter.callers_site(domain, probe.before)?,
+                SiteRef::Caller => emitter.callers_site(domain, hook_call.before)?,
             };
-            let call = emitter.call(hook, site, probe).with_context(|| misfit(domain, kind, probe))?;
-            if Some(list) == comparisons && called.contains(&probe.before) {
+            let call = emitter
+                .call(hook, site, hook_call)
+                .with_context(|| signature_error(domain, kind, hook_call))?;
+            if Some(list) == comparisons && not_inlined.contains(&hook_call.before) {
                 call.add_attribute(AttributeLoc::Function, ir::attribute(module, "noinline"));
             }
         }
     }
     for (index, &function) in functions.iter().enumerate() {
-        if found.lists.iter().any(|list| list.starts[index] < list.starts[index + 1]) {
+        if sites.calls.iter().any(|list| list.starts[index] < list.starts[index + 1]) {
             emitter.set_flag(function, shim::byte_offset(unit.entered, index as u32))?;
         }
     }
     Ok(())
 }
 
-/// The comparisons whose hooks are called, in a module that has too many to inline. Those in the smallest
+/// Returns the comparisons whose hooks are not inlined, in a module that has too many. Those in the smallest
 /// loops and functions are taken to run the most.
-fn coldest<'c>(functions: &[FunctionValue], probes: &[Probe<'c>]) -> HashSet<InstructionValue<'c>> {
+fn coldest_comparisons<'c>(
+    functions: &[FunctionValue],
+    hook_calls: &[HookCall<'c>],
+) -> HashSet<InstructionValue<'c>> {
+    if hook_calls.len() <= MOST_INLINED_COMPARISONS {
+        return HashSet::new();
+    }
     let mut sizes = HashMap::new();
-    for &function in functions.iter().filter(|_| probes.len() > MOST_INLINED_COMPARISONS) {
-        let outside_loops = 4 * function.count_basic_blocks();
+    for &function in functions {
+        let outside_loops = OUTSIDE_LOOP_FACTOR * function.count_basic_blocks();
         sizes.extend(function.get_basic_block_iter().map(|block| (block.as_mut_ptr(), outside_loops)));
         sizes.extend(shim::loop_sizes(function));
     }
-    let mut places: Vec<_> = probes.iter().map(|probe| probe.before).collect();
+    let mut places: Vec<_> = hook_calls.iter().map(|hook_call| hook_call.before).collect();
     places.sort_by_cached_key(|place| place.get_parent().and_then(|block| sizes.get(&block.as_mut_ptr())));
     places.into_iter().skip(MOST_INLINED_COMPARISONS).collect()
 }
 
-fn misfit(domain: &Domain, kind: &str, probe: &Probe) -> String {
-    let frame = shim::frames(probe.before).into_iter().next().unwrap_or_default();
-    let hook = if probe.event == "after" { "DSF_ON_RETURN" } else { "DSF_ON_CALL" };
+/// Describes a hook whose parameters do not match those of the call that it watches.
+fn signature_error(domain: &Domain, kind: &str, hook_call: &HookCall) -> String {
+    let frame = shim::frames(hook_call.before).into_iter().next().unwrap_or_default();
+    let hook = if hook_call.event == "after" { "DSF_ON_RETURN" } else { "DSF_ON_CALL" };
     let function = kind.trim_start_matches(CALL_PREFIX);
     format!(
         "{hook}({function}) in the domain {} does not fit the call at {}:{}; declare the types that {function} has",
@@ -94,14 +112,16 @@ fn misfit(domain: &Domain, kind: &str, probe: &Probe) -> String {
     )
 }
 
+/// The state for inserting hook calls into one module.
 struct Emitter<'a, 'c> {
     module: &'a Module<'c>,
     builder: Builder<'c>,
-    /// What each wrapper found noted on entry, for each domain.
-    callers: HashMap<(FunctionValue<'c>, String), Site<'c>>,
+    /// The site of each allocation wrapper's caller, as read on entry, by wrapper and domain name.
+    caller_sites: HashMap<(FunctionValue<'c>, String), SiteArguments<'c>>,
 }
 
 impl<'c> Emitter<'_, 'c> {
+    /// Moves the builder to the start of a function, and returns the instruction that it is then before.
     fn go_to_entry(&self, function: FunctionValue<'c>) -> Result<InstructionValue<'c>> {
         let start =
             function.get_first_basic_block().and_then(shim::block_start).context("a function has no body")?;
@@ -109,54 +129,68 @@ impl<'c> Emitter<'_, 'c> {
         Ok(start)
     }
 
-    /// Finishes the instruction that was just put before `neighbour`.
-    fn finish(&self, neighbour: InstructionValue<'c>) {
+    /// Gives the instruction that was just put before `neighbour` a location, and exempts it from sanitizers.
+    fn annotate_added(&self, neighbour: InstructionValue<'c>) {
         if let Some(added) = neighbour.get_previous_instruction() {
-            shim::locate_like(added, neighbour);
-            ir::hide(self.module, added);
+            shim::copy_location(added, neighbour);
+            ir::mark_nosanitize(self.module, added);
         }
     }
 
+    /// Makes a function set `flag` on entry.
     fn set_flag(&self, function: FunctionValue<'c>, flag: inkwell::values::PointerValue<'c>) -> Result<()> {
         let start = self.go_to_entry(function)?;
         self.builder.build_store(flag, self.module.get_context().i8_type().const_int(1, false))?;
-        self.finish(start);
+        self.annotate_added(start);
         Ok(())
     }
 
-    fn callers_site(&mut self, domain: &Domain<'c>, within: InstructionValue<'c>) -> Result<Site<'c>> {
-        let key = (ir::function_of(within).context("a call has no function")?, domain.name.clone());
-        if let Some(&site) = self.callers.get(&key) {
+    /// Returns the site that the caller recorded for the function that holds `within`. It is read once, on
+    /// entry.
+    fn callers_site(
+        &mut self,
+        domain: &Domain<'c>,
+        within: InstructionValue<'c>,
+    ) -> Result<SiteArguments<'c>> {
+        let function = ir::function_of(within).context("a call has no function")?;
+        let key = (function, domain.name.clone());
+        if let Some(&site) = self.caller_sites.get(&key) {
             return Ok(site);
         }
         let recall =
             domain.hook(self.module, "heap", "recall").context("the domain lacks <wayfuzz/domain.h>")?;
-        let start = self.go_to_entry(key.0)?;
+        let start = self.go_to_entry(function)?;
         let pair =
             self.builder.build_call(recall, &[], "")?.try_as_basic_value().unwrap_basic().into_struct_value();
-        self.finish(start);
+        self.annotate_added(start);
         let site =
             [self.builder.build_extract_value(pair, 0, "")?, self.builder.build_extract_value(pair, 1, "")?];
-        self.callers.insert(key, site);
+        self.caller_sites.insert(key, site);
         Ok(site)
     }
 
-    /// A hook may leave out trailing parameters, which is how it watches a variadic function.
-    fn call(&self, hook: FunctionValue<'c>, site: Site<'c>, probe: &Probe<'c>) -> Result<CallSiteValue<'c>> {
-        self.builder.position_before(&probe.before);
+    /// Inserts one call. A hook may leave out trailing parameters, which is how it watches a variadic function.
+    fn call(
+        &self,
+        hook: FunctionValue<'c>,
+        site: SiteArguments<'c>,
+        hook_call: &HookCall<'c>,
+    ) -> Result<CallSiteValue<'c>> {
+        self.builder.position_before(&hook_call.before);
         let mut arguments: Vec<BasicMetadataValueEnum> = site.map(Into::into).to_vec();
         for (index, wanted) in hook.get_type().get_param_types().into_iter().skip(site.len()).enumerate() {
             let argument =
-                probe.arguments.get(index).context("the hook has more parameters than the call")?;
+                hook_call.arguments.get(index).context("the hook has more parameters than the call")?;
             arguments.push(
                 self.convert(argument, wanted).with_context(|| format!("parameter {}", index + 1))?.into(),
             );
         }
         let call = self.builder.build_call(hook, &arguments, "")?;
-        self.finish(probe.before);
+        self.annotate_added(hook_call.before);
         Ok(call)
     }
 
+    /// Converts an argument to the type of the hook's parameter.
     fn convert(
         &self,
         argument: &Argument<'c>,
