@@ -45,6 +45,94 @@ fn probes_for_functions_get_clangs_answers() {
 }
 
 #[test]
+fn options_that_clang_rewrites_or_passes_on_leave_a_target_instrumented() {
+    let lab = two_files();
+    lab.source("main.c", "int helper(const uint8_t *, size_t); int main(void) { uint8_t data[99]; KEEP(helper(data, read(0, data, 99))); }");
+    // Empty archives stand in for the libraries that need not be installed.
+    lab.ok("ar rc libc++.a; ar rc libcc_kext.a");
+    for options in [
+        "-lstdc++",
+        "-l stdc++",
+        "-L. -lc++",
+        "-lstdc++ -static-libstdc++",
+        "-Wl,-lstdc++,--no-demangle",
+        "-L. -lcc_kext",
+        "-Xlinker -E",
+        "-Xlinker -M",
+    ] {
+        for entry in ["-fsanitize=fuzzer harness.c", "main.c"] {
+            lab.ok(&format!("wayfuzz-cc -O2 --domains=perf {entry} helper.c {options} -o target"));
+            assert_eq!(largest(&lab.trace("0123456789"), "perf.times_taken"), 10, "{entry} {options}");
+        }
+    }
+}
+
+#[test]
+fn a_harness_that_links_libstdcxx_finds_its_crash() {
+    let source = "HARNESS { if (size > 3 && !memcmp(data, \"AAAA\", 4)) abort(); return 0; }";
+    let lab = Lab::with_target("-fsanitize=fuzzer -lstdc++", source);
+    assert_eq!(findings(&lab.fuzz("--runs 20000 --stop-on-finding")), [("crash", 1)]);
+}
+
+#[test]
+fn a_command_line_that_clang_rejects_gets_clangs_diagnostics_and_exit_code() {
+    let lab = Lab::new();
+    lab.write("a.c", "int main(void) { return 0; }\n").write("options", "a.c -fno-such-option");
+    for words in [
+        "",
+        "absent.c",
+        "a.c -o",
+        "a.c -lstdc++ -fno-such-option",
+        "a.c -fuse-ld=absent",
+        "a.c -fsanitize=address,memory",
+        "a.c -Werror -finline-limit=9",
+        "@options",
+    ] {
+        let expected = lab.exits(1, &format!("clang-22 {words}")).all;
+        assert_eq!(lab.exits(1, &format!("wayfuzz-cc {words}")).all, expected, "{words}");
+    }
+    assert!(!lab.path("a.out").exists());
+}
+
+/// Writes `stand-in`, which is clang 22 except that it runs `failure` when it is given `option`.
+fn clang_that_fails(lab: &Lab, option: &str, failure: &str) {
+    let script =
+        format!("#!/bin/sh\ncase \" $* \" in *' {option} '*) {failure};; esac\nexec clang-22 \"$@\"\n");
+    lab.write("stand-in", script).ok("chmod +x stand-in");
+}
+
+#[test]
+fn a_clang_that_fails_when_asked_gives_an_error_and_no_target() {
+    let lab = two_files();
+    let build = "XDG_CACHE_HOME=$PWD/cache WAYFUZZ_CLANG=./stand-in wayfuzz-cc harness.c helper.c -o target";
+    for (option, failure, cause) in [
+        ("-dumpversion", "echo 22.1.0; echo no library >&2; exit 127", "no library"),
+        ("-###", "kill -KILL $$", "SIGKILL"),
+        ("-###", "echo error: no dry run >&2; exit 1", "no dry run"),
+        ("-###", "exit 0", "no message"),
+    ] {
+        clang_that_fails(&lab, option, failure);
+        lab.exits(2, build).says("cannot tell").says(cause).says("WAYFUZZ_CLANG");
+        assert!(!lab.path("target").exists(), "{failure}");
+    }
+    clang_that_fails(&lab, "--never-given", "exit 1");
+    lab.ok(&format!("{build}; ./target harness.c"));
+}
+
+#[test]
+fn a_version_script_that_is_not_utf_8_still_exports_our_symbols() {
+    let lab = two_files();
+    lab.write("exports", b"/* \xa9 */ { global: helper; local: *; };");
+    lab.domain(
+        "mine.cpp",
+        "DSF_NEW(m, 1, DSF_REDUCE_MAX, 0); static int edges; DSF_ON_EDGE(s) { DSF_SET(m, 0, ++edges); }",
+    );
+    lab.ok("wayfuzz-cc --domains=./mine.cpp -fPIC -shared -Wl,--version-script=exports helper.c -o libh.so
+        nm --dynamic --defined-only libh.so")
+        .says("edges");
+}
+
+#[test]
 fn every_way_of_linking_counts_an_edge_once() {
     let lab = two_files();
     for link in [

@@ -2,7 +2,8 @@
 
 use std::ffi::OsString;
 
-/// An expression that declares a C function and calls it. The label keeps its name from a C++ namespace's.
+/// Returns an expression that declares a C function and calls it. The `asm` label stops C++ from mangling
+/// the function's name.
 fn call(result: &str, name: &str, parameter: &str, argument: &str) -> String {
     let declaration = format!(
         "__attribute__((visibility(\"default\"))) extern {result} {name}({parameter}) __asm__(\"{name}\")"
@@ -10,8 +11,9 @@ fn call(result: &str, name: &str, parameter: &str, argument: &str) -> String {
     format!("__extension__({{ {declaration}; {name}({argument}); }})")
 }
 
+/// Returns a `-D` flag for each macro. Those that control coverage do nothing.
 pub fn macro_flags() -> impl Iterator<Item = OsString> {
-    let working = [
+    let implemented = [
         ("COMPILER", "1".into()),
         ("HAVE_MANUAL_CONTROL", "1".into()),
         ("INIT()", call("void", "wayfuzz_afl_init", "void", "")),
@@ -23,7 +25,7 @@ pub fn macro_flags() -> impl Iterator<Item = OsString> {
         ["FUZZ_INIT()", "COVERAGE()", "COVERAGE_START_OFF()"].map(|name| (name, String::new()));
     let statements = ["COVERAGE_ON()", "COVERAGE_OFF()", "COVERAGE_DISCARD()", "COVERAGE_SKIP()"]
         .map(|name| (name, "((void)0)".into()));
-    working
+    implemented
         .into_iter()
         .chain(declarations)
         .chain(statements)

@@ -4,15 +4,20 @@ use anyhow::{Result, ensure};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-/// Build systems nest response files once or twice; more than this is a cycle.
+/// The deepest nesting of response files. Build systems nest them once or twice, so more is a cycle.
 const MAX_NESTING: usize = 32;
 
+/// The options that pass the next word on to another tool.
+const PASS_THROUGH_OPTIONS: [&str; 5] = ["-Xlinker", "-Xassembler", "-Xpreprocessor", "-Xclang", "-mllvm"];
+
+/// A compiler's command line, split into clang's part and wayfuzz's.
 #[derive(Debug, Default)]
 pub struct Arguments {
-    /// What clang is to get, with response files expanded.
+    /// The arguments for clang, with response files expanded.
     pub words: Vec<OsString>,
+    /// The list that `--domains=` gave.
     pub domains: Option<String>,
-    /// `-fsanitize=fuzzer` was given.
+    /// Whether `-fsanitize=fuzzer` was given.
     pub wants_harness: bool,
     pub had_response_file: bool,
 }
@@ -20,7 +25,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn parse(given: Vec<OsString>) -> Result<Self> {
         let mut arguments = Arguments::default();
-        given.into_iter().try_for_each(|word| arguments.take(word, 0))?;
+        given.into_iter().try_for_each(|word| arguments.add(word, 0))?;
         Ok(arguments)
     }
 
@@ -28,14 +33,29 @@ impl Arguments {
         self.words.iter().any(|word| word == flag)
     }
 
-    fn take(&mut self, word: OsString, depth: usize) -> Result<()> {
+    /// Returns whether clang's driver itself gets the flag, and not a tool behind it, as in `-Xlinker -E`.
+    pub fn has_driver_flag(&self, flag: &str) -> bool {
+        let mut words = self.words.iter();
+        while let Some(word) = words.next() {
+            if word == flag {
+                return true;
+            }
+            if PASS_THROUGH_OPTIONS.iter().any(|option| word == option) {
+                words.next();
+            }
+        }
+        false
+    }
+
+    /// Adds one word of the command line, which is inside `depth` response files.
+    fn add(&mut self, word: OsString, depth: usize) -> Result<()> {
         // As in clang, `@name` stays a plain word if there is no such file.
         if let Some(Ok(text)) =
             word.as_bytes().strip_prefix(b"@").map(|path| std::fs::read(OsStr::from_bytes(path)))
         {
             ensure!(depth < MAX_NESTING, "the response file {word:?} includes itself: remove that line");
             self.had_response_file = true;
-            return response_words(&text).into_iter().try_for_each(|word| self.take(word, depth + 1));
+            return response_words(&text).into_iter().try_for_each(|word| self.add(word, depth + 1));
         }
         let text = word.to_str().unwrap_or_default();
         if let Some(list) = text.strip_prefix("--domains=") {
@@ -44,9 +64,11 @@ impl Arguments {
             self.wants_harness |= list.split(',').any(|name| name == "fuzzer");
             let others: Vec<_> =
                 list.split(',').filter(|name| !matches!(*name, "fuzzer" | "fuzzer-no-link")).collect();
-            self.words
-                .extend((!others.is_empty()).then(|| format!("-fsanitize={}", others.join(",")).into()));
+            if !others.is_empty() {
+                self.words.push(format!("-fsanitize={}", others.join(",")).into());
+            }
         } else if text == "-g0" {
+            // Every site needs a source line.
             self.words.push("-gline-tables-only".into());
         } else {
             self.words.push(word);
@@ -55,15 +77,22 @@ impl Arguments {
     }
 }
 
-/// Clang's rules, which are not a shell's: there are no comments, and a backslash escapes in any quotes.
+/// Splits a response file into words by clang's rules, which are not a shell's: there are no comments, and a
+/// backslash escapes in any quotes.
 fn response_words(text: &[u8]) -> Vec<OsString> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<Vec<u8>>, None);
+    let mut words = Vec::new();
+    let mut word: Option<Vec<u8>> = None;
+    let mut quote = None;
     let mut bytes = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).iter().copied();
     while let Some(byte) = bytes.next() {
         match byte {
             b'\\' => word.get_or_insert_default().extend(bytes.next()),
             _ if quote == Some(byte) => quote = None,
-            b'"' | b'\'' if quote.is_none() => (quote, word) = (Some(byte), Some(word.unwrap_or_default())),
+            b'"' | b'\'' if quote.is_none() => {
+                quote = Some(byte);
+                // A pair of quotes with nothing between them is still a word.
+                word.get_or_insert_default();
+            }
             _ if quote.is_none() && byte.is_ascii_whitespace() => words.extend(word.take()),
             _ => word.get_or_insert_default().push(byte),
         }
@@ -71,12 +100,20 @@ fn response_words(text: &[u8]) -> Vec<OsString> {
     words.into_iter().chain(word).map(OsString::from_vec).collect()
 }
 
+/// Writes words as the text of a response file.
 pub fn response_text(words: &[OsString]) -> Vec<u8> {
-    let escape = |&byte: &u8| matches!(byte, b'"' | b'\\').then_some(b'\\').into_iter().chain([byte]);
-    let quote = |word: &OsString| {
-        [&b"\""[..], &word.as_bytes().iter().flat_map(escape).collect::<Vec<_>>(), b"\"\n"].concat()
-    };
-    words.iter().flat_map(quote).collect()
+    let mut text = Vec::new();
+    for word in words {
+        text.push(b'"');
+        for &byte in word.as_bytes() {
+            if matches!(byte, b'"' | b'\\') {
+                text.push(b'\\');
+            }
+            text.push(byte);
+        }
+        text.extend(b"\"\n");
+    }
+    text
 }
 
 #[cfg(test)]

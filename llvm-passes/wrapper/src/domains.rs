@@ -7,24 +7,27 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use wayfuzz_domains::{ANNOTATIONS, BUILT_IN, COVERAGE, DEFAULT};
 
+/// Where a domain's C++ comes from.
 #[derive(PartialEq)]
 enum Source {
     BuiltIn(&'static str),
     File(PathBuf),
 }
 
+/// Returns whether an entry of a list names a file, and not a built-in domain.
 pub(crate) fn is_file(entry: &str) -> bool {
     entry.contains(['/', '.'])
 }
 
-/// The name of the domain that an entry of a list stands for.
+/// Returns the name of the domain that an entry of a list stands for.
 pub fn domain_name(entry: &str) -> String {
-    match Path::new(entry).file_stem().filter(|_| is_file(entry)) {
-        Some(stem) => stem.to_string_lossy().into_owned(),
-        None => entry.to_owned(),
+    match Path::new(entry).file_stem() {
+        Some(stem) if is_file(entry) => stem.to_string_lossy().into_owned(),
+        _ => entry.to_owned(),
     }
 }
 
+/// Returns the name and the source of the domain that an entry of a list stands for.
 fn resolve(entry: &str) -> Result<(String, Source)> {
     if !is_file(entry) {
         let Some(domain) = BUILT_IN.iter().find(|domain| domain.name.eq_ignore_ascii_case(entry)) else {
@@ -49,7 +52,8 @@ fn resolve(entry: &str) -> Result<(String, Source)> {
 }
 
 impl Toolkit {
-    /// The value of the plugin's variable for a list of domains. `None` is the default list.
+    /// Compiles a list of domains, and returns the value for [`BITCODE_VARIABLE`](crate::BITCODE_VARIABLE).
+    /// `None` stands for the default list.
     pub fn compile_domains(&self, list: Option<&str>) -> Result<OsString> {
         let entries = list
             .unwrap_or(DEFAULT)
@@ -72,6 +76,7 @@ impl Toolkit {
             .context("the cache's path has a colon: set XDG_CACHE_HOME to another folder")
     }
 
+    /// Returns the clang command for the domain `name`, without its input and output.
     fn compiler(&self, name: &str) -> Command {
         let mut command = Command::new(&self.clang);
         command.args(self.header_flags()).arg(format!("-DWAYFUZZ_DOMAIN=\"{name}\""));
@@ -82,12 +87,13 @@ impl Toolkit {
         command
     }
 
+    /// Compiles one domain unless the cache has it, and returns the path of its bitcode.
     fn compile(&self, name: &str, source: &Source) -> Result<PathBuf> {
         let failure =
             || format!("the domain {name} does not compile: correct the error above, and build again");
         let text = match source {
             Source::BuiltIn(text) => text.as_bytes().to_vec(),
-            // Preprocessed, so that an edit to a header that it includes counts too.
+            // The text is preprocessed, so that an edit to a header that it includes counts too.
             Source::File(path) => {
                 let output = self.compiler(name).args(["-E", "-P", "-w"]).arg(path).output()?;
                 ensure!(output.status.success(), failure());
@@ -103,7 +109,8 @@ impl Toolkit {
                     Source::File(path) => path.clone(),
                     Source::BuiltIn(text) => {
                         let path = scratch.join(format!("{name}.cpp"));
-                        std::fs::write(&path, text).map(|()| path)?
+                        std::fs::write(&path, text)?;
+                        path
                     }
                 };
                 let status = self

@@ -5,23 +5,34 @@ mod arguments;
 mod clang;
 mod domains;
 mod exports;
+mod plan;
 mod rust;
+mod tool;
 mod toolkit;
 
 pub use domains::domain_name;
 pub use rust::RUST_TARGET;
 pub use toolkit::{Assets, Toolkit};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use arguments::Arguments;
-use clang::Work;
-use std::ffi::OsString;
+use plan::{Plan, Steps};
+use std::env::VarError;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
 
-/// How the plugin learns of the compiled domains.
+/// The environment variable that gives the plugin the paths of the compiled domains.
 pub const BITCODE_VARIABLE: &str = "WAYFUZZ_BITCODE";
 
+/// The flag that keeps a shared library loaded, since the runtime keeps pointers to its cells.
+const KEEP_LOADED: &str = "-Wl,-z,nodelete";
+
+/// A shell reports death by a signal as this number plus the signal's.
+const SIGNAL_EXIT_BASE: i32 = 128;
+
+/// The language that the compiler is called for: C as `wayfuzz-cc`, and C++ as `wayfuzz-c++`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Language {
     C,
@@ -31,11 +42,13 @@ pub enum Language {
 /// Runs the compiler, and returns its exit code.
 pub fn compile(language: Language, given: Vec<OsString>, assets: &Assets) -> Result<u8> {
     let mut arguments = Arguments::parse(given)?;
-    let _rules = exports::keep_ours(&mut arguments.words)?;
+    let _linker_scripts = exports::export_wayfuzz_symbols(&mut arguments.words)?;
     let toolkit = Toolkit::unpack(assets)?;
     let clang = || {
-        let mut command = std::process::Command::new(&toolkit.clang);
-        command.args((language == Language::Cxx).then_some("--driver-mode=g++"));
+        let mut command = Command::new(&toolkit.clang);
+        if language == Language::Cxx {
+            command.arg("--driver-mode=g++");
+        }
         command
     };
     // A command that came in a response file may be too long for a command line.
@@ -44,43 +57,66 @@ pub fn compile(language: Language, given: Vec<OsString>, assets: &Assets) -> Res
     if arguments.had_response_file {
         let file = response_file.insert(tempfile::NamedTempFile::new()?);
         file.write_all(&arguments::response_text(&words))?;
-        words = vec![[std::ffi::OsStr::new("@"), file.path().as_os_str()].into_iter().collect()];
+        words = vec![[OsStr::new("@"), file.path().as_os_str()].into_iter().collect()];
     }
-    let work = Work::of(&arguments, || {
-        let mut command = clang();
-        command.args(&words);
-        command
-    })?;
-
-    let mut command = clang();
-    let list = arguments.domains.clone().or_else(|| std::env::var("WAYPOINTS").ok());
-    let mut before = toolkit.header_flags();
-    before.extend(afl::macro_flags());
-    if work.compiles {
-        command.env(BITCODE_VARIABLE, toolkit.compile_domains(list.as_deref())?);
-        before.extend(toolkit.plugin_flags());
-    }
-    let has_domain_file = list.iter().flat_map(|list| list.split(',')).any(domains::is_file);
-    let after = match work.links {
-        true if arguments.has("-shared") => SHARED_LIBRARY_FLAGS.map(Into::into).to_vec(),
-        true if arguments.has("-r") || arguments.has("-nostdlib") => Vec::new(),
-        true => toolkit.link_flags(arguments.wants_harness, arguments.wants_harness || has_domain_file),
-        false => Vec::new(),
+    let Steps { compiles, links } = match Plan::of(&arguments, clang, &words)? {
+        Plan::Run(steps) => steps,
+        Plan::Reject(printed) => {
+            std::io::stdout().write_all(&printed.stdout)?;
+            std::io::stderr().write_all(&printed.stderr)?;
+            return Ok(plan::REJECTED);
+        }
     };
-    // After the user's own, since only the first `-include` can be a precompiled header.
-    let ijon = ["-include", "wayfuzz/ijon.h"].into_iter().filter(|_| work.compiles).map(Into::into);
-    command.args(quietly(before)).args(words).args(quietly(ijon.chain(after).collect()));
+
+    let domain_list = match &arguments.domains {
+        Some(list) => Some(list.clone()),
+        None => text_variable("WAYPOINTS")?,
+    };
+    let mut command = clang();
+    let mut before = toolkit.header_flags();
+    let mut after = Vec::new();
+    before.extend(afl::macro_flags());
+    if compiles {
+        command.env(BITCODE_VARIABLE, toolkit.compile_domains(domain_list.as_deref())?);
+        before.extend(toolkit.plugin_flags());
+        // This follows the user's flags, since only the first `-include` can be a precompiled header.
+        after.extend(["-include", "wayfuzz/ijon.h"].map(OsString::from));
+    }
+    if links {
+        after.extend(link_flags(&toolkit, &arguments, domain_list.as_deref()));
+    }
+    command.args(allow_unused(before)).args(words).args(allow_unused(after));
     let status = command.status().with_context(|| format!("cannot run {}", toolkit.clang.display()))?;
-    Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8)
+    Ok(status.code().unwrap_or_else(|| SIGNAL_EXIT_BASE + status.signal().unwrap_or(0)) as u8)
 }
 
-/// The runtime keeps pointers to a library's cells, so it must stay loaded.
-const SHARED_LIBRARY_FLAGS: [&str; 1] = ["-Wl,-z,nodelete"];
+/// Returns the flags to add to a link. Only a whole program gets the runtime.
+fn link_flags(toolkit: &Toolkit, arguments: &Arguments, domain_list: Option<&str>) -> Vec<OsString> {
+    if arguments.has("-shared") {
+        return vec![KEEP_LOADED.into()];
+    }
+    if arguments.has("-r") || arguments.has("-nostdlib") {
+        return Vec::new();
+    }
+    let has_domain_file = domain_list.is_some_and(|list| list.split(',').any(domains::is_file));
+    toolkit.link_flags(arguments.wants_harness, arguments.wants_harness || has_domain_file)
+}
 
-/// Flags that a step does not use, as when it assembles, must not fail it under `-Werror`.
-fn quietly(flags: Vec<OsString>) -> impl Iterator<Item = OsString> {
+/// Marks flags so that a step which does not use them, such as assembling, still passes under `-Werror`.
+fn allow_unused(flags: Vec<OsString>) -> impl Iterator<Item = OsString> {
     ["--start-no-unused-arguments".into()]
         .into_iter()
         .chain(flags)
         .chain(["--end-no-unused-arguments".into()])
+}
+
+/// Reads an environment variable that may be unset, but must be text if it is set.
+fn text_variable(name: &str) -> Result<Option<String>> {
+    match std::env::var(name) {
+        Ok(text) => Ok(Some(text)),
+        Err(VarError::NotPresent) => Ok(None),
+        Err(VarError::NotUnicode(value)) => {
+            bail!("{name} is {value:?}, which is not UTF-8: correct or unset it")
+        }
+    }
 }

@@ -1,29 +1,34 @@
 //! Instruments Rust on stable: rustc leaves bitcode, and lld loads the plugin and optimises it.
 
-use crate::{BITCODE_VARIABLE, Toolkit};
-use anyhow::{Context, Result, ensure};
+use crate::{BITCODE_VARIABLE, Toolkit, text_variable, tool};
+use anyhow::{Context, Result, anyhow, ensure};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// Naming it keeps our flags from build scripts and macros.
+/// The target triple of Rust builds. When cargo is given one, it keeps our flags from build scripts and macros.
 pub const RUST_TARGET: &str = "x86_64-unknown-linux-gnu";
 
 impl Toolkit {
+    /// Returns the path of the lld of clang's own version.
     pub fn lld(&self) -> Result<PathBuf> {
         let major = self.major;
         self.tool("ld.lld")
             .with_context(|| format!("lld {major} is not installed: run `apt-get install lld-{major}`"))
     }
 
-    /// An older LLVM cannot read a newer one's bitcode. Returns rustc's version.
+    /// Checks that rustc's LLVM is no newer than clang's, which could not read its bitcode. Returns a
+    /// description of rustc's version.
     pub fn check_rustc(&self) -> Result<String> {
-        let output = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into())).arg("-vV").output();
-        let text =
-            String::from_utf8(output.context("rustc is not on the PATH: install Rust with rustup")?.stdout)?;
-        let field = |name: &str| text.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default();
-        let (release, ours) = (field("release: "), self.major);
-        let theirs: u32 =
-            field("LLVM version: ").split('.').next().and_then(|major| major.parse().ok()).unwrap_or(0);
+        const ADVICE: &str = "install Rust with rustup, or name a working rustc in RUSTC";
+        let rustc = std::env::var_os("RUSTC").unwrap_or("rustc".into());
+        let text = tool::answer(Command::new(&rustc).arg("-vV"))
+            .map_err(|error| anyhow!("cannot tell rustc's version, since {error:#}: {ADVICE}"))?;
+        let field = |name: &str| text.lines().find_map(|line| line.strip_prefix(name));
+        let release = field("release: ").unwrap_or_default();
+        let ours = self.major;
+        let theirs = field("LLVM version: ")
+            .and_then(tool::major_of)
+            .with_context(|| format!("`{} -vV` names no version of LLVM: {ADVICE}", rustc.display()))?;
         ensure!(
             theirs <= ours,
             "rustc {release} has LLVM {theirs}, and wayfuzz is using LLVM {ours}: unset any WAYFUZZ_CLANG, or run \
@@ -32,7 +37,8 @@ impl Toolkit {
         Ok(format!("rustc {release}, with LLVM {theirs}"))
     }
 
-    /// Finishes a `cargo rustc` command. `linker` is wayfuzz-cc, and `checks` turns debug assertions on.
+    /// Adds the instrumentation to a `cargo rustc` command.
+    /// `linker` is wayfuzz-cc, and `checks` turns debug assertions on.
     pub fn instrument_cargo(
         &self,
         cargo: &mut Command,
@@ -41,10 +47,11 @@ impl Toolkit {
         checks: bool,
     ) -> Result<()> {
         self.check_rustc()?;
-        let (lld, bitcode) = (self.lld()?, self.compile_domains(domains)?);
+        let lld = self.lld()?;
+        let bitcode = self.compile_domains(domains)?;
         // With no passes in rustc, the plugin sees the code before it is optimised, as it does in clang.
         let ours = "--cfg=fuzzing --cfg=wayfuzz -Clinker-plugin-lto -Cno-prepopulate-passes";
-        let users = std::env::var("RUSTFLAGS").unwrap_or_default();
+        let users = text_variable("RUSTFLAGS")?.unwrap_or_default();
         let flags: Vec<_> = ours.split(' ').chain(users.split_whitespace()).collect();
         cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")).env(BITCODE_VARIABLE, &bitcode);
         let checks = checks.to_string();
@@ -67,7 +74,8 @@ impl Toolkit {
         let plugin = format!("--load-pass-plugin={}", self.plugin().display());
         let mut link =
             vec!["-fuse-ld=lld".into(), format!("--ld-path={}", lld.display()), "-Xlinker".into(), plugin];
-        // These paths name the domains' contents. The linker ignores them, but cargo links again when they change.
+        // These paths name the domains' contents. The linker ignores them, but cargo links again when they
+        // change.
         link.extend(std::env::split_paths(&bitcode).map(|path| format!("-L{}", path.display())));
         cargo.args(link.iter().map(|word| format!("-Clink-arg={word}")));
         Ok(())

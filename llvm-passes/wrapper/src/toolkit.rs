@@ -1,36 +1,46 @@
 //! The plugin, headers and runtime that the commands carry, unpacked once into the user's cache.
 
-use crate::clang;
-use anyhow::{Context, Result, ensure};
+use crate::{clang, tool};
+use anyhow::{Context, Result, anyhow};
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-/// Files by their path in the toolkit: `plugin-MAJOR.so`, `rust.o`, `c/` and `include/`.
+/// The files that the commands carry, each with its path in the toolkit:
+/// `plugin-MAJOR.so`, `rust.o`, `c/` and `include/`.
 pub struct Assets(pub &'static [(&'static str, &'static [u8])]);
 
 impl Assets {
-    /// The versions of LLVM that were installed when wayfuzz was built, the newest first.
+    /// Returns the versions of LLVM that were installed when wayfuzz was built, the newest first.
     pub fn plugin_majors(&self) -> Vec<u32> {
-        self.0
+        self.files()
             .iter()
             .filter_map(|(name, _)| name.strip_prefix("plugin-")?.strip_suffix(".so")?.parse().ok())
             .collect()
     }
+
+    fn files(&self) -> &'static [(&'static str, &'static [u8])] {
+        let Assets(files) = self;
+        files
+    }
 }
 
+/// A clang, and the folder in the cache that holds the plugin, headers and runtime for it.
 pub struct Toolkit {
+    /// The path of clang.
     pub clang: PathBuf,
+    /// Clang's major version.
     pub major: u32,
     pub(crate) folder: PathBuf,
 }
 
-/// Every wayfuzz command is the whole engine, so the one that runs is the one to embed.
+/// The engine to embed in harnesses. Every wayfuzz command holds the whole engine, so the running one serves.
 const ENGINE: &str = "/proc/self/exe";
 
 impl Toolkit {
+    /// Finds clang, and unpacks the assets for it unless the cache has them.
     pub fn unpack(assets: &Assets) -> Result<Toolkit> {
         let majors = assets.plugin_majors();
         let clang = clang::find(&majors)?;
@@ -51,32 +61,37 @@ impl Toolkit {
         Ok(Toolkit { clang, major, folder })
     }
 
+    /// Returns the path of the clang plugin.
     pub fn plugin(&self) -> PathBuf {
         self.folder.join(plugin_name(self.major))
     }
 
+    /// Returns the folder of the public headers.
     pub fn headers(&self) -> PathBuf {
         self.folder.join("include")
     }
 
+    /// Returns the object file of the runtime, which every target links.
     pub fn runtime(&self) -> PathBuf {
         self.folder.join("runtime.o")
     }
 
+    /// Returns the archive that supplies `main` to a harness that has none.
     pub fn harness_main(&self) -> PathBuf {
         self.folder.join("libmain.a")
     }
 
-    /// Another of LLVM's programs, of clang's own version.
+    /// Returns another of LLVM's programs, of clang's own version, if it is installed.
     pub fn tool(&self, name: &str) -> Option<PathBuf> {
         Some(self.clang.canonicalize().ok()?.with_file_name(name)).filter(|path| path.exists())
     }
 
+    /// Returns the flags that make the public headers available.
     pub fn header_flags(&self) -> Vec<OsString> {
         vec!["-DWAYFUZZ=1".into(), "-isystem".into(), self.headers().into()]
     }
 
-    /// A later `-g` wins over the line tables.
+    /// Returns the flags that load the plugin and give sites their lines. A later `-g` still takes effect.
     pub fn plugin_flags(&self) -> Vec<OsString> {
         vec![
             [OsStr::new("-fpass-plugin="), self.plugin().as_os_str()].into_iter().collect(),
@@ -84,7 +99,8 @@ impl Toolkit {
         ]
     }
 
-    /// These go last. Through `-Xlinker`, so that an earlier `-x c` does not make them C.
+    /// Returns the flags that link the runtime, which go last. They are passed through `-Xlinker`, so that an
+    /// earlier `-x c` does not make clang read the files as C.
     pub fn link_flags(&self, harness: bool, cxx_libraries: bool) -> Vec<OsString> {
         let mut flags: Vec<OsString> = vec![self.harness_main().into(), self.runtime().into()];
         // Shared libraries reach the runtime, and the domains' variables, in the program.
@@ -93,14 +109,15 @@ impl Toolkit {
             flags.push("--undefined=LLVMFuzzerTestOneInput".into());
         }
         if cxx_libraries {
-            // libFuzzer brings these along, and builds have come to count on it.
+            // libFuzzer brings these along, and builds depend on that.
             flags.extend(["--push-state", "--as-needed", "-lstdc++", "-lm", "--pop-state"].map(Into::into));
         }
         flags.into_iter().flat_map(|flag| ["-Xlinker".into(), flag]).collect()
     }
 }
 
-/// Fills a scratch folder and renames it, so that parallel builds see all of it or nothing.
+/// Makes a folder atomically. It fills a scratch folder and renames it, so
+/// that parallel builds see all of it or nothing.
 pub(crate) fn make_folder(folder: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let parent = folder.parent().unwrap_or(folder);
     let scratch = fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent));
@@ -118,36 +135,33 @@ fn plugin_name(major: u32) -> String {
     format!("plugin-{major}.so")
 }
 
+/// Unpacks the assets into `folder`, and compiles the runtime's C there.
 fn build(assets: &Assets, clang: &Path, major: u32, folder: &Path) -> Result<()> {
-    for (name, bytes) in
-        assets.0.iter().filter(|(name, _)| !name.starts_with("plugin-") || *name == plugin_name(major))
-    {
+    for (name, bytes) in assets.files() {
+        if name.starts_with("plugin-") && *name != plugin_name(major) {
+            continue;
+        }
         let path = folder.join(name);
         fs::create_dir_all(path.parent().unwrap_or(folder))?;
         fs::write(path, bytes)?;
     }
     fs::copy(ENGINE, folder.join("engine"))?;
     let run = |program: &Path, words: &str| {
-        let status =
-            Command::new(program).args(words.split(' ')).current_dir(folder).stdin(Stdio::null()).status();
-        let built = status.is_ok_and(|status| status.success());
-        ensure!(
-            built,
-            "{} could not build the runtime: install clang-{major} and binutils",
-            program.display()
-        );
-        Ok(())
+        tool::answer(Command::new(program).args(words.split(' ')).current_dir(folder)).map_err(|error| {
+            anyhow!("could not build the runtime, since {error:#}: install clang-{major} and binutils")
+        })
     };
-    // Sanitizers walk frame pointers to say where a block was allocated.
-    let (always, on_demand) = ("heap.o start.o", "main.o driver.o afl_loop.o afl_init.o");
-    let objects = format!("{always} {on_demand}");
+    let always_linked = "heap.o start.o";
+    let linked_on_demand = "main.o driver.o afl_loop.o afl_init.o";
+    let objects = format!("{always_linked} {linked_on_demand}");
     let sources: String =
         objects.split(' ').map(|object| format!(" c/{}", object.replace(".o", ".c"))).collect();
+    // Sanitizers walk frame pointers to say where a block was allocated.
     run(clang, &format!("-O2 -fPIC -fno-builtin -fno-omit-frame-pointer -Wall -Wextra -Werror -c{sources}"))?;
-    run(clang, &format!("-r {always} rust.o -o runtime.o"))?;
-    run(Path::new("ar"), &format!("rcs libmain.a {on_demand}"))?;
-    Ok(objects
-        .split(' ')
-        .chain(["engine", "rust.o"])
-        .try_for_each(|name| fs::remove_file(folder.join(name)))?)
+    run(clang, &format!("-r {always_linked} rust.o -o runtime.o"))?;
+    run(Path::new("ar"), &format!("rcs libmain.a {linked_on_demand}"))?;
+    for name in objects.split(' ').chain(["engine", "rust.o"]) {
+        fs::remove_file(folder.join(name))?;
+    }
+    Ok(())
 }
