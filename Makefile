@@ -1,6 +1,5 @@
 # The commands are installed under target/, so nothing outside the checkout changes but Debian's packages.
 INSTALLED := $(CURDIR)/target/installed
-export PATH := $(INSTALLED)/bin:$(PATH)
 # Unit tests need no S3 client. End-to-end tests use the installed commands, which have it.
 TEST := cargo test --workspace --locked --no-default-features --features wayfuzz-passes/default
 END_TO_END := $(TEST) --test end_to_end --
@@ -8,7 +7,7 @@ END_TO_END := $(TEST) --test end_to_end --
 .PHONY: demo test test-projects test-services test-clusters bench deb packages test-packages commands
 
 demo: commands
-	@scripts/demo
+	@PATH='$(INSTALLED)/bin':"$$PATH" scripts/demo
 
 test: test-packages
 	$(TEST)

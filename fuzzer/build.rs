@@ -1,20 +1,141 @@
 //! Builds the plugin and the runtime, which the commands carry inside them. Stable cargo cannot
 //! depend on another package's artifacts, so it is run again for them.
 
+#[path = "../llvm-passes/find_llvm.rs"]
+mod find_llvm;
+
+use find_llvm::Result;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-/// A plugin is built for each that is installed. The wrapper prefers the first.
+/// The supported versions of LLVM. A plugin is built for each that is installed, and the wrapper prefers
+/// the first.
 const LLVM_MAJORS: [u32; 2] = [22, 19];
+
+/// The paths in the workspace from which the plugin and the runtime are built.
+const SOURCES: [&str; 6] = [
+    "runtime",
+    "llvm-passes/src",
+    "llvm-passes/build.rs",
+    "llvm-passes/Cargo.toml",
+    "Cargo.lock",
+    "Cargo.toml",
+];
+
+/// A file that the commands carry.
+struct Asset {
+    /// Its path in the unpacked toolkit.
+    name: PathBuf,
+    source: PathBuf,
+}
+
+/// The folders that this script works with.
+struct Build {
+    workspace: PathBuf,
+    out: PathBuf,
+    /// The target folder of the inner cargo.
+    target: PathBuf,
+}
 
 fn main() {
     link_cxx_command();
+    if let Err(error) = embed_assets() {
+        println!("cargo::error={error}");
+        std::process::exit(1);
+    }
+}
+
+fn embed_assets() -> Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap());
     let workspace = Path::new(&env::var_os("CARGO_MANIFEST_DIR").unwrap()).parent().unwrap().to_owned();
     // Beside the profile's `build` folder, so that the library's and the tests' builds share it.
     let target = out.ancestors().nth(4).unwrap().join("embedded-parts");
-    let cargo = |words: &str, target: &Path| {
+    let build = Build { workspace, out, target };
+
+    let mut assets = build.plugins()?;
+    assets.push(build.runtime()?);
+    assets.extend(build.c_sources()?);
+    let row = |Asset { name, source }: &Asset| format!("({name:?}, include_bytes!({source:?})),");
+    let rows: String = assets.iter().map(row).collect();
+    fs::write(build.out.join("assets.rs"), format!("&[{rows}]"))?;
+    for source in SOURCES {
+        find_llvm::rerun_if_changed(&build.workspace.join(source));
+    }
+    Ok(())
+}
+
+impl Build {
+    /// Builds a plugin for each LLVM that is installed.
+    fn plugins(&self) -> Result<Vec<Asset>> {
+        let mut plugins = Vec::new();
+        for major in LLVM_MAJORS {
+            if find_llvm::include_folder(major)?.is_none() {
+                continue;
+            }
+            // In one folder, each plugin would overwrite the other.
+            let target = if plugins.is_empty() {
+                self.target.clone()
+            } else {
+                self.target.join(format!("llvm{major}"))
+            };
+            let words = format!("build -p wayfuzz-passes --no-default-features --features llvm{major}");
+            run(&mut self.cargo(&words, &target)).map_err(|error| {
+                format!("the plugin for LLVM {major} does not build ({error}): apt-get install g++")
+            })?;
+            let name = PathBuf::from(format!("plugin-{major}.so"));
+            let source = self.out.join(&name);
+            fs::copy(target.join("embedded/libwayfuzz_passes.so"), &source)?;
+            plugins.push(Asset { name, source });
+            // A debug build is for checks and unit tests, which one plugin serves.
+            if env::var("PROFILE")? != "release" {
+                break;
+            }
+        }
+        if plugins.is_empty() {
+            let packages = "clang-22 llvm-22-dev lld-22 libclang-rt-22-dev g++";
+            return Err(format!("the plugin needs LLVM 22 or 19: apt-get install {packages}").into());
+        }
+        Ok(plugins)
+    }
+
+    /// Builds the Rust part of the runtime as one object file.
+    fn runtime(&self) -> Result<Asset> {
+        let object = self.target.join("runtime.o");
+        let mut cargo = self.cargo("rustc -p wayfuzz-runtime --crate-type staticlib", &self.target);
+        run(cargo.arg("--").arg(format!("--emit=obj={}", object.display())))
+            .map_err(|error| format!("the runtime does not build ({error}): correct the error below"))?;
+
+        // See runtime/c/start.c.
+        let renames = [
+            "_Unwind_Resume=wayfuzz_no_resume",
+            "rust_eh_personality=wayfuzz_no_personality",
+            "DW.ref.rust_eh_personality=DW.ref.wayfuzz_no_personality",
+        ];
+        let source = self.out.join("rust.o");
+        let mut objcopy = Command::new("objcopy");
+        objcopy.args(renames.map(|rename| format!("--redefine-sym={rename}"))).arg("--strip-debug");
+        run(objcopy.arg(&object).arg(&source))
+            .map_err(|error| format!("objcopy failed ({error}): apt-get install binutils"))?;
+        Ok(Asset { name: "rust.o".into(), source })
+    }
+
+    /// Lists the runtime's C files and headers, which the wrapper compiles on the user's machine.
+    fn c_sources(&self) -> Result<Vec<Asset>> {
+        let runtime = self.workspace.join("runtime");
+        let mut assets = Vec::new();
+        for folder in ["c", "include"] {
+            for entry in walkdir::WalkDir::new(runtime.join(folder)).sort_by_file_name() {
+                let source = entry?.into_path();
+                if source.is_file() {
+                    assets.push(Asset { name: source.strip_prefix(&runtime)?.to_owned(), source });
+                }
+            }
+        }
+        Ok(assets)
+    }
+
+    fn cargo(&self, words: &str, target: &Path) -> Command {
         let mut command = Command::new(env::var_os("CARGO").unwrap());
         command
             .args(words.split(' '))
@@ -26,81 +147,18 @@ fn main() {
         {
             command.env_remove(variable);
         }
-        command.current_dir(&workspace);
+        command.current_dir(&self.workspace);
         command
-    };
-    let object = target.join("runtime.o");
-    let mut assets: Vec<(PathBuf, PathBuf)> = Vec::new();
-    // A debug build is for checks and unit tests, which one plugin serves.
-    let wanted = if env::var("PROFILE").unwrap() == "release" { usize::MAX } else { 1 };
-    for (index, major) in LLVM_MAJORS.into_iter().filter(|&major| has_headers(major)).take(wanted).enumerate()
-    {
-        // In one folder, each would overwrite the other.
-        let target = if index == 0 { target.clone() } else { target.join(format!("llvm{major}")) };
-        let words = format!("build -p wayfuzz-passes --no-default-features --features llvm{major}");
-        run(
-            &mut cargo(&words, &target),
-            &format!("the plugin for LLVM {major} does not build: apt-get install g++"),
-        );
-        let name = format!("plugin-{major}.so");
-        fs::copy(target.join("embedded/libwayfuzz_passes.so"), out.join(&name)).unwrap();
-        assets.push((name.clone().into(), out.join(name)));
-    }
-    if assets.is_empty() {
-        fail(
-            "the plugin needs LLVM 22 or 19: apt-get install clang-22 llvm-22-dev lld-22 libclang-rt-22-dev g++",
-        );
-    }
-    let mut runtime = cargo("rustc -p wayfuzz-runtime --crate-type staticlib", &target);
-    run(runtime.arg("--").arg(format!("--emit=obj={}", object.display())), "the runtime does not build");
-
-    // See runtime/c/start.c.
-    let renames = [
-        "_Unwind_Resume=wayfuzz_no_resume",
-        "rust_eh_personality=wayfuzz_no_personality",
-        "DW.ref.rust_eh_personality=DW.ref.wayfuzz_no_personality",
-    ];
-    let mut objcopy = Command::new("objcopy");
-    objcopy.args(renames.map(|rename| format!("--redefine-sym={rename}"))).arg("--strip-debug");
-    run(objcopy.arg(&object).arg(out.join("rust.o")), "objcopy is missing: apt-get install binutils");
-
-    assets.push(("rust.o".into(), out.join("rust.o")));
-    let runtime = workspace.join("runtime");
-    for entry in ["c", "include"]
-        .iter()
-        .flat_map(|folder| walkdir::WalkDir::new(runtime.join(folder)).sort_by_file_name())
-    {
-        let path = entry.unwrap().into_path();
-        assets.extend(path.is_file().then(|| (path.strip_prefix(&runtime).unwrap().to_owned(), path)));
-    }
-    let rows: String =
-        assets.iter().map(|(name, path)| format!("({name:?}, include_bytes!({path:?})),")).collect();
-    fs::write(out.join("assets.rs"), format!("&[{rows}]")).unwrap();
-    for input in ["runtime", "llvm-passes/src", "llvm-passes/build.rs", "Cargo.lock", "Cargo.toml"] {
-        println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
 }
 
-fn has_headers(major: u32) -> bool {
-    let output = Command::new(format!("llvm-config-{major}")).arg("--includedir").output();
-    output.is_ok_and(|output| {
-        Path::new(String::from_utf8_lossy(&output.stdout).trim()).join("llvm/Pass.h").exists()
-    })
+fn run(command: &mut Command) -> Result<()> {
+    let status = command.status()?;
+    if status.success() { Ok(()) } else { Err(status.to_string().into()) }
 }
 
-fn run(command: &mut Command, advice: &str) {
-    if !command.status().is_ok_and(|status| status.success()) {
-        fail(advice);
-    }
-}
-
-fn fail(advice: &str) {
-    println!("cargo::error={advice}");
-    std::process::exit(1);
-}
-
-/// Cargo cannot name a program `wayfuzz-c++`, so under `cargo install` that name is made here, as a
-/// link beside the others. Where this cannot tell the root, the commands make it when first run.
+/// Makes `wayfuzz-c++` as a link beside the other commands under `cargo install`, since cargo cannot give
+/// a program that name. Where this cannot tell the root, the commands make the link when first run.
 fn link_cxx_command() -> Option<()> {
     let cargo = PathBuf::from(format!("/proc/{}", std::os::unix::process::parent_id()));
     let command = fs::read_to_string(cargo.join("cmdline")).ok()?.replace("--root=", "--root\0");

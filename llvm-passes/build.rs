@@ -1,17 +1,27 @@
-use std::process::Command;
+//! Compiles the plugin's C++ shim against the headers of the chosen LLVM.
+
+mod find_llvm;
 
 fn main() {
+    if let Err(error) = compile_shim() {
+        println!("cargo::error={error}");
+        std::process::exit(1);
+    }
+}
+
+fn compile_shim() -> find_llvm::Result<()> {
     let major = if cfg!(feature = "llvm19") { 19 } else { 22 };
-    let output = Command::new(format!("llvm-config-{major}")).arg("--includedir").output();
-    let output =
-        output.unwrap_or_else(|_| panic!("LLVM {major} is missing: apt-get install llvm-{major}-dev"));
+    let include = find_llvm::include_folder(major)?
+        .ok_or_else(|| format!("LLVM {major} is missing: apt-get install llvm-{major}-dev"))?;
     cc::Build::new()
         .cpp(true)
         .std("c++17")
         .opt_level(1)
-        .flags(["-fno-rtti", "-fno-exceptions", "-isystem", String::from_utf8_lossy(&output.stdout).trim()])
+        .flags(["-fno-rtti", "-fno-exceptions", "-isystem"])
+        .flag(include)
         .warnings_into_errors(true)
         .file("src/shim.cpp")
         .compile("shim");
     println!("cargo::rerun-if-changed=src/shim.cpp");
+    Ok(())
 }
