@@ -17,7 +17,9 @@ from trials import Work, on_each_core, trial_of
 
 DRAWN = builds.BENCH / "aims.json"
 LINES_OF = {"cmark": 3, "expat": 3, "pcre2": 4}
-EARLIEST, LATEST = 10, 120
+# A line is drawn only if the default search reaches it between these seconds.
+EARLIEST = 10
+LATEST = 120
 # The default's inputs wait this long on average to be saved. One that reaches an aim is saved at once.
 SAVING_DELAY = 1
 
@@ -41,15 +43,17 @@ def seconds_to(line: str, trials: list[dict[str, float]]) -> list[float]:
 
 def aimed(job: tuple[str, str, int]) -> float:
     target, line, seed = job
-    reached_s, judged = math.inf, 0
+    reached_s = math.inf
+    judged = 0
 
     def is_done(kept: list[tuple[float, Path]]) -> bool:
-        """The judge is asked only once wayfuzz claims the line, so as to leave it the core."""
+        """Returns whether the line is reached. The judge shares the core, so it runs only once wayfuzz says so."""
         nonlocal reached_s, judged
         if (trial.folder / "stats.json").exists() and json.loads((trial.folder / "stats.json").read_text())[
             "aims_reached"
         ]:
-            reached_s, judged = lines.arrivals(target, sorted(kept[judged:])).get(line, math.inf), len(kept)
+            reached_s = lines.arrivals(target, sorted(kept[judged:])).get(line, math.inf)
+            judged = len(kept)
         return reached_s < math.inf
 
     with trial_of(Work(target, "edges", LATEST, 4096), seed) as trial:
@@ -62,11 +66,13 @@ def spread(seconds: list[float]) -> str:
 
 
 def race(drawn: dict[str, list[str]], defaults: dict[str, list[dict[str, float]]], seeds: range) -> None:
-    aims, ratios = [(target, line) for target, some in drawn.items() for line in some], []
+    aims = [(target, line) for target, some in drawn.items() for line in some]
+    ratios = []
     results = on_each_core(aimed, [(*aim, seed) for aim in aims for seed in seeds])
     print("| Library | Line | By default | Aimed | Ratio |\n| --- | --- | --- | --- | --- |")
     for target, line in aims:
-        default, seconds = seconds_to(line, defaults[target]), [next(results) for _ in seeds]
+        default = seconds_to(line, defaults[target])
+        seconds = [next(results) for _ in seeds]
         ratios.append(statistics.median(default) / statistics.median(seconds))
         print(f"| `{target}` | {line} | {spread(default)} | {spread(seconds)} | {ratios[-1]:.1f} |", flush=True)
     print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}\n")

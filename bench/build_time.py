@@ -31,7 +31,8 @@ def main() -> None:
     # The first build would also pay for the download, and for the wrapper's cache.
     builds.call([builds.BENCH / "targets" / "build", library, "--check-harness"], {"CC": str(compilers[0])})
     results = list(on_each_core(lambda compiler: seconds(library, compiler), compilers * TRIALS))
-    ours, theirs = results[0::2], results[1::2]
+    ours = results[0::2]
+    theirs = results[1::2]
     cells = [f"{statistics.median(side):.1f} ({min(side):.1f}–{max(side):.1f})" for side in (ours, theirs)]
     print(f"| Library | wayfuzz-cc | clang, for libFuzzer | Ratio |\n{'| --- ' * 4}|")
     print(f"| `{library}` | {cells[0]} | {cells[1]} | {statistics.median(ours) / statistics.median(theirs):.2f} |")

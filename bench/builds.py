@@ -1,7 +1,9 @@
 """Builds each fuzzer, and each target for each fuzzer and for its judge. Nothing is built twice."""
 
+import hashlib
 import os
 import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -12,6 +14,7 @@ CLANG = "clang-22"
 
 
 def call(command: Sequence[str | Path], variables: Mapping[str, str] = {}) -> str:
+    """Runs a command that must succeed, and returns its standard output."""
     done = subprocess.run(command, env={**os.environ, **variables}, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
@@ -23,6 +26,7 @@ def is_puzzle(target: str) -> bool:
 
 
 def build(target: str, label: str, compiler: str | Path, flags: str, engine: str, **variables: str) -> Path:
+    """Builds a puzzle or a library, unless a program with this label exists. `engine` has the flags for linking."""
     program = WORK / "programs" / f"{target}.{label}"
     if program.exists():
         return program
@@ -50,9 +54,24 @@ def wayfuzz() -> Path:
     return root / "bin"
 
 
+def wayfuzz_at(revision: str) -> Path:
+    """Installs a commit, unless that was done before, and returns the folder of its commands."""
+    git: list[str | Path] = ["git", "-C", BENCH.parent]
+    commit = call([*git, "log", "-1", "--format=%H", revision, "--"]).strip()
+    root = WORK / "commits" / commit
+    if not (root / "bin" / "wayfuzz").exists():
+        with tempfile.TemporaryDirectory() as source:
+            call([*git, "archive", "--output", f"{source}/tree.tar", commit])
+            call(["tar", "-C", source, "-xf", f"{source}/tree.tar"])
+            # Cargo goes by dates, so in a shared target folder it could take one commit's code for another's.
+            own_target = {"CARGO_TARGET_DIR": f"{source}/target"}
+            call(["cargo", "install", "--locked", "--path", f"{source}/fuzzer", "--root", root], own_target)
+    return root / "bin"
+
+
 @cache
 def ablatable() -> Path:
-    """An engine from which a technique can be left out. It runs the same targets."""
+    """Installs an engine from which a technique can be left out. It runs the same targets."""
     root = WORK / "ablation"
     wayfuzz()
     call(["cargo", "install", "--locked", "--features", "ablation", "--path", BENCH.parent / "fuzzer", "--root", root])
@@ -61,7 +80,7 @@ def ablatable() -> Path:
 
 @cache
 def afl() -> Path:
-    """AFL++ comes from the crate that carries its source."""
+    """Builds AFL++ from the crate that carries its source, and returns its folder."""
     fetch = f'. "{BENCH}/targets/sources.sh" && from_crate cargo-afl-common 0.18.2'
     folder = Path(call(["bash", "-c", fetch]).strip()) / "AFLplusplus"
     if not (folder / "libAFLDriver.a").exists():
@@ -76,8 +95,16 @@ def for_wayfuzz(target: str, domains: str) -> Path:
     return build(target, f"wayfuzz-{domains}", wayfuzz() / "wayfuzz-cc", flags, "-fsanitize=fuzzer", WAYPOINTS=listed)
 
 
+@cache
+def for_commands(commands: Path, target: str, domains: str) -> Path:
+    """Builds a target with the wayfuzz-cc in `commands`. Its label has a hash of that compiler, so none is stale."""
+    compiler = commands / "wayfuzz-cc"
+    version = hashlib.sha256(compiler.read_bytes() + domains.encode()).hexdigest()[:12]
+    return build(target, f"by-{version}", compiler, "", "-fsanitize=fuzzer", WAYPOINTS=domains)
+
+
 def uncalled(library: str) -> Path:
-    """The empty harness, with the whole library instrumented and linked in."""
+    """Builds the empty harness, with the whole library instrumented and linked in."""
     harness = str(BENCH / "puzzles" / "empty.c")
     return build(library, "wayfuzz-uncalled", wayfuzz() / "wayfuzz-cc", "", "-fsanitize=fuzzer", HARNESS=harness)
 
@@ -87,12 +114,13 @@ def for_libfuzzer(target: str) -> Path:
 
 
 def for_afl(target: str, cmplog: bool) -> Path:
-    label, variables = ("afl-cmplog", {"AFL_LLVM_CMPLOG": "1"}) if cmplog else ("afl", {})
+    label = "afl-cmplog" if cmplog else "afl"
+    variables = {"AFL_LLVM_CMPLOG": "1"} if cmplog else {}
     return build(target, label, afl() / "afl-clang-fast", "", str(afl() / "libAFLDriver.a"), **variables)
 
 
 def line_judge(target: str) -> Path:
-    """Unoptimised, so that its blocks follow the source."""
+    """Builds the judge without optimisation, so that its blocks follow the source."""
     program = WORK / "programs" / f"{target}.line-judge"
     if not program.exists():
         call([BENCH / "targets" / "build-judge", target, program], {"JUDGE_FLAGS": "-O0 -g -fno-pie -no-pie"})
@@ -100,6 +128,7 @@ def line_judge(target: str) -> Path:
 
 
 def judge(target: str) -> Path:
+    """Builds the neutral judge: the target as plain clang compiles it, which replays inputs and scores them."""
     if is_puzzle(target):
         return build(target, "judge", CLANG, "-DPUZZLE_JUDGE", str(BENCH / "puzzles" / "score.c"))
     program = WORK / "programs" / f"{target}.judge"

@@ -10,7 +10,7 @@ from fuzzers import PEERS
 from trials import Work, judged, median_and_range, on_each_core, trial_of
 
 FOR_GOALS = ("libFuzzer, value profile", "AFL++, cmplog")
-# On a goal. A race of speed has them all.
+# The number of trials that a peer gets on a goal. In a race of speed it gets as many as wayfuzz.
 PEER_TRIALS = 3
 
 WORK = [
@@ -26,7 +26,7 @@ WORK = [
     Work("words", "score", 10, 256, ("perf",), FOR_GOALS),
     *(Work(name, "allocation", 60, 4096, ("cmp,mem",), FOR_GOALS) for name in ("png", "xz")),
 ]
-# Against wayfuzz's own default, which comes first.
+# These compare domains with wayfuzz's own default, which comes first.
 FEEDBACK = [
     Work("expat", "edges", 30, 4096, ("cmp", "cmp,chatty")),
     *(Work(name, "valid_edges", 15, 4096, ("cmp", "cmp,valid")) for name in ("expat", "yaml")),
@@ -52,7 +52,7 @@ def compare(work: Work, with_peers: bool, trials: int) -> None:
             result = entrants[job[1]](trial)
             return result.runs_per_second if is_timed else judged(work, result.inputs), len(result.inputs)
 
-    # Turn about, so that a change in the machine falls on all alike.
+    # The entrants take turns, so that a drift in the machine's speed affects them alike.
     jobs = [(seed, name) for seed in range(1, trials + 1) for name in entrants]
     jobs = [(seed, name) for seed, name in jobs if is_timed or name not in work.peers or seed <= PEER_TRIALS]
     results = list(map(score_and_files, jobs) if is_timed else on_each_core(score_and_files, jobs))

@@ -26,7 +26,7 @@ def largest_request(work: Work, domains: str, seconds: float) -> float:
 
 
 def seconds_to_bomb(work: Work, domains: str) -> Sequence[float]:
-    """A bomb is a request past the default memory limit. Gives up once the first three trials have none."""
+    """Returns each trial's time to a request past the default memory limit. It stops if the first three have none."""
     times: list[float] = []
     while len(times) < BOMB_TRIALS and times[:3] != [math.inf] * 3:
         with trial_of(work, len(times) + 1) as trial:

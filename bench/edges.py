@@ -25,19 +25,19 @@ def race(work: Work, ours: Fuzzer, rivals: Mapping[str, Fuzzer], trials: int) ->
         with trial_of(work, job[1]) as trial:
             return judged(work, entrants[job[0]](trial).inputs)
 
-    def heat(jobs: Sequence[tuple[str, int]]) -> None:
+    def run_trials(jobs: Sequence[tuple[str, int]]) -> None:
         for (name, _), edges in zip(jobs, on_each_core(score, jobs), strict=True):
             scores[name].append(edges)
 
-    heat([(name, 1) for name in rivals])
+    run_trials([(name, 1) for name in rivals])
     while True:
-        lead = max(statistics.median(scores[name]) for name in rivals)
-        contenders = ["wayfuzz", *(name for name in rivals if scores[name][0] >= CONTENDING * lead)]
+        best_peer = max(statistics.median(scores[name]) for name in rivals)
+        contenders = ["wayfuzz", *(name for name in rivals if scores[name][0] >= CONTENDING * best_peer)]
         jobs = [(name, seed) for seed in range(1, trials + 1) for name in contenders if seed > len(scores[name])]
         if not jobs:
             break
-        heat(jobs)
-    ratio = statistics.median(scores["wayfuzz"]) / lead
+        run_trials(jobs)
+    ratio = statistics.median(scores["wayfuzz"]) / best_peer
     print(f"| `{work.target}` | {' | '.join(map(median_and_range, scores.values()))} | {ratio:.2f} |", flush=True)
     return ratio
 

@@ -37,15 +37,19 @@ def long_search(seconds: int) -> None:
     print("| --- " * 5 + "|")
     with trial_of(Work("sqlite", "edges", seconds, 4096), 1) as trial:
         engine = start(trial, builds.for_wayfuzz("sqlite", "cmp,mem,perf"), "--seed", 1, "--time", seconds + 2)
-        runs, spent, step = 0, 0.0, seconds / WINDOWS
+        runs = 0
+        spent = 0.0
+        step = seconds / WINDOWS
         for window in range(1, WINDOWS + 1):
             time.sleep(step)
             stats = json.loads((trial.folder / "stats.json").read_text())
-            more_runs, more_spent = stats["execs"] + stats["patterns"] - runs, own_seconds(engine.pid) - spent
+            more_runs = stats["execs"] + stats["patterns"] - runs
+            more_spent = own_seconds(engine.pid) - spent
             if not more_runs:
                 engine.kill()
                 raise SystemExit(f"the search has stalled or died, after {more_spent:.0f} s of work: see {LOG}")
-            runs, spent = runs + more_runs, spent + more_spent
+            runs = runs + more_runs
+            spent = spent + more_spent
             size = f"{megabytes(engine.pid, 'VmRSS'):.0f} | {stats['waypoints']:,}"
             print(
                 f"| {window * step / 60:.0f} | {size} | {more_runs / step:,.0f} | {1e6 * more_spent / more_runs:.1f} |",
@@ -60,7 +64,9 @@ def load(count: int, seed: int) -> tuple[float, float]:
     corpus = [bytes(dice.choices(b'<>/=&;![]"ab ', k=dice.randrange(200))) for _ in range(count)]
     with trial_of(Work("expat", "edges", 0, 4096), seed, corpus=corpus) as trial:
         program = builds.for_wayfuzz("expat", "cmp")
-        began, peak, engine = time.monotonic(), 0.0, start(trial, program, "--runs", 0, "--time", 120)
+        began = time.monotonic()
+        peak = 0.0
+        engine = start(trial, program, "--runs", 0, "--time", 120)
         while engine.poll() is None:
             peak = max(peak, megabytes(engine.pid, "VmHWM"))
             time.sleep(0.005)

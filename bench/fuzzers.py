@@ -11,9 +11,16 @@ from pathlib import Path
 
 import builds
 
+# How long a fuzzer may overrun its time limit before the benchmark gives up.
+GRACE_SECONDS = 120
+# The exit codes of a campaign that ran to its end, without findings or with them.
+WAYFUZZ_FINISHED = (0, 1)
+
 
 @dataclass(frozen=True)
 class Trial:
+    """The folders, limits, seed and cores of one run of one fuzzer."""
+
     folder: Path
     seeds: Path
     seconds: float
@@ -22,20 +29,26 @@ class Trial:
     cores: Sequence[int]
 
     def pinned(self, command: Sequence[object]) -> list[str]:
-        """The fuzzer and its target share the cores."""
+        """Returns the command, pinned so that the fuzzer and its target share the trial's cores."""
         return ["taskset", "-c", ",".join(map(str, self.cores)), *map(str, command)]
 
-    def run(self, command: Sequence[object], variables: Mapping[str, str] = {}) -> str:
-        """Returns standard error."""
+    def run(self, command: Sequence[object], variables: Mapping[str, str] = {}, exit_codes: Sequence[int] = ()) -> str:
+        """Runs a command, and returns its standard error. If `exit_codes` are given, any other ends the benchmark."""
         pinned = self.pinned(command)
+        timeout = self.seconds + GRACE_SECONDS
         done = subprocess.run(
-            pinned, env={**os.environ, **variables}, capture_output=True, timeout=self.seconds + 120, check=False
+            pinned, env={**os.environ, **variables}, capture_output=True, timeout=timeout, check=False
         )
-        return done.stderr.decode(errors="replace")
+        log = done.stderr.decode(errors="replace")
+        if exit_codes and done.returncode not in exit_codes:
+            raise SystemExit(f"{' '.join(pinned)} failed with exit code {done.returncode}:\n{log}")
+        return log
 
 
 @dataclass(frozen=True)
 class Result:
+    """The inputs that a fuzzer kept in a trial, and its speed."""
+
     inputs: list[Path]
     runs_per_second: float
 
@@ -44,7 +57,7 @@ Fuzzer = Callable[[Trial], Result]
 
 
 def kept_in(campaign: Path) -> list[Path]:
-    """The inputs in any fuzzer's folder."""
+    """Lists the inputs in any fuzzer's folder."""
     names = ("queue", "crashes", "hangs", "ooms", "corpus", "artifacts")
     paths = (path for root in (campaign, campaign / "default") for name in names for path in root.glob(f"{name}/*"))
     return [path for path in paths if path.is_file() and path.suffix != ".txt"]
@@ -57,12 +70,17 @@ def wayfuzz(target: str, domains: str, *options: str, without: str | None = None
 
 
 def wayfuzz_on(program: Path, *options: str, without: str | None = None) -> Fuzzer:
-    engine = (builds.ablatable() if without else builds.wayfuzz()) / "wayfuzz"
+    return wayfuzz_from(builds.ablatable() if without else builds.wayfuzz(), program, *options, without=without)
+
+
+def wayfuzz_from(commands: Path, program: Path, *options: str, without: str | None = None) -> Fuzzer:
+    """Returns a fuzzer that runs the wayfuzz in the folder `commands`. `without` is a technique to leave out."""
+    engine = commands / "wayfuzz"
 
     def fuzz(trial: Trial) -> Result:
         limits = ["--time", trial.seconds, "--max-len", trial.max_len, "--seed", trial.seed, *options]
         command = [engine, "run", "-i", trial.seeds, "-o", trial.folder, *limits, "--", program]
-        trial.run(command, {"WAYFUZZ_WITHOUT": without} if without else {})
+        trial.run(command, {"WAYFUZZ_WITHOUT": without} if without else {}, WAYFUZZ_FINISHED)
         stats = json.loads((trial.folder / "stats.json").read_text())
         return Result(kept_in(trial.folder), stats["execs"] / stats["elapsed_s"])
 
@@ -73,10 +91,13 @@ def libfuzzer(target: str, *flags: str) -> Fuzzer:
     program = builds.for_libfuzzer(target)
 
     def fuzz(trial: Trial) -> Result:
-        corpus, artifacts = trial.folder / "corpus", trial.folder / "artifacts"
+        corpus = trial.folder / "corpus"
+        artifacts = trial.folder / "artifacts"
         corpus.mkdir()
         artifacts.mkdir()
-        began, runs, restarts = time.monotonic(), 0, 0
+        began = time.monotonic()
+        runs = 0
+        restarts = 0
         # It stops at its first finding, so it is restarted on its corpus until the time is up.
         while (left := round(trial.seconds - (time.monotonic() - began))) > 0:
             limits = [f"-max_total_time={left}", f"-max_len={trial.max_len}", f"-seed={trial.seed + 1000 * restarts}"]

@@ -87,7 +87,7 @@ def search(goal: Goal, trial: Trial) -> list[Finding]:
 
 
 def judged_growth(target: str, trial: Trial, bomb: Finding) -> float:
-    """The last size of the proof is one that the judge can still finish."""
+    """Returns how much the judge's cost grows from a quarter of the proof's last size to that size."""
 
     def costs(size: int) -> list[float]:
         expansion = trial.seeds / "expansion"
@@ -103,7 +103,7 @@ def judged_growth(target: str, trial: Trial, bomb: Finding) -> float:
 
 
 def check_verdicts(fixed_in: str, trial: Trial, bombs: Sequence[Finding]) -> list[bool]:
-    """For each bomb, whether `check` calls it fixed just when the judge finds it linear."""
+    """Returns, for each bomb, whether `check` calls it fixed just when the judge finds it linear."""
     program = builds.for_wayfuzz(fixed_in, DOMAINS)
     command = trial.pinned([builds.wayfuzz() / "wayfuzz", "check", trial.folder, "--json", "--", program])
     checked = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)["findings"]
@@ -153,7 +153,8 @@ def measure(goal: Goal, trials: int) -> None:
         builds.for_wayfuzz(target, DOMAINS)
         builds.judge(target)
     outcomes = list(on_each_core(lambda seed: attempt(goal, seed), range(1, trials + 1)))
-    met, first = [outcome.met for outcome in outcomes], [outcome.first for outcome in outcomes]
+    met = [outcome.met for outcome in outcomes]
+    first = [outcome.first for outcome in outcomes]
     agreed = [verdict for outcome in outcomes for verdict in outcome.agreed]
     checked = [verdict for outcome in outcomes for verdict in outcome.checked]
     label = f"`{work.target}`, {work.seconds} s" + (f", from `{work.seed_file}`" if work.seed_file else "")

@@ -13,25 +13,28 @@ from pathlib import Path
 import builds
 from fuzzers import Trial
 
-# The instructions that set up the call which counts a block.
-LEAD_IN = 4
+# The number of instructions that set up the call which counts a block.
+SETUP_INSTRUCTIONS = 4
+# The length of that call.
+CALL_BYTES = 5
 FILES_PER_CALL = 5000
 
 
 @cache
 def lines_of_blocks(target: str) -> dict[int, set[str]]:
-    """By the address after each block's counting call. Unoptimised blocks lie in order."""
+    """Returns each block's lines, by the address after its counting call. Unoptimised blocks lie in order."""
     listing = builds.call(["llvm-objdump-22", "-d", "-l", "--no-show-raw-insn", builds.line_judge(target)])
     blocks: dict[int, list[str]] = defaultdict(list)
-    block, line = 0, ""
+    block = 0
+    line = ""
     for row in listing.splitlines():
         if row.endswith(">:"):
             block = 0
         elif place := re.fullmatch(r"; (/.*:\d+)", row):
             line = place[1]
         elif row.endswith("<__sanitizer_cov_trace_pc_guard>"):
-            del blocks[block][-LEAD_IN:]
-            block = int(row.partition(":")[0], 16) + 5
+            del blocks[block][-SETUP_INSTRUCTIONS:]
+            block = int(row.partition(":")[0], 16) + CALL_BYTES
         elif row.startswith(" "):
             blocks[block].append(Path(line).name)
     return {block: set(lines) for block, lines in blocks.items()}
@@ -54,7 +57,8 @@ def watch(
     """Fuzzes, and returns each input with the second at which it was written. Links outlast their removal."""
     limits = ["--time", trial.seconds, "--seed", trial.seed, *options]
     command = [builds.wayfuzz() / "wayfuzz", "run", "-i", trial.seeds, "-o", trial.folder, *limits, "--", program]
-    links, began = trial.folder.with_name("links"), time.time()
+    links = trial.folder.with_name("links")
+    began = time.time()
     kept: list[tuple[float, Path]] = []
     seen: set[str] = set()
     links.mkdir()

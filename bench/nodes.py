@@ -36,7 +36,8 @@ def main() -> None:
     options = parser.parse_args()
     print("| Library | Two nodes | `-j 2` | Ratio | Time syncing, at most |\n| --- | --- | --- | --- | --- |")
     for target in options.targets:
-        work, seeds = Work(target, "edges", 60, 4096), range(1, options.trials + 1)
+        work = Work(target, "edges", 60, 4096)
+        seeds = range(1, options.trials + 1)
         builds.judge(target)
         nodes, shares = zip(*(synced(work, seed) for seed in seeds), strict=True)
         workers = [together(work, seed) for seed in seeds]

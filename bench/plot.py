@@ -7,8 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 # For each fuzzer and each moment, the scores of its trials.
 Curves = Mapping[str, Sequence[Sequence[float]]]
 
-WIDTH, HEIGHT = 290, 250
-LEFT, RIGHT, TOP, BOTTOM = 50, 272, 28, 205
+# The size of one panel, and the edges of the plot within it, in pixels.
+WIDTH = 290
+HEIGHT = 250
+LEFT = 50
+RIGHT = 272
+TOP = 28
+BOTTOM = 205
 COLOURS = ("#0b62a4", "#c4500b")
 
 

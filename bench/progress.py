@@ -30,9 +30,11 @@ def snapshot(campaign: Path, into: Path) -> list[Path]:
 
 
 def curve(target: str, fuzzer: Fuzzer, seed: int) -> list[float]:
-    work, corpora = Work(target, "edges", MOMENTS[-1], 4096), []
+    work = Work(target, "edges", MOMENTS[-1], 4096)
+    corpora = []
     with trial_of(work, seed) as trial, ThreadPoolExecutor(1) as background:
-        began, campaign = time.monotonic(), background.submit(fuzzer, trial)
+        began = time.monotonic()
+        campaign = background.submit(fuzzer, trial)
         for moment in MOMENTS[:-1]:
             time.sleep(max(0, began + moment - time.monotonic()))
             corpora.append(snapshot(trial.folder, trial.folder.with_name(f"at-{moment}")))

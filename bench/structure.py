@@ -22,7 +22,7 @@ TREE_RUNS = 100_000
 
 
 def words_of(grammar: Path) -> Path:
-    """Each stretch of a rule's own text, and each word in that, as a dictionary."""
+    """Writes a dictionary of each stretch of a rule's own text, and of each word in that."""
     bodies = [body for _, body in json.loads(grammar.read_text())]
     stretches = {text for body in bodies for text in re.split(r"(?<!\\)\{\w+\}", body)}
     words = {word.replace("\\", "") for text in stretches for word in (text, *re.findall(r"\w+", text))} - {""}
@@ -56,7 +56,9 @@ def print_rows(scores: Mapping[str, Sequence[float]]) -> None:
 
 
 def xml(trials: int) -> None:
-    source, printer, compiler = GENERATORS / "xml.c", builds.WORK / "print-xml", builds.wayfuzz() / "wayfuzz-cc"
+    source = GENERATORS / "xml.c"
+    printer = builds.WORK / "print-xml"
+    compiler = builds.wayfuzz() / "wayfuzz-cc"
     builds.call([builds.CLANG, "-O1", "-DPRINT", HEADERS, source, "-o", printer])
     program = builds.build("expat", "wayfuzz-generated", compiler, "", "", WAYPOINTS="cmp,valid", HARNESS=str(source))
 
@@ -78,7 +80,8 @@ def xml(trials: int) -> None:
 
 
 def trees(trials: int) -> None:
-    source, programs = GENERATORS / "tree.c", builds.WORK / "programs"
+    source = GENERATORS / "tree.c"
+    programs = builds.WORK / "programs"
     builds.call([builds.CLANG, "-O2", "-DBLIND", HEADERS, source, "-o", programs / "tree.blind"])
     for domain in ("cmp", "valid"):
         builds.call(
@@ -87,7 +90,8 @@ def trees(trials: int) -> None:
 
     def count(label: str, seed: int) -> float:
         with trial_of(Work("tree", "score", 60, 4096), seed) as trial:
-            tally, program = trial.seeds.with_name("tally"), programs / f"tree.{label}"
+            tally = trial.seeds.with_name("tally")
+            program = programs / f"tree.{label}"
             fuzz = [builds.wayfuzz() / "wayfuzz", "run", "-o", trial.folder, "--runs", TREE_RUNS, "--seed", seed, "--"]
             command = [program, seed] if label == "blind" else [*fuzz, program]
             trial.run(command, {"TALLY": str(tally), "RUNS": str(TREE_RUNS)})

@@ -24,6 +24,8 @@ Outcome = TypeVar("Outcome")
 
 @dataclass(frozen=True)
 class Work:
+    """One benchmark: a target, what is measured on it, and the limits of each trial."""
+
     target: str
     # "runs/s", "score" from a puzzle's judge, or a field of a library's.
     measure: str
@@ -37,7 +39,7 @@ class Work:
 
 
 def on_each_core(job: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
-    """A job, and all that it starts, stay on one core that no other job has. Build its programs first."""
+    """Runs the job for each item, each on a core of its own with all that it starts. Build its programs first."""
     free = list(CORES)
     with ThreadPoolExecutor(len(CORES), initializer=lambda: os.sched_setaffinity(0, [free.pop()])) as pool:
         yield from pool.map(job, items)
@@ -45,9 +47,10 @@ def on_each_core(job: Callable[[Item], Outcome], items: Sequence[Item]) -> Itera
 
 @contextmanager
 def trial_of(work: Work, seed: int, seconds: float | None = None, corpus: Sequence[bytes] = ()) -> Iterator[Trial]:
-    # In memory, which is where AFL++ is fastest.
+    """Makes the folders of one trial. They are in memory, which is where AFL++ is fastest."""
     with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
-        seeds, out = Path(scratch) / "seeds", Path(scratch) / "out"
+        seeds = Path(scratch) / "seeds"
+        out = Path(scratch) / "out"
         seeds.mkdir()
         out.mkdir()
         if work.seed_file:
@@ -60,6 +63,7 @@ def trial_of(work: Work, seed: int, seconds: float | None = None, corpus: Sequen
 
 
 def judged(work: Work, inputs: Sequence[Path]) -> float:
+    """Returns the judge's score for those of the inputs that are within the length limit."""
     verdict = builds.call([builds.judge(work.target), *(p for p in inputs if p.stat().st_size <= work.max_len)])
     return float(verdict.split()[0] if work.measure == "score" else json.loads(verdict)[work.measure])
 
