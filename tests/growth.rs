@@ -3,19 +3,47 @@
 use crate::lab::{Lab, findings, list};
 use serde_json::Value;
 
+const RUNS: u32 = 100_000;
+/// Enough for an exponential cost, which shows in short inputs and makes runs slow.
+const FEW_RUNS: u32 = 1000;
+/// The default of `--max-len`, which `grow` has.
+const MAX_LEN: usize = 4096;
+
 fn bombs(shown: &Value) -> Vec<&Value> {
     list(&shown["findings"]).iter().filter(|finding| finding["kind"] == "superlinear").collect()
 }
 
+/// The neutral judge's best score among some files.
+fn judged(lab: &Lab, files: &str) -> f64 {
+    lab.ok(&format!("./judge {files}")).out.split(' ').next().unwrap().parse().unwrap()
+}
+
 /// The neutral judge's score of a finding's expansion.
 fn score(lab: &Lab, finding: &Value, bytes: usize) -> f64 {
-    let script = format!("wayfuzz expand out {} {bytes} > bomb; ./judge bomb", finding["id"]);
-    lab.ok(&script).out.split(' ').next().unwrap().parse().unwrap()
+    lab.ok(&format!("wayfuzz expand out {} {bytes} > bomb", finding["id"]));
+    judged(lab, "bomb")
+}
+
+/// The control: with the same seed and runs but no domain that counts a cost, the search proves nothing, and
+/// keeps no input that costs half as much as an expansion of the same size.
+#[track_caller]
+fn is_missed_without_a_cost_domain(lab: &Lab, bomb: &Value, runs: u32, bytes: usize) {
+    let options = format!("--domains cmp --max-len {bytes} --seed 1 --runs {runs} --time 300");
+    lab.ok(&format!("wayfuzz run -o control {options} -- ./target"));
+    let best = judged(lab, "control/queue/*");
+    assert!(2.0 * best < score(lab, bomb, bytes), "the control scored {best}");
+}
+
+/// The control for a shape of pattern: the nearest family without that shape has a cost that is at most linear.
+#[track_caller]
+fn is_linear(lab: &Lab, family: impl Fn(usize) -> String) {
+    let [small, large] = [1000, 4000].map(|n| judged(lab.write("simpler", family(n)), "simpler"));
+    assert!(large <= 4f64.powf(1.1) * small, "{small} grew to {large}");
 }
 
 /// Returns the lab, and the puzzle's one bomb in the resource.
 fn solve(name: &str, domains: &str, resource: &str) -> (Lab, Value) {
-    solve_within(100_000, name, domains, resource)
+    solve_within(RUNS, name, domains, resource)
 }
 
 fn solve_within(runs: u32, name: &str, domains: &str, resource: &str) -> (Lab, Value) {
@@ -28,11 +56,13 @@ fn solve_within(runs: u32, name: &str, domains: &str, resource: &str) -> (Lab, V
 }
 
 #[track_caller]
-fn finds(name: &str, line: u64, order: f64, pattern: &str) {
+fn finds(name: &str, line: u64, order: f64, pattern: &str) -> Lab {
     let (lab, bomb) = solve(name, "cmp,perf", "time");
     assert_eq!((&bomb["location"]["line"], &bomb["order"]), (&line.into(), &order.into()));
     lab.exits(1, "wayfuzz show out").says(pattern);
     assert!(score(&lab, &bomb, 16384) > 4f64.powf(1.3) * score(&lab, &bomb, 4096));
+    is_missed_without_a_cost_domain(&lab, &bomb, RUNS, MAX_LEN);
+    lab
 }
 
 #[test]
@@ -47,45 +77,56 @@ fn a_quadratic_beside_a_costlier_linear_branch() {
 
 #[test]
 fn a_prefix_a_unit_and_a_suffix_with_the_work_in_libc() {
-    finds("framed", 10, 2.0, "pattern   \"BEGIN\" + \"%\" × n + \"END\"\n");
+    let lab = finds("framed", 10, 2.0, "pattern   \"BEGIN\" + \"%\" × n + \"END\"\n");
+    is_linear(&lab, |n| format!("BEGIN{}", "%".repeat(n)));
+    is_linear(&lab, |n| format!("{}END", "%".repeat(n)));
 }
 
 #[test]
 fn nesting() {
-    finds("nested", 10, 2.0, "pattern   \"{\" × n + \"=\" + \"}\" × n\n");
+    let lab = finds("nested", 10, 2.0, "pattern   \"{\" × n + \"=\" + \"}\" × n\n");
+    is_linear(&lab, |n| format!("{}=}}", "{".repeat(n)));
+    is_linear(&lab, |n| format!("{{={}", "}".repeat(n)));
 }
 
 #[test]
 fn two_parts_that_are_each_linear_alone() {
-    finds("lookup", 10, 2.0, "pattern   \"d\" × n + \"?\" × n\n");
+    let lab = finds("lookup", 10, 2.0, "pattern   \"d\" × n + \"?\" × n\n");
+    is_linear(&lab, |n| "d?".repeat(n));
 }
 
 #[test]
 fn units_with_a_counter() {
-    finds("distinct", 14, 2.0, "i)");
+    let lab = finds("distinct", 14, 2.0, "i)");
+    is_linear(&lab, |n| "0;1;".repeat(n));
 }
 
 #[test]
 fn units_that_lengthen() {
-    finds("fences", 7, 1.5, "\"~\" × (i + 1)");
+    let lab = finds("fences", 7, 1.5, "\"~\" × (i + 1)");
+    is_linear(&lab, |n| "~ ~~ ".repeat(n));
 }
 
 #[test]
 fn exponential_backtracking() {
-    let (lab, bomb) = solve_within(1000, "glob", "cmp,perf", "time");
+    let (lab, bomb) = solve_within(FEW_RUNS, "glob", "cmp,perf", "time");
     assert_eq!((&bomb["order"], &bomb["location"]["function"]), (&"exponential".into(), &"matches".into()));
     assert!(score(&lab, &bomb, 24) > 50.0 * score(&lab, &bomb, 12));
+    is_missed_without_a_cost_domain(&lab, &bomb, FEW_RUNS, 24);
 }
 
 #[test]
 fn exponential_expansion() {
-    assert_eq!(solve_within(1000, "doubling", "cmp,mem", "memory").1["order"], "exponential");
+    let (lab, bomb) = solve_within(FEW_RUNS, "doubling", "cmp,mem", "memory");
+    assert_eq!(bomb["order"], "exponential");
+    is_missed_without_a_cost_domain(&lab, &bomb, FEW_RUNS, 24);
 }
 
 #[test]
 fn a_heap_that_outgrows_the_input_is_blamed_past_its_wrapper() {
-    let (_, bomb) = solve("paths", "cmp,mem", "memory");
+    let (lab, bomb) = solve("paths", "cmp,mem", "memory");
     assert_eq!((&bomb["location"]["line"], &bomb["order"]), (&14.into(), &2.0.into()));
+    is_missed_without_a_cost_domain(&lab, &bomb, RUNS, MAX_LEN);
 }
 
 #[test]
@@ -93,15 +134,17 @@ fn recursion_without_a_limit() {
     let (lab, bomb) = solve("descent", "cmp,perf", "stack");
     assert_eq!(bomb["location"]["function"], "expression");
     lab.exits(77, &format!("./target out/{}", bomb["input"]));
+    is_missed_without_a_cost_domain(&lab, &bomb, RUNS, MAX_LEN);
 }
 
 #[test]
 fn slow_alone_finds_the_function() {
-    let (_, bomb) = solve("backlog", "cmp,slow", "time");
+    let (lab, bomb) = solve("backlog", "cmp,slow", "time");
     assert_eq!(
         (&bomb["location"]["function"], &bomb["order"]),
         (&"LLVMFuzzerTestOneInput".into(), &2.0.into())
     );
+    is_missed_without_a_cost_domain(&lab, &bomb, RUNS, MAX_LEN);
 }
 
 #[test]
@@ -160,6 +203,7 @@ fn grow_finds_the_pattern_in_an_input_that_the_search_could_not_make() {
     lab.write("timeout-1", format!("secret!!noise{}the end", "key=value;".repeat(5000)));
     let run = lab.exits(1, "wayfuzz grow out timeout-1 --seed 1 --runs 100 --time 300 -- ./target");
     run.says("\"secret!!\" + \"=\" × n").says("target.c:3").says("./target < bomb");
+    lab.ok("wayfuzz grow control --seed 1 --runs 100 --time 300 -- ./target");
 }
 
 #[test]
@@ -169,6 +213,7 @@ fn an_expansion_that_crashes_is_a_finding_like_any_other() {
         "HARNESS { for (size_t i = 0; i < size; i++) KEEP(i);\nif (size > 6000) abort(); return 0; }",
     );
     lab.exits(1, "wayfuzz grow out --seed 1 --runs 1000 --time 300 -- ./target").says("crash  target.c:2");
+    lab.ok("wayfuzz run -o control --domains coverage --seed 1 --runs 1000 --time 300 -- ./target");
 }
 
 #[test]

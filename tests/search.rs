@@ -1,6 +1,39 @@
-//! Each ability of the search has a target that is not solved without it.
+//! Each ability of the search has a target that it solves. A control then shows that the same seed and number of
+//! runs do not solve the target without that ability.
 
-use crate::lab::{Lab, findings, largest, list};
+use crate::lab::{Lab, findings, largest, list, repository};
+
+/// A technique that works on the operands of comparisons.
+#[derive(Clone, Copy)]
+enum Technique {
+    Replacement,
+    Repair,
+    Solving,
+}
+
+/// Removes the campaign, and builds `target` again from the flags and source in `build`, which name `./cmp.cpp`.
+/// That is the built-in `cmp`, except that it withholds the operands that a technique needs. Its maps are
+/// unchanged, so the control can still climb towards a comparison bit by bit.
+fn rebuild_without(lab: &Lab, technique: Technique, build: &str) {
+    const OFFER: &str = "dsf_offer_operands(site, a, b, length);";
+    let (integers, buffers) = match technique {
+        // The other two need the same operands, so they go as well.
+        Technique::Replacement => ("", ""),
+        // A checksum is learned from a comparison that the parent passes.
+        Technique::Repair => ("if (a != b) dsf_offer_operands(site, a, b, length);", OFFER),
+        // Only integers are solved, while buffers are still replaced.
+        Technique::Solving => ("dsf_offer_operands(site, &a, &b, length);", OFFER),
+    };
+    let built_in = std::fs::read_to_string(repository().join("domains/cmp.cpp")).unwrap();
+    let source = format!(
+        "static void offer(dsf_site site, uint64_t a, uint64_t b, size_t length) {{ {integers} }}
+        static void offer(dsf_site site, const void *a, const void *b, size_t length) {{ {buffers} }}
+        #define dsf_offer_operands offer
+        {built_in}"
+    );
+    lab.domain("cmp.cpp", &source);
+    lab.ok(&format!("rm -r out; wayfuzz-cc {build} -o target"));
+}
 
 /// The neutral judge's best score in the campaign.
 fn score(lab: &Lab) -> u64 {
@@ -19,6 +52,9 @@ fn perf_finds_the_worst_case_of_insertion_sort() {
     let lab = Lab::puzzle("isort", "--domains=perf");
     lab.fuzz("--max-len 64 --runs 6000000");
     assert!(score(&lab) >= 2000);
+    lab.ok("rm -r out");
+    lab.fuzz("--max-len 64 --runs 6000000 --domains coverage");
+    assert!(score(&lab) < 1000);
 }
 
 #[test]
@@ -26,13 +62,32 @@ fn slow_climbs_on_one_key() {
     let lab = Lab::puzzle("isort", "--domains=slow");
     lab.fuzz("--max-len 64 --runs 2000000");
     assert!(score(&lab) >= 1600);
+    lab.ok("rm -r out");
+    lab.fuzz("--max-len 64 --runs 2000000 --domains coverage");
+    assert!(score(&lab) < 1000);
 }
 
 #[test]
 fn an_annotation_leads_through_the_maze() {
-    let lab = Lab::puzzle("maze", "-DANNOTATED");
-    lab.fuzz("--max-len 128 --runs 20000000 --stop-on-finding");
-    assert_eq!(score(&lab), 1);
+    for (flags, exits_reached) in [("-DANNOTATED", 1), ("", 0)] {
+        let lab = Lab::puzzle("maze", flags);
+        lab.fuzz("--max-len 128 --runs 2000000 --stop-on-finding");
+        assert_eq!(score(&lab), exits_reached, "{flags}");
+    }
+}
+
+#[test]
+fn mem_climbs_to_a_request_that_no_branch_leads_to() {
+    let lab = Lab::with_target(
+        "--domains=mem",
+        "HARNESS { size_t bytes = 1; if (size < 32) return 0;
+        for (size_t i = 0; i < 32; i++) bytes <<= (uint8_t)(data[i] * 77 + i * i) % 16 == 0;
+        void *volatile block = malloc(bytes); free(block); return 0; }",
+    );
+    let options = "--max-len 32 --runs 300000 --stop-on-finding";
+    assert_eq!(findings(&lab.fuzz(options)), [("oom", 3)]);
+    lab.ok("rm -r out");
+    assert_eq!(findings(&lab.fuzz(&format!("{options} --domains coverage"))), []);
 }
 
 #[test]
@@ -53,20 +108,29 @@ fn operands_replace_input_bytes_in_either_byte_order() {
         if (a != 0x1122334455667788) return 0; KEEP(0); if (__builtin_bswap32(b) != 0xdeadbeef) return 0;
         if (!memcmp(data + 12, \"open sesame!\", 12)) abort(); return 0; }",
     );
-    assert_eq!(findings(&lab.fuzz("--runs 200000 --stop-on-finding")), [("crash", 3)]);
+    let options = "--runs 200000 --stop-on-finding";
+    assert_eq!(findings(&lab.fuzz(options)), [("crash", 3)]);
+    rebuild_without(&lab, Technique::Replacement, "-O1 --domains=./cmp.cpp target.c");
+    assert_eq!(findings(&lab.fuzz(options)), []);
 }
 
 #[test]
 fn comparisons_of_derived_values_are_solved() {
-    for (puzzle, all) in [("gates", 8), ("derived", 5)] {
+    let options = "--max-len 64 --runs 4000000 --stop-on-finding";
+    // The first four comparisons of `gates` are of plain input bytes.
+    for (puzzle, all, without_solving) in [("gates", 8, 4), ("derived", 5, 0)] {
         let lab = Lab::puzzle(puzzle, "");
-        lab.fuzz("--max-len 64 --runs 10000000 --stop-on-finding");
+        lab.fuzz(options);
         assert_eq!(score(&lab), all, "{puzzle}");
+        let build = format!("-O2 --domains=./cmp.cpp \"$REPO/bench/puzzles/{puzzle}.c\"");
+        rebuild_without(&lab, Technique::Solving, &build);
+        lab.fuzz(options);
+        assert!((without_solving..all).contains(&score(&lab)), "{puzzle}");
     }
 }
 
 #[test]
-fn a_checksum_inside_a_checksum_is_mended_and_the_mended_input_is_saved() {
+fn a_checksum_inside_a_checksum_is_repaired_and_the_repaired_input_is_saved() {
     let lab = Lab::with_target(
         "",
         "static int checks(const uint8_t *data, size_t size) { uint32_t sum = 7, stored; memcpy(&stored, data + size, 4);
@@ -75,12 +139,15 @@ fn a_checksum_inside_a_checksum_is_mended_and_the_mended_input_is_saved() {
         if (data[0] != 'd') return 0; KEEP(0); if (data[2] != 'e') return 0; KEEP(0); if (data[4] != 'e') return 0;
         KEEP(0); if (data[6] == 'p') abort(); return 0; }",
     );
-    assert_eq!(findings(&lab.fuzz("--max-len 16 --runs 2000000 --stop-on-finding")), [("crash", 5)]);
+    let options = "--max-len 16 --runs 2000000 --stop-on-finding";
+    assert_eq!(findings(&lab.fuzz(options)), [("crash", 5)]);
     assert!(lab.files("out/crashes").iter().any(|input| input.len() == 16 && input[6] == b'p'));
+    rebuild_without(&lab, Technique::Repair, "-O1 --domains=./cmp.cpp target.c");
+    assert_eq!(findings(&lab.fuzz(options)), []);
 }
 
 #[test]
-fn a_crc_is_mended_though_the_optimiser_merges_it_with_its_comparison() {
+fn a_crc_is_repaired_though_the_optimiser_merges_it_with_its_comparison() {
     let lab = Lab::with_target(
         "-O2 --domains=cmp,mem",
         "HARNESS { uint32_t crc = ~0u, words[3]; if (size < 12) return 0; memcpy(words, data, 12);
@@ -88,7 +155,10 @@ fn a_crc_is_mended_though_the_optimiser_merges_it_with_its_comparison() {
         if (~crc != words[2]) return 0; KEEP(0); if (words[0] != 0x52444849) return 0;
         void *volatile block = malloc(words[1]); free(block); return 0; }",
     );
-    assert_eq!(findings(&lab.fuzz("--runs 500000 --stop-on-finding")), [("oom", 4)]);
+    let options = "--runs 500000 --stop-on-finding";
+    assert_eq!(findings(&lab.fuzz(options)), [("oom", 4)]);
+    rebuild_without(&lab, Technique::Repair, "-O2 --domains=./cmp.cpp,mem target.c");
+    assert_eq!(findings(&lab.fuzz(options)), []);
 }
 
 #[test]
@@ -102,19 +172,27 @@ fn a_derived_value_is_solved_anywhere_in_a_long_input() {
             ),
         );
         lab.write("seeds/long", [b'a'; 4000]);
-        assert_eq!(findings(&lab.fuzz("-i seeds --runs 20000 --stop-on-finding")), [("crash", 2)], "at {at}");
+        let options = "-i seeds --runs 20000 --stop-on-finding";
+        assert_eq!(findings(&lab.fuzz(options)), [("crash", 2)], "at {at}");
+        rebuild_without(&lab, Technique::Solving, "-O1 --domains=./cmp.cpp target.c");
+        assert_eq!(findings(&lab.fuzz(options)), [], "at {at}");
     }
 }
 
 #[test]
 fn the_targets_own_strings_supply_words_that_no_comparison_shows() {
-    let lab = Lab::with_target(
-        "--domains=",
-        "const char *volatile usage = \"say sesame or please\";
-        static uint64_t hash(const char *text, size_t size) { return size ? hash(text, size - 1) * 1000003 + text[size - 1] : 0; }
-        HARNESS { if (size >= 6 && hash((const char *)data, 6) == hash(usage + 4, 6)) abort(); return 0; }",
-    );
-    assert_eq!(findings(&lab.fuzz("--runs 200000 --stop-on-finding")), [("crash", 3)]);
+    const USAGE: &str = "say sesame or please";
+    let rest = "static uint64_t hash(const char *text, size_t size) { return size ? hash(text, size - 1) * 1000003 + text[size - 1] : 0; }
+        HARNESS { if (size >= 6 && hash((const char *)data, 6) == hash(usage + 4, 6)) abort(); return 0; }";
+    let options = "--runs 200000 --stop-on-finding";
+    let lab = Lab::with_target("--domains=", &format!("const char *volatile usage = \"{USAGE}\";\n{rest}"));
+    assert_eq!(findings(&lab.fuzz(options)), [("crash", 3)]);
+
+    // The control reads the same text when it starts, so that it is no literal.
+    let reader = "char usage[32]; __attribute__((constructor)) static void load(void) { fgets(usage, 32, fopen(\"usage\", \"r\")); }";
+    let control = Lab::with_target("--domains=", &format!("{reader}\n{rest}"));
+    assert_eq!(findings(&control.write("usage", USAGE).fuzz(options)), []);
+    assert_eq!(control.trace("sesame")["failure"]["kind"], "crash");
 }
 
 const HASHED_WORD: &str = "HARNESS { uint64_t hash = 0; for (size_t i = 0; i < size && i < 7; i++) hash = hash * 1000003 + data[i];
@@ -125,6 +203,7 @@ const HASHED_WORD: &str = "HARNESS { uint64_t hash = 0; for (size_t i = 0; i < s
 fn a_dictionary_supplies_a_word_that_no_comparison_shows() {
     let lab = Lab::with_target("--domains=", HASHED_WORD);
     assert_eq!(findings(&lab.fuzz("--runs 200000")), []);
+    lab.ok("rm -r out");
     lab.write("my words.dict", "\u{feff}# words\r\n\r\nkey@1=\"k\\n\\xFF\\\"\\001yz\"\r\n");
     assert_eq!(findings(&lab.fuzz("--runs 200000 -x 'my words.dict' --stop-on-finding")), [("crash", 3)]);
 }

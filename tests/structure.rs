@@ -1,17 +1,25 @@
-//! Generators and grammars.
+//! Generators and grammars. Where one of them reaches something, a control with the same seed and runs does not.
 
 use crate::lab::{Lab, findings, list};
 
-/// Lists of lists and numbers, as text. `check` sees each number with its depth.
+/// Lists of lists and numbers, as text. `check` sees each number with its depth, which is bounded so that
+/// the generator cannot overflow its own stack.
 const LISTS: &str = "#include <wayfuzz/gen.h>
     static char text[1 << 20]; static size_t length; static void check(int depth, int number);
     static void put(const char *piece) { if (length + 9 < sizeof text) length = stpcpy(text + length, piece) - text; }
     static void list(dsf_gen *gen, int depth) { DSF_GEN_PART(gen, \"list\") { put(\"[\"); while (dsf_gen_more(gen)) {
-        if (dsf_gen_bool(gen)) { list(gen, depth + 1); continue; }
+        if (depth < 9 && dsf_gen_bool(gen)) { list(gen, depth + 1); continue; }
         int number = (int)dsf_gen_range(gen, -5, 500); char digits[9]; sprintf(digits, \"%d,\", number); put(digits);
         check(depth, number); } put(\"]\"); } }
     static void generate(const uint8_t *data, size_t size) { dsf_gen gen = dsf_gen_start(data, size);
         length = 0; list(&gen, 0); dsf_gen_show(&gen, text, length); }\n";
+
+/// The same target, with a generator that tells the fuzzer nothing of its choices and parts.
+fn unmarked(source: &str) -> String {
+    let header = "#include <wayfuzz/gen.h>";
+    assert!(source.starts_with(header));
+    source.replace(header, &format!("#undef WAYFUZZ\n{header}\n#line 2"))
+}
 
 #[test]
 fn a_finding_shows_its_value_and_replays_on_any_build() {
@@ -46,13 +54,32 @@ fn a_generator_that_shows_nothing_gets_its_choices_listed() {
 }
 
 #[test]
+fn a_generators_parts_are_repeated_with_their_length_kept_in_step() {
+    // A longer list counts only if every record is good, and the trailer still follows the last of them.
+    let source = "#include <wayfuzz/gen.h>
+        DSF_NEW(lengths, 256, DSF_REDUCE_MAX, 0);
+        static int record(dsf_gen *gen) { DSF_GEN_PART(gen, \"record\") return (dsf_gen_pick(gen, 8) == 1) & (dsf_gen_pick(gen, 8) == 2); return 0; }
+        HARNESS { dsf_gen gen = dsf_gen_start(data, size); size_t length = dsf_gen_length(&gen, 255); int is_good = 1;
+        for (size_t i = 0; i < length; i++) is_good &= record(&gen);
+        if (!(is_good & (dsf_gen_pick(&gen, 8) == 3))) return 0; DSF_SET(lengths, length, 1);
+        if (length >= 20) abort(); return 0; }";
+    let options = "--runs 500000 --stop-on-finding";
+    assert_eq!(findings(&Lab::with_target("--domains=", source).fuzz(options)), [("crash", 7)]);
+    assert_eq!(findings(&Lab::with_target("--domains=", &unmarked(source)).fuzz(options)), []);
+}
+
+#[test]
 fn patterns_grow_a_generators_lists() {
     let rest = "static void check(int depth, int number) { if (depth == 1 && number % 16 == 9) for (size_t i = 0; i < length; i++) KEEP(i); }
         HARNESS { generate(data, size); return 0; }";
     let lab = Lab::with_target("--domains=perf", &[LISTS, rest].concat());
-    let shown = lab.fuzz("--runs 900000 --stop-on-finding --max-len 64");
+    let options = "--runs 900000 --stop-on-finding --max-len 64";
+    let shown = lab.fuzz(options);
     assert!(shown["findings"][0]["generated"].as_str().unwrap().starts_with('['), "{shown}");
     assert_eq!(shown["findings"][0]["kind"], "superlinear");
+    assert_eq!(shown["findings"][0]["resource"], "time");
+    lab.ok("rm -r out");
+    assert_eq!(findings(&lab.fuzz(&format!("{options} --domains coverage"))), []);
 }
 
 #[test]
@@ -88,6 +115,23 @@ fn a_grammar_makes_only_sentences_and_resumes_from_plain_text() {
 }
 
 #[test]
+fn a_grammar_reaches_a_nested_phrase_that_no_branch_leads_to() {
+    let phrase = u64::from_be_bytes("{zéro p".as_bytes().try_into().unwrap());
+    let lab = Lab::with_target(
+        "--domains=",
+        &format!(
+            "HARNESS {{ uint64_t last = 0; int depth = 0; for (size_t i = 0; i < size; i++) {{
+            last = last << 8 | data[i]; depth += (data[i] == '{{') - (data[i] == '}}');
+            if ((last == {phrase}u) & (depth == 6)) abort(); }} return 0; }}"
+        ),
+    );
+    let options = "--runs 50000 --stop-on-finding";
+    assert_eq!(findings(&lab.fuzz(options)), []);
+    lab.write("sums.json", SUMS).ok("rm -r out");
+    assert_eq!(findings(&lab.fuzz(&format!("{options} --grammar sums.json"))), [("crash", 3)]);
+}
+
+#[test]
 fn each_shipped_grammar_makes_what_a_real_parser_takes() {
     let lab = Lab::with_target(
         "",
@@ -101,18 +145,26 @@ def parse(text):
     if sys.argv[1] == 'sql':
         try: sqlite3.connect(':memory:').executescript(text.decode())
         except sqlite3.Error as error: assert 'syntax error' not in str(error)
-files, taken = list(pathlib.Path(sys.argv[1], 'queue').iterdir()), 0
+files, taken = list(pathlib.Path(sys.argv[2], 'queue').iterdir()), 0
 for file in files:
     with contextlib.suppress(Exception): parse(file.read_bytes()); taken += 1
 print(len(files), 100 * taken // len(files))";
+    lab.write("judge.py", judge);
+    let inputs_and_percent_taken = |language: &str, campaign: &str| {
+        let verdict = lab.ok(&format!("python3 judge.py {language} {campaign}")).out;
+        let (inputs, percent) = verdict.trim().split_once(' ').unwrap();
+        (inputs.parse::<u32>().unwrap(), percent.parse::<u32>().unwrap())
+    };
+    lab.ok("wayfuzz run -o bytes --runs 2000 --seed 1 -- ./target");
     // A grammar cannot say that an entity is declared, or an attribute unique.
     for (name, least_percent) in [("json", 100), ("xml", 50), ("sql", 80)] {
-        let fuzz = format!(
-            "wayfuzz run -o {name} --grammar \"$REPO/grammars/{name}.json\" --runs 2000 --seed 1 -- ./target >&2"
-        );
-        let verdict = lab.write("judge.py", judge).ok(&format!("{fuzz}; python3 judge.py {name}")).out;
-        let figures: Vec<u32> = verdict.split_whitespace().map(|figure| figure.parse().unwrap()).collect();
-        assert!(figures[0] > 50 && figures[1] >= least_percent, "{name}: {verdict}");
+        lab.ok(&format!(
+            "wayfuzz run -o {name} --grammar \"$REPO/grammars/{name}.json\" --runs 2000 --seed 1 -- ./target"
+        ));
+        let (inputs, percent) = inputs_and_percent_taken(name, name);
+        assert!(inputs > 50 && percent >= least_percent, "{name}: {percent}% of {inputs}");
+        let (_, without_grammar) = inputs_and_percent_taken(name, "bytes");
+        assert!(without_grammar < least_percent / 2, "{name}: {without_grammar}% with no grammar");
     }
 }
 
