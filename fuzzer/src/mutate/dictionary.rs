@@ -1,39 +1,51 @@
-//! Reads dictionaries in the format of libFuzzer and AFL++: a `"value"` or `name="value"` a line.
+//! Reads dictionaries in the format of libFuzzer and AFL++: one `"value"` or `name="value"` on each line.
 
 use crate::search::seeds;
 use crate::text;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::path::Path;
 
+/// The size limit of a dictionary, which guards against a wrong path.
 const MAX_BYTES: u64 = 16 << 20;
 
-const MOST_WARNINGS: usize = 10;
+/// The number of bad lines that get a warning of their own.
+const MAX_WARNINGS: usize = 10;
 
+/// The contents of a dictionary file or folder.
 #[derive(Default)]
 pub struct Dictionary {
+    /// The entries, with their escapes decoded. None is empty.
     pub words: Vec<Vec<u8>>,
-    /// Their numbers. The first few also have a sentence that starts with their place.
+    /// The line number and the error message of each line that could not be read. A message starts
+    /// with `FILE:LINE`. Only the first few lines have one, and the rest have an empty string.
     pub bad_lines: Vec<(usize, String)>,
 }
 
 impl Dictionary {
-    /// AFL++ passes over bad lines, so dictionaries have some. A file that is half of them is something else.
+    /// Returns the entries, and prints a warning for the bad lines.
+    ///
+    /// AFL++ skips bad lines, so real dictionaries have some. If half of the lines are bad, the file
+    /// is probably no dictionary, and that is an error.
     pub fn tolerate(self) -> Result<Vec<Vec<u8>>> {
-        if let Some((_, first)) = self.bad_lines.first().filter(|_| self.bad_lines.len() >= self.words.len())
+        if let Some((_, message)) = self.bad_lines.first()
+            && self.bad_lines.len() >= self.words.len()
         {
-            bail!("{first}");
+            bail!("{message}");
         }
-        for (_, sentence) in self.bad_lines.iter().take(MOST_WARNINGS) {
-            text::note(&format!("skipped {sentence}"));
+        for (_, message) in self.bad_lines.iter().take(MAX_WARNINGS) {
+            text::note(&format!("skipped {message}"));
         }
-        if self.bad_lines.len() > MOST_WARNINGS {
+        if self.bad_lines.len() > MAX_WARNINGS {
             text::note(&format!("skipped {} in all", text::count(self.bad_lines.len(), "line")));
         }
         Ok(self.words)
     }
 }
 
-/// As in AFL++, a folder has a file for each word, and `@` and a level may follow a file's name.
+/// Reads the dictionary at `path`.
+///
+/// As in AFL++, the path may be a folder with one file for each entry, and a file's name may be
+/// followed by `@` and a level. The level is ignored.
 pub fn load(path: &Path) -> Result<Dictionary> {
     if path.is_dir() {
         let files = seeds::in_order(seeds::list(&[path.to_owned()])?);
@@ -47,9 +59,10 @@ pub fn load(path: &Path) -> Result<Dictionary> {
             bad_lines: Vec::new(),
         });
     }
-    let leveled = path.to_str().and_then(|name| name.rsplit_once('@')).filter(|_| !path.exists());
-    let path =
-        leveled.filter(|(_, level)| level.parse::<u32>().is_ok()).map_or(path, |(name, _)| name.as_ref());
+    let path = match path.to_str().and_then(|name| name.rsplit_once('@')) {
+        Some((name, level)) if !path.exists() && level.parse::<u32>().is_ok() => Path::new(name),
+        _ => path,
+    };
     let bytes = seeds::head(path, MAX_BYTES as usize + 1);
     let bytes = bytes.with_context(|| format!("cannot read the dictionary {path:?}; check its path"))?;
     ensure!(
@@ -59,13 +72,16 @@ pub fn load(path: &Path) -> Result<Dictionary> {
     Ok(parse(&text::decode(&bytes), &path.to_string_lossy()))
 }
 
+/// Parses the text of a dictionary. `file` is the name to put in error messages.
 pub fn parse(text: &str, file: &str) -> Dictionary {
-    let (text, mut dictionary) = (text.replace("\r\n", "\n"), Dictionary::default());
+    let text = text.replace("\r\n", "\n");
+    let mut dictionary = Dictionary::default();
     let lines = (1..).zip(text.split(['\n', '\r']).map(str::trim));
     for (number, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
-        match entry(line) {
-            Ok(word) => dictionary.words.extend(Some(word).filter(|word| !word.is_empty())),
-            Err(error) if dictionary.bad_lines.len() < MOST_WARNINGS => {
+        match parse_entry(line) {
+            Ok(word) if word.is_empty() => {}
+            Ok(word) => dictionary.words.push(word),
+            Err(error) if dictionary.bad_lines.len() < MAX_WARNINGS => {
                 dictionary.bad_lines.push((number, format!("{file}:{number}: {error}")))
             }
             Err(_) => dictionary.bad_lines.push((number, String::new())),
@@ -74,20 +90,19 @@ pub fn parse(text: &str, file: &str) -> Dictionary {
     dictionary
 }
 
-fn entry(line: &str) -> Result<Vec<u8>> {
+fn parse_entry(line: &str) -> Result<Vec<u8>> {
     let Some((_, rest)) = line.split_once('"') else {
         bail!("the entry has no quotes: write it as \"value\" or name=\"value\"")
     };
-    // Quotes inside a value are often left unescaped, so it ends at the last one that only a comment follows.
-    let ends = rest.rmatch_indices('"').map(|(end, _)| end);
-    let mut ends =
-        ends.filter(|&end| matches!(rest[end + 1..].trim_start().chars().next(), None | Some('#')));
-    let end = ends
-        .next()
+    // Quotes inside a value are often left unescaped. So the value ends at the last quote that is
+    // followed by a comment or by nothing.
+    let mut quotes = rest.rmatch_indices('"').map(|(offset, _)| offset);
+    let end = quotes
+        .find(|&quote| matches!(rest[quote + 1..].trim_start().chars().next(), None | Some('#')))
         .context("the entry does not end with a quote: close it, and put any comment after a #")?;
     let value = &rest[..end];
     ensure!(
-        !value.contains('\u{fffd}'),
+        !value.contains(char::REPLACEMENT_CHARACTER),
         "the entry is not UTF-8: save the file as UTF-8, or write such bytes as \\xHH"
     );
     text::unescape(value.as_bytes())

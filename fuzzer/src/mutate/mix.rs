@@ -1,107 +1,154 @@
-//! Chooses the changes for a mutant. Those that have lately made finds are chosen more.
+//! Chooses the havoc mutations for each mutant. As in MOpt, a mutation that has recently found new
+//! corpus entries is chosen more often.
 
-use super::havoc::{CHANGES, Change, apply};
+use super::havoc::{MUTATIONS, Mutation, apply};
 use super::{Material, Mutant, Random};
 use crate::technique::Technique;
 
+/// The size of the table that mutations are drawn from. Each has slots in proportion to its weight.
 const SLOTS: usize = 128;
+/// The numbers of mutations stacked on one mutant. A number is as likely as it is frequent here.
 const STACK_SIZES: [u32; 16] = [1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4, 5, 8];
-const RUNS_BETWEEN_DEALS: usize = 2000;
-/// Every change starts as if it had made this many finds, at the mean rate.
-const PRESUMED_FINDS: f64 = 2.0;
-/// What works changes as the search goes deeper.
+/// The number of runs after which the slots are allocated again.
+const RUNS_BETWEEN_UPDATES: usize = 2000;
+/// A prior: every mutation starts as if it had made this many finds, at the mean rate.
+const PRIOR_FINDS: f64 = 2.0;
+/// The counts are scaled down to this many finds, because what works changes as the search goes deeper.
 const FINDS_REMEMBERED: f64 = 300.0;
+/// The least that a mutation's initial weight is multiplied by, so that it can still prove itself.
+const MIN_WEIGHT_FACTOR: f64 = 0.1;
+/// The most that a mutation's initial weight is multiplied by.
+const MAX_WEIGHT_FACTOR: f64 = 10.0;
+/// The number of evenly spaced values that the rounding offset of [`allocate_slots`] is drawn from.
+const ROUNDING_OFFSETS: usize = 1000;
 
-type ForEachChange = [f64; CHANGES.len()];
+/// One number for each entry of `MUTATIONS`.
+type PerMutation = [f64; MUTATIONS.len()];
 
-/// The draw that chose a mutant's changes: their number, and a slot for each.
+/// The mutations that made one mutant, kept so that they can be rewarded.
 #[derive(Clone, Copy)]
-pub struct Recipe(u64);
+pub struct Recipe {
+    /// One random draw. Its top four bits choose the stack size, and each group of seven bits from
+    /// the bottom is a slot.
+    bits: u64,
+}
 
 impl Recipe {
     #[inline(always)]
     fn slots(self) -> impl ExactSizeIterator<Item = usize> {
-        (0..STACK_SIZES[(self.0 >> 60) as usize])
-            .map(move |index| (self.0 >> (index * SLOTS.ilog2())) as usize % SLOTS)
+        let stack_size = STACK_SIZES[(self.bits >> (u64::BITS - STACK_SIZES.len().ilog2())) as usize];
+        (0..stack_size).map(move |index| (self.bits >> (index * SLOTS.ilog2())) as usize % SLOTS)
     }
 }
 
+/// The havoc mutator: a probability for each mutation, which adapts to what finds new entries.
 pub struct Mix {
-    /// Each has the number of a change.
+    /// The table to draw from. Each slot holds an index into `MUTATIONS`.
     slots: [u8; SLOTS],
-    weights: ForEachChange,
-    tries: ForEachChange,
-    finds: ForEachChange,
-    runs_since_deal: usize,
+    /// The weights before any adaptation. A mutation that is turned off has zero.
+    initial_weights: PerMutation,
+    /// An estimate of the recent runs that used each mutation.
+    tries: PerMutation,
+    /// The recent finds of each mutation. Stacked mutations share a find equally.
+    finds: PerMutation,
+    runs_since_update: usize,
 }
 
 impl Default for Mix {
     fn default() -> Mix {
-        Mix::of(|change| match change {
-            Change::InWords(_) => Technique::Words.is_used(),
-            Change::Complete => Technique::Completion.is_used(),
+        Mix::of(|mutation| match mutation {
+            Mutation::Words(_) => Technique::Words.is_used(),
+            Mutation::CompleteLiteral => Technique::Completion.is_used(),
             _ => true,
         })
     }
 }
 
 impl Mix {
-    /// For pieces too short to have words.
+    /// Returns a mutator for pieces of input that are too short to have words. It leaves out the
+    /// mutations that use words or literals.
     pub fn of_bytes() -> Mix {
-        use Change::*;
-        Mix::of(|change| !matches!(change, InWords(_) | LiteralIn | LiteralOver | Complete))
+        use Mutation::*;
+        Mix::of(|mutation| {
+            !matches!(mutation, Words(_) | InsertLiteral | OverwriteWithLiteral | CompleteLiteral)
+        })
     }
 
-    fn of(is_wanted: impl Fn(Change) -> bool) -> Mix {
-        let weights = CHANGES.map(|(change, weight)| if is_wanted(change) { weight.into() } else { 0.0 });
-        Mix { slots: deal(weights, 0.5), weights, tries: [0.0; _], finds: [0.0; _], runs_since_deal: 0 }
-    }
-
-    /// The recipes of earlier batches lose their meaning.
-    pub fn start_batch(&mut self, runs: usize, random: &mut Random) {
-        if self.runs_since_deal >= RUNS_BETWEEN_DEALS && Technique::Adapting.is_used() {
-            self.learn(random);
+    fn of(is_enabled: impl Fn(Mutation) -> bool) -> Mix {
+        let weights =
+            MUTATIONS.map(|(mutation, weight)| if is_enabled(mutation) { weight.into() } else { 0.0 });
+        Mix {
+            slots: allocate_slots(weights, 0.5),
+            initial_weights: weights,
+            tries: [0.0; _],
+            finds: [0.0; _],
+            runs_since_update: 0,
         }
-        self.runs_since_deal += runs;
     }
 
+    /// Counts a batch of `runs` mutants that is about to be made, and updates the probabilities if
+    /// that is due. The recipes of earlier batches must not be rewarded after this.
+    pub fn start_batch(&mut self, runs: usize, random: &mut Random) {
+        if self.runs_since_update >= RUNS_BETWEEN_UPDATES && Technique::Adapting.is_used() {
+            self.update_slots(random);
+        }
+        self.runs_since_update += runs;
+    }
+
+    /// Applies a random stack of mutations to `mutant`, and returns which they were.
     #[inline]
     pub fn mutate(&self, mutant: &mut Mutant, random: &mut Random, material: &Material) -> Recipe {
-        let recipe = Recipe(random.word());
+        let recipe = Recipe { bits: random.word() };
         for slot in recipe.slots() {
-            apply(CHANGES[usize::from(self.slots[slot])].0, mutant, random, material);
+            let (mutation, _) = MUTATIONS[usize::from(self.slots[slot])];
+            apply(mutation, mutant, random, material);
         }
         recipe
     }
 
+    /// Credits a find to the mutations of a recipe from the current batch.
     pub fn reward(&mut self, recipe: Recipe) {
         let share = 1.0 / recipe.slots().len() as f64;
-        recipe.slots().for_each(|slot| self.finds[usize::from(self.slots[slot])] += share);
+        for slot in recipe.slots() {
+            self.finds[usize::from(self.slots[slot])] += share;
+        }
     }
 
-    fn learn(&mut self, random: &mut Random) {
-        let runs_per_slot = std::mem::take(&mut self.runs_since_deal) as f64 / SLOTS as f64;
-        self.slots.iter().for_each(|&change| self.tries[usize::from(change)] += runs_per_slot);
-        let [finds, tries] = [self.finds, self.tries].map(|counts| counts.iter().sum::<f64>());
-        let share = |change: usize| {
-            let merit =
-                (self.finds[change] + PRESUMED_FINDS) / (self.tries[change] * finds / tries + PRESUMED_FINDS);
-            self.weights[change] * (merit * merit.sqrt()).clamp(0.1, 10.0)
+    fn update_slots(&mut self, random: &mut Random) {
+        let runs_per_slot = std::mem::take(&mut self.runs_since_update) as f64 / SLOTS as f64;
+        for mutation in self.slots {
+            self.tries[usize::from(mutation)] += runs_per_slot;
+        }
+        let all_finds: f64 = self.finds.iter().sum();
+        let all_tries: f64 = self.tries.iter().sum();
+        let weight = |mutation: usize| {
+            let expected_finds = self.tries[mutation] * all_finds / all_tries;
+            let ratio = (self.finds[mutation] + PRIOR_FINDS) / (expected_finds + PRIOR_FINDS);
+            self.initial_weights[mutation]
+                * (ratio * ratio.sqrt()).clamp(MIN_WEIGHT_FACTOR, MAX_WEIGHT_FACTOR)
         };
-        self.slots = deal(std::array::from_fn(share), random.below(1000) as f64 / 1000.0);
-        let kept = (FINDS_REMEMBERED / finds).min(1.0);
-        self.finds.iter_mut().chain(&mut self.tries).for_each(|count| *count *= kept);
+        let offset = random.below(ROUNDING_OFFSETS) as f64 / ROUNDING_OFFSETS as f64;
+        self.slots = allocate_slots(std::array::from_fn(weight), offset);
+        let decay = (FINDS_REMEMBERED / all_finds).min(1.0);
+        for count in self.finds.iter_mut().chain(&mut self.tries) {
+            *count *= decay;
+        }
     }
 }
 
-/// `offset`, from 0 to 1, decides who gets the slots that shares round to.
-fn deal(shares: ForEachChange, offset: f64) -> [u8; SLOTS] {
-    let (step, mut change, mut passed) = (shares.iter().sum::<f64>() / SLOTS as f64, 0, 0.0);
+/// Gives each mutation slots in proportion to its weight, by systematic sampling. `offset`, from 0
+/// to 1, decides which shares are rounded up.
+fn allocate_slots(weights: PerMutation, offset: f64) -> [u8; SLOTS] {
+    let weight_per_slot = weights.iter().sum::<f64>() / SLOTS as f64;
+    let mut mutation = 0;
+    let mut weight_before = 0.0;
     std::array::from_fn(|slot| {
-        while change + 1 < shares.len() && passed + shares[change] <= (slot as f64 + offset) * step {
-            (change, passed) = (change + 1, passed + shares[change]);
+        let position = (slot as f64 + offset) * weight_per_slot;
+        while mutation + 1 < weights.len() && weight_before + weights[mutation] <= position {
+            weight_before += weights[mutation];
+            mutation += 1;
         }
-        change as u8
+        mutation as u8
     })
 }
 
@@ -110,14 +157,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_change_that_finds_gets_many_slots_and_the_others_keep_some() {
-        let (mut mix, random) = (Mix::default(), &mut Random::new(1));
+    fn the_mutation_that_finds_gets_many_slots_and_the_others_keep_some() {
+        let mut mix = Mix::default();
+        let random = &mut Random::new(1);
         for _ in 0..50 {
-            mix.start_batch(RUNS_BETWEEN_DEALS, random);
-            let slot = mix.slots.iter().position(|&change| change == 5).unwrap();
-            (0..10).for_each(|_| mix.reward(Recipe(slot as u64)));
+            mix.start_batch(RUNS_BETWEEN_UPDATES, random);
+            let slot = mix.slots.iter().position(|&mutation| mutation == 5).unwrap();
+            (0..10).for_each(|_| mix.reward(Recipe { bits: slot as u64 }));
         }
-        let won = mix.slots.iter().filter(|&&change| change == 5).count();
+        let won = mix.slots.iter().filter(|&&mutation| mutation == 5).count();
         assert!((SLOTS / 4..SLOTS * 3 / 4).contains(&won), "{won}");
     }
 }

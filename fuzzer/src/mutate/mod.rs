@@ -1,4 +1,6 @@
-//! Makes new inputs from old ones.
+//! The byte-level mutators: havoc, dictionary tokens, and the two ways to pass a comparison.
+//!
+//! All randomness comes from a [`Random`], so the same seed gives the same mutants.
 
 pub mod dictionary;
 mod havoc;

@@ -1,131 +1,165 @@
-//! Finds one operand of a comparison in the input, and proposes the other in its place.
+//! Input-to-state replacement, as in RedQueen and AFL++'s CmpLog: finds one operand of a comparison
+//! in the input, and proposes the other in its place.
 
 use super::{Mutant, Random};
 use crate::target::Operands;
 use wayfuzz_protocol::channel::{MAX_OPERAND_BYTES, StringOperands};
 use wayfuzz_protocol::unit::traits;
 
-/// An operand such as zero occurs all over an input.
-const PLACES_PER_OPERAND: usize = 8;
+/// The most occurrences of an operand that get a multi-byte replacement. An operand such as zero
+/// occurs all over an input.
+const MAX_MULTI_BYTE_MATCHES: usize = 8;
+/// The most occurrences of an operand that get a single-byte replacement.
+const MAX_SINGLE_BYTE_MATCHES: usize = 2;
+/// The number of integer comparisons that are searched for, for each replacement that is wanted.
+const INTEGERS_PER_REPLACEMENT: usize = 8;
+/// The number of string comparisons that are searched for, for each replacement that is wanted.
+const STRINGS_PER_REPLACEMENT: usize = 4;
+/// The number of single-byte candidates that are collected, for each replacement that is wanted.
+const SINGLE_BYTE_CANDIDATES_PER_REPLACEMENT: usize = 2;
+/// The widths in bytes at which an integer operand may be stored in the input.
+const INTEGER_WIDTHS: [usize; 5] = [1, 2, 3, 4, 8];
 
+/// An edit that puts one operand of a comparison where the input has the other.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Replacement {
     at: usize,
-    removed: usize,
-    length: usize,
-    bytes: [u8; MAX_OPERAND_BYTES],
+    old_length: usize,
+    new_length: usize,
+    new_bytes: [u8; MAX_OPERAND_BYTES],
 }
 
 impl Replacement {
+    /// Returns the bytes that the edit writes.
     pub fn token(&self) -> &[u8] {
-        &self.bytes[..self.length]
+        &self.new_bytes[..self.new_length]
     }
 
+    /// Applies the edit to a copy of the input that it was proposed for.
     pub fn apply(&self, mutant: &mut Mutant) {
-        mutant.replace(self.at, self.removed, self.token());
+        mutant.replace(self.at, self.old_length, self.token());
     }
 }
 
-/// At most `count` replacements. Those of several bytes, which chance would not find, come first.
+/// Proposes at most `count` replacements from the operand log of `input`. Those that change several
+/// bytes come first, because havoc is unlikely to find them by chance.
 pub fn propose(input: &[u8], mut operands: Operands, count: usize, random: &mut Random) -> Vec<Replacement> {
-    random.keep(&mut operands.integers, 8 * count);
-    random.keep(&mut operands.strings, 4 * count);
-    let mut search = Search { input, random, wide: Vec::new(), narrow: Vec::new(), enough: count };
+    random.keep(&mut operands.integers, INTEGERS_PER_REPLACEMENT * count);
+    random.keep(&mut operands.strings, STRINGS_PER_REPLACEMENT * count);
+    let mut candidates = Candidates {
+        input,
+        random,
+        multi_byte: Vec::new(),
+        single_byte: Vec::new(),
+        max_single_byte: SINGLE_BYTE_CANDIDATES_PER_REPLACEMENT * count,
+    };
     for pair in operands.integers.iter().filter(|pair| pair.differs()) {
-        let length = usize::from(pair.length).min(8);
-        search.integer(pair.a, pair.b, length, pair.is_equality());
+        let length = usize::from(pair.length).min(size_of::<u64>());
+        candidates.add_integer(pair.a, pair.b, length, pair.is_equality());
         if !pair.has(traits::CONSTANT) {
-            search.integer(pair.b, pair.a, length, pair.is_equality());
+            candidates.add_integer(pair.b, pair.a, length, pair.is_equality());
         }
     }
     for [a, b] in operands.strings.iter().filter(|pair| pair.differs()).map(StringOperands::sides) {
-        search.bytes(a, b);
-        search.bytes(b, a);
+        candidates.add_string(a, b);
+        candidates.add_string(b, a);
     }
-    let Search { mut wide, mut narrow, .. } = search;
-    random.keep(&mut wide, count - narrow.len().min(count / 2));
-    random.keep(&mut narrow, count - wide.len());
-    wide.append(&mut narrow);
-    wide
+    // Each kind may fill half of the result, and whatever the other kind leaves.
+    let Candidates { mut multi_byte, mut single_byte, .. } = candidates;
+    random.keep(&mut multi_byte, count - single_byte.len().min(count / 2));
+    random.keep(&mut single_byte, count - multi_byte.len());
+    multi_byte.append(&mut single_byte);
+    multi_byte
 }
 
-/// The strings that the input was compared with: the operands that it does not hold itself.
+/// Returns the strings that the target compared the input with. These are the string operands that
+/// do not occur in the input itself.
 pub fn constants<'a>(input: &'a [u8], operands: &'a Operands) -> impl Iterator<Item = &'a [u8]> {
     let strings = operands.strings.iter().flat_map(StringOperands::sides).map(without_padding);
     strings.filter(|string| memchr::memmem::find(input, string).is_none())
 }
 
+/// Strips trailing zero bytes.
 fn without_padding(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
 }
 
-struct Search<'a> {
+/// The replacements found so far for one input.
+struct Candidates<'a> {
     input: &'a [u8],
     random: &'a mut Random,
-    wide: Vec<Replacement>,
-    narrow: Vec<Replacement>,
-    enough: usize,
+    /// Replacements of strings, and of integers that differ above their lowest byte.
+    multi_byte: Vec<Replacement>,
+    /// Replacements of integers that differ in their lowest byte alone.
+    single_byte: Vec<Replacement>,
+    max_single_byte: usize,
 }
 
-impl Search<'_> {
-    /// Returns whether the input has `found`. Starts at a random place, so that each call tries others.
-    fn swap(&mut self, found: &[u8], wanted: &[u8], is_wide: bool) -> bool {
-        let Some(&first) = found.first() else { return false };
-        let (input, start) = (self.input, self.random.below(self.input.len()));
-        let starts = memchr::memchr_iter(first, &input[start..])
+impl Candidates<'_> {
+    /// Adds replacements of `old` by `new`, and returns whether `old` occurs in the input. The search
+    /// starts at a random offset, so that each call tries other occurrences.
+    fn add(&mut self, old: &[u8], new: &[u8], is_multi_byte: bool) -> bool {
+        let Some(&first) = old.first() else { return false };
+        let input = self.input;
+        let start = self.random.below(input.len());
+        let offsets = memchr::memchr_iter(first, &input[start..])
             .map(|at| start + at)
             .chain(memchr::memchr_iter(first, &input[..start]));
-        let list = if is_wide { &mut self.wide } else { &mut self.narrow };
+        let list = if is_multi_byte { &mut self.multi_byte } else { &mut self.single_byte };
+        let max_matches = if is_multi_byte { MAX_MULTI_BYTE_MATCHES } else { MAX_SINGLE_BYTE_MATCHES };
         let before = list.len();
-        for at in starts.filter(|&at| input[at..].starts_with(found)).take(if is_wide {
-            PLACES_PER_OPERAND
-        } else {
-            2
-        }) {
-            let mut bytes = [0; MAX_OPERAND_BYTES];
-            bytes[..wanted.len()].copy_from_slice(wanted);
-            list.push(Replacement { at, removed: found.len(), length: wanted.len(), bytes });
+        for at in offsets.filter(|&at| input[at..].starts_with(old)).take(max_matches) {
+            let mut new_bytes = [0; MAX_OPERAND_BYTES];
+            new_bytes[..new.len()].copy_from_slice(new);
+            list.push(Replacement { at, old_length: old.len(), new_length: new.len(), new_bytes });
         }
         list.len() > before
     }
 
-    fn bytes(&mut self, found: &[u8], wanted: &[u8]) {
-        let (found_text, wanted_text) = (without_padding(found), without_padding(wanted));
-        self.swap(found, wanted, true);
-        if found_text.len() < found.len() || wanted_text.len() < wanted.len() {
-            self.swap(found_text, wanted_text, true);
+    /// Adds replacements of a string operand, both with and without its trailing zeros.
+    fn add_string(&mut self, old: &[u8], new: &[u8]) {
+        let old_text = without_padding(old);
+        let new_text = without_padding(new);
+        self.add(old, new, true);
+        if old_text.len() < old.len() || new_text.len() < new.len() {
+            self.add(old_text, new_text, true);
         }
     }
 
-    /// The input may hold a narrower integer that the target widened, in either byte order, or digits.
-    fn integer(&mut self, found: u64, wanted: u64, length: usize, is_equality: bool) {
-        let is_wide = (found ^ wanted) > 0xff;
-        if length == 0 || (!is_wide && self.narrow.len() >= 2 * self.enough) {
+    /// Adds replacements of an integer operand of `length` bytes. The input may hold it in either byte
+    /// order, in decimal digits, or as a narrower integer that the target extended.
+    fn add_integer(&mut self, old: u64, new: u64, length: usize, is_equality: bool) {
+        let is_multi_byte = (old ^ new) > 0xff;
+        if length == 0 || (!is_multi_byte && self.single_byte.len() >= self.max_single_byte) {
             return;
         }
-        // An ordering is crossed by a neighbour of its bound.
-        let wanted =
-            wanted.wrapping_add(if is_equality { 0 } else { [0, 1, u64::MAX][self.random.below(3)] });
-        let [found_bytes, wanted_bytes] = [found, wanted].map(u64::to_le_bytes);
-        for width in [1, 2, 3, 4, 8].into_iter().filter(|&width| width <= length) {
-            let [rest, wanted_rest] = [&found_bytes, &wanted_bytes].map(|bytes| &bytes[width..length]);
-            let is_extension =
-                |rest: &[u8]| rest.iter().all(|&byte| byte == 0) || rest.iter().all(|&byte| byte == 0xff);
-            if !is_extension(rest) || !is_extension(wanted_rest) {
+        // Flipping a comparison such as `<` may take the bound itself, one more or one less.
+        let offset = if is_equality { 0 } else { [0, 1, -1][self.random.below(3)] };
+        let new = new.wrapping_add_signed(offset);
+        let old_bytes = old.to_le_bytes();
+        let new_bytes = new.to_le_bytes();
+        let is_extension =
+            |high: &[u8]| high.iter().all(|&byte| byte == 0) || high.iter().all(|&byte| byte == 0xff);
+        for width in INTEGER_WIDTHS.into_iter().filter(|&width| width <= length) {
+            if !is_extension(&old_bytes[width..length]) || !is_extension(&new_bytes[width..length]) {
                 continue;
             }
-            let mut seen = self.swap(&found_bytes[..width], &wanted_bytes[..width], is_wide);
+            let mut occurs = self.add(&old_bytes[..width], &new_bytes[..width], is_multi_byte);
             if width > 1 {
-                seen |=
-                    self.swap(&found.to_be_bytes()[8 - width..], &wanted.to_be_bytes()[8 - width..], is_wide);
+                occurs |=
+                    self.add(&old.to_be_bytes()[8 - width..], &new.to_be_bytes()[8 - width..], is_multi_byte);
             }
-            if !seen || !is_wide {
+            // A wider form contains this one, so it can only occur where this one does.
+            if !occurs || !is_multi_byte {
                 break;
             }
         }
-        if is_wide {
-            let (mut found_digits, mut wanted_digits) = (itoa::Buffer::new(), itoa::Buffer::new());
-            self.swap(found_digits.format(found).as_bytes(), wanted_digits.format(wanted).as_bytes(), true);
+        if is_multi_byte {
+            self.add(
+                itoa::Buffer::new().format(old).as_bytes(),
+                itoa::Buffer::new().format(new).as_bytes(),
+                true,
+            );
         }
     }
 }
@@ -145,8 +179,8 @@ mod tests {
         let operands = Operands { integers: integers.into(), strings: strings.into() };
         let proposals = propose(input, operands, 1000, &mut Random::new(1));
         let apply = |replacement: &Replacement| {
-            let mut room = [0; 200];
-            let mut mutant = Mutant::new(&mut room, input);
+            let mut buffer = [0; 200];
+            let mut mutant = Mutant::new(&mut buffer, input);
             replacement.apply(&mut mutant);
             mutant.bytes().to_vec()
         };

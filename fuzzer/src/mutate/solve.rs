@@ -1,89 +1,132 @@
-//! Makes two operands equal, knowing only what flipping each of some bits of the input does to them.
+//! Solves for equal operands when an operand is computed from the input, and so does not occur in it.
 //!
-//! Each method supposes one kind of arithmetic between the bits and the operands. A run then shows
-//! whether it was right.
+//! The solver sees only how each of some single-bit flips changes the operands. Each method assumes
+//! one kind of arithmetic between the bits and the operands, and a run then shows whether it was right.
 
 use wayfuzz_protocol::channel::IntegerOperands;
 
-/// A set of flips is a `u128`.
+/// The most input bytes that can be solved for at once, because a set of flips is a `u128`.
 pub const MOST_BYTES: usize = 16;
 
+/// A set of flips, where bit `n` stands for the flip at index `n`.
+type FlipSet = u128;
+
+/// The effect on a comparison of flipping one bit of the input.
 pub struct Flip {
+    /// The offset of the byte in the input.
     pub at: usize,
+    /// The bit that was flipped, where 0 is the least significant.
     pub bit: u8,
+    /// The operands of the comparison after the flip.
     pub result: IntegerOperands,
 }
 
-/// `pair` is what the unchanged input compares.
+/// Returns inputs that may make the two operands equal, at most one for each method. `pair` holds the
+/// operands of the unchanged input.
 pub fn solutions(input: &[u8], pair: &IntegerOperands, flips: &[Flip]) -> Vec<Vec<u8>> {
-    let unused = 64 - 8 * u32::from(pair.length.clamp(1, 8));
-    let gap = |pair: &IntegerOperands| (pair.a.wrapping_sub(pair.b) << unused) as i64 >> unused;
-    let by_xor: Vec<_> = flips.iter().map(|flip| flip.result.a ^ flip.result.b ^ pair.a ^ pair.b).collect();
-    let by_sum: Vec<_> = flips.iter().map(|flip| gap(&flip.result).wrapping_sub(gap(pair))).collect();
-    let flipped = |chosen: u128| {
+    let unused_bits = 64 - 8 * u32::from(pair.length.clamp(1, 8));
+    // The difference `a - b`, sign-extended from the operands' width.
+    let difference =
+        |pair: &IntegerOperands| (pair.a.wrapping_sub(pair.b) << unused_bits) as i64 >> unused_bits;
+    let xor_effects: Vec<_> =
+        flips.iter().map(|flip| flip.result.a ^ flip.result.b ^ pair.a ^ pair.b).collect();
+    let sum_effects: Vec<_> =
+        flips.iter().map(|flip| difference(&flip.result).wrapping_sub(difference(pair))).collect();
+    let flipped = |chosen: FlipSet| {
         let mut bytes = input.to_vec();
-        let chosen = flips.iter().enumerate().filter(|(index, _)| chosen >> index & 1 != 0);
-        chosen.for_each(|(_, flip)| bytes[flip.at] ^= 1 << flip.bit);
+        for (index, flip) in flips.iter().enumerate() {
+            if chosen >> index & 1 != 0 {
+                bytes[flip.at] ^= 1 << flip.bit;
+            }
+        }
         bytes
     };
-    let subsets = [eliminate(&by_xor, pair.a ^ pair.b), lift(&by_sum, gap(pair), unused)];
-    let mut found: Vec<_> = subsets.into_iter().flatten().map(flipped).collect();
-    found.extend(
-        [false, true]
-            .into_iter()
-            .filter_map(|in_digits| descend(input, flips, &by_sum, gap(pair), in_digits)),
-    );
-    found
+    let solutions = [
+        solve_xor(&xor_effects, pair.a ^ pair.b).map(flipped),
+        solve_wrapping_sum(&sum_effects, difference(pair), unused_bits).map(flipped),
+        solve_weighted_sum(input, flips, &sum_effects, difference(pair), 0, u8::MAX),
+        solve_weighted_sum(input, flips, &sum_effects, difference(pair), b'0', b'9'),
+    ];
+    solutions.into_iter().flatten().collect()
 }
 
-/// Shifts, exclusive-ors and CRCs: Gaussian elimination over bits.
-fn eliminate(effects: &[u64], wanted: u64) -> Option<u128> {
-    let mut basis = [(0u64, 0u128); 64];
-    let reduce = |basis: &[(u64, u128); 64], mut value: u64, mut chosen: u128| {
-        while let Some(&(row, flips)) = basis.get(value.trailing_zeros() as usize).filter(|row| row.0 != 0) {
-            (value, chosen) = (value ^ row, chosen ^ flips);
+/// A row of the Gaussian elimination: a set of flips and their combined effect.
+#[derive(Clone, Copy, Default)]
+struct Row {
+    effect: u64,
+    flips: FlipSet,
+}
+
+/// Finds flips whose effects XOR to `wanted`, by Gaussian elimination over bits. This undoes shifts,
+/// XORs and CRCs.
+fn solve_xor(effects: &[u64], wanted: u64) -> Option<FlipSet> {
+    // The row at index `n` is empty, or has `n` as the lowest set bit of its effect.
+    let mut basis = [Row::default(); 64];
+    let reduce = |basis: &[Row; 64], mut row: Row| {
+        while let Some(pivot) = basis.get(row.effect.trailing_zeros() as usize)
+            && pivot.effect != 0
+        {
+            row.effect ^= pivot.effect;
+            row.flips ^= pivot.flips;
         }
-        (value, chosen)
+        row
     };
     for (index, &effect) in effects.iter().enumerate() {
-        let row = reduce(&basis, effect, 1 << index);
-        basis.get_mut(row.0.trailing_zeros() as usize).into_iter().for_each(|slot| *slot = row);
+        let row = reduce(&basis, Row { effect, flips: 1 << index });
+        if row.effect != 0 {
+            basis[row.effect.trailing_zeros() as usize] = row;
+        }
     }
-    let (left, chosen) = reduce(&basis, wanted, 0);
-    (left == 0).then_some(chosen)
+    let rest = reduce(&basis, Row { effect: wanted, flips: 0 });
+    if rest.effect == 0 { Some(rest.flips) } else { None }
 }
 
-/// Sums and products that wrap: clears the gap from its lowest bit up.
-fn lift(effects: &[i64], mut gap: i64, unused: u32) -> Option<u128> {
+/// Finds flips whose effects cancel `difference`, by clearing it from its lowest bit up. This undoes
+/// sums and products that wrap around.
+fn solve_wrapping_sum(effects: &[i64], mut difference: i64, unused_bits: u32) -> Option<FlipSet> {
     let mut chosen = 0;
-    while gap << unused != 0 {
-        let index = effects.iter().position(|effect| effect.trailing_zeros() == gap.trailing_zeros())?;
-        (gap, chosen) = (gap.wrapping_add(effects[index]), chosen | 1 << index);
+    while difference << unused_bits != 0 {
+        let index =
+            effects.iter().position(|effect| effect.trailing_zeros() == difference.trailing_zeros())?;
+        difference = difference.wrapping_add(effects[index]);
+        chosen |= 1 << index;
     }
     Some(chosen)
 }
 
-/// Sums of bytes and numbers in digits: moves each byte as far as helps, the weightiest first.
-fn descend(input: &[u8], flips: &[Flip], effects: &[i64], gap: i64, in_digits: bool) -> Option<Vec<u8>> {
-    let slope = |(flip, &effect): (&Flip, &i64)| {
-        (flip.at, i128::from(effect) * (1 - 2 * i128::from(input[flip.at] & 1)))
-    };
-    let slopes = flips.iter().zip(effects).filter(|&(flip, &effect)| flip.bit == 0 && effect != 0).map(slope);
-    let mut slopes: Vec<_> = slopes.collect();
+/// Finds bytes in `low..=high` that cancel `difference`, assuming that each adds its value times a
+/// constant. This undoes sums of bytes, and numbers in decimal digits.
+fn solve_weighted_sum(
+    input: &[u8],
+    flips: &[Flip],
+    effects: &[i64],
+    difference: i64,
+    low: u8,
+    high: u8,
+) -> Option<Vec<u8>> {
+    // Flipping the lowest bit adds one to an even byte, and subtracts one from an odd byte.
+    let mut slopes = Vec::new();
+    for (flip, &effect) in flips.iter().zip(effects) {
+        if flip.bit == 0 && effect != 0 {
+            let sign = if input[flip.at] & 1 == 0 { 1 } else { -1 };
+            slopes.push((flip.at, sign * i128::from(effect)));
+        }
+    }
     slopes.sort_by_key(|&(_, slope)| -slope.abs());
-    let (low, high) = if in_digits { (b'0', b'9') } else { (0, 255) };
-    let (mut bytes, mut gap) = (input.to_vec(), i128::from(gap));
-    // With every byte at the end of its range that makes the gap least, each has only to add to it.
+    let mut bytes = input.to_vec();
+    let mut difference = i128::from(difference);
+    // Start each byte at the end of its range that makes the difference least, so that every later
+    // step adds to it. Then move each byte as far as helps, the steepest first.
     for &(at, slope) in &slopes {
         bytes[at] = if slope > 0 { low } else { high };
-        gap += slope * (i128::from(bytes[at]) - i128::from(input[at]));
+        difference += slope * (i128::from(bytes[at]) - i128::from(input[at]));
     }
     for &(at, slope) in &slopes {
-        let steps = (-gap / slope.abs()).clamp(0, (high - low).into());
+        let steps = (-difference / slope.abs()).clamp(0, (high - low).into());
         bytes[at] = (i128::from(bytes[at]) + steps * slope.signum()) as u8;
-        gap += steps * slope.abs();
+        difference += steps * slope.abs();
     }
-    (gap == 0).then_some(bytes)
+    if difference == 0 { Some(bytes) } else { None }
 }
 
 #[cfg(test)]
@@ -99,7 +142,9 @@ mod tests {
             ..IntegerOperands::default()
         };
         let flip = |index: usize| {
-            let (at, bit, mut input) = (index / 8, index as u8 % 8, start.to_vec());
+            let at = index / 8;
+            let bit = index as u8 % 8;
+            let mut input = start.to_vec();
             input[at] ^= 1 << bit;
             Flip { at, bit, result: compare(&input) }
         };

@@ -1,91 +1,110 @@
-//! Guesses the patterns of which a long input is an expansion, from what it repeats.
+//! Guesses the patterns that a long input may be an expansion of, from the repetitions in it.
 
 use super::{Mark, Part, Pattern, Symbol, part_of};
 
-const LONGEST_PERIOD: usize = 128;
-/// Of a longer input, this much is read at each end.
-const LONGEST_HALF: usize = 128 << 10;
-const RUNS_TRIED: usize = 4;
+/// The length in symbols of the longest unit that is looked for.
+const MAX_PERIOD: usize = 128;
+/// The fewest copies of a unit that count as a repetition.
+const MIN_ROUNDS: usize = 3;
+/// The number of bytes that are read at each end of the input. The middle of a longer one is skipped.
+const BYTES_AT_EACH_END: usize = 128 << 10;
+/// The most repetitions of one input that are tried as units.
+const MAX_REPETITIONS: usize = 4;
 
+/// A stretch of symbols, `start..end`, that consists of whole copies of its first `period` symbols.
 #[derive(Clone, Copy)]
-struct Run {
+struct Repetition {
     start: usize,
-    period: usize,
     end: usize,
+    period: usize,
 }
 
+/// Returns patterns whose expansions resemble `input`. It returns none if the input repeats nothing.
 pub fn infer(input: &[u8]) -> Vec<Pattern> {
-    let tail = input.len().saturating_sub(LONGEST_HALF).max(LONGEST_HALF).min(input.len());
-    let input = [&input[..LONGEST_HALF.min(input.len())], &input[tail..]].concat();
+    let head_end = BYTES_AT_EACH_END.min(input.len());
+    let tail_start = input.len().saturating_sub(BYTES_AT_EACH_END).max(head_end);
+    let input = [&input[..head_end], &input[tail_start..]].concat();
     let mut readings = vec![part_of(&input), with_counters(&input)];
     readings.dedup();
     readings.iter().flat_map(|symbols| patterns_of(symbols)).collect()
 }
 
-/// Numbers differ from one round to the next, and would hide the repetition.
+/// Replaces each decimal number with a counter. Numbers that differ from one round to the next would
+/// otherwise hide the repetition.
 fn with_counters(input: &[u8]) -> Part {
     let pieces = input.chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
-    pieces
-        .map(
-            |piece| {
-                if piece[0].is_ascii_digit() { Symbol::Mark(Mark::Decimal) } else { Symbol::Byte(piece[0]) }
-            },
-        )
-        .collect()
+    let symbol = |piece: &[u8]| match piece[0] {
+        b'0'..=b'9' => Symbol::Mark(Mark::Decimal),
+        byte => Symbol::Byte(byte),
+    };
+    pieces.map(symbol).collect()
 }
 
-/// The longest repetitions that do not overlap, the longest first.
-fn runs_in(symbols: &[Symbol]) -> Vec<Run> {
+/// Returns the longest repetitions that do not overlap, the longest first.
+fn repetitions_in(symbols: &[Symbol]) -> Vec<Repetition> {
     let mut all = Vec::new();
-    for period in 1..=LONGEST_PERIOD.min(symbols.len() / 3) {
+    for period in 1..=MAX_PERIOD.min(symbols.len() / MIN_ROUNDS) {
         let mut start = 0;
         for at in 0..=symbols.len() - period {
             if symbols.get(at + period) != Some(&symbols[at]) {
                 let rounds = (at - start) / period + 1;
-                all.extend((rounds >= 3).then_some(Run { start, period, end: start + rounds * period }));
+                if rounds >= MIN_ROUNDS {
+                    all.push(Repetition { start, end: start + rounds * period, period });
+                }
                 start = at + 1;
             }
         }
     }
-    all.sort_by_key(|run| (std::cmp::Reverse(run.end - run.start - run.period), run.period));
-    let mut chosen: Vec<Run> = Vec::new();
-    for run in all {
-        // Neighbours may share a symbol or two, which the later one gives up round by round.
-        let mut run = run;
+    all.sort_by_key(|found| (std::cmp::Reverse(found.end - found.start - found.period), found.period));
+    let mut chosen: Vec<Repetition> = Vec::new();
+    for mut next in all {
+        // Neighbouring repetitions may share a symbol or two. The shorter one drops whole rounds until
+        // they do not.
         for other in &chosen {
-            while run.start < run.end && (other.start..other.end).contains(&run.start) {
-                run.start += run.period;
+            while next.start < next.end && (other.start..other.end).contains(&next.start) {
+                next.start += next.period;
             }
-            while run.start < run.end && (other.start..other.end).contains(&(run.end - 1)) {
-                run.end -= run.period;
+            while next.start < next.end && (other.start..other.end).contains(&(next.end - 1)) {
+                next.end -= next.period;
             }
         }
-        let overlaps = chosen.iter().any(|other| run.start < other.end && other.start < run.end);
-        chosen.extend((!overlaps && run.end >= run.start + 3 * run.period).then_some(run));
-        if chosen.len() == RUNS_TRIED {
+        let overlaps = chosen.iter().any(|other| next.start < other.end && other.start < next.end);
+        if !overlaps && next.end >= next.start + MIN_ROUNDS * next.period {
+            chosen.push(next);
+        }
+        if chosen.len() == MAX_REPETITIONS {
             break;
         }
     }
     chosen
 }
 
-/// Each run alone as the unit, and each pair. The other runs are cut to one round.
+/// Returns one pattern for each repetition as the only unit, and one for each pair as the two units.
+/// The other repetitions are cut to one round.
 fn patterns_of(symbols: &[Symbol]) -> Vec<Pattern> {
-    let mut runs = runs_in(symbols);
-    runs.sort_by_key(|run| run.start);
-    let pairs = (0..runs.len()).flat_map(|first| (first..runs.len()).map(move |second| [first, second]));
-    let pattern = |units: [usize; 2]| {
-        let (mut pattern, mut place, mut read) = (Pattern::default(), 0, 0);
-        for (index, run) in runs.iter().enumerate() {
-            pattern.0[place].extend(&symbols[read..run.start]);
-            let step = usize::from(units.contains(&index));
-            pattern.0[place + step].extend(&symbols[run.start..run.start + run.period]);
-            (place, read) = (place + 2 * step, run.end);
+    let mut repetitions = repetitions_in(symbols);
+    repetitions.sort_by_key(|repetition| repetition.start);
+    let count = repetitions.len();
+    let pairs = (0..count).flat_map(|first| (first..count).map(move |second| [first, second]));
+    let with_units = |units: [usize; 2]| {
+        let mut pattern = Pattern::default();
+        let mut place = Pattern::PREFIX;
+        let mut copied = 0;
+        for (index, repetition) in repetitions.iter().enumerate() {
+            pattern.part_mut(place).extend(&symbols[copied..repetition.start]);
+            let one_round = &symbols[repetition.start..][..repetition.period];
+            if units.contains(&index) {
+                pattern.part_mut(place + 1).extend(one_round);
+                place += 2;
+            } else {
+                pattern.part_mut(place).extend(one_round);
+            }
+            copied = repetition.end;
         }
-        pattern.0[place].extend(&symbols[read..]);
+        pattern.part_mut(place).extend(&symbols[copied..]);
         pattern
     };
-    pairs.map(pattern).collect()
+    pairs.map(with_units).collect()
 }
 
 #[cfg(test)]

@@ -1,4 +1,8 @@
-//! A pattern is a family of inputs, `P U×n M V×n S`: a prefix, a unit, a middle, a second unit and a suffix.
+//! Patterns, which describe families of ever longer inputs.
+//!
+//! A pattern is `P + U × n + M + V × n + S`: a prefix, a unit, a middle, a second unit and a suffix. Its
+//! expansion for `n` rounds has `n` copies of each unit. The search for complexity bugs mutates patterns
+//! instead of inputs, because a cost can then be measured at several sizes.
 
 mod infer;
 mod notation;
@@ -11,146 +15,233 @@ pub use vary::{Stock, derive, vary};
 
 use serde::{Deserialize, Serialize};
 
-/// The most that an expansion may have, so that a typing mistake does not fill the memory.
+/// The size limit in bytes of an expansion that a user asks for, so that a typing mistake does not
+/// fill the memory.
 pub const MAX_EXPANSION: usize = 1 << 30;
 
-/// Stands for the round's number within a unit, counted from 0, and for `n` outside one.
+/// The base of the numbers that [`Mark::Letters`] writes.
+const LETTERS: usize = 26;
+
+/// A counter in a pattern, which makes the copies of a unit differ.
+///
+/// Inside a unit its value is the number of the round, counted from 0. Outside one its value is `n`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mark {
+    /// The value in decimal digits.
     Decimal,
-    /// The number after it, so that a unit can refer to the one before.
+    /// The value plus one in decimal digits, so that each copy of a unit can refer to its neighbour.
     DecimalNext,
-    /// The rounds that are left.
+    /// The number of rounds that are left, `n` minus the value, in decimal digits.
     DecimalDown,
-    /// `a` to `z`, then `ba` and on.
+    /// The value in base 26 with letters for digits: `a` to `z`, then `ba`, `bb` and so on.
     Letters,
+    /// The value as a big-endian 16-bit integer.
     BigEndian16,
+    /// The value as a little-endian 16-bit integer.
     LittleEndian16,
-    /// The byte before the mark, that many times more.
+    /// As many more copies of the preceding byte as the value. It is empty if no byte precedes it.
     Lengthen,
 }
 
+/// One element of a pattern.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Symbol {
+    /// A literal byte.
     Byte(u8),
+    /// A counter.
     Mark(Mark),
 }
 
+/// One of the five parts of a pattern.
 pub type Part = Vec<Symbol>;
 
-/// The parts at odd places are the units.
+/// A family of inputs, `P + U × n + M + V × n + S`, with one member for each number of rounds `n`.
+///
+/// The index of a part, from [`Pattern::PREFIX`] to [`Pattern::SUFFIX`], is called its place.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "notation::Stored", try_from = "notation::Stored")]
-pub struct Pattern(pub [Part; 5]);
+pub struct Pattern(
+    /// The five parts, in order. Any of them may be empty.
+    pub [Part; 5],
+);
 
+/// Returns a part that consists of these literal bytes.
 pub fn part_of(bytes: &[u8]) -> Part {
     bytes.iter().copied().map(Symbol::Byte).collect()
 }
 
+/// Returns whether the part at `place` is repeated.
 pub fn is_unit(place: usize) -> bool {
-    place % 2 == 1
+    Pattern::UNITS.contains(&place)
 }
 
 impl Pattern {
-    /// A mark counts twice, since a byte that will do in its place is plainer and costs more for its size.
+    /// The place of the part that comes once, at the start.
+    pub const PREFIX: usize = 0;
+    /// The place of the first repeated part.
+    pub const FIRST_UNIT: usize = 1;
+    /// The place of the part that comes once, between the units.
+    pub const MIDDLE: usize = 2;
+    /// The place of the second repeated part.
+    pub const SECOND_UNIT: usize = 3;
+    /// The place of the part that comes once, at the end.
+    pub const SUFFIX: usize = 4;
+    /// The places of the parts that are repeated.
+    pub const UNITS: [usize; 2] = [Pattern::FIRST_UNIT, Pattern::SECOND_UNIT];
+
+    /// Returns the part at `place`.
+    pub fn part(&self, place: usize) -> &[Symbol] {
+        &self.0[place]
+    }
+
+    /// Returns the part at `place`, to change it.
+    pub fn part_mut(&mut self, place: usize) -> &mut Part {
+        &mut self.0[place]
+    }
+
+    /// Returns each part that is not empty, with its place.
+    pub fn parts(&self) -> impl Iterator<Item = (usize, &[Symbol])> {
+        self.0.iter().map(Vec::as_slice).enumerate().filter(|(_, part)| !part.is_empty())
+    }
+
+    /// Returns the parts before `place`, joined, with one copy of any unit.
+    fn before(&self, place: usize) -> Part {
+        self.0[..place].concat()
+    }
+
+    /// Returns the parts after `place`, joined, with one copy of any unit.
+    fn after(&self, place: usize) -> Part {
+        self.0[place + 1..].concat()
+    }
+
+    /// Returns all the parts, joined, with one copy of each unit.
+    fn joined(&self) -> Part {
+        self.0.concat()
+    }
+
+    /// Returns the size of the pattern itself, in symbols. A counter counts as two, so that a literal
+    /// byte is preferred wherever one will do: it is easier to read, and costs the target more per byte.
     pub fn symbols(&self) -> usize {
-        self.0.iter().flatten().map(|symbol| 1 + usize::from(matches!(symbol, Symbol::Mark(_)))).sum()
+        let size = |symbol: &Symbol| if matches!(symbol, Symbol::Mark(_)) { 2 } else { 1 };
+        self.parts().flat_map(|(_, part)| part).map(size).sum()
     }
 
-    /// Whether its expansions get longer with each round.
+    /// Returns whether the expansion gets longer with each round.
     pub fn grows(&self) -> bool {
-        [1, 3].iter().flat_map(|&place| &self.0[place]).any(|&symbol| symbol != Symbol::Mark(Mark::Lengthen))
+        let mut repeated = Pattern::UNITS.iter().flat_map(|&place| self.part(place));
+        repeated.any(|&symbol| symbol != Symbol::Mark(Mark::Lengthen))
     }
 
+    /// Returns the input that has `rounds` copies of each unit.
     pub fn expand(&self, rounds: usize) -> Vec<u8> {
         let mut input = Vec::new();
-        for (place, part) in self.0.iter().enumerate().filter(|(_, part)| !part.is_empty()) {
-            let numbers = if is_unit(place) { 0..rounds } else { rounds..rounds + 1 };
-            numbers.for_each(|number| write(part, number, rounds, &mut input));
+        for (place, part) in self.parts() {
+            let counters = if is_unit(place) { 0..rounds } else { rounds..rounds + 1 };
+            for counter in counters {
+                write_part(part, counter, rounds, &mut input);
+            }
         }
         input
     }
 
-    /// With each mark replaced by the bytes that it has in the second of so many rounds.
+    /// Returns the pattern with literal bytes in place of its counters. They are the bytes that each
+    /// counter has in `expand(rounds)`, and for a unit in its second copy.
     pub fn frozen(&self, rounds: usize) -> Pattern {
         Pattern(std::array::from_fn(|place| {
             let mut bytes = Vec::new();
-            write(&self.0[place], if is_unit(place) { 1 } else { rounds }, rounds, &mut bytes);
+            write_part(self.part(place), if is_unit(place) { 1 } else { rounds }, rounds, &mut bytes);
             part_of(&bytes)
         }))
     }
 
-    /// The length of `expand(rounds)`.
+    /// Returns the length of `expand(rounds)`, without expanding.
     pub fn bytes_at(&self, rounds: usize) -> usize {
         let n = rounds as u128;
-        let of_part = |(place, part): (usize, &Part)| -> u128 {
-            let (first, end) = if is_unit(place) { (0, n) } else { (n, n + 1) };
-            let of_symbol = |(index, symbol): (usize, &Symbol)| match symbol {
-                Symbol::Byte(_) => end - first,
-                Symbol::Mark(Mark::BigEndian16 | Mark::LittleEndian16) => 2 * (end - first),
-                Symbol::Mark(Mark::Decimal) => digits(first, end, 10),
-                Symbol::Mark(Mark::DecimalNext) => digits(first + 1, end + 1, 10),
-                Symbol::Mark(Mark::DecimalDown) => digits(n + 1 - end, n + 1 - first, 10),
-                Symbol::Mark(Mark::Letters) => digits(first, end, 26),
-                Symbol::Mark(Mark::Lengthen) => {
-                    lengthened(part, index).map_or(0, |_| (first + end).saturating_sub(1) * (end - first) / 2)
-                }
-            };
-            part.iter().enumerate().map(of_symbol).sum()
-        };
-        self.0.iter().enumerate().map(of_part).sum::<u128>().try_into().unwrap_or(usize::MAX)
+        let mut length = 0;
+        for (place, part) in self.parts() {
+            // The counter takes the values in `first..end`, one for each copy of the part.
+            let first = if is_unit(place) { 0 } else { n };
+            let end = if is_unit(place) { n } else { n + 1 };
+            let copies = end - first;
+            for (index, symbol) in part.iter().enumerate() {
+                length += match symbol {
+                    Symbol::Byte(_) => copies,
+                    Symbol::Mark(Mark::BigEndian16 | Mark::LittleEndian16) => 2 * copies,
+                    Symbol::Mark(Mark::Decimal) => total_digits(first, end, 10),
+                    Symbol::Mark(Mark::DecimalNext) => total_digits(first + 1, end + 1, 10),
+                    Symbol::Mark(Mark::DecimalDown) => total_digits(n + 1 - end, n + 1 - first, 10),
+                    Symbol::Mark(Mark::Letters) => total_digits(first, end, LETTERS as u128),
+                    Symbol::Mark(Mark::Lengthen) if byte_before(part, index).is_none() => 0,
+                    Symbol::Mark(Mark::Lengthen) => (first + end).saturating_sub(1) * copies / 2,
+                };
+            }
+        }
+        length.try_into().unwrap_or(usize::MAX)
     }
 
-    /// The most rounds that fit in so many bytes, and at least one.
+    /// Returns the most rounds whose expansion fits in `bytes`, or 1 if even one round does not fit.
     pub fn rounds_in(&self, bytes: usize) -> usize {
-        let (mut fits, mut too_many) = (1, bytes + 2);
+        let mut fits = 1;
+        let mut too_many = bytes + 2;
         while too_many - fits > 1 {
             let middle = fits.midpoint(too_many);
-            *(if self.bytes_at(middle) <= bytes { &mut fits } else { &mut too_many }) = middle;
+            if self.bytes_at(middle) <= bytes {
+                fits = middle;
+            } else {
+                too_many = middle;
+            }
         }
         fits
     }
 }
 
-/// The digits of all the numbers from `first` up to `end`.
-fn digits(first: u128, end: u128, base: u128) -> u128 {
+/// Counts the digits of all the numbers in `first..end`.
+fn total_digits(first: u128, end: u128, base: u128) -> u128 {
     let powers =
         std::iter::successors(Some(base), |power| Some(power * base)).take_while(|&power| power < end);
     end - first + powers.map(|power| end - power.max(first)).sum::<u128>()
 }
 
-fn lengthened(part: &[Symbol], mark: usize) -> Option<u8> {
-    if let Some(&Symbol::Byte(byte)) = part[..mark].last() { Some(byte) } else { None }
+/// Returns the symbol before `index`, if it is a literal byte.
+fn byte_before(part: &[Symbol], index: usize) -> Option<u8> {
+    if let Some(&Symbol::Byte(byte)) = part[..index].last() { Some(byte) } else { None }
 }
 
-fn write(part: &[Symbol], number: usize, rounds: usize, input: &mut Vec<u8>) {
+/// Appends one copy of `part` to `input`, with `counter` as the value of its counters.
+fn write_part(part: &[Symbol], counter: usize, rounds: usize, input: &mut Vec<u8>) {
     let decimal =
         |number: usize, input: &mut Vec<u8>| input.extend(itoa::Buffer::new().format(number).bytes());
     for (index, symbol) in part.iter().enumerate() {
         match *symbol {
             Symbol::Byte(byte) => input.push(byte),
-            Symbol::Mark(Mark::Decimal) => decimal(number, input),
-            Symbol::Mark(Mark::DecimalNext) => decimal(number + 1, input),
-            Symbol::Mark(Mark::DecimalDown) => decimal(rounds - number, input),
+            Symbol::Mark(Mark::Decimal) => decimal(counter, input),
+            Symbol::Mark(Mark::DecimalNext) => decimal(counter + 1, input),
+            Symbol::Mark(Mark::DecimalDown) => decimal(rounds - counter, input),
             Symbol::Mark(Mark::Letters) => {
-                let places = (0..=number.max(1).ilog(26)).rev();
-                input.extend(places.map(|place| b'a' + (number / 26usize.pow(place) % 26) as u8));
+                let exponents = (0..=counter.max(1).ilog(LETTERS)).rev();
+                input.extend(
+                    exponents.map(|exponent| b'a' + (counter / LETTERS.pow(exponent) % LETTERS) as u8),
+                );
             }
-            Symbol::Mark(Mark::BigEndian16) => input.extend((number as u16).to_be_bytes()),
-            Symbol::Mark(Mark::LittleEndian16) => input.extend((number as u16).to_le_bytes()),
+            Symbol::Mark(Mark::BigEndian16) => input.extend((counter as u16).to_be_bytes()),
+            Symbol::Mark(Mark::LittleEndian16) => input.extend((counter as u16).to_le_bytes()),
             Symbol::Mark(Mark::Lengthen) => {
-                lengthened(part, index).into_iter().for_each(|byte| input.resize(input.len() + number, byte))
+                if let Some(byte) = byte_before(part, index) {
+                    input.resize(input.len() + counter, byte);
+                }
             }
         }
     }
 }
 
+/// The tests, with a strategy that other modules' tests share.
 #[cfg(test)]
 pub mod tests {
     use super::*;
     use proptest::prelude::*;
 
+    /// Returns a strategy for short patterns that grow.
     pub fn any_pattern() -> impl Strategy<Value = Pattern> {
         let symbol = prop_oneof![
             3 => any::<u8>().prop_map(Symbol::Byte),

@@ -1,12 +1,15 @@
-//! A pattern as people read it, and as JSON.
+//! The two written forms of a pattern: an expression for people to read, and JSON.
 
 use super::{Mark, Part, Pattern, Symbol, is_unit, part_of};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// The parts that are not empty.
+/// The JSON form of a pattern: a list of its parts that are not empty.
 #[derive(Serialize, Deserialize)]
-pub struct Stored(Vec<StoredPart>);
+#[serde(transparent)]
+pub struct Stored {
+    parts: Vec<StoredPart>,
+}
 
 #[derive(Serialize, Deserialize)]
 struct StoredPart {
@@ -19,16 +22,16 @@ struct StoredPart {
 
 #[derive(Serialize, Deserialize)]
 struct StoredMark {
-    /// How many of the part's bytes come before it.
+    /// The number of the part's bytes that come before the counter.
     at: usize,
     kind: Mark,
 }
 
 impl From<Pattern> for Stored {
     fn from(pattern: Pattern) -> Stored {
-        let store = |(place, part): (usize, Part)| {
+        let store = |(place, part): (usize, &[Symbol])| {
             let mut stored = StoredPart { bytes: Vec::new(), repeated: is_unit(place), marks: Vec::new() };
-            for symbol in part {
+            for &symbol in part {
                 match symbol {
                     Symbol::Byte(byte) => stored.bytes.push(byte),
                     Symbol::Mark(kind) => stored.marks.push(StoredMark { at: stored.bytes.len(), kind }),
@@ -36,7 +39,7 @@ impl From<Pattern> for Stored {
             }
             stored
         };
-        Stored(pattern.0.into_iter().enumerate().filter(|(_, part)| !part.is_empty()).map(store).collect())
+        Stored { parts: pattern.parts().map(store).collect() }
     }
 }
 
@@ -44,58 +47,67 @@ impl TryFrom<Stored> for Pattern {
     type Error = &'static str;
 
     fn try_from(stored: Stored) -> Result<Pattern, Self::Error> {
-        let (mut pattern, mut places) = (Pattern::default(), 0..5);
-        for part in stored.0 {
-            let place = places
+        let mut pattern = Pattern::default();
+        let mut free_places = Pattern::PREFIX..=Pattern::SUFFIX;
+        for part in stored.parts {
+            let place = free_places
                 .find(|&place| is_unit(place) == part.repeated)
                 .ok_or("a pattern has too many parts")?;
-            pattern.0[place] = part_of(&part.bytes);
+            let mut symbols: Part = part_of(&part.bytes);
             for mark in part.marks.iter().rev() {
-                pattern.0[place].insert(mark.at.min(part.bytes.len()), Symbol::Mark(mark.kind));
+                symbols.insert(mark.at.min(part.bytes.len()), Symbol::Mark(mark.kind));
             }
+            *pattern.part_mut(place) = symbols;
         }
-        pattern.grows().then_some(pattern).ok_or("a pattern has no repeated part")
+        if pattern.grows() { Ok(pattern) } else { Err("a pattern has no repeated part") }
     }
 }
 
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let describe = |(place, part): (usize, &Part)| match (
-            words(part, if is_unit(place) { "i" } else { "n" }),
-            is_unit(place),
-        ) {
-            (words, false) => words.join(" + "),
-            (words, true) if words.len() == 1 && !words[0].contains('×') => format!("{} × n", words[0]),
-            (words, true) => format!("({}) × n", words.join(" + ")),
+        let describe = |(place, part): (usize, &[Symbol])| {
+            if !is_unit(place) {
+                return terms(part, "n").join(" + ");
+            }
+            match &terms(part, "i")[..] {
+                [term] if !term.contains('×') => format!("{term} × n"),
+                terms => format!("({}) × n", terms.join(" + ")),
+            }
         };
-        let parts: Vec<_> =
-            self.0.iter().enumerate().filter(|(_, part)| !part.is_empty()).map(describe).collect();
+        let parts: Vec<_> = self.parts().map(describe).collect();
         f.write_str(&parts.join(" + "))
     }
 }
 
-fn words(part: &[Symbol], number: &str) -> Vec<String> {
+/// Describes a part as terms to be concatenated: quoted strings, and functions of the variable `counter`.
+fn terms(part: &[Symbol], counter: &str) -> Vec<String> {
     let quoted = |bytes: &[u8]| format!("\"{}\"", bytes.escape_ascii().to_string().replace("\\'", "'"));
-    let (mut words, mut text) = (Vec::new(), Vec::new());
+    let mut terms = Vec::new();
+    let mut text = Vec::new();
     for symbol in part {
-        let word = match *symbol {
+        let term = match *symbol {
             Symbol::Byte(byte) => {
                 text.push(byte);
                 continue;
             }
-            Symbol::Mark(Mark::Decimal) => format!("decimal({number})"),
-            Symbol::Mark(Mark::DecimalNext) => format!("decimal({number} + 1)"),
-            Symbol::Mark(Mark::DecimalDown) => format!("decimal(n - {number})"),
-            Symbol::Mark(Mark::Letters) => format!("letters({number})"),
-            Symbol::Mark(Mark::BigEndian16) => format!("be16({number})"),
-            Symbol::Mark(Mark::LittleEndian16) => format!("le16({number})"),
-            Symbol::Mark(Mark::Lengthen) => format!("{} × ({number} + 1)", quoted(text.pop().as_slice())),
+            Symbol::Mark(Mark::Decimal) => format!("decimal({counter})"),
+            Symbol::Mark(Mark::DecimalNext) => format!("decimal({counter} + 1)"),
+            Symbol::Mark(Mark::DecimalDown) => format!("decimal(n - {counter})"),
+            Symbol::Mark(Mark::Letters) => format!("letters({counter})"),
+            Symbol::Mark(Mark::BigEndian16) => format!("be16({counter})"),
+            Symbol::Mark(Mark::LittleEndian16) => format!("le16({counter})"),
+            Symbol::Mark(Mark::Lengthen) => format!("{} × ({counter} + 1)", quoted(text.pop().as_slice())),
         };
-        words.extend((!text.is_empty()).then(|| quoted(&std::mem::take(&mut text))));
-        words.push(word);
+        if !text.is_empty() {
+            terms.push(quoted(&text));
+            text.clear();
+        }
+        terms.push(term);
     }
-    words.extend((!text.is_empty()).then(|| quoted(&text)));
-    words
+    if !text.is_empty() {
+        terms.push(quoted(&text));
+    }
+    terms
 }
 
 #[cfg(test)]

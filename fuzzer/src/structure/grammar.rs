@@ -1,109 +1,168 @@
-//! A context-free grammar over bytes, and the making of its sentences. Rule zero is the start.
+//! A context-free grammar over bytes, and the generation of random sentences from it.
 
 use crate::mutate::Random;
 use anyhow::{Result, ensure};
 use std::collections::VecDeque;
 
-/// The rules that the smallest sentence of one rule may use.
-const MOST_STEPS: u64 = 100_000;
+/// The index of the start rule.
+pub(super) const START: u32 = 0;
+/// The most steps that the shortest derivation of a rule may take. A step is the expansion of one rule.
+const MAX_STEPS: u64 = 100_000;
+/// The number of steps of a rule that derives no finite text.
 const ENDLESS: u64 = u64::MAX;
-const TRIES: usize = 4;
+/// The number of random alternatives that are tried before the simplest one is taken.
+const ALTERNATIVES_TRIED: usize = 4;
 
+/// One element of an alternative of a rule.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Symbol {
+    /// A terminal.
     Byte(u8),
+    /// A non-terminal, as the index of its rule.
     Rule(u32),
-    /// Follows each alternative of this rule.
+    /// The marker that ends each alternative of the rule with this index.
     End(u32),
 }
 
-/// What a rule or an alternative can give: at least so many steps and bytes, and these first bytes.
+/// A summary of all the texts that a rule or an alternative can derive.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Yield {
-    steps: u64,
-    bytes: u64,
+pub struct Summary {
+    /// The fewest steps of any derivation.
+    min_steps: u64,
+    /// The length of the shortest text.
+    min_bytes: u64,
+    /// The FIRST set: one bit for each byte that a text can start with.
     first: [u64; 4],
 }
 
-impl Yield {
-    const NOTHING: Yield = Yield { steps: ENDLESS, bytes: ENDLESS, first: [0; 4] };
+impl Summary {
+    const NO_TEXT: Summary = Summary { min_steps: ENDLESS, min_bytes: ENDLESS, first: [0; 4] };
 
-    pub fn may_be_empty(&self) -> bool {
-        self.bytes == 0
+    fn of_byte(byte: u8) -> Summary {
+        let mut first = [0; 4];
+        first[usize::from(byte / 64)] = 1 << (byte % 64);
+        Summary { min_steps: 0, min_bytes: 1, first }
     }
 
+    /// Returns whether the empty text can be derived.
+    pub fn may_be_empty(&self) -> bool {
+        self.min_bytes == 0
+    }
+
+    /// Returns whether a text that starts with `byte` can be derived.
     pub fn may_start_with(&self, byte: u8) -> bool {
         self.first[usize::from(byte / 64)] >> (byte % 64) & 1 != 0
     }
 
-    fn or(self, other: Yield) -> Yield {
-        Yield {
-            steps: self.steps.min(other.steps),
-            bytes: self.bytes.min(other.bytes),
+    /// Returns the summary of a choice between `self` and `other`.
+    fn or(self, other: Summary) -> Summary {
+        Summary {
+            min_steps: self.min_steps.min(other.min_steps),
+            min_bytes: self.min_bytes.min(other.min_bytes),
             first: std::array::from_fn(|word| self.first[word] | other.first[word]),
+        }
+    }
+
+    /// Returns the summary of `self` followed by `next`. Both must derive some text.
+    fn followed_by(self, next: Summary) -> Summary {
+        let add = |a: u64, b: u64| a.saturating_add(b).min(ENDLESS - 1);
+        Summary {
+            min_steps: add(self.min_steps, next.min_steps),
+            min_bytes: add(self.min_bytes, next.min_bytes),
+            first: if self.may_be_empty() { self.or(next).first } else { self.first },
         }
     }
 }
 
+/// One right-hand side of a rule.
+pub struct Alternative {
+    /// The index of its first symbol in the grammar's list of symbols.
+    pub start: u32,
+    /// What the alternative can derive.
+    pub summary: Summary,
+}
+
+/// A non-terminal, with all its right-hand sides.
 pub struct Rule {
-    /// Where each starts among the symbols.
-    pub alternatives: Vec<(u32, Yield)>,
-    pub all: Yield,
+    /// The right-hand sides, in the order of the grammar's file.
+    pub alternatives: Vec<Alternative>,
+    /// What any of the alternatives can derive.
+    pub summary: Summary,
+    /// The index of the alternative with the shortest derivation.
     simplest: usize,
 }
 
+/// A context-free grammar over bytes, in which every rule derives some finite text. Rule 0 is the start.
 pub struct Grammar {
-    /// As the user wrote it.
+    /// The grammar's source, as the user wrote it.
     pub text: String,
+    /// The symbols of all alternatives in a row, each alternative followed by [`Symbol::End`].
     pub(super) symbols: Vec<Symbol>,
+    /// The rules, which symbols refer to by index.
     pub(super) rules: Vec<Rule>,
 }
 
 impl Grammar {
+    /// Builds a grammar from the rules' names and their alternatives, each with the index of its rule.
+    /// Fails if a rule derives no text of a practical size, or no sentence fits in `max_len` bytes.
     pub(super) fn new(
         names: &[&str],
         alternatives: Vec<(u32, Vec<Symbol>)>,
         max_len: usize,
     ) -> Result<Grammar> {
-        let rules = names.iter().map(|_| Rule { alternatives: Vec::new(), all: Yield::NOTHING, simplest: 0 });
+        let rules =
+            names.iter().map(|_| Rule { alternatives: Vec::new(), summary: Summary::NO_TEXT, simplest: 0 });
         let mut grammar = Grammar { text: String::new(), symbols: Vec::new(), rules: rules.collect() };
-        let (mut users, mut waiting) = (vec![Vec::new(); names.len()], VecDeque::new());
+        // For each alternative, its rule and its index in that rule.
+        let mut owners = Vec::new();
+        // For each rule, the alternatives that use it, as indices into `owners`.
+        let mut users = vec![Vec::new(); names.len()];
         for (rule, symbols) in alternatives {
-            let own = &mut grammar.rules[rule as usize].alternatives;
-            let place = (rule as usize, own.len(), waiting.len());
-            own.push((grammar.symbols.len() as u32, Yield::NOTHING));
             for symbol in &symbols {
                 if let Symbol::Rule(used) = symbol {
-                    users[*used as usize].push(place);
+                    users[*used as usize].push(owners.len());
                 }
             }
-            waiting.push_back(place);
+            let siblings = &mut grammar.rules[rule as usize].alternatives;
+            owners.push((rule as usize, siblings.len()));
+            siblings.push(Alternative { start: grammar.symbols.len() as u32, summary: Summary::NO_TEXT });
             grammar.symbols.extend(symbols.into_iter().chain([Symbol::End(rule)]));
         }
-        let mut is_waiting = vec![true; waiting.len()];
-        while let Some((number, alternative, flag)) = waiting.pop_front() {
-            is_waiting[flag] = false;
-            let now = grammar.yield_of(grammar.rules[number].alternatives[alternative].0);
-            let rule = &mut grammar.rules[number];
-            rule.alternatives[alternative].1 = now;
-            rule.simplest = if now.steps < rule.all.steps { alternative } else { rule.simplest };
-            if rule.all.or(now) != rule.all {
-                rule.all = rule.all.or(now);
-                waiting.extend(
-                    users[number].iter().filter(|user| !std::mem::replace(&mut is_waiting[user.2], true)),
-                );
+        // The summaries are a fixed point: when a rule's changes, those of its users are computed again.
+        let mut queue: VecDeque<_> = (0..owners.len()).collect();
+        let mut is_queued = vec![true; owners.len()];
+        while let Some(next) = queue.pop_front() {
+            is_queued[next] = false;
+            let (rule_index, alternative) = owners[next];
+            let summary = grammar.summarise(&grammar.rules[rule_index].alternatives[alternative]);
+            let rule = &mut grammar.rules[rule_index];
+            rule.alternatives[alternative].summary = summary;
+            if summary.min_steps < rule.summary.min_steps {
+                rule.simplest = alternative;
+            }
+            let merged = rule.summary.or(summary);
+            if merged != rule.summary {
+                rule.summary = merged;
+                for &user in &users[rule_index] {
+                    if !is_queued[user] {
+                        is_queued[user] = true;
+                        queue.push_back(user);
+                    }
+                }
             }
         }
-        grammar.check(names, max_len).map(|()| grammar)
+        grammar.check(names, max_len)?;
+        Ok(grammar)
     }
 
     fn check(&self, names: &[&str], max_len: usize) -> Result<()> {
-        if let Some(mut rule) = self.rules.iter().position(|rule| rule.all.steps == ENDLESS) {
-            // Those that only use an endless rule are not to blame, so follow them into the cycle.
-            let mut met = vec![false; names.len()];
-            while !std::mem::replace(&mut met[rule], true) {
-                let mut used = self.rules_in(self.rules[rule].alternatives[0].0);
-                rule = used.find(|&used| self.rules[used].all.steps == ENDLESS).unwrap_or(rule);
+        let is_endless = |rule: &usize| self.rules[*rule].summary.min_steps == ENDLESS;
+        if let Some(mut rule) = (0..self.rules.len()).find(is_endless) {
+            // A rule that only uses an endless rule is not the one to fix, so follow it into the cycle.
+            let mut visited = vec![false; names.len()];
+            while !visited[rule] {
+                visited[rule] = true;
+                rule = self.rules_in(&self.rules[rule].alternatives[0]).find(is_endless).unwrap_or(rule);
             }
             anyhow::bail!(
                 "the rule {} is endless: give it an alternative that does not lead back to it",
@@ -112,46 +171,47 @@ impl Grammar {
         }
         for (name, rule) in names.iter().zip(&self.rules) {
             ensure!(
-                rule.all.steps <= MOST_STEPS,
-                "even the smallest {name} takes over {MOST_STEPS} rules to make: give it a simpler alternative"
+                rule.summary.min_steps <= MAX_STEPS,
+                "even the smallest {name} takes over {MAX_STEPS} rules to make: give it a simpler alternative"
             );
         }
-        let bytes = self.rules[0].all.bytes;
-        ensure!(bytes <= max_len as u64, "the shortest {} has {bytes} bytes: raise --max-len", names[0]);
+        let name = names[START as usize];
+        let bytes = self.rules[START as usize].summary.min_bytes;
+        ensure!(bytes <= max_len as u64, "the shortest {name} has {bytes} bytes: raise --max-len");
         Ok(())
     }
 
-    fn body(&self, start: u32) -> &[Symbol] {
-        let rest = &self.symbols[start as usize..];
+    fn symbols_of(&self, alternative: &Alternative) -> &[Symbol] {
+        let rest = &self.symbols[alternative.start as usize..];
         &rest[..rest.iter().position(|symbol| matches!(symbol, Symbol::End(_))).unwrap_or(0)]
     }
 
-    fn rules_in(&self, start: u32) -> impl Iterator<Item = usize> {
-        self.body(start)
+    fn rules_in(&self, alternative: &Alternative) -> impl Iterator<Item = usize> {
+        self.symbols_of(alternative)
             .iter()
             .filter_map(|symbol| if let Symbol::Rule(rule) = symbol { Some(*rule as usize) } else { None })
     }
 
-    fn yield_of(&self, start: u32) -> Yield {
-        let mut sum = Yield { steps: 1, bytes: 0, first: [0; 4] };
-        for &symbol in self.body(start) {
-            let mut next = Yield { steps: 0, bytes: 1, first: [0; 4] };
-            match symbol {
-                Symbol::Byte(byte) => next.first[usize::from(byte / 64)] = 1 << (byte % 64),
-                Symbol::Rule(rule) | Symbol::End(rule) => next = self.rules[rule as usize].all,
+    /// Computes an alternative's summary from the current summaries of the rules that it uses.
+    fn summarise(&self, alternative: &Alternative) -> Summary {
+        let mut summary = Summary { min_steps: 1, min_bytes: 0, first: [0; 4] };
+        for &symbol in self.symbols_of(alternative) {
+            let next = match symbol {
+                Symbol::Byte(byte) => Summary::of_byte(byte),
+                Symbol::Rule(rule) | Symbol::End(rule) => self.rules[rule as usize].summary,
+            };
+            if next.min_steps == ENDLESS {
+                return Summary::NO_TEXT;
             }
-            if next.steps == ENDLESS {
-                return Yield::NOTHING;
-            }
-            let first = if sum.may_be_empty() { sum.or(next).first } else { sum.first };
-            let add = |a: u64, b: u64| a.saturating_add(b).min(ENDLESS - 1);
-            sum = Yield { steps: add(sum.steps, next.steps), bytes: add(sum.bytes, next.bytes), first };
+            summary = summary.followed_by(next);
         }
-        sum
+        summary
     }
 
-    /// Uses up to `slack` more rules than it must. `reuse` may give the text of any rule but the first.
-    /// Returns false if the text got longer than `max_len`.
+    /// Appends a random derivation of `rule` to `text`. Returns false if `text` got longer than `max_len`.
+    ///
+    /// The derivation expands up to `slack` more rules than the shortest one does. Before each rule but
+    /// the outermost is expanded, `reuse` is called with its index, and may return text to use for it.
     pub fn generate<'a>(
         &self,
         rule: u32,
@@ -161,46 +221,54 @@ impl Grammar {
         text: &mut Vec<u8>,
         mut reuse: impl FnMut(u32, &mut Random) -> Option<&'a [u8]>,
     ) -> bool {
-        let (mut waiting, mut is_first) = (vec![(Symbol::Rule(rule), slack as u64)], true);
-        while let Some((symbol, slack)) = waiting.pop().filter(|_| text.len() <= max_len) {
-            let number = match symbol {
+        // The symbols still to expand, the next one last, each with its share of the slack.
+        let mut stack = vec![(Symbol::Rule(rule), slack as u64)];
+        let mut is_outermost = true;
+        while text.len() <= max_len
+            && let Some((symbol, slack)) = stack.pop()
+        {
+            let index = match symbol {
                 Symbol::Byte(byte) => {
                     text.push(byte);
                     continue;
                 }
-                Symbol::Rule(number) | Symbol::End(number) => number,
+                Symbol::Rule(index) | Symbol::End(index) => index,
             };
-            if let Some(old) = (!std::mem::take(&mut is_first)).then(|| reuse(number, random)).flatten() {
-                text.extend(old);
+            if !is_outermost && let Some(reused) = reuse(index, random) {
+                text.extend(reused);
                 continue;
             }
-            let rule = &self.rules[number as usize];
-            let mut tries = (0..TRIES).filter_map(|_| random.pick(&rule.alternatives));
-            let (start, cost) = tries
-                .find(|(_, cost)| cost.steps - rule.all.steps <= slack)
+            is_outermost = false;
+            let rule = &self.rules[index as usize];
+            let extra_steps =
+                |alternative: &Alternative| alternative.summary.min_steps - rule.summary.min_steps;
+            let alternative = (0..ALTERNATIVES_TRIED)
+                .filter_map(|_| random.pick(&rule.alternatives))
+                .find(|alternative| extra_steps(alternative) <= slack)
                 .unwrap_or(&rule.alternatives[rule.simplest]);
-            let (mut left, mut sharers) = (
-                slack - (cost.steps - rule.all.steps),
-                self.rules_in(*start).filter(|&used| self.is_elastic(used)).count() as u64,
-            );
-            for &symbol in self.body(*start).iter().rev() {
+            // The slack that is left is split at random among the rules that can use it.
+            let mut left = slack - extra_steps(alternative);
+            let mut sharers =
+                self.rules_in(alternative).filter(|&used| self.can_use_slack(used)).count() as u64;
+            for &symbol in self.symbols_of(alternative).iter().rev() {
                 let mut share = 0;
-                if matches!(symbol, Symbol::Rule(used) if self.is_elastic(used as usize)) {
+                if matches!(symbol, Symbol::Rule(used) if self.can_use_slack(used as usize)) {
                     share = if sharers == 1 {
                         left
                     } else {
                         left.min(random.below((2 * left / sharers + 1) as usize) as u64)
                     };
-                    (left, sharers) = (left - share, sharers - 1);
+                    left -= share;
+                    sharers -= 1;
                 }
-                waiting.push((symbol, share));
+                stack.push((symbol, share));
             }
         }
         text.len() <= max_len
     }
 
-    /// Whether it may have a use for slack.
-    fn is_elastic(&self, rule: usize) -> bool {
-        self.rules[rule].alternatives.iter().any(|(_, cost)| cost.steps > 1)
+    /// Returns whether any alternative of the rule uses another rule.
+    fn can_use_slack(&self, rule: usize) -> bool {
+        self.rules[rule].alternatives.iter().any(|alternative| alternative.summary.min_steps > 1)
     }
 }

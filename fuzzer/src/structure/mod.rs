@@ -1,6 +1,8 @@
-//! Inputs that have parts: the sentences of a `grammar`, or the `choices` of a generator.
+//! Structure-aware mutation, for the sentences of a grammar and for the inputs of a generator.
 //!
-//! Either gives an `outline` of an input, from its bytes alone. `edit` changes whole parts of it.
+//! Both kinds of input have an [`Outline`], which is their parse tree. It is computed from the input's
+//! bytes, by parsing them or by running the generator on them, so the corpus stores nothing else. The
+//! module `edit` mutates whole nodes of that tree.
 
 pub mod choices;
 mod earley;

@@ -1,4 +1,6 @@
-//! Reads a grammar in the JSON of Nautilus: an array of `["RULE", "text {OTHER}"]`, of which the first is the start.
+//! Reads a grammar in the JSON format of Nautilus.
+//!
+//! The file is an array of alternatives, each `["RULE", "text {OTHER}"]`. The first names the start rule.
 
 use super::grammar::{Grammar, Symbol};
 use crate::search::seeds;
@@ -7,9 +9,11 @@ use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashMap;
 use std::path::Path;
 
+/// The size limit of a grammar file, which guards against a wrong path.
 const MAX_BYTES: usize = 16 << 20;
 
 impl Grammar {
+    /// Reads the grammar file at `path`, and checks it as [`Grammar::parse`] does.
     pub fn load(path: &Path, max_len: usize) -> Result<Grammar> {
         let bytes = seeds::head(path, MAX_BYTES + 1)
             .with_context(|| format!("cannot read the grammar {path:?}; check its path"))?;
@@ -17,6 +21,8 @@ impl Grammar {
         Grammar::parse(&text::decode(&bytes), max_len).with_context(|| format!("the grammar {path:?}"))
     }
 
+    /// Parses the text of a grammar file. Fails if a rule is undefined or endless, or if no sentence
+    /// fits in `max_len` bytes.
     pub fn parse(text: &str, max_len: usize) -> Result<Grammar> {
         let pairs: Vec<(String, String)> = match serde_json::from_str(text) {
             Ok(pairs) => pairs,
@@ -29,29 +35,32 @@ impl Grammar {
             Err(error) => bail!("it is no JSON array of [\"RULE\", \"text {{OTHER}}\"]: {error}"),
         };
         ensure!(!pairs.is_empty(), "it has no rule: give at least one, such as [\"START\", \"text\"]");
-        let (mut names, mut numbers) = (Vec::new(), FxHashMap::default());
+        let mut names = Vec::new();
+        let mut indices = FxHashMap::default();
         for (name, _) in &pairs {
-            numbers.entry(name.as_str()).or_insert_with(|| {
+            indices.entry(name.as_str()).or_insert_with(|| {
                 names.push(name.as_str());
                 names.len() as u32 - 1
             });
         }
         let read = |(name, body): &(String, String)| {
-            Ok((numbers[name.as_str()], symbols(body, &numbers).with_context(|| format!("the rule {name}"))?))
+            let symbols = parse_alternative(body, &indices).with_context(|| format!("the rule {name}"))?;
+            Ok((indices[name.as_str()], symbols))
         };
         let grammar = Grammar::new(&names, pairs.iter().map(read).collect::<Result<_>>()?, max_len)?;
         Ok(Grammar { text: text.to_owned(), ..grammar })
     }
 }
 
-/// `{NAME}` or `{NAME:note}` is a rule. `\{` and `\}` are braces, and any other backslash is itself.
-fn symbols(mut body: &str, numbers: &FxHashMap<&str, u32>) -> Result<Vec<Symbol>> {
+/// Parses the right-hand side of a rule. `{NAME}` and `{NAME:note}` refer to a rule. `\{` and `\}` are
+/// literal braces, and any other backslash is a literal backslash.
+fn parse_alternative(mut body: &str, indices: &FxHashMap<&str, u32>) -> Result<Vec<Symbol>> {
     let mut symbols = Vec::new();
-    while let Some(letter) = body.chars().next() {
-        if letter == '{' {
+    while let Some(character) = body.chars().next() {
+        if character == '{' {
             let is_name = |name: &str| {
                 !name.is_empty()
-                    && name.chars().all(|letter| letter.is_alphanumeric() || "_-:@".contains(letter))
+                    && name.chars().all(|character| character.is_alphanumeric() || "_-:@".contains(character))
             };
             let Some((name, rest)) = body[1..].split_once('}').filter(|(name, _)| is_name(name)) else {
                 bail!(
@@ -60,14 +69,14 @@ fn symbols(mut body: &str, numbers: &FxHashMap<&str, u32>) -> Result<Vec<Symbol>
                 );
             };
             let name = name.split(':').next().unwrap_or_default();
-            let rule = numbers.get(name).with_context(|| {
+            let rule = indices.get(name).with_context(|| {
                 format!("it uses {name}, which is undefined: add a rule for it, or correct its spelling")
             })?;
             symbols.push(Symbol::Rule(*rule));
             body = rest;
         } else {
             let escape = usize::from(body.starts_with("\\{") || body.starts_with("\\}"));
-            let (text, rest) = body[escape..].split_at(letter.len_utf8());
+            let (text, rest) = body[escape..].split_at(character.len_utf8());
             symbols.extend(text.bytes().map(Symbol::Byte));
             body = rest;
         }
