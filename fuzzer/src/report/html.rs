@@ -1,6 +1,8 @@
-//! One self-contained page. It has no script, and all text from the target or the user is escaped.
+//! The HTML report, which is one self-contained page.
+//!
+//! It has no script, and all text that comes from the target or the user is escaped.
 
-use super::plot::{Plot, Scale};
+use super::plot::{Plot, Point, Reference, Scale};
 use crate::campaign::Stored;
 use crate::campaign::progress::Moment;
 use crate::campaign::records::MapRecords;
@@ -13,16 +15,30 @@ use anyhow::Result;
 use std::collections::BTreeSet;
 use std::io::Read;
 
+/// The number of source lines that are listed for each map.
 const HOT_LINES: usize = 6;
+/// The number of those whose source is shown without a click.
+const EXPANDED_HOT_LINES: usize = 2;
+/// The number of source lines that are shown on each side of a hot line.
+const HOT_LINE_CONTEXT: usize = 3;
+/// The number of source lines that are shown on each side of a finding.
+const FINDING_CONTEXT: usize = 7;
+/// The number of bytes that are shown from the start of a finding's input.
 const BYTES_SHOWN: u64 = 160;
-const LONGEST_LINE: usize = 200;
+/// The number of characters after which a source line is cut.
+const MAX_LINE_CHARS: usize = 200;
+/// A figure that gets larger than this is plotted on a logarithmic scale.
+const LOG_SCALE_ABOVE: f64 = 1e5;
 
 fn escaped(text: &str) -> String {
     html_escape::encode_quoted_attribute(&text::printable(text)).into_owned()
 }
 
+/// Renders the report of a campaign: its findings, its hottest source lines and its progress over time.
 pub fn html(stored: &Stored) -> Result<String> {
-    let (findings, stats, records) = (stored.findings()?, stored.stats()?, stored.records()?);
+    let findings = stored.findings()?;
+    let stats = stored.stats()?;
+    let records = stored.records()?;
     let program =
         escaped(&stored.manifest.target.program().file_name().unwrap_or_default().to_string_lossy());
     let articles: String = findings.iter().map(|finding| article(finding, stored)).collect();
@@ -33,11 +49,12 @@ pub fn html(stored: &Stored) -> Result<String> {
         .chain(aims)
         .map(|text| format!("<pre>{}</pre>", escaped(&text)))
         .collect();
-    // How near two operands came says little to a reader, and coverage has no hottest line.
-    let is_goal = |map: &&MapRecords| {
+    // Only maps that seek a maximum or a minimum rank lines. Coverage has no hottest line, and how near
+    // two operands of a comparison came says little to a reader.
+    let ranks_lines = |map: &&MapRecords| {
         ["max", "min"].contains(&map.reducer.as_str()) && map.domain != wayfuzz_domains::DEFAULT
     };
-    let hot: String = records.maps.iter().filter(is_goal).map(hot_lines).collect();
+    let hot: String = records.maps.iter().filter(ranks_lines).map(hot_lines).collect();
     let hot = if hot.is_empty() {
         "<p>No domain ranks lines. Build with perf or mem to see them.</p>".into()
     } else {
@@ -63,6 +80,7 @@ pub fn html(stored: &Stored) -> Result<String> {
     ))
 }
 
+/// Renders one finding.
 fn article(finding: &Finding, stored: &Stored) -> String {
     let mut details = finding.details(stored.name(), &stored.manifest.target);
     let mut start = Vec::new();
@@ -80,37 +98,44 @@ fn article(finding: &Finding, stored: &Stored) -> String {
         "\n<article><h3>{}</h3><dl>{details}</dl><div class=\"row\">{}{}</div></article>",
         escaped(&finding.headline()),
         finding.growth.as_ref().map(growth_plot).unwrap_or_default(),
-        excerpt(&finding.location, 7)
+        excerpt(&finding.location, FINDING_CONTEXT)
     )
 }
 
+/// Plots a complexity finding's cost against its input's size, beside a linear cost for comparison.
 fn growth_plot(growth: &Growth) -> String {
-    let points: Vec<_> = growth.measured.iter().map(|at| [at.bytes as f64, at.count as f64]).collect();
-    let ends = points.first().zip(points.last());
-    let linear = ends.map(|(&[x, y], &[end, _])| ("linear", [[x, y], [end, y * end / x.max(1.0)]]));
+    let points: Vec<_> =
+        growth.measured.iter().map(|at| Point { x: at.bytes as f64, y: at.count as f64 }).collect();
+    let reference = points.first().zip(points.last()).map(|(&first, last)| Reference {
+        label: "linear",
+        start: first,
+        end: Point { x: last.x, y: first.y * last.x / first.x.max(1.0) },
+    });
     let title = match growth.resource {
         Resource::Time => "steps at the costliest site",
         Resource::Memory => "bytes of heap",
         Resource::Stack => "bytes of stack",
     };
-    Plot { title, x_label: "bytes of input", scales: [Scale::Log; 2], points, reference: linear }.svg()
+    Plot { title, x_label: "bytes of input", x_scale: Scale::Log, y_scale: Scale::Log, points, reference }
+        .svg()
 }
 
-/// The line among its neighbours, if the source is still where it was compiled.
-fn excerpt(location: &Location, neighbours: usize) -> String {
-    let at = location.line as usize;
-    let lines = (1..)
-        .zip(location.source().unwrap_or_default())
-        .filter(|(number, _)| at > 0 && at.abs_diff(*number) <= neighbours);
-    let row = |(number, line): (usize, String)| {
-        let row = escaped(&format!("{number:>5}  {}", line.chars().take(LONGEST_LINE).collect::<String>()));
-        if number == at { format!("<mark>{row}</mark>\n") } else { row + "\n" }
-    };
-    Some(lines.map(row).collect::<String>())
-        .filter(|rows| !rows.is_empty())
-        .map_or(String::new(), |rows| format!("<pre>{rows}</pre>"))
+/// Renders a source line with `context` lines on each side. The result is empty if the source is not
+/// where it was compiled.
+fn excerpt(location: &Location, context: usize) -> String {
+    let marked = location.line as usize;
+    let mut rows = String::new();
+    for (number, line) in (1..).zip(location.source().unwrap_or_default()) {
+        if marked > 0 && marked.abs_diff(number) <= context {
+            let line: String = line.chars().take(MAX_LINE_CHARS).collect();
+            let row = escaped(&format!("{number:>5}  {line}"));
+            rows += &if number == marked { format!("<mark>{row}</mark>\n") } else { row + "\n" };
+        }
+    }
+    if rows.is_empty() { rows } else { format!("<pre>{rows}</pre>") }
 }
 
+/// Renders the source lines that have a map's best records.
 fn hot_lines(map: &MapRecords) -> String {
     let mut seen = BTreeSet::new();
     let lines = map.records.iter().filter_map(|record| match &record.name {
@@ -118,9 +143,12 @@ fn hot_lines(map: &MapRecords) -> String {
         _ => None,
     });
     let item = |(index, (location, value)): (usize, (&Location, u64))| {
-        let (open, summary) =
-            (if index < 2 { " open" } else { "" }, escaped(&format!("{} at {location}", grouped(value))));
-        format!("\n<details{open}><summary>{summary}</summary>{}</details>", excerpt(location, 3))
+        let open = if index < EXPANDED_HOT_LINES { " open" } else { "" };
+        let summary = escaped(&format!("{} at {location}", grouped(value)));
+        format!(
+            "\n<details{open}><summary>{summary}</summary>{}</details>",
+            excerpt(location, HOT_LINE_CONTEXT)
+        )
     };
     let items: String = lines.take(HOT_LINES).enumerate().map(item).collect();
     if items.is_empty() {
@@ -130,14 +158,17 @@ fn hot_lines(map: &MapRecords) -> String {
     }
 }
 
+/// Plots each of the campaign's figures against time.
 fn progress(moments: &[Moment]) -> String {
     let names: BTreeSet<_> = moments.iter().flat_map(|moment| moment.figures.keys()).collect();
-    let plot = |title: &String| {
-        let point = |moment: &Moment| Some([moment.elapsed_s, *moment.figures.get(title)? as f64]);
+    let plot = |name: &String| {
+        let point =
+            |moment: &Moment| Some(Point { x: moment.elapsed_s, y: *moment.figures.get(name)? as f64 });
         let points: Vec<_> = moments.iter().filter_map(point).collect();
-        let is_wide = points.iter().any(|point| point[1] > 1e5);
-        let scales = [Scale::Linear, if is_wide { Scale::Log } else { Scale::Linear }];
-        Plot { title: &text::printable(title), x_label: "seconds", scales, points, reference: None }.svg()
+        let y_scale =
+            if points.iter().any(|point| point.y > LOG_SCALE_ABOVE) { Scale::Log } else { Scale::Linear };
+        let title = &text::printable(name);
+        Plot { title, x_label: "seconds", x_scale: Scale::Linear, y_scale, points, reference: None }.svg()
     };
     names.into_iter().map(plot).collect()
 }

@@ -1,4 +1,4 @@
-//! A campaign as a page for people, and as SARIF for code scanning.
+//! Reports of a campaign: an HTML page for people, and SARIF for code scanning.
 
 mod html;
 mod plot;

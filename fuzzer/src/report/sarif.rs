@@ -1,4 +1,4 @@
-//! SARIF 2.1.0, with the properties that GitHub's code scanning asks for.
+//! The report in SARIF 2.1.0, with the properties that GitHub's code scanning asks for.
 
 use crate::campaign::Stored;
 use crate::findings::{Finding, Kind};
@@ -7,8 +7,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use std::path::Path;
 
-const IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+/// The characters that are percent-encoded in the path of a URI.
+const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
+/// Returns a SARIF log with one result for each finding of a campaign. Paths are made relative to the
+/// root of the enclosing git repository, or else to the current folder.
 pub fn sarif(stored: &Stored) -> Result<Value> {
     let here = std::env::current_dir()?;
     let root = here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here);
@@ -25,11 +28,12 @@ pub fn sarif(stored: &Stored) -> Result<Value> {
 }
 
 fn encoded(path: &Path) -> String {
-    utf8_percent_encode(&path.to_string_lossy(), IN_PATH).to_string()
+    utf8_percent_encode(&path.to_string_lossy(), ESCAPED_IN_PATH).to_string()
 }
 
+/// Describes a kind of finding as a SARIF rule.
 fn rule(kind: Kind) -> Value {
-    let (title, description, weakness, severity) = match kind {
+    let (title, description, cwe, severity) = match kind {
         Kind::Crash => {
             ("Crash", "An input ends the program with a signal or a sanitizer's report.", 20, "7.5")
         }
@@ -49,14 +53,16 @@ fn rule(kind: Kind) -> Value {
         "fullDescription": {"text": description},
         "help": {"text": format!("{description} The alert has the command that repeats it; `wayfuzz check` says whether a new build is fixed.")},
         "defaultConfiguration": {"level": "error"},
-        "properties": {"tags": ["security", format!("external/cwe/cwe-{weakness:03}")], "precision": "very-high", "security-severity": severity},
+        "properties": {"tags": ["security", format!("external/cwe/cwe-{cwe:03}")], "precision": "very-high", "security-severity": severity},
     })
 }
 
+/// Describes a finding as a SARIF result.
 fn result(finding: &Finding, stored: &Stored, root: &Path) -> Value {
-    // Code scanning takes no result without a file.
-    let file = Some(Path::new(&finding.location.file)).filter(|file| !file.as_os_str().is_empty());
-    let file = crate::patch::normalised(file.unwrap_or(stored.manifest.target.program()));
+    // Code scanning refuses a result without a file, so the program stands in for an unknown source.
+    let source = Path::new(&finding.location.file);
+    let file = if source.as_os_str().is_empty() { stored.manifest.target.program() } else { source };
+    let file = crate::patch::normalised(file);
     let artifact = match file.strip_prefix(root) {
         Ok(relative) => json!({"uri": encoded(relative), "uriBaseId": "%SRCROOT%"}),
         Err(_) if file.is_relative() => json!({"uri": encoded(&file), "uriBaseId": "%SRCROOT%"}),
@@ -69,7 +75,7 @@ fn result(finding: &Finding, stored: &Stored, root: &Path) -> Value {
         "ruleId": finding.kind.name(),
         "ruleIndex": finding.kind as usize,
         "level": if finding.reproducible { "error" } else { "warning" },
-        "message": {"text": plain(&format!("{}{details}", finding.headline()))},
+        "message": {"text": escape_message(&format!("{}{details}", finding.headline()))},
         "locations": [{
             "physicalLocation": {"artifactLocation": artifact, "region": {"startLine": line, "endLine": line}},
             "logicalLocations": [{"name": finding.location.function, "kind": "function"}],
@@ -79,8 +85,8 @@ fn result(finding: &Finding, stored: &Stored, root: &Path) -> Value {
     })
 }
 
-/// In a message, braces mark a placeholder and `[text](target)` is a link. A pattern's string
-/// can spell the bracket in hex, which leaves its meaning.
-fn plain(text: &str) -> String {
+/// Escapes the markup of a SARIF message, where braces mark a placeholder and `[text](target)` is a link.
+/// The bracket is written in hex, since that keeps the meaning of a quoted string in a pattern.
+fn escape_message(text: &str) -> String {
     crate::text::printable(text).replace('{', "{{").replace('}', "}}").replace("](", "\\x5d(")
 }

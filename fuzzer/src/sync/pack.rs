@@ -1,25 +1,31 @@
-//! A parcel as bytes: a mark with the format's number, a checksum, and then postcard.
+//! The format of a pack, which is the object that carries a parcel of inputs from one node to the others.
+//!
+//! A pack is a magic string with the format's version, a checksum of the body, and the body in postcard.
 
 use crate::search::Parcel;
 use anyhow::{Context, Result, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
-const MARK: &[u8] = b"wayfuzz pack 1\n";
+/// The bytes that every pack starts with.
+const MAGIC: &[u8] = b"wayfuzz pack 1\n";
 
-/// Inputs, failures, and patterns in JSON.
+/// The body of a pack: the parcel's inputs, its failures, and its patterns as JSON.
 type Body = (Vec<Vec<u8>>, Vec<Vec<Vec<u8>>>, String);
 
+/// Serialises a parcel as a pack.
 pub fn encode(parcel: &Parcel) -> Result<Vec<u8>> {
     let body = (&parcel.inputs, &parcel.failures, serde_json::to_string(&parcel.patterns)?);
     Ok(seal(&postcard::to_allocvec(&body)?))
 }
 
+/// Puts the magic string and the checksum before a body.
 pub fn seal(body: &[u8]) -> Vec<u8> {
-    [MARK, &xxh3_64(body).to_le_bytes(), body].concat()
+    [MAGIC, &xxh3_64(body).to_le_bytes(), body].concat()
 }
 
+/// Reads a pack. Fails if it is damaged, has another version, or holds a failure that is too large to run.
 pub fn decode(bytes: &[u8]) -> Result<Parcel> {
-    let parts = bytes.strip_prefix(MARK).and_then(<[u8]>::split_first_chunk);
+    let parts = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk);
     let (checksum, body) = parts.context("it is damaged, or from a later wayfuzz")?;
     ensure!(u64::from_le_bytes(*checksum) == xxh3_64(body), "it is damaged");
     let (inputs, failures, patterns): Body = postcard::from_bytes(body)?;

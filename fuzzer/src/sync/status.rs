@@ -1,4 +1,6 @@
-//! What a node says of itself, for people: `nodes/STREAM.json`, `records/STREAM.json` and its findings' inputs.
+//! The reports that a node writes to the store: its statistics, its records and its findings' inputs.
+//!
+//! They are for commands such as `wayfuzz report`. Other nodes do not read them.
 
 use super::{Store, pack};
 use crate::campaign::input_name;
@@ -12,47 +14,67 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::time::{Duration, SystemTime};
 
-/// The manifest of the first node, by which the others know that they fuzz the same program.
+/// The name of the object that holds the first node's manifest. Later nodes check against it that they
+/// fuzz the same program.
 pub const PROGRAM: &str = "program.json";
-const LONGEST_SILENCE: Duration = Duration::from_secs(600);
+/// The shortest time between two periodic reports.
+const MIN_INTERVAL: Duration = Duration::from_secs(5);
+/// The longest time between two periodic reports.
+const MAX_INTERVAL: Duration = Duration::from_secs(600);
+/// Within those limits, the time until the next report is this multiple of the session's age.
+const INTERVAL_PER_AGE: u32 = 3;
+/// The number of hex digits of an input's hash that go in the name of a finding's object.
+const HASH_DIGITS: usize = 8;
 
+/// The summary of one session of a node, which is stored as `nodes/STREAM.json`.
 #[derive(Serialize, Deserialize)]
 pub struct Status {
+    /// The name of the node, `HOST:FOLDER`, which all its sessions share.
     pub name: String,
+    /// The time of this report, in seconds since the Unix epoch.
     pub heard_at: u64,
+    /// Whether this is the session's last report.
     pub has_ended: bool,
-    /// Of this session alone, so that sessions add up.
+    /// The statistics. The counts are of this session alone, so that sessions can be added up.
     pub stats: Stats,
-    /// Each one's `input` is the name of an object under `findings/`.
+    /// The node's findings. The `input` of each is the name of an object under `findings/`.
     pub findings: Vec<Finding>,
 }
 
-/// Too large to write for each finding.
+/// The rest of a session's report, which is stored as `records/STREAM.json`. It is kept apart from the
+/// [`Status`] because it is too large to write again for each new finding.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Details {
+    /// The best value of each key, and the state of each aim.
     pub records: Records,
+    /// The campaign's figures over time.
     pub progress: Vec<Moment>,
 }
 
+/// The writer of one session's reports, which remembers what it has uploaded and when the next is due.
 #[derive(Default)]
 pub struct Reporter {
-    /// For each path of a finding's input in the campaign, its name in the store.
+    /// For the path in the campaign of each uploaded finding's input, its name in the store.
     uploaded: FxHashMap<String, String>,
-    is_stale: bool,
-    due: Duration,
+    /// Whether a finding has been uploaded that the stored status does not list yet.
+    has_unlisted_finding: bool,
+    /// The session's age at which the next periodic report is due.
+    next_report: Duration,
 }
 
 impl Reporter {
-    /// Ever less often, but at once for a finding.
+    /// Writes whatever is due. A new finding is reported at once, and so is the end of the session.
+    /// Other reports come less often as the session gets older.
     pub fn report(&mut self, store: &Store, stream: &str, search: &Search, has_ended: bool) -> Result<()> {
-        let (campaign, elapsed) = (search.campaign, search.began.elapsed());
+        let campaign = search.campaign;
+        let elapsed = search.began.elapsed();
         let mut findings = search.findings.lock().unwrap().list.clone();
         for finding in &mut findings {
             if !self.uploaded.contains_key(&finding.input) {
-                // A better input may have just replaced it.
+                // The file is gone if a better input has just replaced it.
                 let Some(mut inputs) = campaign.stored.what_is_left_of(finding) else { continue };
                 let input = inputs.pop().unwrap_or_default();
-                let name = format!("{}-{}", finding.id, &input_name(&input)[..8]);
+                let name = format!("{}-{}", finding.id, &input_name(&input)[..HASH_DIGITS]);
                 if !inputs.is_empty() {
                     store.put(
                         &format!("findings/{name}.earlier"),
@@ -61,13 +83,14 @@ impl Reporter {
                 }
                 store.put(&format!("findings/{name}"), input)?;
                 self.uploaded.insert(finding.input.clone(), name);
-                self.is_stale = true;
+                self.has_unlisted_finding = true;
             }
             finding.input = self.uploaded[&finding.input].clone();
         }
-        let is_due = has_ended || elapsed >= self.due;
-        if is_due || self.is_stale {
-            let (mut stats, earlier) = (Stats::of(search), &campaign.earlier);
+        let is_due = has_ended || elapsed >= self.next_report;
+        if is_due || self.has_unlisted_finding {
+            let earlier = &campaign.earlier;
+            let mut stats = Stats::of(search);
             stats.execs -= earlier.execs;
             stats.valid_execs -= earlier.valid_execs;
             stats.patterns -= earlier.patterns;
@@ -78,7 +101,7 @@ impl Reporter {
             let heard_at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
             let status = Status { name, heard_at, has_ended, stats, findings };
             store.put(&format!("nodes/{stream}.json"), serde_json::to_vec(&status)?)?;
-            self.is_stale = false;
+            self.has_unlisted_finding = false;
         }
         if is_due {
             let details = Details {
@@ -86,7 +109,7 @@ impl Reporter {
                 progress: campaign.stored.progress(),
             };
             store.put(&format!("records/{stream}.json"), serde_json::to_vec(&details)?)?;
-            self.due = elapsed + (3 * elapsed).clamp(Duration::from_secs(5), LONGEST_SILENCE);
+            self.next_report = elapsed + (INTERVAL_PER_AGE * elapsed).clamp(MIN_INTERVAL, MAX_INTERVAL);
         }
         Ok(())
     }

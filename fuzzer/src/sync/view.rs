@@ -1,4 +1,5 @@
-//! All the nodes of a store as one campaign, in a temporary folder.
+//! Merges the reports of all the nodes of a store into one campaign, in a temporary folder, so that the
+//! commands that read a campaign can read a store too.
 
 use super::status::{Details, PROGRAM, Status};
 use super::store::{ROOT, reason};
@@ -15,50 +16,70 @@ use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-/// A campaign's folder, or a store.
+/// The least time in seconds that the runs are divided by, so that their rate is always finite.
+const MIN_ELAPSED_S: f64 = 1e-3;
+
+/// Opens a campaign's folder for reading. If `place` is a store, opens a merged copy of it.
 pub fn open(place: &Path) -> Result<Stored> {
     if Stored::is_at(place) || !Store::is_at(place) {
         return Stored::open(place);
     }
-    copy(&Store::open(place)?).map_err(|error| anyhow!("cannot read the store {place:?}: {}", reason(&error)))
+    download(&Store::open(place)?)
+        .map_err(|error| anyhow!("cannot read the store {place:?}: {}", reason(&error)))
 }
 
-fn get<T: DeserializeOwned>(store: &Store, name: &str) -> Result<Option<T>> {
-    let skip = |error| {
-        text::note(&format!("skipped {name} in {}, which is damaged: {error}", text::quoted(&store.name)))
-    };
-    Ok(store.get(name)?.and_then(|bytes| serde_json::from_slice(&bytes).map_err(skip).ok()))
+/// Reads an object as JSON. One that is damaged is skipped with a warning.
+fn get_json<T: DeserializeOwned>(store: &Store, name: &str) -> Result<Option<T>> {
+    let Some(bytes) = store.get(name)? else { return Ok(None) };
+    match serde_json::from_slice(&bytes) {
+        Ok(value) => Ok(Some(value)),
+        Err(error) => {
+            text::note(&format!(
+                "skipped {name} in {}, which is damaged: {error}",
+                text::quoted(&store.name)
+            ));
+            Ok(None)
+        }
+    }
 }
 
-fn copy(store: &Store) -> Result<Stored> {
-    let manifest: Manifest = get(store, PROGRAM)?
+/// Merges the nodes' reports into a campaign in a temporary folder.
+fn download(store: &Store) -> Result<Stored> {
+    let manifest: Manifest = get_json(store, PROGRAM)?
         .context("it has no sound program.json; give what followed --sync, or start a node to write one")?;
     let mut sessions: Vec<(String, Status)> = Vec::new();
     for file in store.list("nodes")? {
-        sessions.extend(get(store, &format!("nodes/{file}"))?.map(|status| (file, status)));
+        if let Some(status) = get_json(store, &format!("nodes/{file}"))? {
+            sessions.push((file, status));
+        }
     }
     sessions.sort_by_key(|(_, status)| (status.heard_at, status.stats.edges().0));
     let scratch = tempfile::tempdir()?;
     let (campaign, _) = Campaign::lock(Stored { folder: scratch.path().into(), manifest, copy: None })?;
 
-    // A node's latest session has replayed all that its earlier ones kept.
+    // A node's latest session has replayed the corpus of its earlier ones, so its records include theirs.
     let latest: BTreeMap<_, _> = sessions.iter().map(|(file, status)| (&status.name, file)).collect();
     let mut all = Details::default();
     for file in latest.values() {
-        let details: Details = get(store, &format!("records/{file}"))?.unwrap_or_default();
-        add_records(&mut all.records, details.records);
+        let details: Details = get_json(store, &format!("records/{file}"))?.unwrap_or_default();
+        merge_records(&mut all.records, details.records);
         all.progress = std::cmp::max_by_key(all.progress, details.progress, Vec::len);
     }
     let mut findings = best_findings(sessions.iter().flat_map(|(_, status)| &status.findings));
-    findings.iter_mut().try_for_each(|finding| fetch_inputs(store, finding, &campaign))?;
-    let stats = sum(&sessions, &findings, &all.records);
+    for finding in &mut findings {
+        fetch_inputs(store, finding, &campaign)?;
+    }
+    let stats = merge_stats(&sessions, &findings, &all.records);
     campaign.save_findings(&findings)?;
     campaign.save_records(&all.records)?;
     campaign.save_stats(&stats)?;
-    all.progress.iter().try_for_each(|moment| campaign.log(moment))?;
+    for moment in &all.progress {
+        campaign.log(moment)?;
+    }
     Ok(Stored { copy: Some((store.name.clone(), scratch)), ..campaign.stored })
 }
 
+/// Keeps the best finding for each id, in the order in which they were found. Malformed ones are dropped.
 fn best_findings<'a>(all: impl Iterator<Item = &'a Finding>) -> Vec<Finding> {
     let mut best: Vec<Finding> = Vec::new();
     for finding in all.filter(|finding| finding.is_sound() && !finding.input.contains('/')) {
@@ -72,7 +93,8 @@ fn best_findings<'a>(all: impl Iterator<Item = &'a Finding>) -> Vec<Finding> {
     best
 }
 
-/// Its input gets the same path in the copy as in the store. If any is lost, none is copied.
+/// Downloads a finding's input, with any inputs that must run before it, to the same path in the copy as
+/// in the store. If one of them is missing, none is saved.
 fn fetch_inputs(store: &Store, finding: &mut Finding, copy: &Campaign) -> Result<()> {
     let name = format!("findings/{}", finding.input);
     finding.input = format!("{ROOT}/{name}");
@@ -88,31 +110,37 @@ fn fetch_inputs(store: &Store, finding: &mut Finding, copy: &Campaign) -> Result
     copy.save_inputs(finding, &inputs)
 }
 
-/// Keys have other numbers on each machine, so each source line goes to the node that has done best there.
-fn add_records(all: &mut Records, theirs: Records) {
+/// Merges one node's records into `all`.
+///
+/// The same key has a different number on each machine, so keys are grouped by name, which is usually a
+/// source line. Each group is taken whole from the node that has done best there.
+fn merge_records(all: &mut Records, theirs: Records) {
     for map in theirs.maps {
         let is_same = |known: &MapRecords| known.domain == map.domain && known.name == map.name;
         let Some(known) = all.maps.iter_mut().find(|known| is_same(known)) else {
             all.maps.push(map);
             continue;
         };
-        let seeks_less = ["min", "bit_intersect"].contains(&map.reducer.as_str());
-        let rank = |record: &KeyRecord| if seeks_less { !record.value } else { record.value };
-        let worth = |records: &[KeyRecord]| match map.reducer.as_str() {
+        let prefers_smaller = ["min", "bit_intersect"].contains(&map.reducer.as_str());
+        let rank = |record: &KeyRecord| if prefers_smaller { !record.value } else { record.value };
+        let score = |records: &[KeyRecord]| match map.reducer.as_str() {
             "log_bucket" => (records.len() as u64, records.iter().map(rank).max().unwrap_or(0)),
             _ => (records.iter().map(rank).max().unwrap_or(0), records.len() as u64),
         };
         let mut lines = by_name(std::mem::take(&mut known.records));
         for (name, records) in by_name(map.records) {
             let ours = lines.entry(name).or_default();
-            if worth(&records) > worth(ours) {
+            if score(&records) > score(ours) {
                 *ours = records;
             }
         }
         known.records = lines.into_values().flatten().collect();
         known.records.sort_by_key(|record| !rank(record));
     }
-    all.maps.iter_mut().flat_map(|map| &mut map.records).for_each(|record| record.input = None);
+    // The inputs that hold the records are in the nodes' own folders, and not in the copy.
+    for record in all.maps.iter_mut().flat_map(|map| &mut map.records) {
+        record.input = None;
+    }
     for aim in theirs.aims.into_iter().map(|aim| AimRecord { input: None, ..aim }) {
         match all.aims.iter_mut().find(|known| known.aim == aim.aim) {
             Some(known) if known.rank() < aim.rank() => *known = aim,
@@ -130,13 +158,16 @@ fn add_records(all: &mut Records, theirs: Records) {
 
 fn by_name(records: Vec<KeyRecord>) -> BTreeMap<KeyName, Vec<KeyRecord>> {
     let mut lines = BTreeMap::<_, Vec<_>>::new();
-    records.into_iter().for_each(|record| lines.entry(record.name.clone()).or_default().push(record));
+    for record in records {
+        lines.entry(record.name.clone()).or_default().push(record);
+    }
     lines
 }
 
-/// Sessions are in the order of time.
-fn sum(sessions: &[(String, Status)], findings: &[Finding], records: &Records) -> Stats {
-    let (mut all, mut nodes) = (Stats::default(), BTreeMap::<_, NodeStats>::new());
+/// Adds up the statistics of the sessions, which must be sorted from oldest to newest.
+fn merge_stats(sessions: &[(String, Status)], findings: &[Finding], records: &Records) -> Stats {
+    let mut all = Stats::default();
+    let mut nodes = BTreeMap::<_, NodeStats>::new();
     for (_, Status { name, heard_at, has_ended, stats, findings }) in sessions {
         let node = nodes.entry(name).or_default();
         *node = NodeStats {
@@ -162,11 +193,11 @@ fn sum(sessions: &[(String, Status)], findings: &[Finding], records: &Records) -
             known.best = map.records.first().map(|record| record.value).or(known.best);
         }
     }
-    (all.aims, all.aims_reached) =
-        (records.aims.len(), records.aims.iter().filter(|aim| aim.reached_s.is_some()).count());
+    all.aims = records.aims.len();
+    all.aims_reached = records.aims.iter().filter(|aim| aim.reached_s.is_some()).count();
     [all.crashes, all.hangs, all.ooms, all.superlinear, all.leaks] = Kind::count(findings);
     Stats {
-        execs_per_s: all.execs as f64 / all.elapsed_s.max(1e-3),
+        execs_per_s: all.execs as f64 / all.elapsed_s.max(MIN_ELAPSED_S),
         nodes: nodes.into_values().collect(),
         ..all
     }
