@@ -5,58 +5,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
-const MAX_BYTES: u64 = 256 << 20;
-
-/// For each file, the lines of its new version that were added or that follow a removal.
+/// The lines that a patch changes. For each file, these are the lines of its new version that were
+/// added or that follow a removal.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Patch(BTreeMap<PathBuf, BTreeSet<u32>>);
 
 impl Patch {
-    /// `-` is standard input.
-    pub fn load(path: &Path) -> Result<Patch> {
-        let file = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
-        let mut bytes = Vec::new();
-        let read =
-            std::fs::File::open(file).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-        read.with_context(|| format!("cannot read the patch {path:?}; check the path after --diff"))?;
-        ensure!(
-            bytes.len() as u64 <= MAX_BYTES,
-            "the patch {path:?} is over 256 MiB: limit it to the sources"
-        );
-        Patch::parse(&crate::text::decode(&bytes)).with_context(|| format!("the patch {path:?}"))
-    }
-
-    pub fn parse(text: &str) -> Result<Patch> {
-        let (mut patch, mut file, mut is_diff) = (Patch::default(), None, false);
-        let text = console::strip_ansi_codes(text);
-        let mut lines = (1..).zip(text.lines()).peekable();
-        while let Some((number, line)) = lines.next() {
-            is_diff |= line.starts_with("diff --git ");
-            if let Some(name) = line.strip_prefix("+++ ") {
-                file = Some(patch.0.entry(file_name(name)).or_default());
-            } else if line.starts_with("@@@") {
-                bail!("line {number} starts the combined diff of a merge: use `git diff PARENT MERGE`");
-            } else if let (Some(file), true) = (&mut file, line.starts_with("@@ ")) {
-                let hunk = Hunk::parse(line)
-                    .with_context(|| format!("line {number} is no hunk header: make the patch again"))?;
-                let changed = hunk.read(&mut lines).with_context(|| {
-                    format!("the hunk at line {number} is cut short: make the patch again")
-                })?;
-                file.extend(changed);
-                is_diff = true;
-            }
-        }
-        ensure!(is_diff, "it holds no unified diff: make one with `git diff` or `diff -u`");
-        patch.0.retain(|path, lines| path != Path::new("/dev/null") && !lines.is_empty());
-        Ok(patch)
-    }
-
+    /// Returns the paths of the files that have changed lines, as the patch spells them.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.0.keys().map(PathBuf::as_path)
     }
 
-    /// The patch's paths are relative, and may start with a folder such as `b/` that the source's
-    /// path lacks. Of those that fit, the longest wins.
+    /// Returns the changed lines of the source file at the path `source`, if it has any.
+    ///
+    /// The patch's paths are relative, and may start with a folder such as `b/` that `source` lacks.
+    /// So they are matched with the end of `source`, and the longest match wins.
     pub fn lines_of(&self, source: &str) -> Option<&BTreeSet<u32>> {
         let source = normalised(Path::new(source));
         let fit = |path: &Path| {
@@ -71,6 +34,7 @@ impl Patch {
     }
 }
 
+/// Removes `.` and `..` from a path, without looking at the file system.
 pub fn normalised(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut result, part| {
         match part {
@@ -82,7 +46,67 @@ pub fn normalised(path: &Path) -> PathBuf {
     })
 }
 
-/// `diff -u` puts a tab and a date after the name. An unusual name is quoted as in C.
+/// The size limit of a patch, which guards against a wrong path.
+const MAX_BYTES: u64 = 256 << 20;
+/// The start of a hunk's header. No line inside a hunk can start like this.
+const HUNK_START: &str = "@@ ";
+
+impl Patch {
+    /// Reads the unified diff at `path`, or from standard input if that is `-`.
+    pub fn load(path: &Path) -> Result<Patch> {
+        let file = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
+        let mut bytes = Vec::new();
+        let read =
+            std::fs::File::open(file).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        read.with_context(|| format!("cannot read the patch {path:?}; check the path after --diff"))?;
+        ensure!(
+            bytes.len() as u64 <= MAX_BYTES,
+            "the patch {path:?} is over 256 MiB: limit it to the sources"
+        );
+        Patch::parse(&crate::text::decode(&bytes)).with_context(|| format!("the patch {path:?}"))
+    }
+
+    /// Parses a unified diff. Text between the hunks, such as a commit message, is ignored.
+    pub fn parse(text: &str) -> Result<Patch> {
+        let text = console::strip_ansi_codes(text);
+        // "\ No newline at end of file" changes no line number, and `diff` may print it in any language.
+        let mut lines = (1..).zip(text.lines()).filter(|(_, line)| !line.starts_with('\\'));
+        let mut files = BTreeMap::<PathBuf, BTreeSet<u32>>::new();
+        let mut file = None;
+        let mut is_diff = false;
+        // diffy gets one hunk at a time. Its parser of whole patches takes lines of a commit message for
+        // file headers, and silently skips the commits of a mailbox that precede the first `---`.
+        while let Some((number, line)) = lines.next() {
+            if line.starts_with("diff --git ") {
+                is_diff = true;
+            } else if let Some(header) = line.strip_prefix("+++ ") {
+                file = Some(files.entry(file_name(header)).or_default());
+            } else if line.starts_with("@@@") {
+                bail!("line {number} starts the combined diff of a merge: use `git diff PARENT MERGE`");
+            } else if line.starts_with(HUNK_START)
+                && let Some(file) = &mut file
+            {
+                let rest =
+                    lines.clone().map(|(_, line)| line).take_while(|line| !line.starts_with(HUNK_START));
+                let text: String = std::iter::once(line).chain(rest).flat_map(|line| [line, "\n"]).collect();
+                let damaged =
+                    || format!("the hunk at line {number} is damaged or cut short: make the patch again");
+                for hunk in diffy::Patch::from_str(&text).ok().with_context(damaged)?.hunks() {
+                    file.extend(changed_lines(hunk).with_context(damaged)?);
+                    // An added line may look like a file header.
+                    lines.by_ref().take(hunk.lines().len()).for_each(drop);
+                }
+                is_diff = true;
+            }
+        }
+        ensure!(is_diff, "it holds no unified diff: make one with `git diff` or `diff -u`");
+        files.retain(|path, lines| path != Path::new("/dev/null") && !lines.is_empty());
+        Ok(Patch(files))
+    }
+}
+
+/// Returns the path in a `+++` line. `diff -u` puts a tab and a date after it, and an unusual name is
+/// quoted as in C.
 fn file_name(header: &str) -> PathBuf {
     let name = header.split('\t').next().unwrap_or_default().trim_end();
     let unquoted = name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
@@ -90,44 +114,22 @@ fn file_name(header: &str) -> PathBuf {
     normalised(Path::new(unescaped.as_deref().map_or(name.into(), String::from_utf8_lossy).as_ref()))
 }
 
-struct Hunk {
-    old_lines: u32,
-    new_start: u32,
-    new_lines: u32,
-}
-
-impl Hunk {
-    fn parse(header: &str) -> Option<Hunk> {
-        let range = |word: &str, sign: char| {
-            let word = word.strip_prefix(sign)?;
-            let (start, count) = word.split_once(',').unwrap_or((word, "1"));
-            Some((start.parse::<u32>().ok()?, count.parse::<u32>().ok()?))
-        };
-        let mut words = header.split(' ').skip(1);
-        let ((_, old_lines), (new_start, new_lines)) =
-            (range(words.next()?, '-')?, range(words.next()?, '+')?);
-        // An empty range names the line before it.
-        Some(Hunk { old_lines, new_start: new_start.checked_add((new_lines == 0).into())?, new_lines })
-    }
-
-    fn read<'a>(mut self, lines: &mut impl Iterator<Item = (usize, &'a str)>) -> Option<Vec<u32>> {
-        let (mut changed, mut line) = (Vec::new(), self.new_start);
-        while self.old_lines > 0 || self.new_lines > 0 {
-            // Editors strip the space from an empty line of context.
-            let (old, new) = match lines.next()?.1.bytes().next().unwrap_or(b' ') {
-                b' ' => (1, 1),
-                b'+' => (0, 1),
-                b'-' => (1, 0),
-                b'\\' => continue,
-                _ => return None,
-            };
-            changed.extend((old != new).then_some(line));
-            (self.old_lines, self.new_lines) =
-                (self.old_lines.checked_sub(old)?, self.new_lines.checked_sub(new)?);
-            line = line.checked_add(new)?;
+/// Returns the lines of the new version that a hunk adds or that follow a removal. Returns `None` if a
+/// line's number is too large.
+fn changed_lines(hunk: &diffy::Hunk<str>) -> Option<Vec<u32>> {
+    let range = hunk.new_range();
+    // The start of an empty range is the line before it.
+    let mut number = u32::try_from(range.start()).ok()?.checked_add(range.is_empty().into())?;
+    let mut changed = Vec::new();
+    for line in hunk.lines() {
+        if !matches!(line, diffy::Line::Context(_)) {
+            changed.push(number);
         }
-        Some(changed)
+        if !matches!(line, diffy::Line::Delete(_)) {
+            number = number.checked_add(1)?;
+        }
     }
+    Some(changed)
 }
 
 #[cfg(test)]
@@ -161,6 +163,32 @@ mod tests {
     fn crlf_and_colour_change_nothing() {
         let coloured = GIT.replace("-b\n", "\x1b[31m-b\x1b[m\n").replace('\n', "\r\n");
         assert_eq!(Patch::parse(&coloured).unwrap(), Patch::parse(GIT).unwrap());
+    }
+
+    #[test]
+    fn a_mailbox_gives_the_lines_of_every_commit_whatever_its_messages_say() {
+        let mailbox = "From 1 Mon\nSubject: one\n\n--- a/a.c\n+++ b/a.c\n@@ -1 +1 @@\n-a\n\\ Kein Zeilenumbruch\n+b\n-- \n2.39\n\n\
+            From 2 Mon\nSubject: two\n\n--- Notes\n--- C:\\notes\n---\n--- a/b.c\n+++ b/b.c\n@@ -4,0 +5 @@\n+c\n";
+        let patch = Patch::parse(mailbox).unwrap();
+        assert_eq!(lines(&patch, "/src/a.c"), [1]);
+        assert_eq!(lines(&patch, "/src/b.c"), [5]);
+    }
+
+    #[test]
+    fn a_patch_of_renames_and_binary_files_changes_no_line() {
+        let text = "diff --git a/a.c b/b.c\nrename from a.c\nrename to b.c\n\
+            diff --git a/c.png b/c.png\nBinary files a/c.png and b/c.png differ\n";
+        assert_eq!(Patch::parse(text).unwrap(), Patch::default());
+    }
+
+    #[test]
+    fn a_bad_hunk_is_refused_with_its_line() {
+        for hunk in
+            ["@@ -1,2 +1,2 @@\n a\n", "@@ -1 +x @@\n", "@@ -0,0 +4294967296 @@\n+a\n", "@@@ -1 -1 +1 @@@\n"]
+        {
+            let error = Patch::parse(&format!("--- a.c\n+++ a.c\n{hunk}")).unwrap_err();
+            assert!(error.to_string().contains("line 3 "), "{error}");
+        }
     }
 
     proptest! {

@@ -153,15 +153,12 @@ impl Exchange {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use object_store::memory::InMemory;
-    use std::sync::Arc;
+    use crate::sync::store::tests::InMemory;
 
     /// Each node finds an input at the times given, in seconds. Returns the requests in all.
     fn simulate(nodes: usize, seconds: f64, finds: impl Fn(usize) -> Vec<f64>) -> u64 {
-        let objects = Arc::new(InMemory::new());
-        let open = || {
-            Exchange::new(Store::new("memory".as_ref(), objects.clone(), "".into()).unwrap(), Counts::new())
-        };
+        let objects = InMemory::default();
+        let open = || Exchange::new(Store::new("memory".as_ref(), Box::new(objects.clone())), Counts::new());
         let mut all: Vec<_> =
             (0..nodes).map(|node| (node as f64 / nodes as f64, open(), finds(node), 0)).collect();
         let found: usize = all.iter().map(|node| node.2.len()).sum();

@@ -66,7 +66,7 @@ impl Node {
         };
         match node.check_program() {
             Err(error) if !lasts || !s3::may_pass(&error) => {
-                let hint = if error.is::<object_store::Error>() {
+                let hint = if error.is::<super::store::RequestFailed>() {
                     " (check the store's name, and your right to write it)"
                 } else {
                     ""

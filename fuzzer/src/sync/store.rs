@@ -1,26 +1,37 @@
-//! Whole objects under names, in a folder or a bucket.
+//! The store that nodes share: whole objects under names, in a folder or an S3 bucket.
 
 use super::s3;
 use crate::interrupt::{IS_INTERRUPTED, STOP};
-use anyhow::{Context, Result, bail, ensure};
-use object_store::local::LocalFileSystem;
-use object_store::{ObjectStore, ObjectStoreExt, path::Path as Key};
+use anyhow::{Context, Result, ensure};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use std::cell::Cell;
-use std::mem::ManuallyDrop;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-/// AFL++ and libFuzzer pass over a hidden folder.
+/// The subfolder of a store that holds all its objects. It is hidden, because AFL++ and libFuzzer may
+/// share the store's folder, and they skip hidden folders.
 pub const ROOT: &str = ".wayfuzz";
-const LARGEST_OBJECT: u64 = 256 << 20;
-/// After a signal, so that the process can be gone in five seconds.
-const LAST_CHANCE: Duration = Duration::from_millis(2500);
-/// After a search has ended in another way.
-const LAST_ROUND: Duration = Duration::from_secs(15);
+/// The size in bytes above which an object cannot be one that wayfuzz wrote, and is not read.
+pub(super) const MAX_OBJECT_BYTES: u64 = 256 << 20;
+/// The time between checks of the deadline, while a request waits for its answer.
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// The time that is left for requests after a signal, so that the process can exit in five seconds.
+const TIME_AFTER_SIGNAL: Duration = Duration::from_millis(2500);
+/// The time that is left for requests after a search has ended in any other way.
+const TIME_AFTER_STOP: Duration = Duration::from_secs(15);
+/// The most characters of an error message that are logged.
+const MAX_REASON_CHARS: usize = 300;
+/// The characters that are percent-encoded in the name of an object's file, as they are in a bucket.
+#[rustfmt::skip]
+const ESCAPED: &AsciiSet = &CONTROLS
+    .add(b'"').add(b'#').add(b'%').add(b'*').add(b'<').add(b'>').add(b'?').add(b'[')
+    .add(b'\\').add(b']').add(b'^').add(b'`').add(b'{').add(b'|').add(b'}').add(b'~');
 
-/// The store is not there just now.
+/// The error for a store that cannot be reached at the moment, and may come back.
 #[derive(Debug)]
 pub struct Away(&'static str);
 
@@ -30,117 +41,356 @@ impl std::fmt::Display for Away {
     }
 }
 
+/// The context of every error that comes from the file system or from the S3 client.
+#[derive(Debug)]
+pub(super) struct RequestFailed;
+
+impl std::fmt::Display for RequestFailed {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a request to the store failed")
+    }
+}
+
+/// A function that fails once a request should be abandoned. A backend calls it while it waits.
+pub(super) type DeadlineCheck<'a> = &'a dyn Fn() -> Result<()>;
+
+/// The place where a store keeps its objects. Each method does what its namesake in [`Store`] does.
+pub(super) trait Backend: Send {
+    fn put(&self, name: &str, bytes: Vec<u8>, check: DeadlineCheck) -> Result<()>;
+    fn get(&self, name: &str, check: DeadlineCheck) -> Result<Option<Vec<u8>>>;
+    fn delete(&self, name: &str, check: DeadlineCheck) -> Result<()>;
+    fn list(&self, folder: &str, check: DeadlineCheck) -> Result<Vec<String>>;
+}
+
+/// A connection to a store. Requests block until they are answered, or until the deadline passes.
 pub struct Store {
-    /// As the user wrote it.
+    /// The store's path or URL, as the user wrote it.
     pub name: PathBuf,
+    /// The absolute path of the store, if it is a folder.
     pub folder: Option<PathBuf>,
+    /// The number of requests that have been made.
     pub requests: Cell<u64>,
-    objects: Arc<dyn ObjectStore>,
-    root: Key,
-    /// Dropping it would wait for a file system that hangs.
-    runtime: ManuallyDrop<tokio::runtime::Runtime>,
+    /// The time after which requests fail with [`Away`]. A signal or the end of the search sets it too.
     pub deadline: Cell<Option<Instant>>,
+    backend: Box<dyn Backend>,
 }
 
 impl Store {
+    /// Returns whether `place` is a URL, or a folder that is already used as a store.
     pub fn is_at(place: &Path) -> bool {
         place.to_string_lossy().contains("://") || place.join(ROOT).is_dir()
     }
 
+    /// Opens `s3://BUCKET/PREFIX`, or a folder, which is created if it is missing.
     pub fn open(place: &Path) -> Result<Store> {
         let text = place.to_string_lossy();
         let Some((scheme, rest)) = text.split_once("://") else {
-            let folder = std::fs::create_dir_all(place).and_then(|()| place.canonicalize());
+            let folder = fs::create_dir_all(place).and_then(|()| place.canonicalize());
             let folder = folder.with_context(|| {
                 format!("cannot make the folder {place:?} to sync in; give a place that you can write")
             })?;
-            let objects = Arc::new(LocalFileSystem::new_with_prefix(&folder)?);
-            return Ok(Store { folder: Some(folder), ..Store::new(place, objects, Key::default())? });
+            let backend = Box::new(Folder { root: folder.join(ROOT) });
+            return Ok(Store { folder: Some(folder), ..Store::new(place, backend) });
         };
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
         let is_name = !bucket.is_empty()
             && bucket.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
-        // What was typed is not repeated, since it may hold a password.
+        // The message does not quote the URL, since that may hold a password.
         ensure!(
             scheme.eq_ignore_ascii_case("s3") && is_name && !rest.contains(['@', '?']),
             "a store is a folder or s3://BUCKET/PREFIX: put the server in AWS_ENDPOINT_URL, and the credentials \
             in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
         );
-        Store::new(place, s3::open(bucket)?.into(), Key::from(prefix))
+        Ok(Store::new(place, s3::open(bucket, prefix)?))
     }
 
-    pub(super) fn new(name: &Path, objects: Arc<dyn ObjectStore>, prefix: Key) -> Result<Store> {
-        Ok(Store {
-            name: name.into(),
-            folder: None,
-            requests: Cell::new(0),
-            objects,
-            root: prefix.join(ROOT),
-            runtime: ManuallyDrop::new(tokio::runtime::Builder::new_current_thread().enable_all().build()?),
-            deadline: Cell::new(None),
-        })
+    pub(super) fn new(name: &Path, backend: Box<dyn Backend>) -> Store {
+        Store { name: name.into(), folder: None, requests: Cell::new(0), deadline: Cell::new(None), backend }
     }
 
-    fn key(&self, name: &str) -> Key {
-        self.root.parts().chain(Key::from(name).parts()).collect()
+    /// Writes an object, in place of any with the same name. Readers never see a part of it.
+    pub fn put(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
+        self.request(|check| self.backend.put(name, bytes, check))
     }
 
-    fn request<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> Result<T> {
-        // Writing would make it anew, in place of the one that is to come back.
+    /// Reads an object, or returns `None` if there is none. One that is too large to have been written
+    /// by wayfuzz reads as empty.
+    pub fn get(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        self.request(|check| self.backend.get(name, check))
+    }
+
+    /// Removes an object.
+    pub fn delete(&self, name: &str) -> Result<()> {
+        self.request(|check| self.backend.delete(name, check))
+    }
+
+    /// Returns the names, without the folder, of the objects that are directly in `folder`.
+    pub fn list(&self, folder: &str) -> Result<Vec<String>> {
+        self.request(|check| self.backend.list(folder, check))
+    }
+
+    fn request<T>(&self, request: impl FnOnce(DeadlineCheck) -> Result<T>) -> Result<T> {
+        // A missing folder may be a mount that comes back. A write would create a new one in its place.
         ensure!(self.folder.as_ref().is_none_or(|folder| folder.is_dir()), Away("the folder is gone"));
         self.requests.update(|requests| requests + 1);
-        self.runtime.block_on(async {
-            let mut request = std::pin::pin!(request);
-            loop {
-                for (flag, left) in [(&IS_INTERRUPTED, LAST_CHANCE), (&STOP, LAST_ROUND)] {
-                    let due = flag.load(Relaxed).then(|| Instant::now() + left);
-                    self.deadline.update(|deadline| deadline.into_iter().chain(due).min());
-                }
-                if self.deadline.get().is_some_and(|deadline| Instant::now() > deadline) {
-                    bail!(Away("it did not answer in time"));
-                }
-                if let Ok(answer) = tokio::time::timeout(Duration::from_millis(100), &mut request).await {
-                    return Ok(answer?);
-                }
+        self.check_deadline()?;
+        request(&|| self.check_deadline())
+    }
+
+    /// Brings the deadline forward if the search is ending, and fails if it has passed.
+    fn check_deadline(&self) -> Result<()> {
+        let now = Instant::now();
+        for (flag, time_left) in [(&IS_INTERRUPTED, TIME_AFTER_SIGNAL), (&STOP, TIME_AFTER_STOP)] {
+            if flag.load(Relaxed) && self.deadline.get().is_none_or(|deadline| now + time_left < deadline) {
+                self.deadline.set(Some(now + time_left));
             }
-        })
-    }
-
-    pub fn put(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
-        self.request(self.objects.put(&self.key(name), bytes.into())).map(drop)
-    }
-
-    /// `None` if it is absent. One that is too large to be ours is empty.
-    pub fn get(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        self.request(async {
-            match self.objects.get(&self.key(name)).await {
-                Err(object_store::Error::NotFound { .. }) => Ok(None),
-                Ok(object) if object.meta.size > LARGEST_OBJECT => Ok(Some(Vec::new())),
-                object => Ok(Some(object?.bytes().await?.into())),
-            }
-        })
-    }
-
-    pub fn delete(&self, name: &str) -> Result<()> {
-        self.request(self.objects.delete(&self.key(name)))
-    }
-
-    pub fn list(&self, folder: &str) -> Result<Vec<String>> {
-        let listing = self.request(self.objects.list_with_delimiter(Some(&self.key(folder))))?;
-        Ok(listing
-            .objects
-            .iter()
-            .filter_map(|object| object.location.filename().map(str::to_owned))
-            .collect())
+        }
+        ensure!(
+            self.deadline.get().is_none_or(|deadline| now <= deadline),
+            Away("it did not answer in time")
+        );
+        Ok(())
     }
 }
 
-/// One line, fit for a log.
+/// A store in a folder, which may be on a network file system.
+///
+/// An object is a file. It is written as `NAME#NUMBER` and then renamed, and listings leave out such
+/// names. Nodes of different releases share stores, so this convention is part of the stored format.
+struct Folder {
+    root: PathBuf,
+}
+
+impl Folder {
+    /// Returns the path of an object. Names can come from other nodes, so none may lead out of the store.
+    fn path(&self, name: &str) -> PathBuf {
+        let mut path = self.root.clone();
+        for part in name.split('/').filter(|part| !part.is_empty()) {
+            match part {
+                "." => path.push("%2E"),
+                ".." => path.push("%2E%2E"),
+                _ => path.push(utf8_percent_encode(part, ESCAPED).to_string()),
+            }
+        }
+        path
+    }
+
+    /// Runs `operation` on an object's path. A network file system may hang, so the operation gets a
+    /// thread of its own, which is left behind if the deadline passes.
+    fn run<T: Send + 'static>(
+        &self,
+        name: &str,
+        check: DeadlineCheck,
+        operation: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let path = self.path(name);
+        let (sender, receiver) = mpsc::channel();
+        std::thread::Builder::new().spawn(move || _ = sender.send(operation(&path)))?;
+        loop {
+            match receiver.recv_timeout(POLL_INTERVAL) {
+                Err(RecvTimeoutError::Timeout) => check()?,
+                answer => return answer?.context(RequestFailed),
+            }
+        }
+    }
+}
+
+impl Backend for Folder {
+    fn put(&self, name: &str, bytes: Vec<u8>, check: DeadlineCheck) -> Result<()> {
+        self.run(name, check, move |path| write_atomically(path, &bytes))
+    }
+
+    fn get(&self, name: &str, check: DeadlineCheck) -> Result<Option<Vec<u8>>> {
+        self.run(name, check, read_object)
+    }
+
+    fn delete(&self, name: &str, check: DeadlineCheck) -> Result<()> {
+        self.run(name, check, |path| fs::remove_file(path))
+    }
+
+    fn list(&self, folder: &str, check: DeadlineCheck) -> Result<Vec<String>> {
+        self.run(folder, check, list_objects)
+    }
+}
+
+fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let (mut file, partial) = create_partial(path)?;
+    let written = file.write_all(bytes);
+    // A network file system may hold the data back until the file is closed.
+    drop(file);
+    let renamed = written.and_then(|()| fs::rename(&partial, path));
+    if renamed.is_err() {
+        let _ = fs::remove_file(&partial);
+    }
+    renamed
+}
+
+/// Creates `PATH#NUMBER` with the first number that is free, and any folders above it.
+fn create_partial(path: &Path) -> io::Result<(File, PathBuf)> {
+    if let Some(folder) = path.parent().filter(|folder| !folder.exists()) {
+        fs::create_dir_all(folder)?;
+    }
+    let mut number = 1u64;
+    loop {
+        let mut partial = path.as_os_str().to_owned();
+        partial.push(format!("#{number}"));
+        match File::create_new(&partial) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
+            file => return Ok((file?, partial.into())),
+        }
+    }
+}
+
+fn is_partial(name: &str) -> bool {
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    name.split_once('#').is_some_and(|(_, suffix)| is_number(suffix))
+}
+
+fn read_object(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    let file = match File::open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        file => file?,
+    };
+    let metadata = file.metadata()?;
+    if metadata.is_dir() {
+        return Ok(None);
+    }
+    if metadata.len() > MAX_OBJECT_BYTES {
+        return Ok(Some(Vec::new()));
+    }
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    file.take(metadata.len()).read_to_end(&mut bytes)?;
+    Ok(Some(bytes))
+}
+
+fn list_objects(folder: &Path) -> io::Result<Vec<String>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let mut names = Vec::new();
+    for entry in entries {
+        let entry = entry?;
+        // Another node may have just removed the file, so a failure here is no error.
+        let is_object = fs::metadata(entry.path()).is_ok_and(|metadata| !metadata.is_dir());
+        if let Ok(name) = entry.file_name().into_string()
+            && is_object
+            && !is_partial(&name)
+        {
+            names.push(name);
+        }
+    }
+    Ok(names)
+}
+
+/// Returns the cause of a failed request as one short line without credentials, for a log.
 pub fn reason(error: &anyhow::Error) -> String {
     let reason = s3::without_secrets(error.root_cause().to_string());
-    let element = |name: &str| Some(reason.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
+    // An S3 server describes an error in XML.
+    let element = |name: &str| {
+        let (_, rest) = reason.split_once(&format!("<{name}>"))?;
+        rest.split_once('<').map(|(content, _)| content)
+    };
     match element("Code").zip(element("Message")) {
-        Some((code, message)) => format!("{code}: {message:.300}"),
-        None => format!("{:.300}", reason.replace('\n', " ")),
+        Some((code, message)) => format!("{code}: {message:.MAX_REASON_CHARS$}"),
+        None => format!("{:.MAX_REASON_CHARS$}", reason.replace('\n', " ")),
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+    use std::collections::BTreeMap;
+    use std::sync::{Arc, Mutex};
+
+    /// A backend in memory. Its clones share their objects.
+    #[derive(Clone, Default)]
+    pub struct InMemory {
+        objects: Arc<Mutex<BTreeMap<String, Vec<u8>>>>,
+    }
+
+    impl Backend for InMemory {
+        fn put(&self, name: &str, bytes: Vec<u8>, _: DeadlineCheck) -> Result<()> {
+            self.objects.lock().unwrap().insert(name.into(), bytes);
+            Ok(())
+        }
+
+        fn get(&self, name: &str, _: DeadlineCheck) -> Result<Option<Vec<u8>>> {
+            Ok(self.objects.lock().unwrap().get(name).cloned())
+        }
+
+        fn delete(&self, name: &str, _: DeadlineCheck) -> Result<()> {
+            self.objects.lock().unwrap().remove(name);
+            Ok(())
+        }
+
+        fn list(&self, folder: &str, _: DeadlineCheck) -> Result<Vec<String>> {
+            let prefix = format!("{folder}/");
+            let objects = self.objects.lock().unwrap();
+            let names = objects.range(prefix.clone()..).map_while(|(name, _)| name.strip_prefix(&prefix));
+            Ok(names.filter(|name| !name.contains('/')).map(str::to_owned).collect())
+        }
+    }
+
+    fn folder_store() -> (tempfile::TempDir, Store) {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path()).unwrap();
+        (folder, store)
+    }
+
+    #[test]
+    fn an_object_is_a_file_that_can_be_replaced_and_deleted() {
+        let (folder, store) = folder_store();
+        assert!(store.list("packs/a").unwrap().is_empty());
+        store.put("packs/a/0", b"old".into()).unwrap();
+        store.put("packs/a/0", b"new".into()).unwrap();
+        assert_eq!(fs::read(folder.path().join(".wayfuzz/packs/a/0")).unwrap(), b"new");
+        assert_eq!(store.get("packs/a/0").unwrap().unwrap(), b"new");
+        assert_eq!(store.list("packs/a").unwrap(), ["0"]);
+        store.delete("packs/a/0").unwrap();
+        assert_eq!(store.get("packs/a/0").unwrap(), None);
+    }
+
+    #[test]
+    fn partial_files_and_folders_are_not_objects() {
+        let (folder, store) = folder_store();
+        let heads = folder.path().join(".wayfuzz/heads");
+        fs::create_dir_all(heads.join("folder")).unwrap();
+        fs::write(heads.join("a.1#1"), "half").unwrap();
+        store.put("heads/a.1", Vec::new()).unwrap();
+        assert_eq!(store.list("heads").unwrap(), ["a.1"]);
+        assert_eq!(store.get("heads/folder").unwrap(), None);
+        assert_eq!(fs::read(heads.join("a.1#1")).unwrap(), b"half");
+    }
+
+    #[test]
+    fn a_failed_write_leaves_no_partial_file() {
+        let (folder, store) = folder_store();
+        store.put("a/b", Vec::new()).unwrap();
+        assert!(store.put("a", Vec::new()).unwrap_err().is::<RequestFailed>());
+        assert_eq!(fs::read_dir(folder.path().join(ROOT)).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn no_name_leads_out_of_the_store() {
+        let (folder, store) = folder_store();
+        store.put("/.././a#1", Vec::new()).unwrap();
+        assert!(folder.path().join(".wayfuzz/%2E%2E/%2E/a%231").is_file());
+    }
+
+    #[test]
+    fn an_oversized_object_reads_as_empty() {
+        let (folder, store) = folder_store();
+        fs::create_dir(folder.path().join(ROOT)).unwrap();
+        File::create(folder.path().join(".wayfuzz/a")).unwrap().set_len(MAX_OBJECT_BYTES + 1).unwrap();
+        assert!(store.get("a").unwrap().unwrap().is_empty());
+    }
+
+    #[test]
+    fn an_operation_that_hangs_is_abandoned_at_the_deadline() {
+        let (_sender, never) = mpsc::channel::<()>();
+        let hang = move |_: &Path| never.recv().map_err(io::Error::other);
+        let result = Folder { root: PathBuf::new() }.run("a", &|| anyhow::bail!(Away("late")), hang);
+        assert!(result.unwrap_err().is::<Away>());
     }
 }
