@@ -45,7 +45,7 @@ fn show_says_when_each_aim_was_reached_or_what_blocks_it() {
     );
     let text = lab.exits(1, "wayfuzz show out");
     text.says("aim parse.c:3: reached after")
-        .says("parse.c:4 in deep, 1 turn away")
+        .says("parse.c:4 in deep, 1 branch away")
         .says("blocked by  if (size == 3 &&");
     text.says("aim never_called: not reached, and no path leads to it");
     assert_eq!(lab.fuzz(options)["aims"][3]["reached_s"], shown["aims"][3]["reached_s"]);

@@ -3,17 +3,24 @@
 use crate::campaign::records::Records;
 use crate::campaign::stats::Stats;
 use crate::campaign::{FindingsFile, Manifest};
-use crate::keys::{Keys, Selection};
-use crate::patch::Patch;
-use crate::pattern::{self, Pattern};
 use crate::sync::pack;
-use crate::target::Target;
 use crate::text;
 use std::hint::black_box;
+use wayfuzz_core::keys::Selection;
+use wayfuzz_core::mutate::Random;
+use wayfuzz_core::pattern::{self, Pattern};
+use wayfuzz_core::structure::Grammar;
+use wayfuzz_exec::{SharedKeys, Target};
 use wayfuzz_protocol::message::Declaration;
+use wayfuzz_stages::directed::Directed;
 
+/// A function that parses any bytes, and never panics.
 pub type Parser = fn(&[u8]);
 
+/// The most bytes of cells in a unit that is tried. A larger one is as valid, and only slower.
+const LARGEST_UNIT: usize = 1 << 14;
+
+/// Each parser, with its name.
 pub const PARSERS: [(&str, Parser); 9] = [
     ("grammar", grammar),
     ("stack", stack),
@@ -27,24 +34,25 @@ pub const PARSERS: [(&str, Parser); 9] = [
 ];
 
 fn dictionary(bytes: &[u8]) {
-    black_box(crate::mutate::dictionary::parse(&text::decode(bytes), "file"));
+    black_box(crate::dictionary::parse(&text::decode(bytes), "file"));
 }
 
 fn patch(bytes: &[u8]) {
-    black_box(Patch::parse(&text::decode(bytes)).map(|patch| patch.lines_of("/src/a.c").cloned()).ok());
+    black_box(
+        crate::patch::parse(&text::decode(bytes)).map(|patch| patch.lines_of("/src/a.c").cloned()).ok(),
+    );
 }
 
 fn grammar(bytes: &[u8]) {
-    if let Ok(grammar) = crate::structure::Grammar::parse(&text::decode(bytes), 100) {
+    if let Ok(grammar) = Grammar::parse(&text::decode(bytes), 100) {
         let mut sentence = Vec::new();
-        let is_whole =
-            grammar.generate(0, 10, 100, &mut crate::mutate::Random::new(1), &mut sentence, |_, _| None);
+        let is_whole = grammar.generate(0, 10, 100, &mut Random::new(1), &mut sentence, |_, _| None);
         assert!(!is_whole || grammar.outline(&sentence).is_some());
     }
 }
 
 fn stack(bytes: &[u8]) {
-    black_box(crate::aim::wish::parse(&text::decode(bytes)).ok());
+    black_box(crate::aim_file::parse(&text::decode(bytes)).ok());
 }
 
 fn pattern(bytes: &[u8]) {
@@ -61,18 +69,18 @@ fn repeats(bytes: &[u8]) {
 
 fn site_table(bytes: &[u8]) {
     let Ok((unit, table)) = postcard::take_from_bytes::<Declaration>(bytes) else { return };
-    // A larger unit is as valid, and only slower.
-    if unit.layout.size > 1 << 14 {
+    if unit.layout.size as usize > LARGEST_UNIT {
         return;
     }
-    let mut keys = Keys::new(Selection::default()).expect("the memory is small");
+    let keys = SharedKeys::new(Selection::default()).expect("the memory is small");
+    let mut keys = keys.lock();
     let offsets: Vec<_> = unit.layout.arrays.iter().map(|array| array.offset).collect();
     if keys.add_unit(unit, table).is_ok() {
         for key in offsets.into_iter().take(8).flat_map(|offset| [offset, offset + 8]) {
             black_box((keys.name_of(key), keys.entry_of(key), keys.loop_at(key)));
         }
-        black_box(crate::aim::Chase::new(&Default::default(), &mut keys).is_ok());
-        black_box((keys.functions(), keys.literals(), keys.read_cells(&keys.aggregates, 0)));
+        black_box(Directed::new(&Default::default(), &mut keys, &mut Default::default()).is_ok());
+        black_box((keys.functions(), keys.literals(), keys.read_cells(&[1; LARGEST_UNIT], 0)));
     }
 }
 
@@ -80,14 +88,18 @@ fn campaign(bytes: &[u8]) {
     let target = serde_json::from_str::<Target>(r#"{"command": [], "directory": ""}"#).expect("it is one");
     if let Ok(file) = serde_json::from_slice::<FindingsFile>(bytes) {
         for finding in file.findings.iter().filter(|finding| finding.is_sound()) {
-            black_box((finding.headline(), finding.details("out".as_ref(), &target), finding.rank()));
+            black_box((
+                finding.headline(),
+                finding.details("out".as_ref(), &target),
+                finding.is_better_than(finding),
+            ));
         }
     }
     if let Ok(records) = serde_json::from_slice::<Records>(bytes) {
         records.maps.iter().for_each(|map| drop(black_box(map.table(10))));
     }
     if let Ok(stats) = serde_json::from_slice::<Stats>(bytes) {
-        black_box((stats.edges(), stats.node_table()));
+        black_box((stats.edges_reached(), stats.node_table()));
     }
     if let Ok(manifest) = serde_json::from_slice::<Manifest>(bytes) {
         black_box((manifest.options.limits(), manifest.target.on_file("file")));
@@ -104,7 +116,7 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(wayfuzz_core::testing::seeded())]
 
         #[test]
         fn no_parser_panics(bytes in proptest::collection::vec(prop_oneof![0..4u8, any::<u8>()], 0..60)) {

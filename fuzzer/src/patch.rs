@@ -2,107 +2,58 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
-use std::path::{Component, Path, PathBuf};
-
-/// The lines that a patch changes. For each file, these are the lines of its new version that were
-/// added or that follow a removal.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Patch(BTreeMap<PathBuf, BTreeSet<u32>>);
-
-impl Patch {
-    /// Returns the paths of the files that have changed lines, as the patch spells them.
-    pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.0.keys().map(PathBuf::as_path)
-    }
-
-    /// Returns the changed lines of the source file at the path `source`, if it has any.
-    ///
-    /// The patch's paths are relative, and may start with a folder such as `b/` that `source` lacks.
-    /// So they are matched with the end of `source`, and the longest match wins.
-    pub fn lines_of(&self, source: &str) -> Option<&BTreeSet<u32>> {
-        let source = normalised(Path::new(source));
-        let fit = |path: &Path| {
-            let shared = path.iter().rev().zip(source.iter().rev()).take_while(|(a, b)| a == b).count();
-            (shared > 0 && shared + 1 >= path.iter().count()).then_some(shared)
-        };
-        self.0
-            .iter()
-            .filter_map(|(path, lines)| Some((fit(path)?, lines)))
-            .max_by_key(|(fit, _)| *fit)
-            .map(|(_, lines)| lines)
-    }
-}
-
-/// Removes `.` and `..` from a path, without looking at the file system.
-pub fn normalised(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut result, part| {
-        match part {
-            Component::ParentDir => _ = result.pop(),
-            Component::CurDir => {}
-            _ => result.push(part),
-        }
-        result
-    })
-}
+use std::path::{Path, PathBuf};
+use wayfuzz_core::patch::{Patch, normalised};
 
 /// The size limit of a patch, which guards against a wrong path.
-const MAX_BYTES: u64 = 256 << 20;
+const MAX_BYTES: usize = 256 << 20;
 /// The start of a hunk's header. No line inside a hunk can start like this.
 const HUNK_START: &str = "@@ ";
 
-impl Patch {
-    /// Reads the unified diff at `path`, or from standard input if that is `-`.
-    pub fn load(path: &Path) -> Result<Patch> {
-        let file = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
-        let mut bytes = Vec::new();
-        let read =
-            std::fs::File::open(file).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-        read.with_context(|| format!("cannot read the patch {path:?}; check the path after --diff"))?;
-        ensure!(
-            bytes.len() as u64 <= MAX_BYTES,
-            "the patch {path:?} is over 256 MiB: limit it to the sources"
-        );
-        Patch::parse(&crate::text::decode(&bytes)).with_context(|| format!("the patch {path:?}"))
-    }
+/// Reads the unified diff at `path`, or from standard input if that is `-`.
+pub fn load(path: &Path) -> Result<Patch> {
+    let file = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
+    let bytes = crate::files::head(file, MAX_BYTES + 1)
+        .with_context(|| format!("cannot read the patch {path:?}; check the path after --diff"))?;
+    ensure!(bytes.len() <= MAX_BYTES, "the patch {path:?} is over 256 MiB: limit it to the sources");
+    parse(&crate::text::decode(&bytes)).with_context(|| format!("the patch {path:?}"))
+}
 
-    /// Parses a unified diff. Text between the hunks, such as a commit message, is ignored.
-    pub fn parse(text: &str) -> Result<Patch> {
-        let text = console::strip_ansi_codes(text);
-        // "\ No newline at end of file" changes no line number, and `diff` may print it in any language.
-        let mut lines = (1..).zip(text.lines()).filter(|(_, line)| !line.starts_with('\\'));
-        let mut files = BTreeMap::<PathBuf, BTreeSet<u32>>::new();
-        let mut file = None;
-        let mut is_diff = false;
-        // diffy gets one hunk at a time. Its parser of whole patches takes lines of a commit message for
-        // file headers, and silently skips the commits of a mailbox that precede the first `---`.
-        while let Some((number, line)) = lines.next() {
-            if line.starts_with("diff --git ") {
-                is_diff = true;
-            } else if let Some(header) = line.strip_prefix("+++ ") {
-                file = Some(files.entry(file_name(header)).or_default());
-            } else if line.starts_with("@@@") {
-                bail!("line {number} starts the combined diff of a merge: use `git diff PARENT MERGE`");
-            } else if line.starts_with(HUNK_START)
-                && let Some(file) = &mut file
-            {
-                let rest =
-                    lines.clone().map(|(_, line)| line).take_while(|line| !line.starts_with(HUNK_START));
-                let text: String = std::iter::once(line).chain(rest).flat_map(|line| [line, "\n"]).collect();
-                let damaged =
-                    || format!("the hunk at line {number} is damaged or cut short: make the patch again");
-                for hunk in diffy::Patch::from_str(&text).ok().with_context(damaged)?.hunks() {
-                    file.extend(changed_lines(hunk).with_context(damaged)?);
-                    // An added line may look like a file header.
-                    lines.by_ref().take(hunk.lines().len()).for_each(drop);
-                }
-                is_diff = true;
+/// Parses a unified diff. Text between the hunks, such as a commit message, is ignored.
+pub fn parse(text: &str) -> Result<Patch> {
+    let text = console::strip_ansi_codes(text);
+    // "\ No newline at end of file" changes no line number, and `diff` may print it in any language.
+    let mut lines = (1..).zip(text.lines()).filter(|(_, line)| !line.starts_with('\\'));
+    let mut files = BTreeMap::<PathBuf, BTreeSet<u32>>::new();
+    let mut file = None;
+    let mut is_diff = false;
+    // diffy gets one hunk at a time. Its parser of whole patches takes lines of a commit message for
+    // file headers, and silently skips the commits of a mailbox that precede the first `---`.
+    while let Some((number, line)) = lines.next() {
+        if line.starts_with("diff --git ") {
+            is_diff = true;
+        } else if let Some(header) = line.strip_prefix("+++ ") {
+            file = Some(files.entry(file_name(header)).or_default());
+        } else if line.starts_with("@@@") {
+            bail!("line {number} starts the combined diff of a merge: use `git diff PARENT MERGE`");
+        } else if line.starts_with(HUNK_START)
+            && let Some(file) = &mut file
+        {
+            let rest = lines.clone().map(|(_, line)| line).take_while(|line| !line.starts_with(HUNK_START));
+            let text: String = std::iter::once(line).chain(rest).flat_map(|line| [line, "\n"]).collect();
+            let damaged =
+                || format!("the hunk at line {number} is damaged or cut short: make the patch again");
+            for hunk in diffy::Patch::from_str(&text).ok().with_context(damaged)?.hunks() {
+                file.extend(changed_lines(hunk).with_context(damaged)?);
+                // An added line may look like a file header.
+                lines.by_ref().take(hunk.lines().len()).for_each(drop);
             }
+            is_diff = true;
         }
-        ensure!(is_diff, "it holds no unified diff: make one with `git diff` or `diff -u`");
-        files.retain(|path, lines| path != Path::new("/dev/null") && !lines.is_empty());
-        Ok(Patch(files))
     }
+    ensure!(is_diff, "it holds no unified diff: make one with `git diff` or `diff -u`");
+    files.retain(|path, lines| path != Path::new("/dev/null") && !lines.is_empty());
+    Ok(Patch { changed_lines: files })
 }
 
 /// Returns the path in a `+++` line. `diff -u` puts a tab and a date after it, and an unusual name is
@@ -148,7 +99,7 @@ mod tests {
 
     #[test]
     fn renamed_new_and_deleted_files_give_the_new_versions_lines() {
-        let patch = Patch::parse(GIT).unwrap();
+        let patch = parse(GIT).unwrap();
         assert_eq!(lines(&patch, "/home/build/../src/new.c"), [11, 30]);
         assert_eq!(lines(&patch, "/home/café x.c"), [1, 2]);
         assert_eq!(patch.files().count(), 2);
@@ -156,20 +107,20 @@ mod tests {
 
     #[test]
     fn a_file_of_the_same_name_in_another_folder_is_unchanged() {
-        assert!(Patch::parse(GIT).unwrap().lines_of("/home/tests/new.c").is_none());
+        assert!(parse(GIT).unwrap().lines_of("/home/tests/new.c").is_none());
     }
 
     #[test]
     fn crlf_and_colour_change_nothing() {
         let coloured = GIT.replace("-b\n", "\x1b[31m-b\x1b[m\n").replace('\n', "\r\n");
-        assert_eq!(Patch::parse(&coloured).unwrap(), Patch::parse(GIT).unwrap());
+        assert_eq!(parse(&coloured).unwrap(), parse(GIT).unwrap());
     }
 
     #[test]
     fn a_mailbox_gives_the_lines_of_every_commit_whatever_its_messages_say() {
         let mailbox = "From 1 Mon\nSubject: one\n\n--- a/a.c\n+++ b/a.c\n@@ -1 +1 @@\n-a\n\\ Kein Zeilenumbruch\n+b\n-- \n2.39\n\n\
             From 2 Mon\nSubject: two\n\n--- Notes\n--- C:\\notes\n---\n--- a/b.c\n+++ b/b.c\n@@ -4,0 +5 @@\n+c\n";
-        let patch = Patch::parse(mailbox).unwrap();
+        let patch = parse(mailbox).unwrap();
         assert_eq!(lines(&patch, "/src/a.c"), [1]);
         assert_eq!(lines(&patch, "/src/b.c"), [5]);
     }
@@ -178,7 +129,7 @@ mod tests {
     fn a_patch_of_renames_and_binary_files_changes_no_line() {
         let text = "diff --git a/a.c b/b.c\nrename from a.c\nrename to b.c\n\
             diff --git a/c.png b/c.png\nBinary files a/c.png and b/c.png differ\n";
-        assert_eq!(Patch::parse(text).unwrap(), Patch::default());
+        assert_eq!(parse(text).unwrap(), Patch::default());
     }
 
     #[test]
@@ -186,13 +137,13 @@ mod tests {
         for hunk in
             ["@@ -1,2 +1,2 @@\n a\n", "@@ -1 +x @@\n", "@@ -0,0 +4294967296 @@\n+a\n", "@@@ -1 -1 +1 @@@\n"]
         {
-            let error = Patch::parse(&format!("--- a.c\n+++ a.c\n{hunk}")).unwrap_err();
+            let error = parse(&format!("--- a.c\n+++ a.c\n{hunk}")).unwrap_err();
             assert!(error.to_string().contains("line 3 "), "{error}");
         }
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(wayfuzz_core::testing::seeded())]
 
         #[test]
         fn added_lines_are_found_where_they_were_put(start in 1..1000u32, added in proptest::collection::vec(any::<bool>(), 1..30)) {
@@ -200,12 +151,12 @@ mod tests {
             let kept = added.iter().filter(|&&added| !added).count();
             let text = format!("--- f.c\t2020\n+++ f.c\t2021\n@@ -{start},{kept} +{start},{} @@\n{body}", added.len());
             let expected: Vec<_> = (start..).zip(&added).filter(|(_, added)| **added).map(|(line, _)| line).collect();
-            prop_assert_eq!(lines(&Patch::parse(&text).unwrap(), "/src/f.c"), expected);
+            prop_assert_eq!(lines(&parse(&text).unwrap(), "/src/f.c"), expected);
         }
 
         #[test]
         fn a_damaged_patch_is_read_or_refused_with_the_next_step(at in 0..GIT.len(), noise in "[-+@ ,0-9\n\"\\\\]{0,12}") {
-            if let Err(error) = Patch::parse(&format!("{}{noise}{}", &GIT[..at], &GIT[at + 1..])) {
+            if let Err(error) = parse(&format!("{}{noise}{}", &GIT[..at], &GIT[at + 1..])) {
                 prop_assert!(error.to_string().contains(": "), "{}", error);
             }
         }

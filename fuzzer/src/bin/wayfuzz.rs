@@ -1,3 +1,5 @@
+//! The command `wayfuzz`.
+
 fn main() -> std::process::ExitCode {
     wayfuzz::main(wayfuzz::fuzzer)
 }

@@ -1,11 +1,12 @@
 //! Mirrors the corpus in a folder, one file for each waypoint.
 
-use super::{input_name, write_whole};
+use crate::files::{input_name, write_whole};
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+/// A folder with a file for each waypoint.
 pub struct Queue {
     folder: PathBuf,
     scratch: PathBuf,
@@ -13,22 +14,22 @@ pub struct Queue {
     /// ever removed: it may be the user's, or hold a record of a domain that is off just now.
     ours: FxHashMap<String, u32>,
     /// The names of inputs that the user has already, under other names or in other folders.
-    pub had: FxHashSet<String>,
+    pub already_saved: FxHashSet<String>,
 }
 
 impl Queue {
-    /// Files are written in `scratch` first.
+    /// A queue in `folder`, whose files are written in `scratch` first.
     pub fn new(folder: PathBuf, scratch: PathBuf) -> Queue {
-        Queue { folder, scratch, ours: FxHashMap::default(), had: FxHashSet::default() }
+        Queue { folder, scratch, ours: FxHashMap::default(), already_saved: FxHashSet::default() }
     }
 
-    /// Adds before it removes, so that every record has a holder on disk at each moment.
+    /// Writes and removes files. It adds before it removes, so that every record has a holder on disk at each moment.
     pub fn update(&mut self, added: &[Arc<[u8]>], retired: &[Arc<[u8]>]) -> Result<()> {
         for input in added {
             let name = input_name(input);
             if let Some(count) = self.ours.get_mut(&name) {
                 *count += 1;
-            } else if !self.had.contains(&name) && !self.folder.join(&name).exists() {
+            } else if !self.already_saved.contains(&name) && !self.folder.join(&name).exists() {
                 write_whole(&self.scratch, &self.folder.join(&name), input)?;
                 self.ours.insert(name, 1);
             }

@@ -1,17 +1,23 @@
 //! `records.json`: each key's best value and its holder, so that `show` needs no target.
-//! A trace has the same shape.
+//! `wayfuzz trace` prints one run's values in the same shape.
 
-use super::{QUEUE, input_name};
-use crate::aim::AimRecord;
-use crate::keys::{KeyName, Keys, rank};
-use crate::location::Location;
-use crate::search::Corpus;
+use super::aims::AimRecord;
+use super::layout::QUEUE;
+use crate::files::input_name;
 use crate::text;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use wayfuzz_core::keys::{KeyName, Keys, Map, rank};
+use wayfuzz_core::location::Location;
+use wayfuzz_engine::HeldRecord;
+use wayfuzz_protocol::reducer::Reducer;
 
+/// No column of a table is padded to more than this.
+const WIDEST_COLUMN: usize = 72;
+
+/// The contents of `records.json`.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Records {
@@ -35,7 +41,7 @@ pub struct MapRecords {
     pub name: String,
     pub reducer: String,
     pub keys: usize,
-    /// The best first.
+    /// A record for each key that has moved, the best first.
     pub records: Vec<KeyRecord>,
 }
 
@@ -53,7 +59,7 @@ pub struct KeyRecord {
 impl Records {
     /// Every map that is on, with the given records, each of which comes with its map's number.
     pub fn new(keys: &Keys, records: impl Iterator<Item = (usize, KeyRecord)>) -> Records {
-        let empty = |map: &crate::keys::Map| MapRecords {
+        let empty = |map: &Map| MapRecords {
             domain: map.spec.domain.clone(),
             name: map.spec.name.clone(),
             reducer: map.spec.reducer.name().into(),
@@ -75,46 +81,32 @@ impl Records {
         Records { maps, changed_lines: changed.collect(), aims: Vec::new() }
     }
 
-    pub fn of(corpus: &Corpus, keys: &Keys, earlier_aims: &[AimRecord]) -> Records {
-        use wayfuzz_protocol::reducer::Reducer::{BitIntersect, BitUnion};
-        let mut all: Vec<_> = corpus.records.iter().collect();
-        all.sort_unstable_by_key(|(id, record)| (id.key, Reverse(record.value)));
-        all.dedup_by_key(|(id, _)| id.key);
-        let mut names = FxHashMap::default();
-        let records = all.into_iter().map(|(id, record)| {
-            let (map, aggregate) = (record.map as usize, keys.aggregate(id.key, record.map as usize));
-            let value = if matches!(keys.maps[map].spec.reducer, BitUnion | BitIntersect) {
-                aggregate
-            } else {
-                record.value
+    /// The records that a search's corpus holds, without its aims.
+    pub fn of_holders(held: &[HeldRecord], keys: &Keys) -> Records {
+        let mut paths = FxHashMap::default();
+        let records = held.iter().map(|held| {
+            // Each bit has a record of its own, but users know the key by all its bits.
+            let has_bits =
+                matches!(keys.maps[held.map].spec.reducer, Reducer::BitUnion | Reducer::BitIntersect);
+            let path =
+                paths.entry(held.holder).or_insert_with(|| format!("{QUEUE}/{}", input_name(&held.input)));
+            let record = KeyRecord {
+                name: keys.name_of(held.key),
+                value: if has_bits { held.aggregate } else { held.value },
+                aggregate: Some(held.aggregate),
+                input: Some(path.clone()),
             };
-            let input = names
-                .entry(record.holder)
-                .or_insert_with(|| format!("{QUEUE}/{}", input_name(corpus.input_of(record))));
-            (
-                map,
-                KeyRecord {
-                    name: keys.name_of(id.key),
-                    value,
-                    aggregate: Some(aggregate),
-                    input: Some(input.clone()),
-                },
-            )
+            (held.map, record)
         });
-        let aims = corpus
-            .chase
-            .as_ref()
-            .map(|chase| chase.records(keys, |key| corpus.shortest_holder(key), earlier_aims));
-        Records { aims: aims.unwrap_or(earlier_aims.to_vec()), ..Records::new(keys, records) }
+        Records::new(keys, records)
     }
 }
 
 impl MapRecords {
     /// A heading, and the best record of each source line, for at most `most` lines.
     pub fn table(&self, most: usize) -> String {
-        let mut seen = BTreeMap::new();
-        let lines: Vec<_> =
-            self.records.iter().filter(|record| seen.insert(&record.name, ()).is_none()).collect();
+        let mut seen = BTreeSet::new();
+        let lines: Vec<_> = self.records.iter().filter(|record| seen.insert(&record.name)).collect();
         let counts = [self.records.len(), self.keys].map(|count| text::grouped(count as u64));
         let mut table =
             format!("{}.{} ({}): {} of {} keys", self.domain, self.name, self.reducer, counts[0], counts[1]);
@@ -131,8 +123,9 @@ impl MapRecords {
             [value, name, record.input.clone().unwrap_or_default()]
         };
         let rows: Vec<_> = lines.iter().take(most).map(cells).collect();
-        let [value_width, name_width] = [0, 1]
-            .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(72));
+        let [value_width, name_width] = [0, 1].map(|column| {
+            rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN)
+        });
         for [value, name, input] in rows {
             table += format!("\n  {value:>value_width$}  {name:name_width$}  {input}").trim_end();
         }

@@ -1,18 +1,22 @@
 //! Reads a campaign folder.
 
+use super::afl;
+use super::finding::{FindingsFile, StoredFinding};
+use super::layout::{FINDINGS, MANIFEST, PROGRESS, QUEUE, RECORDS, STATS, folder_of, is_campaign};
+use super::manifest::{FORMAT, Manifest};
+use super::progress::Moment;
 use super::records::Records;
 use super::stats::Stats;
-use super::{FINDINGS, FORMAT, FindingsFile, MANIFEST, Manifest, QUEUE, RECORDS, STATS, afl, is_partial};
-use crate::findings::{Finding, Kind};
-use crate::search::seeds::{self, read_input};
-use crate::target::Target;
-use crate::text;
+use crate::files::{head, is_partial, read_input};
+use crate::{seeds, text};
 use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashSet;
 use serde::de::DeserializeOwned;
 use std::fs;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
+use wayfuzz_engine::Kind;
+use wayfuzz_exec::Target;
 
 const MOST_JSON_BYTES: usize = 1 << 30;
 
@@ -37,16 +41,17 @@ fn how_to_rebuild(file: &Path) -> String {
 pub struct Stored {
     pub folder: PathBuf,
     pub manifest: Manifest,
-    /// Set if `folder` is only a copy of what a store holds.
+    /// If `folder` is only a temporary copy of what a store holds, the store's name and that copy.
     pub copy: Option<(PathBuf, TempDir)>,
 }
 
 impl Stored {
+    /// Whether the folder is a campaign.
     pub fn is_at(folder: &Path) -> bool {
-        folder.join(MANIFEST).exists()
+        is_campaign(folder)
     }
 
-    /// What the user calls it.
+    /// The path by which the user knows it.
     pub fn name(&self) -> &Path {
         self.copy.as_ref().map_or(&self.folder, |(store, _)| store)
     }
@@ -59,7 +64,7 @@ impl Stored {
         Stored::find(folder)?.context("the campaign was removed")
     }
 
-    /// For a search, which mends a damaged manifest.
+    /// Like `find`, but a damaged manifest is no error. It is for a search, which writes the manifest again.
     pub fn find_unless_damaged(folder: &Path) -> Result<Option<Stored>> {
         match Stored::find(folder) {
             Err(error) if error.is::<Damaged>() && afl::is_ours(folder) => Ok(None),
@@ -67,7 +72,7 @@ impl Stored {
         }
     }
 
-    /// `None` if the folder is absent or empty.
+    /// Opens the campaign in a folder. It is `None` if the folder is absent or empty.
     pub fn find(folder: &Path) -> Result<Option<Stored>> {
         let unknown = || match afl::is_ours(folder) {
             true => anyhow::Error::msg(Damaged(folder.join(MANIFEST))),
@@ -95,11 +100,11 @@ impl Stored {
         }))
     }
 
-    pub fn findings(&self) -> Result<Vec<Finding>> {
+    pub fn findings(&self) -> Result<Vec<StoredFinding>> {
         let path = self.folder.join(FINDINGS);
         let findings = read_json::<FindingsFile>(&path)?.map(|file| file.findings);
         let has_inputs = |kind: &Kind| {
-            self.folder.join(kind.folder()).read_dir().is_ok_and(|mut inputs| inputs.next().is_some())
+            self.folder.join(folder_of(*kind)).read_dir().is_ok_and(|mut inputs| inputs.next().is_some())
         };
         ensure!(
             findings.is_some() || !Kind::ALL.iter().any(has_inputs),
@@ -113,8 +118,8 @@ impl Stored {
         Ok(findings)
     }
 
-    /// In the order in which they are to run.
-    pub fn inputs_of(&self, finding: &Finding) -> Result<Vec<Vec<u8>>> {
+    /// A finding's inputs, in the order in which they are to run.
+    pub fn inputs_of(&self, finding: &StoredFinding) -> Result<Vec<Vec<u8>>> {
         let inputs = self.read_inputs(finding);
         ensure!(
             inputs.is_ok() || self.copy.is_none(),
@@ -124,14 +129,14 @@ impl Stored {
         inputs
     }
 
-    /// The same, or else the last input alone.
-    pub fn what_is_left_of(&self, finding: &Finding) -> Option<Vec<Vec<u8>>> {
+    /// A finding's inputs, or if the earlier ones are lost, the last alone.
+    pub fn what_is_left_of(&self, finding: &StoredFinding) -> Option<Vec<Vec<u8>>> {
         self.read_inputs(finding)
-            .or_else(|_| self.read_inputs(&Finding { earlier: None, ..finding.clone() }))
+            .or_else(|_| self.read_inputs(&StoredFinding { earlier: None, ..finding.clone() }))
             .ok()
     }
 
-    fn read_inputs(&self, finding: &Finding) -> Result<Vec<Vec<u8>>> {
+    fn read_inputs(&self, finding: &StoredFinding) -> Result<Vec<Vec<u8>>> {
         let earlier =
             finding.earlier.as_ref().map(|earlier| read_earlier(&self.folder.join(&earlier.folder)));
         let mut inputs = earlier.transpose()?.unwrap_or_default();
@@ -139,7 +144,7 @@ impl Stored {
         Ok(inputs)
     }
 
-    /// `None` if the file is absent.
+    /// Reads one of its JSON files. It is `None` if the file is absent.
     pub fn json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         read_json(&self.folder.join(name))
     }
@@ -152,7 +157,13 @@ impl Stored {
         Ok(self.json(RECORDS)?.unwrap_or_default())
     }
 
-    /// Another program's inputs would mix with these, and its findings would not replay.
+    /// The lines of `progress.jsonl`. One that a kill cut short is left out.
+    pub fn progress(&self) -> Vec<Moment> {
+        let log = fs::read_to_string(self.folder.join(PROGRESS)).unwrap_or_default();
+        log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
+    /// Refuses a target that is another program. Its inputs would mix with these, and these findings would not replay.
     pub fn check_target(&self, target: &Target, functions: &FxHashSet<String>) -> Result<()> {
         let old = self.manifest.target.program();
         ensure!(
@@ -166,7 +177,7 @@ impl Stored {
 }
 
 pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let bytes = match seeds::head(path, MOST_JSON_BYTES) {
+    let bytes = match head(path, MOST_JSON_BYTES) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
         bytes => bytes.with_context(|| format!("cannot read {path:?}; check its permissions"))?,
     };

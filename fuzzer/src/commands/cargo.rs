@@ -1,14 +1,15 @@
 //! `cargo wayfuzz`: builds and runs the targets of a cargo-fuzz folder.
 
 use super::run;
-use crate::target::Target;
-use crate::{ASSETS, text};
+use crate::installation::{ASSETS, sibling};
+use crate::text;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Stdio};
+use wayfuzz_exec::Target;
 use wayfuzz_wrapper::{RUST_TARGET, Toolkit};
 
 /// Cargo passes the name of its subcommand as the first argument.
@@ -77,7 +78,7 @@ struct RunArguments {
     flags: Vec<OsString>,
 }
 
-/// Returns the exit code.
+/// Runs the command `cargo wayfuzz` with this process's arguments. Returns the exit code.
 pub fn run() -> Result<u8> {
     let Cargo::Wayfuzz(command) = Cargo::parse();
     match command {
@@ -95,7 +96,8 @@ fn fuzz(arguments: RunArguments) -> Result<bool> {
         !as_cargo_fuzz || (out.is_none() && options == run::Options::default()),
         "wayfuzz's options do not go with libFuzzer's flags, or with files to replay: give one kind or the other"
     );
-    let (program, folder) = (build.run()?, build.folder.find()?);
+    let program = build.run()?;
+    let folder = build.folder.find()?;
     let [seeds, artifacts] = ["corpus", "artifacts"].map(|name| folder.join(name).join(&build.target));
     let names_no_path =
         corpus.is_empty() && flags.iter().all(|word| word.as_encoded_bytes().starts_with(b"-"));
@@ -146,8 +148,8 @@ fn targets(folder: &Path) -> Result<Vec<String>> {
         cargo("metadata", folder).args(["--no-deps", "--format-version=1"]).stderr(Stdio::inherit()).output();
     let output = output.context("cannot run cargo; install Rust")?;
     ensure!(output.status.success(), "cargo cannot read {folder:?}: correct the error above");
-    let (metadata, manifest): (serde_json::Value, _) =
-        (serde_json::from_slice(&output.stdout)?, folder.join("Cargo.toml").canonicalize().ok());
+    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout)?;
+    let manifest = folder.join("Cargo.toml").canonicalize().ok();
     let list = |value: &serde_json::Value| value.as_array().cloned().unwrap_or_default();
     // The folder may be a member of its parent's workspace.
     let is_ours = |package: &serde_json::Value| {
@@ -162,18 +164,21 @@ fn targets(folder: &Path) -> Result<Vec<String>> {
 }
 
 impl Build {
-    /// Returns the program's path.
+    /// Builds the target, and returns the program's path.
     fn run(&self) -> Result<PathBuf> {
-        let (folder, name) = (self.folder.find()?, &self.target);
+        let folder = self.folder.find()?;
+        let name = &self.target;
         let known = targets(&folder)?;
         ensure!(known.contains(name), "{folder:?} has no target {name:?}: choose from {}", known.join(", "));
         let built = folder.join("target/wayfuzz");
         let mut command = cargo("rustc", &folder);
         command.args(["--bin", name, "--target-dir"]).arg(&built);
         command.args(self.features.iter().flat_map(|list| ["--features", list]));
-        command.args(self.no_default_features.then_some("--no-default-features"));
+        if self.no_default_features {
+            command.arg("--no-default-features");
+        }
         let domains = self.domains.clone().or_else(|| std::env::var("WAYPOINTS").ok());
-        let linker = crate::sibling("wayfuzz-cc")?;
+        let linker = sibling("wayfuzz-cc")?;
         Toolkit::unpack(&ASSETS)?.instrument_cargo(
             &mut command,
             &linker,

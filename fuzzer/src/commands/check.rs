@@ -1,22 +1,23 @@
 //! `wayfuzz check`
 
-use super::{STOP, chosen};
-use crate::campaign::QUEUE;
-use crate::findings::place::Places;
-use crate::findings::{Finding, Kind, summarise};
-use crate::growth::Growth;
-use crate::growth::meter::Meter;
-use crate::growth::proof::{Verdict, prove_again};
-use crate::location::Location;
-use crate::search::seeds::{self, Seed};
+use super::chosen;
+use super::measure::CostExecutor;
+use crate::campaign::StoredFinding;
+use crate::campaign::layout::QUEUE;
+use crate::files::read_input;
+use crate::seeds::{self, SeedFile};
 use crate::sync::view;
-use crate::target::{Executor, Failure, Output};
 use crate::text::{self, count};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use wayfuzz_core::growth::Growth;
+use wayfuzz_core::location::Location;
+use wayfuzz_engine::{Kind, Places, summarise};
+use wayfuzz_exec::{Executor, Failure, Launcher};
 use wayfuzz_protocol::message::Detail;
+use wayfuzz_stages::growth::{Verdict, prove_again};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -36,7 +37,7 @@ pub struct Arguments {
 #[derive(Serialize)]
 struct Checked {
     #[serde(flatten)]
-    finding: Finding,
+    finding: StoredFinding,
     fixed: bool,
     accepted: bool,
     /// What its input or pattern does now, unless that is nothing.
@@ -61,21 +62,22 @@ struct Report {
     kept_inputs: usize,
 }
 
-/// Returns whether the gate is to fail.
+/// Returns whether some failure is still there, or is new, and has not been accepted.
 pub fn run(arguments: Arguments) -> Result<bool> {
     let stored = view::open(&arguments.out)?;
     let accepted = arguments.accept.as_deref().map(read_accepted).transpose()?.unwrap_or_default();
     let is_accepted = |id: &str| accepted.iter().any(|start| id.starts_with(start));
-    let (target, limits) = (chosen::target(&stored, arguments.target)?, stored.manifest.options.limits());
-    let (findings, keys) = (stored.findings()?, chosen::keys_of(&target, limits)?);
-    if !stored.manifest.is_of(&target, &keys.lock().unwrap().functions()) {
+    let target = chosen::target(&stored, arguments.target)?;
+    let findings = stored.findings()?;
+    let launcher = chosen::launcher(&target, stored.manifest.options.limits())?;
+    if !stored.manifest.is_of(&target, &launcher.keys().lock().functions()) {
         let old = text::quoted(stored.manifest.target.program());
         text::note(&format!(
             "warning: this build has few of the functions of {old}; if it is another program, `fixed` means nothing"
         ));
     }
-    let executor = Executor::new(&target, limits, &keys, &STOP, Output::Usual)?;
-    let mut checker = Checker { executor, places: Places::default(), known: Vec::new() };
+    let executor = launcher.executor()?;
+    let mut checker = Checker { launcher, executor, places: Places::default(), known: Vec::new() };
 
     let mut report = Report { findings: Vec::new(), new_failures: Vec::new(), kept_inputs: 0 };
     for finding in findings {
@@ -90,11 +92,12 @@ pub fn run(arguments: Arguments) -> Result<bool> {
             finding,
         });
     }
-    let queue = stored.copy.is_none().then(|| stored.folder.join(QUEUE));
-    for Seed { path, .. } in seeds::in_order(seeds::list(queue.as_slice())?).into_iter().rev() {
+    // The copy of a store has no queue.
+    let queue = if stored.copy.is_none() { seeds::list(&[stored.folder.join(QUEUE)])? } else { Vec::new() };
+    for SeedFile { path, .. } in seeds::shortest_first(queue) {
         report.kept_inputs += 1;
         let name = path.strip_prefix(&stored.folder).unwrap_or(&path).display().to_string();
-        let failure = checker.new_failure(&super::read_input(&path)?, name)?;
+        let failure = checker.new_failure(&read_input(&path)?, name)?;
         report
             .new_failures
             .extend(failure.map(|failure| NewFailure { accepted: is_accepted(&failure.id), ..failure }));
@@ -109,11 +112,11 @@ pub fn run(arguments: Arguments) -> Result<bool> {
 }
 
 fn read_accepted(path: &Path) -> Result<Vec<String>> {
-    let bytes = super::read_input(path)?;
+    let bytes = read_input(path)?;
     parse_accepted(&text::decode(&bytes)).with_context(|| format!("the accepted findings in {path:?}"))
 }
 
-/// What follows an id on its line is the user's note, so lines of `wayfuzz show` can be pasted.
+/// Reads the ids that start the lines of a file. What follows an id on its line is the user's note, so lines of `wayfuzz show` can be pasted.
 fn parse_accepted(text: &str) -> Result<Vec<String>> {
     let mut ids = Vec::new();
     for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
@@ -130,20 +133,25 @@ fn parse_accepted(text: &str) -> Result<Vec<String>> {
     Ok(ids)
 }
 
-struct Checker<'a> {
-    executor: Executor<'a>,
+/// Runs findings and kept inputs on the new build.
+struct Checker {
+    launcher: Launcher,
+    executor: Box<dyn Executor>,
     places: Places,
     /// The ids that the failures so far have in this build.
     known: Vec<String>,
 }
 
-impl Checker<'_> {
-    /// Also returns whether it is the first failure with its id.
+impl Checker {
+    /// Describes a failure. Also returns whether it is the first failure with its id.
     fn describe(&mut self, failure: &Failure, input: &[u8]) -> Result<(NewFailure, bool)> {
-        let (kind, place) = (Kind::of(failure), self.places.of(failure, input, &self.executor)?);
+        let kind = Kind::of(failure);
+        let place = self.places.of(failure, input, &self.launcher)?;
         let id = place.id(kind.name());
         let is_first = !self.known.contains(&id);
-        self.known.extend(is_first.then(|| id.clone()));
+        if is_first {
+            self.known.push(id.clone());
+        }
         let summary = summarise(failure);
         Ok((
             NewFailure { id, kind, location: place.location, input: String::new(), summary, accepted: false },
@@ -153,30 +161,35 @@ impl Checker<'_> {
 
     fn failure_now(&mut self, inputs: &[Vec<u8>]) -> Result<Option<String>> {
         let failure = self.executor.run_in_order(inputs)?;
-        failure.map(|(index, failure)| Ok(self.describe(&failure, &inputs[index])?.0.headline())).transpose()
+        let Some((index, failure)) = failure else { return Ok(None) };
+        let (described, _) = self.describe(&failure, &inputs[index])?;
+        Ok(Some(described.headline()))
     }
 
     fn growth_now(&mut self, growth: &Growth, location: &Location) -> Result<Option<String>> {
-        let keys = chosen::keys_to_count(&self.executor.keys.lock().unwrap(), growth.resource)?;
-        let mut meter = Meter::new(self.executor.target, self.executor.limits, &keys, &STOP)?;
-        let (verdict, still_grows) = prove_again(&mut meter, growth, &location.function)?;
+        let mut executor = CostExecutor::new(&self.launcher, growth.resource)?;
+        let mut runner = executor.runner()?;
+        let (verdict, still_grows) = prove_again(&mut runner, growth, &location.function)?;
         Ok(match verdict {
             Verdict::Proven(bomb) => {
-                let locate =
-                    |failure: &_| self.places.symbols.locate(failure, &self.executor.keys.lock().unwrap());
-                Some(format!("{} at {}", bomb.growth.order, bomb.place(&mut meter, locate)?.location))
+                let locate = |failure: &_| self.places.symbols.locate(failure, &self.launcher.keys().lock());
+                Some(format!("{} at {}", bomb.growth.order, bomb.place(&mut runner, locate)?.location))
             }
-            Verdict::Failed(failure, input) => Some(self.describe(&failure, &input)?.0.headline()),
-            Verdict::Unproven => {
-                still_grows.then(|| format!("growth in {}, behind a larger cost", location.function))
+            Verdict::Failed(failure, input) => {
+                let (described, _) = self.describe(&failure, &input)?;
+                Some(described.headline())
             }
+            Verdict::Unproven if still_grows => {
+                Some(format!("growth in {}, behind a larger cost", location.function))
+            }
+            Verdict::Unproven => None,
         })
     }
 
     fn new_failure(&mut self, input: &[u8], name: String) -> Result<Option<NewFailure>> {
         let Some(failure) = self.executor.run_one(input, Detail::Moves)?.failure else { return Ok(None) };
         let (described, is_first) = self.describe(&failure, input)?;
-        Ok(is_first.then_some(NewFailure { input: name, ..described }))
+        Ok(if is_first { Some(NewFailure { input: name, ..described }) } else { None })
     }
 }
 
@@ -229,7 +242,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(wayfuzz_core::testing::seeded())]
 
         #[test]
         fn ids_are_read_whatever_surrounds_them(ids in proptest::collection::vec("[0-9a-f]{4,8}", 0..5), note in "( [ -~]{0,9})?", end in "\r\n|\n\n|\r") {

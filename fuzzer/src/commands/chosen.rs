@@ -1,21 +1,16 @@
 //! What the commands on a stored campaign share: choosing a finding, and a build to run it on.
 
-use super::STOP;
-use crate::campaign::Stored;
-use crate::findings::Finding;
-use crate::growth::Resource;
-use crate::growth::meter::cost_keys;
-use crate::keys::{Keys, Selection};
-use crate::target::{Executor, Limits, Output, Target};
+use crate::campaign::{Stored, StoredFinding};
 use crate::text;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use std::ffi::OsString;
-use std::sync::Mutex;
-use wayfuzz_domains::{MEM, PERF, SLOW};
+use wayfuzz_core::keys::Selection;
+use wayfuzz_exec::{Launcher, Limits, Target};
 
-/// `id` may be the start of one.
-pub fn finding(stored: &Stored, id: &str) -> Result<Finding> {
-    let (mut findings, id) = (stored.findings()?, id.to_ascii_lowercase());
+/// The one finding whose id starts with `id`.
+pub fn finding(stored: &Stored, id: &str) -> Result<StoredFinding> {
+    let id = id.to_ascii_lowercase();
+    let mut findings = stored.findings()?;
     findings.retain(|finding| finding.id.starts_with(&id));
     let count = match findings.len() {
         1 => return Ok(findings.remove(0)),
@@ -40,22 +35,9 @@ pub fn target(stored: &Stored, given: Vec<OsString>) -> Result<Target> {
     Ok(target)
 }
 
-/// Starts the target once, and returns all its keys.
-pub fn keys_of(target: &Target, limits: Limits) -> Result<Mutex<Keys>> {
-    let keys = Mutex::new(Keys::new(Selection::default())?);
-    Executor::new(target, limits, &keys, &STOP, Output::Usual)?.check()?;
-    Ok(keys)
-}
-
-/// The keys for a meter. Refuses a build that cannot count the resource.
-pub fn keys_to_count(keys: &Keys, resource: Resource) -> Result<Mutex<Keys>> {
-    let domain = if resource == Resource::Memory { MEM } else { PERF };
-    let counts_it = keys.is_on(domain) || (resource == Resource::Time && keys.is_on(SLOW));
-    cost_keys(keys)?.filter(|_| counts_it).with_context(|| {
-        let rebuild = super::domains::rebuild_line(keys, &[domain]);
-        format!(
-            "growth in {} is measured by the domain {domain}: rebuild the target with {rebuild}",
-            resource.name()
-        )
-    })
+/// Starts the target once, with every domain on, and returns its launcher.
+pub fn launcher(target: &Target, limits: Limits) -> Result<Launcher> {
+    let launcher = Launcher::native(target, Selection::default(), limits)?;
+    launcher.check()?;
+    Ok(launcher)
 }

@@ -1,39 +1,42 @@
-//! Runs files, and chooses the fewest that add all that they have to some that are had anyway.
+//! Corpus minimisation, for both kinds of merge: runs files, and chooses the fewest that keep every aggregate.
 
-use super::STOP;
-use crate::search::Cover;
-use crate::search::seeds::{self, Seed};
-use crate::target::{Executor, Failure};
+use crate::seeds::{self, SeedFile};
 use anyhow::{Result, ensure};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use wayfuzz_domains::COVERAGE;
+use wayfuzz_core::roles::DomainRole;
+use wayfuzz_core::set_cover::SetCover;
+use wayfuzz_exec::{Executor, Failure, SharedKeys, is_interrupted};
 use wayfuzz_protocol::channel::{MAX_INPUT, REJECTED};
 use wayfuzz_protocol::message::Detail;
 
+/// The offered inputs that were chosen, and what they add to those that were there already.
 pub struct Distilled {
     pub kept: Vec<Arc<[u8]>>,
     pub new_records: usize,
     pub new_edges: usize,
 }
 
-/// Inputs are cut to `max_len`. `on_failure` says whether one that failed may still be kept.
+/// Chooses the fewest of the `offered` files that add all that those have to the `existing` ones.
+///
+/// `keys` are the executor's. Inputs are cut to `max_len`. `on_failure` says whether one that failed may still be kept.
 pub fn distil(
-    executor: &mut Executor,
-    had: Vec<Seed>,
-    mut offered: Vec<Seed>,
+    executor: &mut dyn Executor,
+    keys: &SharedKeys,
+    existing: Vec<SeedFile>,
+    mut offered: Vec<SeedFile>,
     max_len: usize,
-    mut on_failure: impl FnMut(&Seed, &[u8], &Failure) -> Result<bool>,
+    mut on_failure: impl FnMut(&SeedFile, &[u8], &Failure) -> Result<bool>,
 ) -> Result<Distilled> {
-    let is_too_long = |file: &mut Seed| file.bytes.min(max_len as u64) > MAX_INPUT as u64;
+    let is_too_long = |file: &mut SeedFile| file.bytes.min(max_len as u64) > MAX_INPUT as u64;
     offered.extract_if(.., is_too_long).for_each(|file| seeds::skip(&file.path, "it is over 64 MiB"));
-    let offered: Vec<_> = seeds::in_order(offered).into_iter().rev().collect();
-    let (max_len, mut cover) = (max_len.min(MAX_INPUT), Cover::default());
-    let mut add = |files: &[Seed]| {
+    let offered = seeds::shortest_first(offered);
+    let max_len = max_len.min(MAX_INPUT);
+    let mut cover = SetCover::default();
+    let mut add = |files: &[SeedFile]| {
         for file in files {
             let input = seeds::read(&file.path, max_len);
             let mut outcome = executor.run_one(input.as_deref().unwrap_or_default(), Detail::Everything)?;
-            ensure!(!STOP.load(Relaxed), "stopped before the end: nothing was added");
+            ensure!(!is_interrupted(), "stopped before the end: nothing was added");
             let is_usable = match (&input, &outcome.failure) {
                 (Some(input), Some(failure)) => on_failure(file, input, failure)?,
                 _ => input.is_some(),
@@ -41,19 +44,20 @@ pub fn distil(
             if !is_usable || outcome.reports.iter().any(|report| report.key == REJECTED) {
                 outcome.reports.clear();
             }
-            let mut keys = executor.keys.lock().unwrap();
+            let mut keys = keys.lock();
             cover.add(file.bytes as usize, &keys.writes(&outcome.reports), &mut keys);
         }
-        let keys = executor.keys.lock().unwrap();
-        let edges = keys.maps.iter().filter(|map| map.spec.domain == COVERAGE).map(|map| map.moved);
+        let keys = keys.lock();
+        let edges = keys.maps.iter().filter(|map| map.role == DomainRole::Coverage).map(|map| map.moved);
         Ok((cover.claims(), edges.sum::<usize>()))
     };
-    let (before, after) = (add(&had)?, add(&offered)?);
-    let chosen = cover.choose(had.len(), &executor.keys.lock().unwrap()).into_iter();
-    let kept = chosen.filter_map(|index| seeds::read(&offered[index - had.len()].path, max_len));
+    let (old_records, old_edges) = add(&existing)?;
+    let (records, edges) = add(&offered)?;
+    let chosen = cover.choose(existing.len(), &keys.lock()).into_iter();
+    let kept = chosen.filter_map(|index| seeds::read(&offered[index - existing.len()].path, max_len));
     Ok(Distilled {
         kept: kept.map(Arc::from).collect(),
-        new_records: after.0 - before.0,
-        new_edges: after.1 - before.1,
+        new_records: records - old_records,
+        new_edges: edges - old_edges,
     })
 }

@@ -1,11 +1,11 @@
 //! `wayfuzz doctor`
 
 use super::chosen;
-use crate::campaign::Settings;
-use crate::target::Target;
-use crate::{ASSETS, text};
+use crate::installation::{ASSETS, sibling};
+use crate::text;
 use anyhow::{Context, Result, ensure};
 use std::process::Command;
+use wayfuzz_exec::{Limits, Target};
 use wayfuzz_wrapper::Toolkit;
 
 const HARNESS: &str = "#include <string>\nextern \"C\" int LLVMFuzzerTestOneInput(const char *data, size_t size) {\n\
@@ -25,7 +25,7 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-/// Returns whether a plain target can be built. The rest only some users need.
+/// Reports on each tool, and returns whether a plain target can be built. Only some users need the rest.
 fn examine(toolkit: &Toolkit) -> bool {
     let install = |package: &str| {
         format!("install it with `apt-get install {}`", package.replace('N', &toolkit.major.to_string()))
@@ -52,7 +52,7 @@ fn trial(flags: &[&str]) -> Result<&'static str> {
     let folder = tempfile::tempdir()?;
     let [source, program] = ["harness.cpp", "harness"].map(|name| folder.path().join(name));
     std::fs::write(&source, HARNESS)?;
-    let mut compiler = Command::new(crate::sibling("wayfuzz-cc")?);
+    let mut compiler = Command::new(sibling("wayfuzz-cc")?);
     let built = compiler
         .args(["--driver-mode=g++", "--domains=cmp"])
         .args(flags)
@@ -65,6 +65,6 @@ fn trial(flags: &[&str]) -> Result<&'static str> {
         "{}",
         String::from_utf8_lossy(&built.stderr).lines().next().unwrap_or_default()
     );
-    chosen::keys_of(&Target::new(vec![program.into()])?, Settings::default().limits())?;
+    chosen::launcher(&Target::new(vec![program.into()])?, Limits::default())?;
     Ok("builds and starts")
 }

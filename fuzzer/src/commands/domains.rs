@@ -1,14 +1,16 @@
 //! `wayfuzz domains` and `wayfuzz new-domain`, and what other commands say of a target's domains.
 
-use crate::aim::{Chase, wish::Wishes};
-use crate::keys::{Keys, Selection};
-use crate::target::{Limits, Target};
+use super::chosen;
 use crate::text::{self, count};
 use anyhow::{Context, Result, bail, ensure};
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
+use wayfuzz_core::keys::{Keys, Selection};
+use wayfuzz_core::roles::DomainRole;
 use wayfuzz_domains::{ANNOTATIONS, BUILT_IN, COVERAGE, DIFF, NEAR, STARTER};
+use wayfuzz_exec::{Limits, Target};
+use wayfuzz_stages::directed::{AimSpecs, AimWarnings, Directed};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,13 +31,13 @@ pub fn list(arguments: Arguments) -> Result<()> {
         text::print("\nChoose when you compile: WAYPOINTS=cmp,mem,./mine.cpp wayfuzz-cc ...");
         return Ok(());
     }
-    let limits = Limits::new(Limits::DEFAULT_TIMEOUT_MS, Limits::DEFAULT_MEMORY_MB);
-    let keys = super::chosen::keys_of(&Target::new(arguments.target)?, limits)?;
-    let keys = keys.lock().unwrap();
+    let launcher = chosen::launcher(&Target::new(arguments.target)?, Limits::default())?;
+    let keys = launcher.keys().lock();
     for (index, domain) in keys.domains.iter().enumerate() {
         text::print(&domain.name);
         for map in keys.maps.iter().filter(|map| map.domain == index) {
-            let (reducer, bits) = (map.spec.reducer.name(), 8 * map.spec.width);
+            let reducer = map.spec.reducer.name();
+            let bits = 8 * map.spec.width;
             text::print(&format!("  {}: {}, {bits} bits, {reducer}", map.spec.name, count(map.keys, "key")));
         }
     }
@@ -67,7 +69,7 @@ fn has(keys: &Keys, name: &str) -> bool {
     keys.domains.iter().any(|domain| domain.name == name)
 }
 
-/// The `WAYPOINTS` that keeps the target's domains and adds others.
+/// The words that tell the user how to rebuild: the `WAYPOINTS` that keeps the target's domains and adds others.
 pub fn rebuild_line(keys: &Keys, added: &[&str]) -> String {
     let names = keys
         .domains
@@ -116,7 +118,7 @@ pub fn check_selection(keys: &Keys) -> Result<()> {
     );
     if let Some(patch) = patch {
         ensure!(
-            has(keys, DIFF) || keys.is_on(NEAR),
+            has(keys, DIFF) || keys.has_role(DomainRole::Distance),
             "--diff needs the domain diff, or near: rebuild the target with {}",
             rebuild_line(keys, &[DIFF])
         );
@@ -167,29 +169,31 @@ pub fn describe_selection(keys: &Keys) -> String {
     description
 }
 
-/// Works out the distances, if there is anything to aim at.
-pub fn take_aim(wishes: &Wishes, keys: &mut Keys) -> Result<Option<Chase>> {
-    if !wishes.is_empty() {
+/// Sets up directed search, if there is anything to aim at.
+pub fn take_aim(specs: &AimSpecs, keys: &mut Keys) -> Result<Option<Directed>> {
+    if !specs.is_empty() {
         ensure!(
             has(keys, NEAR),
             "aiming needs the domain near: rebuild the target with {}",
             rebuild_line(keys, &[NEAR])
         );
-        ensure!(keys.is_on(NEAR), "aiming needs the domain near: add it to --domains");
-    } else if keys.selection.patch.is_none() || !keys.is_on(NEAR) {
+        ensure!(keys.has_role(DomainRole::Distance), "aiming needs the domain near: add it to --domains");
+    } else if keys.selection.patch.is_none() || !keys.has_role(DomainRole::Distance) {
         return Ok(None);
     }
-    let (began, chase) = (std::time::Instant::now(), Chase::new(wishes, keys)?);
-    if chase.is_empty() {
-        return Ok(None);
-    }
+    let began = std::time::Instant::now();
+    let mut warnings = AimWarnings::default();
+    let directed = Directed::new(specs, keys, &mut warnings);
+    warnings.ignored_scopes.iter().for_each(|sentence| text::note(&format!("warning: {sentence}")));
+    text::note_some(warnings.passed_over.iter().map(|reason| format!("passed over: {reason}")));
+    let Some(directed) = directed? else { return Ok(None) };
     text::note(&format!(
         "aiming at {}; distances took {:.2} s",
-        count(chase.score().1, "place"),
+        count(directed.aims(), "place"),
         began.elapsed().as_secs_f64()
     ));
-    text::note_some(chase.without_a_path().map(|aim| {
+    text::note_some(directed.without_a_path().iter().map(|aim| {
         format!("warning: no path leads to {aim} from where a run starts: have the harness call it")
     }));
-    Ok(Some(chase))
+    Ok(Some(directed))
 }

@@ -1,12 +1,12 @@
 //! `wayfuzz expand`
 
 use super::chosen;
-use crate::pattern::MAX_EXPANSION;
 use crate::sync::view;
 use crate::text;
 use anyhow::{Context, Result};
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
+use wayfuzz_core::pattern::MAX_EXPANSION;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -2,13 +2,13 @@
 
 use super::chosen;
 use super::run::seconds;
-use super::session::{Purpose, Session};
+use super::session::{Session, Task};
 use crate::campaign::Stored;
-use crate::target::Target;
 use anyhow::{Result, ensure};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
+use wayfuzz_exec::Target;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,11 +44,11 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         }
     };
     Session {
-        seeds: crate::search::seeds::list(&inputs)?,
+        seeds: crate::seeds::list(&inputs)?,
         time: Some(time),
         runs,
-        seed,
-        purpose: Purpose::Grow,
+        random_seed: seed,
+        task: Task::Grow,
         ..Session::new(target, out, settings)
     }
     .run_and_show()

@@ -1,17 +1,18 @@
 //! `wayfuzz merge`
 
+use super::chosen;
 use super::distil::{Distilled, distil};
-use super::session::{Purpose, Session};
-use super::{STOP, chosen};
+use super::session::{Session, Task};
+use crate::campaign::layout::QUEUE;
 use crate::campaign::queue::Queue;
-use crate::campaign::{Campaign, QUEUE, Settings, Stored};
-use crate::findings::triage::Findings;
-use crate::search::seeds;
-use crate::target::{Executor, Output, Target};
+use crate::campaign::{Campaign, Manifest, Settings, Stored};
+use crate::seeds;
 use crate::text::{self, count};
 use anyhow::Result;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use wayfuzz_engine::Options;
+use wayfuzz_exec::Target;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,17 +30,22 @@ pub struct Arguments {
 /// Returns whether the merged campaign has findings.
 pub fn run(arguments: Arguments) -> Result<bool> {
     let Arguments { out, folders, target } = arguments;
-    let (target, existing) = (Target::new(target)?, Stored::find(&out)?);
-    let (mut campaigns, mut sources) = (Vec::new(), Vec::new());
+    let target = Target::new(target)?;
+    let existing = Stored::find(&out)?;
+    let mut campaigns = Vec::new();
+    let mut sources = Vec::new();
     for folder in folders {
-        let campaign = Stored::is_at(&folder).then(|| Stored::open(&folder)).transpose()?;
-        sources.push(if campaign.is_some() { folder.join(QUEUE) } else { folder });
-        campaigns.extend(campaign);
+        if Stored::is_at(&folder) {
+            campaigns.push(Stored::open(&folder)?);
+            sources.push(folder.join(QUEUE));
+        } else {
+            sources.push(folder);
+        }
     }
     let mut settings =
         existing.iter().chain(&campaigns).next().map_or(Settings::default(), |first| first.manifest.options);
-    let keys = chosen::keys_of(&target, settings.limits())?;
-    let functions = keys.lock().unwrap().functions();
+    let launcher = chosen::launcher(&target, settings.limits())?;
+    let functions = launcher.keys().lock().functions();
     existing.iter().try_for_each(|existing| existing.check_target(&target, &functions))?;
 
     // Another program's inputs may be of use, but its findings would not replay.
@@ -50,28 +56,31 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         ));
     }
 
-    let (had, offered) = (seeds::list(existing.map(|_| out.join(QUEUE)).as_slice())?, seeds::list(&sources)?);
-    let mut executor = Executor::new(&target, settings.limits(), &keys, &STOP, Output::Usual)?;
-    let (inputs, mut failing) = (offered.len(), Vec::new());
-    let Distilled { kept, .. } = distil(&mut executor, had, offered, usize::MAX, |file, _, failure| {
+    let queued = if existing.is_some() { seeds::list(&[out.join(QUEUE)])? } else { Vec::new() };
+    let offered = seeds::list(&sources)?;
+    let inputs = offered.len();
+    let mut failing = Vec::new();
+    let on_failure = |file: &seeds::SeedFile, _: &[u8], failure: &wayfuzz_exec::Failure| {
         failing.push(file.clone());
-        Ok(!failure.is_dead_end())
-    })?;
+        Ok(!failure.cuts_run_short())
+    };
+    let Distilled { kept, .. } =
+        distil(launcher.executor()?.as_mut(), launcher.keys(), queued, offered, usize::MAX, on_failure)?;
 
     let longest = kept.iter().map(|input| input.len()).max().unwrap_or(0);
-    settings.max_len = settings.max_len.max(longest).min(super::run::LONGEST_MUTANT);
-    let (campaign, findings) = Campaign::begin(&out, &target, settings, functions)?;
+    settings.max_len = settings.max_len.max(longest).min(Options::LONGEST_MUTANT);
+    let (campaign, mut findings) = Campaign::begin(&out, Manifest::new(&target, settings, &functions))?;
     Queue::new(out.join(QUEUE), out.clone()).update(&kept, &[])?;
-    let mut findings = Findings::new(findings);
     for source in &campaigns {
-        for finding in source.findings()? {
-            let inputs = source.inputs_of(&finding)?;
-            findings.record(finding, &inputs, &campaign)?;
+        for stored in source.findings()? {
+            let mut finding = stored.to_finding();
+            finding.set_inputs(source.inputs_of(&stored)?);
+            campaign.record(&mut findings, &finding)?;
         }
     }
     drop(campaign);
     text::note(&format!("kept {} of {}", kept.len(), count(inputs, "input")));
     // Replaying the result fills in its records, and makes findings of the inputs that failed.
-    Session { seeds: failing, runs: Some(0), purpose: Purpose::Replay, ..Session::new(target, out, settings) }
+    Session { seeds: failing, runs: Some(0), task: Task::Replay, ..Session::new(target, out, settings) }
         .run_and_show()
 }

@@ -1,27 +1,23 @@
 //! `wayfuzz min`
 
+use super::measure::CostExecutor;
 use super::run::seconds;
-use super::{STOP, chosen};
-use crate::campaign::{Campaign, Stored};
-use crate::findings::place::Places;
-use crate::findings::triage::Findings;
-use crate::findings::trim::trim;
-use crate::findings::{Finding, Kind};
-use crate::growth::Growth;
-use crate::growth::meter::Meter;
-use crate::growth::proof::{Glance, Verdict, shrink_and_prove};
-use crate::structure::choices;
-use crate::target::{Executor, Output};
+use super::{chosen, show};
+use crate::campaign::{Campaign, Stored, StoredFinding};
+use crate::interrupt::stop_on_signals;
 use crate::text;
 use anyhow::{Result, bail};
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
+use wayfuzz_core::growth::Growth;
+use wayfuzz_core::structure::choices;
+use wayfuzz_core::trim::trim;
+use wayfuzz_engine::{Finding, Kind, Places, Problem, summarise};
+use wayfuzz_exec::symbols::Symbols;
+use wayfuzz_exec::{Batch, Launcher, RunOptions, is_interrupted};
 use wayfuzz_protocol::choices::mode;
-
-/// With the inputs to save.
-type Shrunk = (Finding, Vec<Vec<u8>>);
+use wayfuzz_stages::growth::{GrowthProbe, Verdict, shrink_and_prove};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -38,49 +34,48 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    super::stop_on_signals();
+    stop_on_signals();
     let stored = Stored::open(&arguments.out)?;
-    let (finding, target) =
-        (chosen::finding(&stored, &arguments.id)?, chosen::target(&stored, arguments.target)?);
+    let finding = chosen::finding(&stored, &arguments.id)?;
+    let target = chosen::target(&stored, arguments.target)?;
     let limits = stored.manifest.options.limits();
-    let (campaign, findings) = Campaign::lock(stored)?;
-    let keys = chosen::keys_of(&target, limits)?;
-    let mut executor = Executor::new(&target, limits, &keys, &STOP, Output::Usual)?;
+    let (campaign, mut findings) = Campaign::lock(stored)?;
+    let launcher = chosen::launcher(&target, limits)?;
     let shrunk = match &finding.growth {
-        Some(growth) => shortest_pattern(&finding, growth, &executor)?,
-        None => {
-            shortest_input(&finding, campaign.stored.inputs_of(&finding)?, &mut executor, arguments.time)?
-        }
+        Some(growth) => shortest_pattern(&finding, growth, &launcher)?,
+        None => shortest_input(&finding, campaign.stored.inputs_of(&finding)?, &launcher, arguments.time)?,
     };
-    let Some((mut shrunk, inputs)) = shrunk else {
+    let Some(mut shrunk) = shrunk else {
         bail!(
             "{} does not happen with this build, so it cannot be shrunk: name the build that has it after `--`",
             finding.id
         )
     };
-    shrunk.learn_value(&inputs, &executor)?;
-    let mut findings = Findings::new(findings);
+    shrunk.learn_generated_value(&launcher)?;
     let verdict =
-        if findings.record(shrunk, &inputs, &campaign)? { "shrunk" } else { "already as short as it gets" };
-    let now = findings.list.iter().find(|other| other.id == finding.id).unwrap_or(&finding);
-    text::print(&format!("{verdict}:\n{}", super::show::finding(now, &arguments.out, &target)));
+        if campaign.record(&mut findings, &shrunk)? { "shrunk" } else { "already as short as it gets" };
+    let now = findings.iter().find(|other| other.id == finding.id).unwrap_or(&finding);
+    text::print(&format!("{verdict}:\n{}", show::finding(now, &arguments.out, &target)));
     Ok(())
 }
 
-/// Each try has a fresh process, so that the result needs no other runs than the finding has.
+/// Shrinks the last of the finding's inputs. Returns `None` if they do not fail as the finding says.
 fn shortest_input(
-    finding: &Finding,
+    finding: &StoredFinding,
     mut inputs: Vec<Vec<u8>>,
-    executor: &mut Executor,
+    launcher: &Launcher,
     time: Duration,
-) -> Result<Option<Shrunk>> {
-    let (mut input, mut marker) = (inputs.pop().unwrap_or_default(), executor.capturing()?);
-    let (mut places, began) = (Places::default(), Instant::now());
+) -> Result<Option<Finding>> {
+    let began = Instant::now();
+    let input = inputs.pop().unwrap_or_default();
+    let mut executor = launcher.executor()?;
+    let mut places = Places::default();
     let mut last_failure = None;
+    // Each try has a fresh process, so that the result needs no other runs than the finding has.
     let mut fails = |input: &[u8]| {
         let all: Vec<_> = inputs.iter().map(Vec::as_slice).chain([input]).collect();
         let Some((_, failure)) = executor.run_in_order(&all)? else { return Ok(false) };
-        let place = places.of(&failure, input, executor)?;
+        let place = places.of(&failure, input, launcher)?;
         // The id has the line's text, which is lost if the sources are gone.
         let is_here = place.location == finding.location || place.id(finding.kind.name()) == finding.id;
         let holds = Kind::of(&failure) == finding.kind && is_here && failure.bytes() >= finding.bytes;
@@ -92,11 +87,31 @@ fn shortest_input(
     if !fails(&input)? {
         return Ok(None);
     }
-    let mut holds =
-        |shorter: &[u8]| (began.elapsed() < time && !STOP.load(Relaxed)).then(|| fails(shorter)).transpose();
-    // A generator's parts go whole, where removing bytes would shift all later choices.
+    let mut holds = |shorter: &[u8]| {
+        if began.elapsed() < time && !is_interrupted() { fails(shorter).map(Some) } else { Ok(None) }
+    };
+    let input = trim(remove_generated_parts(input, launcher, &mut holds)?, holds)?;
+    let mut shrunk = finding.to_finding();
+    shrunk.reproducible = inputs.is_empty();
+    if let Some(oom) = last_failure.filter(|failure| failure.bytes().is_some()) {
+        shrunk.problem = Problem::of(&oom);
+        shrunk.summary = summarise(&oom);
+    }
+    inputs.push(input);
+    shrunk.set_inputs(inputs);
+    Ok(Some(shrunk))
+}
+
+/// Removes whole parts of what a generator makes of the input, since removing bytes would shift all later choices.
+fn remove_generated_parts(
+    mut input: Vec<u8>,
+    launcher: &Launcher,
+    holds: &mut impl FnMut(&[u8]) -> Result<Option<bool>>,
+) -> Result<Vec<u8>> {
+    let mut executor = launcher.replayer()?;
     'parts: loop {
-        let outline = choices::outline(&marker.follow_generator(&input, mode::MARK)?.marks, input.len());
+        let marks = executor.run(&mut Batch::of(&input), &RunOptions::for_generator(mode::MARK))?.marks;
+        let outline = choices::outline(&marks, input.len());
         let whole = input.clone();
         for shorter in outline.reductions(&whole).filter(|shorter| shorter.len() < whole.len()) {
             if holds(&shorter)? == Some(true) {
@@ -104,32 +119,29 @@ fn shortest_input(
                 continue 'parts;
             }
         }
-        break;
+        return Ok(input);
     }
-    let input = trim(input, holds)?;
-    let mut shrunk = Finding { reproducible: inputs.is_empty(), input_bytes: input.len(), ..finding.clone() };
-    last_failure
-        .iter()
-        .filter(|failure| failure.bytes().is_some())
-        .for_each(|failure| shrunk.set_request(failure));
-    inputs.push(input);
-    Ok(Some((shrunk, inputs)))
 }
 
-fn shortest_pattern(finding: &Finding, growth: &Growth, executor: &Executor) -> Result<Option<Shrunk>> {
-    let keys = chosen::keys_to_count(&executor.keys.lock().unwrap(), growth.resource)?;
-    let mut meter = Meter::new(executor.target, executor.limits, &keys, &STOP)?;
-    for look in [Glance::near, Glance::far] {
-        let glance = look(&mut meter, &growth.pattern)?;
-        for &suspect in glance.suspects.iter().filter(|suspect| suspect.resource() == growth.resource) {
-            let Verdict::Proven(bomb) = shrink_and_prove(&mut meter, &glance, suspect, |_, _| true)? else {
+/// Shrinks the finding's pattern. Returns `None` if its growth cannot be proven.
+fn shortest_pattern(
+    finding: &StoredFinding,
+    growth: &Growth,
+    launcher: &Launcher,
+) -> Result<Option<Finding>> {
+    let mut executor = CostExecutor::new(launcher, growth.resource)?;
+    let mut runner = executor.runner()?;
+    for probe in [GrowthProbe::near, GrowthProbe::far] {
+        let probe = probe(&mut runner, &growth.pattern)?;
+        for &suspect in probe.suspects.iter().filter(|suspect| suspect.resource() == growth.resource) {
+            let Verdict::Proven(bomb) = shrink_and_prove(&mut runner, &probe, suspect, |_, _| true)? else {
                 continue;
             };
-            let locate =
-                |failure: &_| Places::default().symbols.locate(failure, &executor.keys.lock().unwrap());
-            let shrunk = Finding::of_growth(&bomb, bomb.place(&mut meter, locate)?, finding.found_s);
+            let locate = |failure: &_| Symbols::default().locate(failure, &launcher.keys().lock());
+            let mut shrunk = bomb.finding(bomb.place(&mut runner, locate)?);
             if shrunk.id == finding.id || shrunk.location == finding.location {
-                return Ok(Some((Finding { id: finding.id.clone(), ..shrunk }, vec![bomb.input])));
+                shrunk.id = finding.id.clone();
+                return Ok(Some(shrunk));
             }
         }
     }

@@ -10,22 +10,20 @@ mod expand;
 mod grow;
 pub mod libfuzzer;
 mod manual;
+mod measure;
 mod merge;
 mod min;
 mod paths;
 mod replay;
 mod report;
 mod run;
-mod saver;
 mod session;
 mod show;
 mod status;
 mod trace;
 
-use crate::interrupt::{IS_INTERRUPTED, STOP, stop_on_signals};
-use crate::search::seeds::read_input;
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// The fuzzer that you can point at a goal. Build a target with wayfuzz-cc or wayfuzz-c++ first.
 #[derive(Parser)]
@@ -65,7 +63,7 @@ enum Command {
     Man { folder: std::path::PathBuf },
 }
 
-/// Returns the exit code.
+/// Runs the command `wayfuzz` with this process's arguments. Returns the exit code.
 pub fn run_command_line() -> Result<u8> {
     let found = match Command::parse() {
         Command::Run(arguments) => run::run(*arguments)?,
@@ -82,8 +80,8 @@ pub fn run_command_line() -> Result<u8> {
         Command::NewDomain(arguments) => domains::create(arguments).map(|()| false)?,
         Command::Paths(arguments) => paths::run(arguments).map(|()| false)?,
         Command::Doctor => doctor::run().map(|()| false)?,
-        Command::Completions { shell } => manual::completions(shell).map(|()| false)?,
-        Command::Man { folder } => manual::pages(&folder).map(|()| false)?,
+        Command::Completions { shell } => manual::completions(Command::command(), shell).map(|()| false)?,
+        Command::Man { folder } => manual::pages(Command::command(), &folder).map(|()| false)?,
     };
     Ok(found.into())
 }

@@ -17,7 +17,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let toolkit = Toolkit::unpack(&crate::ASSETS)?;
+    let toolkit = Toolkit::unpack(&crate::installation::ASSETS)?;
     let list = arguments.domains.or_else(|| std::env::var("WAYPOINTS").ok());
     let paths: [(&str, &str, OsString); _] = [
         ("plugin", "WAYFUZZ_PLUGIN", toolkit.plugin().into()),

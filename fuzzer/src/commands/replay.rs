@@ -1,20 +1,19 @@
 //! `wayfuzz replay`
 
-use super::{STOP, chosen};
-use crate::campaign::Stored;
-use crate::findings::stack::{Symbols, render};
-use crate::findings::{Finding, Kind, summarise};
-use crate::growth::Growth;
-use crate::growth::meter::Meter;
-use crate::growth::proof::{Verdict, prove_again};
-use crate::keys::{Keys, Selection};
+use super::chosen;
+use super::measure::CostExecutor;
+use crate::campaign::{Stored, StoredFinding};
 use crate::sync::view;
-use crate::target::{Executor, Failure, Output, Target};
 use crate::text;
 use anyhow::Result;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use wayfuzz_core::growth::Growth;
+use wayfuzz_core::keys::Selection;
+use wayfuzz_engine::{Kind, summarise};
+use wayfuzz_exec::symbols::{Symbols, render};
+use wayfuzz_exec::{Failure, Launcher, Output, Stop, Target};
+use wayfuzz_stages::growth::{Verdict, prove_again};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,13 +29,13 @@ pub struct Arguments {
 /// Returns whether the input failed.
 pub fn run(arguments: Arguments) -> Result<bool> {
     let stored = view::open(&arguments.out)?;
-    let (finding, target) =
-        (chosen::finding(&stored, &arguments.id)?, chosen::target(&stored, arguments.target)?);
+    let finding = chosen::finding(&stored, &arguments.id)?;
+    let target = chosen::target(&stored, arguments.target)?;
     if let Some(growth) = &finding.growth {
         return replay_growth(&finding, growth, &target, &stored);
     }
-    let keys = Mutex::new(Keys::new(Selection::default())?);
-    let mut executor = Executor::new(&target, stored.manifest.options.limits(), &keys, &STOP, Output::Show)?;
+    let launcher = Launcher::native(&target, Selection::default(), stored.manifest.options.limits())?;
+    let mut executor = launcher.executor_with(Output::Show, Stop::default())?;
     let Some((_, failure)) = executor.run_in_order(&stored.inputs_of(&finding)?)? else {
         text::print(&format!(
             "{} did not fail this time: it is fixed, or it needs the runs that came before it",
@@ -47,7 +46,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
 
     finding.generated.iter().for_each(|value| text::print(&format!("generated {value}")));
     let mut symbols = Symbols::default();
-    let location = symbols.locate(&failure, &keys.lock().unwrap());
+    let location = symbols.locate(&failure, &launcher.keys().lock());
     text::print(&format!(
         "{}  {location}: {}\n{}",
         Kind::of(&failure).name(),
@@ -58,11 +57,10 @@ pub fn run(arguments: Arguments) -> Result<bool> {
 }
 
 /// Measures the pattern again.
-fn replay_growth(finding: &Finding, growth: &Growth, target: &Target, stored: &Stored) -> Result<bool> {
-    let limits = stored.manifest.options.limits();
-    let keys = chosen::keys_to_count(&chosen::keys_of(target, limits)?.lock().unwrap(), growth.resource)?;
-    let meter = &mut Meter::new(target, limits, &keys, &STOP)?;
-    let (verdict, still_grows) = prove_again(meter, growth, &finding.location.function)?;
+fn replay_growth(finding: &StoredFinding, growth: &Growth, target: &Target, stored: &Stored) -> Result<bool> {
+    let launcher = chosen::launcher(target, stored.manifest.options.limits())?;
+    let mut executor = CostExecutor::new(&launcher, growth.resource)?;
+    let (verdict, still_grows) = prove_again(&mut executor.runner()?, growth, &finding.location.function)?;
     let bomb = match verdict {
         Verdict::Proven(bomb) => bomb,
         Verdict::Failed(failure, input) => {

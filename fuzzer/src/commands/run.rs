@@ -1,25 +1,22 @@
 //! `wayfuzz run`
 
 use super::session::Session;
-use crate::aim::wish::{self, Wish, Wishes};
-use crate::campaign::{GRAMMAR, Settings, Stored};
-use crate::findings::Kind;
-use crate::keys::Selection;
-use crate::mutate::dictionary;
-use crate::patch::Patch;
-use crate::search::seeds;
-use crate::structure::Grammar;
+use crate::campaign::layout::GRAMMAR;
+use crate::campaign::{Settings, Stored};
 use crate::sync::Store;
-use crate::target::Target;
+use crate::{aim_file, dictionary, grammar_file, patch, seeds};
 use anyhow::{Result, ensure};
 use clap::value_parser;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
-use wayfuzz_protocol::channel::MAX_INPUT;
+use wayfuzz_core::keys::Selection;
+use wayfuzz_engine::Kind;
+use wayfuzz_exec::Target;
+use wayfuzz_stages::directed::{AimSpec, AimSpecs};
 
-/// Half the channel, so that a batch has room for one more input of any allowed length.
-pub const LONGEST_MUTANT: usize = MAX_INPUT / 2;
+const LONGEST_MUTANT: usize = wayfuzz_engine::Options::LONGEST_MUTANT;
+const MOST_WORKERS: i64 = wayfuzz_engine::Options::MOST_WORKERS as i64;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -36,7 +33,7 @@ pub struct Arguments {
     target: Vec<OsString>,
 }
 
-/// Those that `cargo wayfuzz run` has too.
+/// The options that `cargo wayfuzz run` has too.
 #[derive(clap::Args, Default, PartialEq)]
 pub struct Options {
     /// A file or folder of inputs to start from; may be repeated
@@ -49,7 +46,7 @@ pub struct Options {
     #[arg(long, value_name = "N")]
     runs: Option<u64>,
     /// Workers, which share one corpus [default: 1]
-    #[arg(short = 'j', value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    #[arg(short = 'j', value_name = "N", value_parser = value_parser!(u16).range(1..=MOST_WORKERS))]
     workers: Option<u16>,
     /// The longest input to make [default: 4096]
     #[arg(long, value_name = "BYTES", value_parser = value_parser!(u32).range(1..=LONGEST_MUTANT as i64))]
@@ -73,8 +70,8 @@ pub struct Options {
     #[arg(long)]
     stop_on_finding: bool,
     /// With the domain near, close in on FILE:LINE or a function; may be repeated
-    #[arg(long, value_name = "FILE:LINE|FUNCTION", value_parser = Wish::parse)]
-    aim: Vec<Wish>,
+    #[arg(long, value_name = "FILE:LINE|FUNCTION", value_parser = aim_file::parse_argument)]
+    aim: Vec<AimSpec>,
     /// Aim at the lines of a sanitizer's or gdb's stack, or of SARIF; - is standard input; may be repeated
     #[arg(long, value_name = "FILE")]
     aim_from: Vec<PathBuf>,
@@ -127,21 +124,26 @@ pub fn fuzz(target: Target, out: PathBuf, only: Option<Vec<String>>, options: Op
             only,
             no_coverage: options.no_coverage,
             no_annotations: false,
-            patch: options.diff.as_deref().map(Patch::load).transpose()?,
+            patch: options.diff.as_deref().map(patch::load).transpose()?,
         },
         time: options.time,
         runs: options.runs,
         workers: options.workers.unwrap_or(1).into(),
-        seed: options.seed,
+        random_seed: options.seed,
         stops_at: if options.stop_on_finding { Kind::ALL.into() } else { Vec::new() },
-        wishes: Wishes {
-            read: options.aim_from.iter().map(|path| wish::load(path)).collect::<Result<Vec<_>>>()?.concat(),
+        aims: AimSpecs {
+            from_files: options
+                .aim_from
+                .iter()
+                .map(|path| aim_file::load(path))
+                .collect::<Result<Vec<_>>>()?
+                .concat(),
             typed: options.aim,
         },
         grammar: options
             .grammar
             .or(Some(out.join(GRAMMAR)).filter(|kept| kept.exists()))
-            .map(|path| Grammar::load(&path, settings.max_len))
+            .map(|path| grammar_file::load(&path, settings.max_len))
             .transpose()?,
         store: options.sync.as_deref().map(Store::open).transpose()?,
         ..Session::new(target, out, settings)

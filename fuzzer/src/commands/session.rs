@@ -1,39 +1,36 @@
-//! One sitting of a campaign: checks all that it was given, searches, and saves as it goes.
+//! One session of a campaign: checks all that it was given, and then searches with the standard stages and observers.
 
-use super::STOP;
-use super::run::LONGEST_MUTANT;
-use super::saver::Saver;
 use super::status::Status;
-use crate::aim::wish::Wishes;
+use super::{domains, measure, show};
+use crate::campaign::layout::{GRAMMAR, QUEUE};
 use crate::campaign::queue::Queue;
-use crate::campaign::stats::Stats;
-use crate::campaign::{Campaign, GRAMMAR, Manifest, QUEUE, Settings, Stored};
-use crate::findings::triage::Findings;
-use crate::findings::{Finding, Kind};
-use crate::growth::Resource;
-use crate::growth::meter::cost_keys;
-use crate::keys::{Keys, Selection};
-use crate::mutate::{Tokens, fresh_seed};
-use crate::search::seeds::{self, Seed};
-use crate::search::{Corpus, Growing, Manner, Options, Search};
-use crate::structure::Grammar;
-use crate::sync::{Node, Store};
-use crate::target::{Executor, Limits, Output, Target};
-use crate::technique::Technique;
+use crate::campaign::{
+    Campaign, LiveCampaign, Manifest, Saver, Settings, Stored, StoredFinding, unlisted_failures,
+};
+use crate::files::read_input;
+use crate::interrupt::stop_on_signals;
+use crate::seeds::{self, SeedFile};
+use crate::sync::{Node, Store, Syncer};
 use crate::text;
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
-use std::sync::Mutex;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
-use wayfuzz_domains::{PERF, SLOW};
+use std::sync::Arc;
+use std::time::Duration;
+use wayfuzz_core::growth::Resource;
+use wayfuzz_core::keys::Selection;
+use wayfuzz_core::structure::Grammar;
+use wayfuzz_engine::{Fuzzer, Kind, Observer, Options};
+use wayfuzz_exec::{Launcher, Limits, Target, is_interrupted};
+use wayfuzz_stages::StandardStages;
+use wayfuzz_stages::directed::AimSpecs;
 
+/// What the user has asked of one session.
 pub struct Session {
     pub target: Target,
     pub folder: PathBuf,
     /// Where waypoints go, if not to the campaign's own queue.
     pub queue: Option<Queue>,
-    pub seeds: Vec<Seed>,
+    pub seeds: Vec<SeedFile>,
     pub dictionary: Vec<Vec<u8>>,
     pub selection: Selection,
     pub settings: Settings,
@@ -41,34 +38,47 @@ pub struct Session {
     pub time: Option<Duration>,
     pub runs: Option<u64>,
     pub workers: usize,
-    pub seed: Option<u64>,
+    pub random_seed: Option<u64>,
     pub stops_at: Vec<Kind>,
-    pub manner: Manner,
-    pub purpose: Purpose,
+    /// It is set if the harness was started with libFuzzer's command line.
+    pub libfuzzer: Option<LibFuzzerCompat>,
+    pub task: Task,
     pub store: Option<Store>,
-    pub wishes: Wishes,
+    pub aims: AimSpecs,
     pub grammar: Option<Grammar>,
 }
 
-/// Tells the user how the search is going.
-pub trait Watcher {
-    fn begin(&mut self, search: &Search, resumes: bool);
-    /// Called several times a second.
-    fn update(&mut self, search: &Search) -> Result<()>;
-    fn finish(&mut self, search: &Search) -> Result<()>;
+/// What libFuzzer's flags ask for, beside the options that `wayfuzz run` has too.
+#[derive(Clone, Copy)]
+pub struct LibFuzzerCompat {
+    /// `-only_ascii=1`
+    pub only_ascii: bool,
+    /// `-len_control=0`
+    pub allows_any_length: bool,
 }
 
+/// What a session is for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
+pub enum Task {
     Fuzz,
-    /// Patterns come first, and get most of the time.
+    /// The search for growth comes first, and gets most of the time.
     Grow,
-    /// Only runs the inputs that it has.
+    /// It only runs the inputs that it has.
     Replay,
 }
 
+/// A session whose campaign has been opened, and whose search has yet to start.
+pub struct ReadySession {
+    pub live: Arc<LiveCampaign>,
+    /// Whether the campaign was there before.
+    pub resumes: bool,
+    fuzzer: Fuzzer,
+    saver: Saver,
+    syncer: Option<Syncer>,
+}
+
 impl Session {
-    /// One worker fuzzes with every domain, for ever.
+    /// A session in which one worker fuzzes with every domain, for ever.
     pub fn new(target: Target, folder: PathBuf, settings: Settings) -> Session {
         Session {
             target,
@@ -82,25 +92,34 @@ impl Session {
             time: None,
             runs: None,
             workers: 1,
-            seed: None,
+            random_seed: None,
             stops_at: Vec::new(),
-            manner: Manner::default(),
-            purpose: Purpose::Fuzz,
+            libfuzzer: None,
+            task: Task::Fuzz,
             store: None,
-            wishes: Wishes::default(),
+            aims: AimSpecs::default(),
             grammar: None,
         }
     }
 
-    /// Returns whether the campaign has findings.
+    /// Searches with a live status, and then prints the findings. Returns whether the campaign has any.
     pub fn run_and_show(self) -> Result<bool> {
-        let (folder, store) = (self.folder.clone(), self.store.as_ref().map(|store| store.name.clone()));
-        let is_aiming = !self.wishes.is_empty();
-        let findings = self.run(&mut Status::new())?;
-        text::print(&super::show::findings(&findings, &folder, &Stored::open(&folder)?.manifest.target));
-        if is_aiming
-            && let Some(aims) = super::show::aims(&Stored::open(&folder)?.records()?.aims, &folder, false)
-        {
+        let folder = self.folder.clone();
+        let store = self.store.as_ref().map(|store| store.name.clone());
+        let is_aiming = !self.aims.is_empty();
+        let is_replay = self.task == Task::Replay;
+        let ready = self.prepare()?;
+        let live = ready.live.clone();
+        let verb = match (is_replay, ready.resumes) {
+            (true, _) => None,
+            (false, true) => Some("resuming"),
+            (false, false) => Some("fuzzing"),
+        };
+        ready.run(&mut Status::new(live.clone(), verb))?;
+        let stored = &live.campaign.stored;
+        let findings = live.findings();
+        text::print(&show::findings(&findings, &folder, &stored.manifest.target));
+        if is_aiming && let Some(aims) = show::aims(&stored.records()?.aims, &folder, false) {
             text::print(&format!("\n{aims}"));
         }
         text::note(&format!("\nfor each domain's records: wayfuzz show {}", text::quoted(&folder)));
@@ -110,125 +129,122 @@ impl Session {
         Ok(!findings.is_empty())
     }
 
-    /// Returns the campaign's findings. Nothing is written until all is known to be in order.
-    pub fn run(mut self, watcher: &mut impl Watcher) -> Result<Vec<Finding>> {
-        let began = Instant::now();
-        super::stop_on_signals();
+    /// Starts the target once, and opens the campaign. Nothing is written until all is known to be in order.
+    pub fn prepare(mut self) -> Result<ReadySession> {
+        let mut options = self.options();
+        stop_on_signals();
         let stored = Stored::find_unless_damaged(&self.folder)?;
-        let keys = Mutex::new(Keys::new(self.selection.clone())?);
-        self.target.forks =
-            Executor::new(&self.target, self.limits, &keys, &STOP, Output::Usual)?.check()?.has_main;
-        ensure!(!STOP.load(Relaxed), "stopped before the target had started: nothing was saved");
-        let chase = super::domains::take_aim(&self.wishes, &mut keys.lock().unwrap())?;
-        super::domains::check_selection(&keys.lock().unwrap())?;
-        let cost_keys = cost_keys(&keys.lock().unwrap())?;
-        if self.purpose == Purpose::Grow && cost_keys.is_none() {
-            super::chosen::keys_to_count(&keys.lock().unwrap(), Resource::Time)?;
+        let launcher = Launcher::native(&self.target, self.selection.clone(), self.limits)?;
+        self.target.forks = launcher.check()?.has_main;
+        ensure!(!is_interrupted(), "stopped before the target had started: nothing was saved");
+        let directed = domains::take_aim(&self.aims, &mut launcher.keys().lock())?;
+        domains::check_selection(&launcher.keys().lock())?;
+        if self.task == Task::Grow && launcher.for_costs()?.is_none() {
+            return Err(measure::cannot_count(&launcher, Resource::Time));
         }
-        let (pattern_share, pattern_start) = self.time_for_patterns(&keys.lock().unwrap());
-        let functions = keys.lock().unwrap().functions();
+        let functions = launcher.keys().lock().functions();
         stored.iter().try_for_each(|stored| stored.check_target(&self.target, &functions))?;
         let manifest = Manifest::new(&self.target, self.settings, &functions);
+        let lasts = self.runs != Some(0);
         let node = self
             .store
             .take()
-            .map(|store| Node::join(store, manifest, functions.clone(), self.runs != Some(0)))
+            .map(|store| Node::join(store, manifest.clone(), functions, lasts))
             .transpose()?;
 
-        let (campaign, findings) = Campaign::begin(&self.folder, &self.target, self.settings, functions)?;
-        let (seed, has_seeds) = (self.seed.unwrap_or_else(|| fresh_seed() >> 32), !self.seeds.is_empty());
+        let (campaign, findings) = Campaign::begin(&self.folder, manifest)?;
         self.grammar.iter().try_for_each(|grammar| campaign.save(GRAMMAR, grammar.text.as_bytes()))?;
-        let loose_ends = campaign.loose_ends(&findings)?;
-        self.warn_of_long_seeds();
-        let mut seeds = self.seeds;
-        let given: Vec<_> = seeds.iter().map(|seed| seed.path.clone()).collect();
-        seeds.extend(seeds::list(&[self.folder.join(QUEUE)])?);
-        let hungry = findings.iter().filter(|finding| matches!(finding.kind, Kind::Hang | Kind::Oom));
-        let mut hungry: Vec<_> = hungry.map(|finding| self.folder.join(&finding.input)).collect();
-        hungry.extend(given.into_iter().filter(|_| self.purpose == Purpose::Grow));
-        let literals =
-            if Technique::Literals.is_used() { keys.lock().unwrap().literals() } else { Vec::new() };
-        let search = Search {
-            target: &self.target,
-            campaign: &campaign,
-            options: Options {
-                time: self.time,
-                runs: self.runs,
-                workers: self.workers,
-                max_len: self.settings.max_len,
-                limits: self.limits,
-                seed,
-                repeatable: self.seed.is_some() && self.runs.is_some() && self.workers == 1 && node.is_none(),
-                stops_at: self.stops_at,
-                manner: self.manner,
-                pattern_share,
-                pattern_start,
-            },
-            seeds: Mutex::new(seeds::in_order(seeds)),
-            findings: Mutex::new(Findings::new(findings)),
-            places: Mutex::default(),
-            growing: cost_keys.as_ref().map(Growing::new),
-            corpus: Mutex::new(Corpus::new(Tokens::new(self.dictionary, literals), chase)),
-            grammar: self.grammar,
-            keys: &keys,
-            inbox: Default::default(),
-            stop: &STOP,
-            began,
-            counts: Default::default(),
-            loaded: Default::default(),
+        options.earlier_seconds = campaign.earlier.elapsed_s;
+        let stages = StandardStages {
+            grammar: self.grammar.take().map(Arc::new),
+            directed,
+            allows_any_length: self.libfuzzer.is_some_and(|compat| compat.allows_any_length),
+            favours_growth: self.task == Task::Grow,
+            ..StandardStages::default()
         };
-        search.inbox.post(loose_ends);
-        search.inbox.is_catching_up.store(node.as_ref().is_some_and(|node| !node.is_away()), Relaxed);
+        stages.inbox.add(unlisted_failures(&self.folder, &findings)?);
+        self.warn_of_long_seeds();
+        for path in self.growth_seeds(&findings) {
+            stages.growth.add_seed(&read_input(&path).unwrap_or_default());
+        }
+        let has_seeds = !self.seeds.is_empty();
+        self.seeds.extend(seeds::list(&[self.folder.join(QUEUE)])?);
+        let fuzzer = stages
+            .add_to(Fuzzer::new(launcher))
+            .options(options)
+            .dictionary(self.dictionary)
+            .lazy_seeds(seeds::shortest_first(self.seeds).into_iter().map(SeedFile::into_seed))
+            .known_findings(findings.iter().map(StoredFinding::to_finding).collect());
+        let live = Arc::new(LiveCampaign::new(campaign, findings, stages));
         let queue = self.queue.unwrap_or_else(|| Queue::new(self.folder.join(QUEUE), self.folder));
-        for input in hungry {
-            search.add_lead(&super::read_input(&input).unwrap_or_default());
-        }
-        let mut saver = Saver::new(&search, queue);
-        if self.purpose != Purpose::Replay {
-            watcher.begin(&search, stored.is_some());
-        }
-        let is_syncing = node.is_some();
-        let (searched, saved) = std::thread::scope(|scope| {
-            let (_unsaved, is_saved) = std::sync::mpsc::channel();
-            if let Some(node) = node {
-                let search = &search;
-                scope.spawn(move || node.serve(search, has_seeds, &is_saved));
-            }
-            let searched = search.run(|| {
-                watcher.update(&search)?;
-                saver.log_progress(false)?;
-                if saver.is_due() { saver.save(false) } else { Ok(()) }
-            });
-            STOP.fetch_or(is_syncing, Relaxed);
-            (searched, saver.save(true).and(saver.log_progress(true)))
-        });
-        // The last round has added to the traffic.
-        let saved =
-            saved.and_then(|()| if is_syncing { campaign.save_stats(&Stats::of(&search)) } else { Ok(()) });
-        searched.and(watcher.finish(&search)).and(saved)?;
-        Ok(search.findings.lock().unwrap().list.clone())
+        Ok(ReadySession {
+            resumes: stored.is_some(),
+            fuzzer,
+            saver: Saver::new(live.clone(), queue),
+            syncer: node.map(|node| Syncer::new(node, live.clone(), has_seeds)),
+            live,
+        })
     }
 
-    /// Their share beside bytes, and their head start in nanoseconds. Bytes first gather something to repeat.
-    fn time_for_patterns(&self, keys: &Keys) -> (f64, f64) {
-        match self.purpose {
-            Purpose::Grow => (4.0, 1e9),
-            // Most allocation bombs are one field, which bytes find.
-            _ if !keys.is_on(PERF) && !keys.is_on(SLOW) => (0.25, -0.25e9),
-            _ => (1.3, -0.1e9),
+    fn options(&self) -> Options {
+        let is_libfuzzers = self.libfuzzer.is_some();
+        let defaults = Options::default();
+        Options {
+            time: self.time,
+            runs: self.runs,
+            workers: self.workers,
+            max_len: self.settings.max_len,
+            random_seed: self.random_seed.unwrap_or(defaults.random_seed),
+            is_repeatable: self.random_seed.is_some()
+                && self.runs.is_some()
+                && self.workers == 1
+                && self.store.is_none(),
+            stops_at: self.stops_at.clone(),
+            // The empty input is seldom a sentence of the grammar. libFuzzer runs it even under `-runs=0`.
+            runs_empty_input: self.grammar.is_none() && (self.runs != Some(0) || is_libfuzzers),
+            only_ascii: self.libfuzzer.is_some_and(|compat| compat.only_ascii),
+            // libFuzzer cuts a long seed unseen, and lets the target exit.
+            runs_long_seeds_whole: !is_libfuzzers,
+            lets_target_exit: is_libfuzzers,
+            // In libFuzzer's corpus, an input that fails would end each later session.
+            keeps_failing_inputs: !is_libfuzzers,
+            ..defaults
         }
+    }
+
+    /// The files that the search for growth is to take patterns from, beside the seeds that it sees run.
+    fn growth_seeds(&self, findings: &[StoredFinding]) -> Vec<PathBuf> {
+        let hungry = findings.iter().filter(|finding| matches!(finding.kind, Kind::Hang | Kind::Oom));
+        let mut paths: Vec<_> = hungry.map(|finding| self.folder.join(&finding.input)).collect();
+        if self.task == Task::Grow {
+            paths.extend(self.seeds.iter().map(|seed| seed.path.clone()));
+        }
+        paths
     }
 
     fn warn_of_long_seeds(&self) {
         let max_len = self.settings.max_len as u64;
         let long: Vec<_> =
             self.seeds.iter().map(|seed| seed.bytes).filter(|&bytes| bytes > max_len).collect();
-        let Some(&longest) = long.iter().max().filter(|_| self.purpose == Purpose::Fuzz) else { return };
-        let option = if self.manner.is_libfuzzers { "-max_len=" } else { "--max-len " };
-        let remedy = match longest <= LONGEST_MUTANT as u64 {
-            true => format!("{option}{longest} keeps them whole"),
-            false => format!("{option}{LONGEST_MUTANT} is the most"),
+        let (Some(&longest), Task::Fuzz) = (long.iter().max(), self.task) else { return };
+        let option = if self.libfuzzer.is_some() { "-max_len=" } else { "--max-len " };
+        let remedy = if longest <= Options::LONGEST_MUTANT as u64 {
+            format!("{option}{longest} keeps them whole")
+        } else {
+            format!("{option}{} is the most", Options::LONGEST_MUTANT)
         };
         text::note(&format!("{} will be cut to {max_len} bytes; {remedy}", text::count(long.len(), "seed")));
+    }
+}
+
+impl ReadySession {
+    /// Searches. `display` is the observer that tells the user how that is going.
+    pub fn run(mut self, display: &mut dyn Observer) -> Result<()> {
+        let mut observers: Vec<&mut dyn Observer> = vec![&mut self.saver];
+        if let Some(syncer) = &mut self.syncer {
+            observers.push(syncer);
+        }
+        observers.push(display);
+        self.fuzzer.run(&mut observers).map(drop)
     }
 }

@@ -1,15 +1,15 @@
 //! `wayfuzz show`
 
-use crate::aim::AimRecord;
+use crate::campaign::StoredFinding;
+use crate::campaign::aims::AimRecord;
 use crate::campaign::records::{ChangedLine, Records};
 use crate::campaign::stats::Stats;
-use crate::findings::Finding;
 use crate::sync::view;
-use crate::target::Target;
 use crate::text::{self, count, grouped};
 use anyhow::Result;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
+use wayfuzz_exec::Target;
 
 pub const LISTED_AIMS: usize = 32;
 const LINES_PER_MAP: usize = 10;
@@ -28,7 +28,7 @@ pub struct Arguments {
 
 #[derive(Serialize)]
 struct Shown {
-    findings: Vec<Finding>,
+    findings: Vec<StoredFinding>,
     #[serde(flatten)]
     stats: Stats,
     #[serde(flatten)]
@@ -58,20 +58,21 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     Ok(!shown.findings.is_empty())
 }
 
-pub fn findings(findings: &[Finding], folder: &Path, target: &Target) -> String {
+pub fn findings(findings: &[StoredFinding], folder: &Path, target: &Target) -> String {
     let each = findings.iter().map(|each| format!("\n\n{}", finding(each, folder, target)));
     count(findings.len(), "finding") + &each.collect::<String>()
 }
 
-pub fn finding(finding: &Finding, folder: &Path, target: &Target) -> String {
+pub fn finding(finding: &StoredFinding, folder: &Path, target: &Target) -> String {
     let details =
         finding.details(folder, target).into_iter().map(|(name, value)| format!("\n  {name:9} {value}"));
     finding.headline() + &details.collect::<String>()
 }
 
-/// Unless all are wanted, a long list has the nearest of those that are not reached, and then the others.
+/// The lines for some aims. Unless all are wanted, a long list has the nearest of those that are not reached, and then the others.
 pub fn aims(aims: &[AimRecord], folder: &Path, all: bool) -> Option<String> {
-    let (mut listed, mut rest) = (Vec::from_iter(aims), None);
+    let mut listed = Vec::from_iter(aims);
+    let mut rest = None;
     if !all && aims.len() > LISTED_AIMS {
         listed.sort_by_key(|aim| (aim.reached_s.is_some(), std::cmp::Reverse(aim.rank())));
         listed.truncate(LISTED_AIMS);
@@ -79,7 +80,7 @@ pub fn aims(aims: &[AimRecord], folder: &Path, all: bool) -> Option<String> {
         rest = Some(format!("{reached} of {} aims reached; show --all lists each", aims.len()));
     }
     let lines: Vec<_> = listed.iter().map(|aim| aim.describe(folder)).chain(rest).collect();
-    (!lines.is_empty()).then(|| lines.join("\n"))
+    if lines.is_empty() { None } else { Some(lines.join("\n")) }
 }
 
 fn figures(stats: &Stats) -> String {
@@ -100,7 +101,7 @@ fn figures(stats: &Stats) -> String {
         figures += &format!(
             ", and reached {} of the {} that all runs did",
             grouped(map.keys_moved as u64),
-            count(stats.edges().0, "edge")
+            count(stats.edges_reached(), "edge")
         );
     }
     if let Some(traffic) = &stats.sync {
@@ -124,5 +125,5 @@ fn changed_lines(lines: &[ChangedLine]) -> Option<String> {
             chosen.concat()
         )
     };
-    (!lines.is_empty()).then(|| format!("{}\n{}", list(true), list(false)))
+    if lines.is_empty() { None } else { Some(format!("{}\n{}", list(true), list(false))) }
 }

@@ -1,21 +1,20 @@
 //! `wayfuzz trace`
 
-use super::STOP;
-use crate::aim::wish::{Wish, Wishes};
+use super::domains;
 use crate::campaign::records::{KeyRecord, Records};
-use crate::findings::stack::Symbols;
-use crate::findings::{Kind, summarise};
-use crate::keys::{Keys, Selection};
-use crate::location::Location;
-use crate::patch::Patch;
-use crate::target::{Executor, Limits, Output, Target};
-use crate::text;
+use crate::files::read_input;
+use crate::{aim_file, patch, text};
 use anyhow::Result;
 use serde::Serialize;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use wayfuzz_core::keys::Selection;
+use wayfuzz_core::location::Location;
+use wayfuzz_engine::{Kind, summarise};
+use wayfuzz_exec::symbols::Symbols;
+use wayfuzz_exec::{Launcher, Limits, Target};
 use wayfuzz_protocol::message::Detail;
+use wayfuzz_stages::directed::{AimSpec, AimSpecs};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -34,8 +33,8 @@ pub struct Arguments {
     #[arg(long, value_name = "PATCH")]
     diff: Option<PathBuf>,
     /// With the domain near, measure distances to FILE:LINE or a function; may be repeated
-    #[arg(long, value_name = "FILE:LINE|FUNCTION", value_parser = Wish::parse)]
-    aim: Vec<Wish>,
+    #[arg(long, value_name = "FILE:LINE|FUNCTION", value_parser = aim_file::parse_argument)]
+    aim: Vec<AimSpec>,
     /// The program and its arguments; @@ stands for the input's file
     #[arg(required = true, last = true, value_name = "TARGET")]
     target: Vec<OsString>,
@@ -60,18 +59,21 @@ struct Ending {
 
 /// Returns whether the run failed.
 pub fn run(arguments: Arguments) -> Result<bool> {
-    let (input, target) = (super::read_input(&arguments.input)?, Target::new(arguments.target)?);
-    let patch = arguments.diff.as_deref().map(Patch::load).transpose()?;
-    let keys = Mutex::new(Keys::new(Selection { patch, ..Selection::default() })?);
+    let input = read_input(&arguments.input)?;
+    let target = Target::new(arguments.target)?;
+    let patch = arguments.diff.as_deref().map(patch::load).transpose()?;
     let limits = Limits::new(arguments.timeout, arguments.memory_limit);
-    let mut executor = Executor::new(&target, limits, &keys, &STOP, Output::Usual)?;
-    executor.check()?;
-    super::domains::take_aim(&Wishes { typed: arguments.aim, read: Vec::new() }, &mut keys.lock().unwrap())?;
-    super::domains::check_selection(&keys.lock().unwrap())?;
-    let generated = executor.value_of(&input)?;
-    let outcome = executor.run_one(&input, Detail::Everything)?;
+    let launcher = Launcher::native(&target, Selection { patch, ..Selection::default() }, limits)?;
+    launcher.check()?;
+    domains::take_aim(
+        &AimSpecs { typed: arguments.aim, from_files: Vec::new() },
+        &mut launcher.keys().lock(),
+    )?;
+    domains::check_selection(&launcher.keys().lock())?;
+    let generated = launcher.generated_value(&input)?;
+    let outcome = launcher.executor()?.run_one(&input, Detail::Everything)?;
 
-    let keys = keys.lock().unwrap();
+    let keys = launcher.keys().lock();
     let records = keys.writes(&outcome.reports).into_iter().map(|write| {
         (
             write.map,

@@ -4,16 +4,16 @@
 
 use super::plot::{Plot, Point, Reference, Scale};
 use crate::campaign::Stored;
+use crate::campaign::StoredFinding;
 use crate::campaign::progress::Moment;
 use crate::campaign::records::MapRecords;
-use crate::findings::Finding;
-use crate::growth::{Growth, Resource};
-use crate::keys::KeyName;
-use crate::location::Location;
 use crate::text::{self, count, grouped};
 use anyhow::Result;
 use std::collections::BTreeSet;
 use std::io::Read;
+use wayfuzz_core::growth::{Growth, Resource};
+use wayfuzz_core::keys::KeyName;
+use wayfuzz_core::location::Location;
 
 /// The number of source lines that are listed for each map.
 const HOT_LINES: usize = 6;
@@ -81,7 +81,7 @@ pub fn html(stored: &Stored) -> Result<String> {
 }
 
 /// Renders one finding.
-fn article(finding: &Finding, stored: &Stored) -> String {
+fn article(finding: &StoredFinding, stored: &Stored) -> String {
     let mut details = finding.details(stored.name(), &stored.manifest.target);
     let mut start = Vec::new();
     let file = std::fs::File::open(stored.folder.join(&finding.input));
@@ -125,7 +125,7 @@ fn growth_plot(growth: &Growth) -> String {
 fn excerpt(location: &Location, context: usize) -> String {
     let marked = location.line as usize;
     let mut rows = String::new();
-    for (number, line) in (1..).zip(location.source().unwrap_or_default()) {
+    for (number, line) in (1..).zip(wayfuzz_exec::sources::read_source(location).unwrap_or_default()) {
         if marked > 0 && marked.abs_diff(number) <= context {
             let line: String = line.chars().take(MAX_LINE_CHARS).collect();
             let row = escaped(&format!("{number:>5}  {line}"));

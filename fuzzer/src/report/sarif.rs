@@ -1,11 +1,12 @@
 //! The report in SARIF 2.1.0, with the properties that GitHub's code scanning asks for.
 
 use crate::campaign::Stored;
-use crate::findings::{Finding, Kind};
+use crate::campaign::StoredFinding;
 use anyhow::Result;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use std::path::Path;
+use wayfuzz_engine::Kind;
 
 /// The characters that are percent-encoded in the path of a URI.
 const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
@@ -58,11 +59,11 @@ fn rule(kind: Kind) -> Value {
 }
 
 /// Describes a finding as a SARIF result.
-fn result(finding: &Finding, stored: &Stored, root: &Path) -> Value {
+fn result(finding: &StoredFinding, stored: &Stored, root: &Path) -> Value {
     // Code scanning refuses a result without a file, so the program stands in for an unknown source.
     let source = Path::new(&finding.location.file);
     let file = if source.as_os_str().is_empty() { stored.manifest.target.program() } else { source };
-    let file = crate::patch::normalised(file);
+    let file = wayfuzz_core::patch::normalised(file);
     let artifact = match file.strip_prefix(root) {
         Ok(relative) => json!({"uri": encoded(relative), "uriBaseId": "%SRCROOT%"}),
         Err(_) if file.is_relative() => json!({"uri": encoded(&file), "uriBaseId": "%SRCROOT%"}),

@@ -2,31 +2,35 @@
 //!
 //! AFL++ reads its neighbours' `queue/id:N` in order. libFuzzer reloads its own corpus, whose files are named by SHA-1.
 
-use crate::campaign::{QUEUE, Stored, input_name, write_whole};
-use crate::search::{Parcel, Search, seeds};
+use crate::campaign::Stored;
+use crate::files::{head, input_name, write_whole};
+use crate::seeds::QUEUE;
 use crate::text;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+use wayfuzz_engine::Search;
 use wayfuzz_protocol::channel::MAX_INPUT;
+use wayfuzz_stages::Parcel;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Starts the name of a node's queue for AFL++.
+/// The start of the name of a node's queue for AFL++.
 const OURS: &str = "wayfuzz-";
 const FILES_PER_PARCEL: usize = 1000;
 
+/// What one node knows of the other fuzzers in its store's folder.
 #[derive(Default)]
 pub struct Ensemble {
     folder: PathBuf,
-    /// For each folder that we write, the corpus's count of admissions when we last did.
+    /// For each folder that we write, the id before which the corpus's entries have been written there.
     sent_up_to: FxHashMap<PathBuf, u64>,
     queued_for_afl: u64,
     seen: FxHashSet<u64>,
     /// When each folder had changed, at the last two looks. The second sees the files that were half written.
     changed: FxHashMap<PathBuf, [Option<SystemTime>; 2]>,
     unwritable: FxHashSet<PathBuf>,
-    /// Each with whether it is said to fail.
+    /// The files that have yet to be read, each with whether it is said to fail.
     unread: Vec<(PathBuf, bool)>,
 }
 
@@ -40,7 +44,7 @@ fn is_libfuzzers(folder: &Path) -> bool {
     folder.ends_with("libfuzzer") || entries(folder).any(|file| is_sha1(file.file_name().as_encoded_bytes()))
 }
 
-/// With its size, since neither fuzzer writes a file at once.
+/// A hash of a file's path and size. The size counts, since neither fuzzer writes a file at once.
 fn identity(path: &Path, bytes: u64) -> u64 {
     xxh3_64(path.as_os_str().as_encoded_bytes()) ^ bytes
 }
@@ -50,7 +54,7 @@ impl Ensemble {
         Ensemble { folder, ..Ensemble::default() }
     }
 
-    /// Finds the neighbours, notes their new files, and gives them our news.
+    /// Finds the neighbours, notes their new files, and gives them our discoveries.
     pub fn send(&mut self, search: &Search, stream: &str) {
         let others =
             entries(&self.folder).filter(|entry| !entry.file_name().to_string_lossy().starts_with(OURS));
@@ -64,13 +68,13 @@ impl Ensemble {
                 }
             } else if is_libfuzzers(&folder) {
                 self.look_in(&folder, false);
-                self.write_news(search, &folder, |_, input| input_name(input));
+                self.write_discoveries(search, &folder, |_, input| input_name(input));
             }
         }
         if has_afl {
             let queue = self.folder.join(format!("{OURS}{stream}")).join(QUEUE);
             let _ = std::fs::create_dir_all(&queue);
-            self.write_news(search, &queue, |ensemble, _| {
+            self.write_discoveries(search, &queue, |ensemble, _| {
                 ensemble.queued_for_afl += 1;
                 format!("id:{:06}", ensemble.queued_for_afl - 1)
             });
@@ -94,15 +98,17 @@ impl Ensemble {
         }
     }
 
-    fn write_news(&mut self, search: &Search, folder: &Path, name: impl Fn(&mut Self, &[u8]) -> String) {
-        let (inputs, admitted) = {
-            let corpus = search.corpus.lock().unwrap();
-            (corpus.news_since(self.sent_up_to.get(folder).copied().unwrap_or(0)), corpus.admitted())
-        };
+    fn write_discoveries(
+        &mut self,
+        search: &Search,
+        folder: &Path,
+        name: impl Fn(&mut Self, &[u8]) -> String,
+    ) {
+        let (inputs, admitted) = search.discoveries_since(self.sent_up_to.get(folder).copied().unwrap_or(0));
         for input in inputs {
             let path = folder.join(name(self, &input));
             if self.seen.insert(identity(&path, input.len() as u64))
-                && let Err(error) = write_whole(&self.folder.join(super::store::ROOT), &path, &input)
+                && let Err(error) = write_whole(&self.folder.join(super::backend::ROOT), &path, &input)
                 && self.unwritable.insert(folder.into())
             {
                 text::note(&format!(
@@ -118,7 +124,7 @@ impl Ensemble {
     pub fn receive(&mut self, max_len: usize) -> Option<Parcel> {
         let mut parcel = Parcel::default();
         for (path, fails) in self.unread.drain(self.unread.len().saturating_sub(FILES_PER_PARCEL)..) {
-            match seeds::head(&path, if fails { MAX_INPUT } else { max_len }) {
+            match head(&path, if fails { MAX_INPUT } else { max_len }) {
                 Ok(input) if fails => parcel.failures.push(vec![input]),
                 // libFuzzer removes a file that it has shortened.
                 input => parcel.inputs.extend(input),

@@ -4,12 +4,12 @@
 
 use super::store::reason;
 use super::{Store, pack, s3};
-use crate::mutate::fresh_seed;
-use crate::search::Parcel;
 use crate::text;
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
+use wayfuzz_core::mutate::fresh_seed;
+use wayfuzz_stages::Parcel;
 
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 /// Every node reads every pack, so a larger cluster writes fewer and fuller ones.
@@ -19,17 +19,18 @@ const LONGEST_IDLE_WAIT: Duration = Duration::from_secs(10);
 /// For each stream, a number of packs.
 pub type Counts = BTreeMap<String, u64>;
 
+/// One session's stream in a store, and how far it has read the others.
 pub struct Exchange {
     pub store: Store,
     pub stream: String,
-    /// Our own packs count as read.
+    /// How many packs of each stream have been read. Our own count as read.
     pub read: Counts,
     heads: Counts,
     has_head: bool,
     /// The streams to leave alone until the next listing, and the packs that have been named as unreadable.
     postponed: BTreeSet<String>,
     named: BTreeSet<String>,
-    /// The streams that grew before the last listing.
+    /// How many streams had grown at the last listing.
     writers: u32,
     wait: Duration,
 }
@@ -77,7 +78,8 @@ impl Exchange {
             && !heads.contains_key(&self.stream)
             && self.store.get(&format!("heads/{}.{}", self.stream, self.sent()))?.is_none();
         if is_lost {
-            (self.stream, self.has_head) = (new_stream(), false);
+            self.stream = new_stream();
+            self.has_head = false;
         } else if !self.has_head {
             self.store.put(&format!("heads/{}.{}", self.stream, self.sent()), Vec::new())?;
             self.has_head = true;
@@ -89,9 +91,10 @@ impl Exchange {
         Ok(is_lost)
     }
 
-    /// After a failure it may be called again with the same parcel, or another.
+    /// Writes a pack. After a failure it may be called again with the same parcel, or another.
     pub fn send(&mut self, parcel: &Parcel) -> Result<()> {
-        let (stream, sent) = (&self.stream, self.sent());
+        let stream = &self.stream;
+        let sent = self.sent();
         self.store.put(&format!("packs/{stream}/{sent}"), pack::encode(parcel)?)?;
         self.store.put(&format!("heads/{stream}.{}", sent + 1), Vec::new())?;
         self.read.insert(stream.clone(), sent + 1);
@@ -140,7 +143,7 @@ impl Exchange {
         Ok(Some(Parcel::default()))
     }
 
-    /// Until the next round.
+    /// How long to wait until the next round.
     pub fn wait(&mut self) -> Duration {
         self.wait = match std::mem::take(&mut self.writers) {
             0 => (2 * self.wait).min(LONGEST_IDLE_WAIT.max(self.wait)),

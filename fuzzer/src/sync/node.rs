@@ -2,56 +2,67 @@
 
 use super::ensemble::Ensemble;
 use super::exchange::{Counts, Exchange};
+use super::s3;
 use super::status::{PROGRAM, Reporter};
-use super::store::reason;
-use super::{Store, s3};
+use super::store::{Store, reason};
+use crate::campaign::layout::BOOKMARK;
 use crate::campaign::stats::Traffic;
-use crate::campaign::{BOOKMARK, FORMAT, Manifest};
-use crate::findings::Finding;
-use crate::search::{Parcel, Search};
+use crate::campaign::{FORMAT, LiveCampaign, Manifest, StoredFinding};
 use crate::text;
 use anyhow::{Result, bail};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
-use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
+use wayfuzz_engine::Search;
+use wayfuzz_stages::Parcel;
 
+/// How long a search waits for the store at its start. If no answer comes, it starts without.
 const FIRST_ANSWER: Duration = Duration::from_secs(3);
+/// A pack is sent once it has this many bytes.
 const PACK_BYTES: usize = 8 << 20;
-/// No more is fetched while the workers have this many to open.
+/// No more is fetched while the workers have this many parcels to run.
 const MOST_PENDING: usize = 8;
-const TICK: Duration = Duration::from_millis(2);
+const POLL: Duration = Duration::from_millis(2);
 
-/// Where a resumed campaign carries on. Losing it costs only requests.
+/// The contents of `sync.json`: where a resumed campaign carries on. Losing it costs only requests.
 #[derive(Default, Serialize, Deserialize)]
 struct Bookmark {
-    /// Another build, or other options, may want what this one passed over.
+    /// A hash of the build and the options. Others may want the inputs that these passed over.
     reader: u64,
     read: Counts,
-    /// The stream that had all our news when the campaign had done this many runs.
+    /// The stream that had all our discoveries, and how many runs the campaign had done then.
     level_at: Option<(String, u64)>,
 }
 
+/// One search's connection to a store.
 pub struct Node {
     exchange: Exchange,
     reporter: Reporter,
     ensemble: Option<Ensemble>,
-    /// Ours, until the store's has been seen to agree.
+    /// Our manifest, until the store's has been seen to agree with it.
     unchecked: Option<Manifest>,
     functions: FxHashSet<String>,
-    /// The corpus's count of admissions, when its news was last sent.
+    /// The corpus's entries before this id have been sent.
     sent_up_to: u64,
-    told: FxHashSet<(String, bool)>,
+    sent_findings: FxHashSet<FindingVersion>,
+    /// As in `Bookmark`, while it still holds.
     level_at: Option<(String, u64)>,
     traffic: Traffic,
+    /// Whether the last round failed.
     is_away: bool,
 }
 
+/// A finding's id, and whether it can be replayed. It is sent again once it can.
+type FindingVersion = (String, bool);
+
 impl Node {
-    /// A store that refuses us is an error. One that does not answer may do so later, if the search `lasts`.
+    /// Connects to a store. One that refuses us is an error. One that does not answer may do so later, so that is
+    /// an error only if the search does not last.
     pub fn join(store: Store, manifest: Manifest, functions: FxHashSet<String>, lasts: bool) -> Result<Node> {
-        store.deadline.set(lasts.then(|| Instant::now() + FIRST_ANSWER));
+        if lasts {
+            store.deadline.set(Some(Instant::now() + FIRST_ANSWER));
+        }
         let mut node = Node {
             ensemble: store.folder.clone().map(Ensemble::new),
             traffic: Traffic { store: store.name.display().to_string(), ..Traffic::default() },
@@ -60,13 +71,13 @@ impl Node {
             unchecked: Some(manifest),
             functions,
             sent_up_to: 0,
-            told: FxHashSet::default(),
+            sent_findings: FxHashSet::default(),
             level_at: None,
             is_away: false,
         };
         match node.check_program() {
             Err(error) if !lasts || !s3::may_pass(&error) => {
-                let hint = if error.is::<super::store::RequestFailed>() {
+                let hint = if error.is::<super::backend::RequestFailed>() {
                     " (check the store's name, and your right to write it)"
                 } else {
                     ""
@@ -87,8 +98,10 @@ impl Node {
         text::quoted(&self.exchange.store.name)
     }
 
+    /// Refuses a store of another program, and claims one that has none yet.
     fn check_program(&mut self) -> Result<()> {
-        let (store, Some(ours)) = (&self.exchange.store, &self.unchecked) else { return Ok(()) };
+        let Some(ours) = &self.unchecked else { return Ok(()) };
+        let store = &self.exchange.store;
         let theirs = store.get(PROGRAM)?.unwrap_or_default();
         match serde_json::from_slice::<Manifest>(&theirs) {
             Ok(theirs) if theirs.format > FORMAT => {
@@ -107,34 +120,44 @@ impl Node {
         Ok(())
     }
 
-    /// Syncs until `saved` closes, which is when the search has ended and is on disk. `has_seeds` if it was given any.
-    pub fn serve(mut self, search: &Search, has_seeds: bool, saved: &Receiver<()>) {
+    /// Syncs until `saved` closes, which is when the search has ended and is on disk. `has_seeds` says whether the
+    /// user gave it any, which the store may lack.
+    pub(super) fn serve(
+        mut self,
+        search: &Search,
+        live: &LiveCampaign,
+        has_seeds: bool,
+        saved: &Receiver<()>,
+    ) {
+        let campaign = &live.campaign;
+        let inbox = &live.stages.inbox;
         let is_over = |wait| saved.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected);
-        let bookmark: Bookmark = search.campaign.stored.json(BOOKMARK).ok().flatten().unwrap_or_default();
-        let reader = reader(search);
+        let bookmark: Bookmark = campaign.stored.json(BOOKMARK).ok().flatten().unwrap_or_default();
+        let reader = reader(search, live);
+        self.exchange.store.stop = search.launcher().stop().clone();
         self.exchange.read = if bookmark.reader == reader { bookmark.read } else { Counts::new() };
-        self.level_at =
-            bookmark.level_at.filter(|(_, execs)| !has_seeds && *execs == search.campaign.earlier.execs);
-        while search.loaded.get().is_none() && !is_over(TICK) {}
-        let (mut settled, mut wait) = (self.exchange.read.clone(), Duration::ZERO);
+        self.level_at = bookmark.level_at.filter(|(_, execs)| !has_seeds && *execs == campaign.earlier.execs);
+        while search.loaded().is_none() && !is_over(POLL) {}
+        let mut settled = self.exchange.read.clone();
+        let mut wait = Duration::ZERO;
         while !is_over(wait) {
             // What the last round but one fetched has been run by now, and saved.
-            if search.inbox.pending() == 0 && settled != self.exchange.read {
+            if inbox.pending() == 0 && settled != self.exchange.read {
                 let read = std::mem::replace(&mut settled, self.exchange.read.clone());
-                let _ = search.campaign.save_json(BOOKMARK, &Bookmark { reader, read, level_at: None });
+                let _ = campaign.save_json(BOOKMARK, &Bookmark { reader, read, level_at: None });
             }
-            let round = self.send(search).and_then(|()| self.receive(search));
-            search.inbox.is_catching_up.store(false, Release);
-            let round = round.and_then(|()| self.report(search, false));
+            let round = self.send(search, live).and_then(|()| self.receive(search, live));
+            inbox.hold_workers(false);
+            let round = round.and_then(|()| self.report(search, live, false));
             self.tell_of(round);
             wait = self.exchange.wait();
         }
-        let last = self.send(search).and_then(|()| self.report(search, true));
-        let execs = search.campaign.earlier.execs + search.counts.runs.load(Relaxed);
+        let last = self.send(search, live).and_then(|()| self.report(search, live, true));
+        let execs = campaign.earlier.execs + search.snapshot().runs;
         let stream = self.level_at.take().map_or(self.exchange.stream.clone(), |(stream, _)| stream);
-        let level_at = Some((stream, execs)).filter(|_| last.is_ok() && search.loaded.get().is_some());
-        let read = if search.inbox.pending() == 0 { self.exchange.read.clone() } else { settled };
-        let _ = search.campaign.save_json(BOOKMARK, &Bookmark { reader, read, level_at });
+        let level_at = if last.is_ok() && search.loaded().is_some() { Some((stream, execs)) } else { None };
+        let read = if inbox.pending() == 0 { self.exchange.read.clone() } else { settled };
+        let _ = campaign.save_json(BOOKMARK, &Bookmark { reader, read, level_at });
         if let Err(error) = last {
             text::note(&format!(
                 "the last news did not reach {}: {}; it is sent when this campaign resumes",
@@ -144,6 +167,7 @@ impl Node {
         }
     }
 
+    /// Tells the user if the store has just gone away, or come back.
     fn tell_of(&mut self, round: Result<()>) {
         match (std::mem::replace(&mut self.is_away, round.is_err()), round) {
             (false, Err(error)) => text::note(&format!(
@@ -156,27 +180,33 @@ impl Node {
         }
     }
 
-    fn send(&mut self, search: &Search) -> Result<()> {
+    /// Sends the waypoints and findings that the store does not have yet.
+    fn send(&mut self, search: &Search, live: &LiveCampaign) -> Result<()> {
+        let campaign = &live.campaign;
         self.check_program()?;
-        if self.exchange.look()? {
-            (self.sent_up_to, self.level_at, self.reporter) = Default::default();
-            self.told.clear();
-            self.unchecked = Some(search.campaign.stored.manifest.clone());
+        let has_lost_our_stream = self.exchange.look()?;
+        if has_lost_our_stream {
+            self.sent_up_to = 0;
+            self.sent_findings.clear();
+            self.level_at = None;
+            self.reporter = Reporter::default();
+            self.unchecked = Some(campaign.stored.manifest.clone());
             self.check_program()?;
         }
-        let findings = search.findings.lock().unwrap().list.clone();
+        let findings = live.findings();
         self.level_at.take_if(|(stream, _)| !self.exchange.has(stream));
-        if let Some(loaded) = search.loaded.get().filter(|_| self.level_at.is_some() && self.sent_up_to == 0)
+        if self.level_at.is_some()
+            && self.sent_up_to == 0
+            && let Some(loaded) = search.loaded()
         {
+            // The store already has all that earlier sessions found.
             self.sent_up_to = loaded.admitted;
-            let is_old = |found_s| found_s < search.campaign.earlier.elapsed_s;
-            self.told.extend(findings.iter().filter(|old| is_old(old.found_s)).map(telling));
+            let old = findings.iter().filter(|finding| finding.found_s < campaign.earlier.elapsed_s);
+            self.sent_findings.extend(old.map(version_of));
         }
-        let (inputs, admitted) = {
-            let corpus = search.corpus.lock().unwrap();
-            (corpus.news_since(self.sent_up_to), corpus.admitted())
-        };
-        let (mut parcel, mut bytes, mut told) = (Parcel::default(), 0, Vec::new());
+        let (inputs, admitted) = search.discoveries_since(self.sent_up_to);
+        let mut parcel = Parcel::default();
+        let mut bytes = 0;
         for input in &inputs {
             parcel.inputs.push(input.to_vec());
             bytes += input.len();
@@ -185,16 +215,17 @@ impl Node {
                 self.exchange.send(&std::mem::take(&mut parcel))?;
             }
         }
-        for finding in findings.iter().filter(|finding| !self.told.contains(&telling(finding))) {
+        let mut sent_findings = Vec::new();
+        for finding in findings.iter().filter(|finding| !self.sent_findings.contains(&version_of(finding))) {
             match &finding.growth {
                 Some(growth) => parcel.patterns.push(growth.pattern.clone()),
                 None => {
                     // A better input may have just replaced it.
-                    let Some(inputs) = search.campaign.stored.what_is_left_of(finding) else { continue };
+                    let Some(inputs) = campaign.stored.what_is_left_of(finding) else { continue };
                     parcel.failures.push(inputs);
                 }
             }
-            told.push(telling(finding));
+            sent_findings.push(version_of(finding));
             if parcel.bytes() >= PACK_BYTES {
                 self.exchange.send(&std::mem::take(&mut parcel))?;
             }
@@ -202,47 +233,49 @@ impl Node {
         if !parcel.is_empty() {
             self.exchange.send(&parcel)?;
         }
-        self.told.extend(told);
+        self.sent_findings.extend(sent_findings);
         self.traffic.sent += inputs.len() as u64;
         self.sent_up_to = admitted;
         self.ensemble.iter_mut().for_each(|ensemble| ensemble.send(search, &self.exchange.stream));
         Ok(())
     }
 
-    fn receive(&mut self, search: &Search) -> Result<()> {
-        while !search.stop.load(Relaxed) {
-            if search.inbox.pending() >= MOST_PENDING {
-                std::thread::sleep(TICK);
+    /// Gives the workers all that the other nodes and fuzzers have sent.
+    fn receive(&mut self, search: &Search, live: &LiveCampaign) -> Result<()> {
+        let inbox = &live.stages.inbox;
+        while !search.is_stopped() {
+            if inbox.pending() >= MOST_PENDING {
+                std::thread::sleep(POLL);
                 continue;
             }
             let theirs = self.exchange.receive()?;
-            let Some(parcel) = theirs.or_else(|| self.ensemble.as_mut()?.receive(search.options.max_len))
+            let Some(parcel) = theirs.or_else(|| self.ensemble.as_mut()?.receive(search.options().max_len))
             else {
                 break;
             };
             self.traffic.received += parcel.inputs.len() as u64;
-            search.inbox.post(parcel);
+            inbox.add(parcel);
         }
         Ok(())
     }
 
-    fn report(&mut self, search: &Search, has_ended: bool) -> Result<()> {
+    fn report(&mut self, search: &Search, live: &LiveCampaign, has_ended: bool) -> Result<()> {
         let spent = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
         self.traffic.time_s = Duration::try_from(spent).unwrap_or_default().as_secs_f64();
         self.traffic.requests = self.exchange.store.requests.get();
-        *search.counts.traffic.lock().unwrap() = Some(self.traffic.clone());
-        self.reporter.report(&self.exchange.store, &self.exchange.stream, search, has_ended)
+        live.set_traffic(self.traffic.clone());
+        self.reporter.report(&self.exchange.store, &self.exchange.stream, search, live, has_ended)
     }
 }
 
-/// A finding is sent again once it can be replayed.
-fn telling(finding: &Finding) -> (String, bool) {
+fn version_of(finding: &StoredFinding) -> FindingVersion {
     (finding.id.clone(), finding.can_be_replayed())
 }
 
-fn reader(search: &Search) -> u64 {
-    let keys = search.keys.lock().unwrap();
+/// The value of `Bookmark::reader` for this search.
+fn reader(search: &Search, live: &LiveCampaign) -> u64 {
+    let keys = search.launcher().keys().lock();
     let maps: Vec<_> = keys.maps.iter().map(|map| (&map.spec, map.keys)).collect();
-    let size = search.target.program().metadata().map(|file| file.len()).ok();
-    xxhash_rust::xxh3::xxh3_64(format!("{:?}", (maps, size, search.options.max_len)).as_bytes())
+    let size = live.campaign.stored.manifest.target.program().metadata().map(|file| file.len()).ok();
+    xxhash_rust::xxh3::xxh3_64(format!("{:?}", (maps, size, search.options().max_len)).as_bytes())
 }

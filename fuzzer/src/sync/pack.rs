@@ -2,8 +2,8 @@
 //!
 //! A pack is a magic string with the format's version, a checksum of the body, and the body in postcard.
 
-use crate::search::Parcel;
 use anyhow::{Context, Result, ensure};
+use wayfuzz_stages::Parcel;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// The bytes that every pack starts with.
@@ -42,12 +42,12 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(wayfuzz_core::testing::seeded())]
 
         #[test]
         fn a_parcel_comes_back_whole_or_not_at_all(
             inputs in vec(vec(any::<u8>(), 0..9), 0..5),
-            patterns in vec(crate::pattern::tests::any_pattern(), 0..2),
+            patterns in vec(wayfuzz_core::testing::any_pattern(), 0..2),
             place: proptest::sample::Index,
         ) {
             let mut bytes = encode(&Parcel { failures: vec![inputs.clone()], inputs: inputs.clone(), patterns: patterns.clone() }).unwrap();

@@ -2,11 +2,9 @@
 //!
 //! This is the only asynchronous code in wayfuzz, and it is compiled only with the feature `s3`.
 
-use super::store::{Away, Backend};
+use super::backend::{Away, Backend};
 use anyhow::Result;
-
-/// The environment variables that hold credentials, which must not reach a target or a log.
-pub const SECRET_VARIABLES: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+use wayfuzz_exec::SECRET_VARIABLES;
 
 /// Masks the credentials in an error message, since a server may quote the request in its answer.
 pub fn without_secrets(text: String) -> String {
@@ -39,7 +37,9 @@ pub fn may_pass(error: &anyhow::Error) -> bool {
 
 #[cfg(feature = "s3")]
 mod client {
-    use super::super::store::{Backend, DeadlineCheck, MAX_OBJECT_BYTES, POLL_INTERVAL, ROOT, RequestFailed};
+    use super::super::backend::{
+        Backend, DeadlineCheck, MAX_OBJECT_BYTES, POLL_INTERVAL, ROOT, RequestFailed,
+    };
     use super::SECRET_VARIABLES;
     use anyhow::{Context, Result, ensure};
     use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as ConfigKey};

@@ -3,16 +3,17 @@
 //! They are for commands such as `wayfuzz report`. Other nodes do not read them.
 
 use super::{Store, pack};
-use crate::campaign::input_name;
 use crate::campaign::progress::Moment;
 use crate::campaign::records::Records;
 use crate::campaign::stats::Stats;
-use crate::findings::Finding;
-use crate::search::{Parcel, Search};
+use crate::campaign::{LiveCampaign, StoredFinding};
+use crate::files::input_name;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::time::{Duration, SystemTime};
+use wayfuzz_engine::Search;
+use wayfuzz_stages::Parcel;
 
 /// The name of the object that holds the first node's manifest. Later nodes check against it that they
 /// fuzz the same program.
@@ -38,7 +39,7 @@ pub struct Status {
     /// The statistics. The counts are of this session alone, so that sessions can be added up.
     pub stats: Stats,
     /// The node's findings. The `input` of each is the name of an object under `findings/`.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<StoredFinding>,
 }
 
 /// The rest of a session's report, which is stored as `records/STREAM.json`. It is kept apart from the
@@ -65,10 +66,17 @@ pub struct Reporter {
 impl Reporter {
     /// Writes whatever is due. A new finding is reported at once, and so is the end of the session.
     /// Other reports come less often as the session gets older.
-    pub fn report(&mut self, store: &Store, stream: &str, search: &Search, has_ended: bool) -> Result<()> {
-        let campaign = search.campaign;
-        let elapsed = search.began.elapsed();
-        let mut findings = search.findings.lock().unwrap().list.clone();
+    pub fn report(
+        &mut self,
+        store: &Store,
+        stream: &str,
+        search: &Search,
+        live: &LiveCampaign,
+        has_ended: bool,
+    ) -> Result<()> {
+        let campaign = &live.campaign;
+        let elapsed = search.elapsed();
+        let mut findings = live.findings();
         for finding in &mut findings {
             if !self.uploaded.contains_key(&finding.input) {
                 // The file is gone if a better input has just replaced it.
@@ -90,7 +98,7 @@ impl Reporter {
         let is_due = has_ended || elapsed >= self.next_report;
         if is_due || self.has_unlisted_finding {
             let earlier = &campaign.earlier;
-            let mut stats = Stats::of(search);
+            let mut stats = live.stats(&search.snapshot());
             stats.execs -= earlier.execs;
             stats.valid_execs -= earlier.valid_execs;
             stats.patterns -= earlier.patterns;

@@ -1,67 +1,21 @@
 //! The store that nodes share: whole objects under names, in a folder or an S3 bucket.
 
+use super::backend::{Away, Backend, DeadlineCheck, ROOT};
+use super::folder::Folder;
 use super::s3;
-use crate::interrupt::{IS_INTERRUPTED, STOP};
 use anyhow::{Context, Result, ensure};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use std::cell::Cell;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
+use wayfuzz_exec::{Stop, is_interrupted};
 
-/// The subfolder of a store that holds all its objects. It is hidden, because AFL++ and libFuzzer may
-/// share the store's folder, and they skip hidden folders.
-pub const ROOT: &str = ".wayfuzz";
-/// The size in bytes above which an object cannot be one that wayfuzz wrote, and is not read.
-pub(super) const MAX_OBJECT_BYTES: u64 = 256 << 20;
-/// The time between checks of the deadline, while a request waits for its answer.
-pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// The time that is left for requests after a signal, so that the process can exit in five seconds.
 const TIME_AFTER_SIGNAL: Duration = Duration::from_millis(2500);
 /// The time that is left for requests after a search has ended in any other way.
 const TIME_AFTER_STOP: Duration = Duration::from_secs(15);
 /// The most characters of an error message that are logged.
 const MAX_REASON_CHARS: usize = 300;
-/// The characters that are percent-encoded in the name of an object's file, as they are in a bucket.
-#[rustfmt::skip]
-const ESCAPED: &AsciiSet = &CONTROLS
-    .add(b'"').add(b'#').add(b'%').add(b'*').add(b'<').add(b'>').add(b'?').add(b'[')
-    .add(b'\\').add(b']').add(b'^').add(b'`').add(b'{').add(b'|').add(b'}').add(b'~');
-
-/// The error for a store that cannot be reached at the moment, and may come back.
-#[derive(Debug)]
-pub struct Away(&'static str);
-
-impl std::fmt::Display for Away {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(self.0)
-    }
-}
-
-/// The context of every error that comes from the file system or from the S3 client.
-#[derive(Debug)]
-pub(super) struct RequestFailed;
-
-impl std::fmt::Display for RequestFailed {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("a request to the store failed")
-    }
-}
-
-/// A function that fails once a request should be abandoned. A backend calls it while it waits.
-pub(super) type DeadlineCheck<'a> = &'a dyn Fn() -> Result<()>;
-
-/// The place where a store keeps its objects. Each method does what its namesake in [`Store`] does.
-pub(super) trait Backend: Send {
-    fn put(&self, name: &str, bytes: Vec<u8>, check: DeadlineCheck) -> Result<()>;
-    fn get(&self, name: &str, check: DeadlineCheck) -> Result<Option<Vec<u8>>>;
-    fn delete(&self, name: &str, check: DeadlineCheck) -> Result<()>;
-    fn list(&self, folder: &str, check: DeadlineCheck) -> Result<Vec<String>>;
-}
-
 /// A connection to a store. Requests block until they are answered, or until the deadline passes.
 pub struct Store {
     /// The store's path or URL, as the user wrote it.
@@ -72,6 +26,8 @@ pub struct Store {
     pub requests: Cell<u64>,
     /// The time after which requests fail with [`Away`]. A signal or the end of the search sets it too.
     pub deadline: Cell<Option<Instant>>,
+    /// The flag that ends the search which it serves.
+    pub stop: Stop,
     backend: Box<dyn Backend>,
 }
 
@@ -105,7 +61,14 @@ impl Store {
     }
 
     pub(super) fn new(name: &Path, backend: Box<dyn Backend>) -> Store {
-        Store { name: name.into(), folder: None, requests: Cell::new(0), deadline: Cell::new(None), backend }
+        Store {
+            name: name.into(),
+            folder: None,
+            requests: Cell::new(0),
+            deadline: Cell::new(None),
+            stop: Stop::default(),
+            backend,
+        }
     }
 
     /// Writes an object, in place of any with the same name. Readers never see a part of it.
@@ -140,8 +103,10 @@ impl Store {
     /// Brings the deadline forward if the search is ending, and fails if it has passed.
     fn check_deadline(&self) -> Result<()> {
         let now = Instant::now();
-        for (flag, time_left) in [(&IS_INTERRUPTED, TIME_AFTER_SIGNAL), (&STOP, TIME_AFTER_STOP)] {
-            if flag.load(Relaxed) && self.deadline.get().is_none_or(|deadline| now + time_left < deadline) {
+        for (is_ending, time_left) in
+            [(is_interrupted(), TIME_AFTER_SIGNAL), (self.stop.is_set(), TIME_AFTER_STOP)]
+        {
+            if is_ending && self.deadline.get().is_none_or(|deadline| now + time_left < deadline) {
                 self.deadline.set(Some(now + time_left));
             }
         }
@@ -151,136 +116,6 @@ impl Store {
         );
         Ok(())
     }
-}
-
-/// A store in a folder, which may be on a network file system.
-///
-/// An object is a file. It is written as `NAME#NUMBER` and then renamed, and listings leave out such
-/// names. Nodes of different releases share stores, so this convention is part of the stored format.
-struct Folder {
-    root: PathBuf,
-}
-
-impl Folder {
-    /// Returns the path of an object. Names can come from other nodes, so none may lead out of the store.
-    fn path(&self, name: &str) -> PathBuf {
-        let mut path = self.root.clone();
-        for part in name.split('/').filter(|part| !part.is_empty()) {
-            match part {
-                "." => path.push("%2E"),
-                ".." => path.push("%2E%2E"),
-                _ => path.push(utf8_percent_encode(part, ESCAPED).to_string()),
-            }
-        }
-        path
-    }
-
-    /// Runs `operation` on an object's path. A network file system may hang, so the operation gets a
-    /// thread of its own, which is left behind if the deadline passes.
-    fn run<T: Send + 'static>(
-        &self,
-        name: &str,
-        check: DeadlineCheck,
-        operation: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let path = self.path(name);
-        let (sender, receiver) = mpsc::channel();
-        std::thread::Builder::new().spawn(move || _ = sender.send(operation(&path)))?;
-        loop {
-            match receiver.recv_timeout(POLL_INTERVAL) {
-                Err(RecvTimeoutError::Timeout) => check()?,
-                answer => return answer?.context(RequestFailed),
-            }
-        }
-    }
-}
-
-impl Backend for Folder {
-    fn put(&self, name: &str, bytes: Vec<u8>, check: DeadlineCheck) -> Result<()> {
-        self.run(name, check, move |path| write_atomically(path, &bytes))
-    }
-
-    fn get(&self, name: &str, check: DeadlineCheck) -> Result<Option<Vec<u8>>> {
-        self.run(name, check, read_object)
-    }
-
-    fn delete(&self, name: &str, check: DeadlineCheck) -> Result<()> {
-        self.run(name, check, |path| fs::remove_file(path))
-    }
-
-    fn list(&self, folder: &str, check: DeadlineCheck) -> Result<Vec<String>> {
-        self.run(folder, check, list_objects)
-    }
-}
-
-fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let (mut file, partial) = create_partial(path)?;
-    let written = file.write_all(bytes);
-    // A network file system may hold the data back until the file is closed.
-    drop(file);
-    let renamed = written.and_then(|()| fs::rename(&partial, path));
-    if renamed.is_err() {
-        let _ = fs::remove_file(&partial);
-    }
-    renamed
-}
-
-/// Creates `PATH#NUMBER` with the first number that is free, and any folders above it.
-fn create_partial(path: &Path) -> io::Result<(File, PathBuf)> {
-    if let Some(folder) = path.parent().filter(|folder| !folder.exists()) {
-        fs::create_dir_all(folder)?;
-    }
-    let mut number = 1u64;
-    loop {
-        let mut partial = path.as_os_str().to_owned();
-        partial.push(format!("#{number}"));
-        match File::create_new(&partial) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
-            file => return Ok((file?, partial.into())),
-        }
-    }
-}
-
-fn is_partial(name: &str) -> bool {
-    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    name.split_once('#').is_some_and(|(_, suffix)| is_number(suffix))
-}
-
-fn read_object(path: &Path) -> io::Result<Option<Vec<u8>>> {
-    let file = match File::open(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        file => file?,
-    };
-    let metadata = file.metadata()?;
-    if metadata.is_dir() {
-        return Ok(None);
-    }
-    if metadata.len() > MAX_OBJECT_BYTES {
-        return Ok(Some(Vec::new()));
-    }
-    let mut bytes = Vec::with_capacity(metadata.len() as usize);
-    file.take(metadata.len()).read_to_end(&mut bytes)?;
-    Ok(Some(bytes))
-}
-
-fn list_objects(folder: &Path) -> io::Result<Vec<String>> {
-    let entries = match fs::read_dir(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries?,
-    };
-    let mut names = Vec::new();
-    for entry in entries {
-        let entry = entry?;
-        // Another node may have just removed the file, so a failure here is no error.
-        let is_object = fs::metadata(entry.path()).is_ok_and(|metadata| !metadata.is_dir());
-        if let Ok(name) = entry.file_name().into_string()
-            && is_object
-            && !is_partial(&name)
-        {
-            names.push(name);
-        }
-    }
-    Ok(names)
 }
 
 /// Returns the cause of a failed request as one short line without credentials, for a log.
@@ -300,7 +135,9 @@ pub fn reason(error: &anyhow::Error) -> String {
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
+    use crate::sync::backend::{MAX_OBJECT_BYTES, RequestFailed};
     use std::collections::BTreeMap;
+    use std::fs::File;
     use std::sync::{Arc, Mutex};
 
     /// A backend in memory. Its clones share their objects.
@@ -384,13 +221,5 @@ pub(super) mod tests {
         fs::create_dir(folder.path().join(ROOT)).unwrap();
         File::create(folder.path().join(".wayfuzz/a")).unwrap().set_len(MAX_OBJECT_BYTES + 1).unwrap();
         assert!(store.get("a").unwrap().unwrap().is_empty());
-    }
-
-    #[test]
-    fn an_operation_that_hangs_is_abandoned_at_the_deadline() {
-        let (_sender, never) = mpsc::channel::<()>();
-        let hang = move |_: &Path| never.recv().map_err(io::Error::other);
-        let result = Folder { root: PathBuf::new() }.run("a", &|| anyhow::bail!(Away("late")), hang);
-        assert!(result.unwrap_err().is::<Away>());
     }
 }

@@ -1,20 +1,20 @@
 //! Merges the reports of all the nodes of a store into one campaign, in a temporary folder, so that the
 //! commands that read a campaign can read a store too.
 
+use super::backend::ROOT;
 use super::status::{Details, PROGRAM, Status};
-use super::store::{ROOT, reason};
+use super::store::reason;
 use super::{Store, pack};
-use crate::aim::AimRecord;
+use crate::campaign::aims::AimRecord;
 use crate::campaign::records::{KeyRecord, MapRecords, Records};
 use crate::campaign::stats::{NodeStats, Stats};
-use crate::campaign::{Campaign, Manifest, Stored};
-use crate::findings::{Finding, Kind};
-use crate::keys::KeyName;
+use crate::campaign::{Campaign, Manifest, Stored, StoredFinding, count_kinds};
 use crate::text;
 use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
 use std::path::Path;
+use wayfuzz_core::keys::KeyName;
 
 /// The least time in seconds that the runs are divided by, so that their rate is always finite.
 const MIN_ELAPSED_S: f64 = 1e-3;
@@ -53,7 +53,7 @@ fn download(store: &Store) -> Result<Stored> {
             sessions.push((file, status));
         }
     }
-    sessions.sort_by_key(|(_, status)| (status.heard_at, status.stats.edges().0));
+    sessions.sort_by_key(|(_, status)| (status.heard_at, status.stats.edges_reached()));
     let scratch = tempfile::tempdir()?;
     let (campaign, _) = Campaign::lock(Stored { folder: scratch.path().into(), manifest, copy: None })?;
 
@@ -80,11 +80,11 @@ fn download(store: &Store) -> Result<Stored> {
 }
 
 /// Keeps the best finding for each id, in the order in which they were found. Malformed ones are dropped.
-fn best_findings<'a>(all: impl Iterator<Item = &'a Finding>) -> Vec<Finding> {
-    let mut best: Vec<Finding> = Vec::new();
+fn best_findings<'a>(all: impl Iterator<Item = &'a StoredFinding>) -> Vec<StoredFinding> {
+    let mut best: Vec<StoredFinding> = Vec::new();
     for finding in all.filter(|finding| finding.is_sound() && !finding.input.contains('/')) {
         match best.iter_mut().find(|known| known.id == finding.id) {
-            Some(known) if known.rank() < finding.rank() => *known = finding.clone(),
+            Some(known) if finding.is_better_than(known) => *known = finding.clone(),
             Some(_) => {}
             None => best.push(finding.clone()),
         }
@@ -95,7 +95,7 @@ fn best_findings<'a>(all: impl Iterator<Item = &'a Finding>) -> Vec<Finding> {
 
 /// Downloads a finding's input, with any inputs that must run before it, to the same path in the copy as
 /// in the store. If one of them is missing, none is saved.
-fn fetch_inputs(store: &Store, finding: &mut Finding, copy: &Campaign) -> Result<()> {
+fn fetch_inputs(store: &Store, finding: &mut StoredFinding, copy: &Campaign) -> Result<()> {
     let name = format!("findings/{}", finding.input);
     finding.input = format!("{ROOT}/{name}");
     let mut inputs = Vec::new();
@@ -165,7 +165,7 @@ fn by_name(records: Vec<KeyRecord>) -> BTreeMap<KeyName, Vec<KeyRecord>> {
 }
 
 /// Adds up the statistics of the sessions, which must be sorted from oldest to newest.
-fn merge_stats(sessions: &[(String, Status)], findings: &[Finding], records: &Records) -> Stats {
+fn merge_stats(sessions: &[(String, Status)], findings: &[StoredFinding], records: &Records) -> Stats {
     let mut all = Stats::default();
     let mut nodes = BTreeMap::<_, NodeStats>::new();
     for (_, Status { name, heard_at, has_ended, stats, findings }) in sessions {
@@ -174,7 +174,7 @@ fn merge_stats(sessions: &[(String, Status)], findings: &[Finding], records: &Re
             name: name.clone(),
             execs: node.execs.saturating_add(stats.execs),
             elapsed_s: node.elapsed_s + stats.elapsed_s,
-            edges: stats.edges().0,
+            edges: stats.edges_reached(),
             findings: findings.len(),
             heard_at: *heard_at,
             has_ended: *has_ended,
@@ -195,7 +195,7 @@ fn merge_stats(sessions: &[(String, Status)], findings: &[Finding], records: &Re
     }
     all.aims = records.aims.len();
     all.aims_reached = records.aims.iter().filter(|aim| aim.reached_s.is_some()).count();
-    [all.crashes, all.hangs, all.ooms, all.superlinear, all.leaks] = Kind::count(findings);
+    [all.crashes, all.hangs, all.ooms, all.superlinear, all.leaks] = count_kinds(findings);
     Stats {
         execs_per_s: all.execs as f64 / all.elapsed_s.max(MIN_ELAPSED_S),
         nodes: nodes.into_values().collect(),

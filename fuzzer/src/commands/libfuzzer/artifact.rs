@@ -1,16 +1,18 @@
 //! The files in which libFuzzer's callers look for findings.
 
-use crate::campaign::input_name;
-use crate::findings::Kind;
-use crate::growth::{Growth, Order, Resource};
-use crate::target::Limits;
+use crate::files::input_name;
 use crate::text;
 use anyhow::{Context, Result};
+use wayfuzz_core::growth::{Growth, Order, Resource};
+use wayfuzz_engine::Kind;
+use wayfuzz_exec::Limits;
 use wayfuzz_protocol::channel::MAX_INPUT;
 use wayfuzz_protocol::flags::CommandLine;
 
-/// A bomb's cost is extrapolated, and may be replayed on a faster machine.
+/// A bomb's artifact is to cost this many times the limit. Its cost is extrapolated, and it may be replayed on a faster machine.
 const MARGIN: f64 = 4.0;
+/// An exponential's artifact has this many times the rounds of its last measurement.
+const EXPONENTIAL_ROUNDS_FACTOR: usize = 3;
 
 fn prefix<'a>(flags: &'a CommandLine) -> &'a str {
     flags.text("artifact_prefix").unwrap_or("./")
@@ -24,7 +26,7 @@ pub fn path(flags: &CommandLine, name: &str) -> String {
 fn announce(flags: &CommandLine, path: &str, input: &[u8]) -> Result<()> {
     std::fs::write(path, input).with_context(|| {
         format!(
-            "cannot write {path:?}; make room, or mend its folder. The input is b\"{}\"",
+            "cannot write {path:?}; make room, or fix its folder. The input is b\"{}\"",
             input.escape_ascii()
         )
     })?;
@@ -37,14 +39,15 @@ pub fn save(flags: &CommandLine, kind: Kind, input: &[u8]) -> Result<()> {
     announce(flags, &path(flags, &format!("{word}-{}", input_name(input))), input)
 }
 
-/// Never at the exact path, where it would be taken for a failure, or overwrite one.
+/// Saves an input that was only slow. It never goes to the exact path, where it would be taken for a failure, or overwrite one.
 pub fn save_slow(flags: &CommandLine, input: &[u8]) -> Result<()> {
     announce(flags, &format!("{}slow-unit-{}", prefix(flags), input_name(input)), input)
 }
 
 /// An expansion that should go past the limits, since callers believe only an artifact that fails when replayed.
 pub fn fatal_expansion(growth: &Growth, limits: &Limits) -> Option<Vec<u8>> {
-    let (last, pattern) = (growth.measured.last()?, &growth.pattern);
+    let last = growth.measured.last()?;
+    let pattern = &growth.pattern;
     let shortfall = match growth.resource {
         Resource::Time => limits.timeout.as_secs_f64() / last.seconds,
         Resource::Memory => limits.checks.memory as f64 / last.count as f64,
@@ -53,7 +56,7 @@ pub fn fatal_expansion(growth: &Growth, limits: &Limits) -> Option<Vec<u8>> {
     };
     let bytes = match growth.order {
         Order::Power(power) => (last.bytes as f64 * (MARGIN * shortfall).max(1.0).powf(1.0 / power)) as usize,
-        Order::Exponential => pattern.bytes_at(3 * pattern.rounds_in(last.bytes)),
+        Order::Exponential => pattern.bytes_at(EXPONENTIAL_ROUNDS_FACTOR * pattern.rounds_in(last.bytes)),
     };
     Some(pattern.expand(pattern.rounds_in(bytes.min(MAX_INPUT))))
 }

@@ -1,33 +1,37 @@
 //! `./target [FOLDER...]`
 
-use super::Call;
+use super::call::Call;
 use super::log::Log;
+use crate::campaign::Settings;
 use crate::campaign::queue::Queue;
-use crate::campaign::{Settings, input_name};
-use crate::commands::run::LONGEST_MUTANT;
-use crate::commands::session::Session;
-use crate::findings::Kind;
-use crate::mutate::dictionary::{self, Dictionary};
-use crate::search::{Manner, seeds};
+use crate::commands::session::{LibFuzzerCompat, Session};
+use crate::dictionary::{self, Dictionary};
+use crate::files::{head, input_name};
+use crate::seeds;
 use crate::text::{self, note};
 use anyhow::{Context, Result, bail, ensure};
 use std::path::PathBuf;
 use std::time::Duration;
+use wayfuzz_engine::{Kind, Options};
 use wayfuzz_protocol::flags::CommandLine;
 
-const MOST_WORKERS: u64 = 1024;
+/// Without `-max_len`, libFuzzer takes the longest seed's length, within these bounds.
+const LEAST_GUESSED_MAX_LEN: u64 = 4096;
+const MOST_GUESSED_MAX_LEN: u64 = 1 << 20;
 
 pub fn run(call: &Call) -> Result<u8> {
     let Call { flags, paths, .. } = call;
     let dictionary = flags.text("dict").map(load_dictionary).transpose()?.unwrap_or_default();
     let seeds = seeds::list_all(&[paths.clone(), listed_seeds(flags)?].concat())?;
     let longest = seeds.iter().map(|seed| seed.bytes).max().unwrap_or(0);
-    let max_len =
-        (flags.positive("max_len").unwrap_or(longest.clamp(4096, 1 << 20)) as usize).min(LONGEST_MUTANT);
+    let max_len = (flags
+        .positive("max_len")
+        .unwrap_or(longest.clamp(LEAST_GUESSED_MAX_LEN, MOST_GUESSED_MAX_LEN)) as usize)
+        .min(Options::LONGEST_MUTANT);
     let queue = paths.first().map(|first| {
         let mut queue = Queue::new(first.clone(), first.clone());
-        let inputs = seeds.iter().filter_map(|seed| seeds::head(&seed.path, max_len).ok());
-        queue.had = inputs.chain([Vec::new()]).map(|input| input_name(&input)).collect();
+        let inputs = seeds.iter().filter_map(|seed| head(&seed.path, max_len).ok());
+        queue.already_saved = inputs.chain([Vec::new()]).map(|input| input_name(&input)).collect();
         queue
     });
     if flags.is_set("use_value_profile") && !call.domains.iter().any(|name| name == wayfuzz_domains::DEFAULT)
@@ -45,22 +49,22 @@ pub fn run(call: &Call) -> Result<u8> {
         limits: call.limits,
         time: flags.positive("max_total_time").map(Duration::from_secs),
         runs: flags.number("runs").try_into().ok(),
-        workers: workers(flags).min(MOST_WORKERS) as usize,
-        seed: flags.positive("seed"),
+        workers: workers(flags).min(Options::MOST_WORKERS as u64) as usize,
+        random_seed: flags.positive("seed"),
         stops_at: Kind::ALL.into_iter().filter(|&kind| !is_ignored(flags, kind)).collect(),
-        manner: Manner {
+        libfuzzer: Some(LibFuzzerCompat {
             only_ascii: flags.is_set("only_ascii"),
-            any_length: !flags.is_set("len_control"),
-            is_libfuzzers: true,
-        },
+            allows_any_length: !flags.is_set("len_control"),
+        }),
         ..Session::new(
             call.target.clone(),
             campaign.path().into(),
             Settings { max_len, ..Settings::default() },
         )
     };
-    let mut log = Log::new(call);
-    session.run(&mut log)?;
+    let ready = session.prepare()?;
+    let mut log = Log::new(call, ready.live.clone());
+    ready.run(&mut log)?;
     Ok(log.exit_code.unwrap_or(0))
 }
 

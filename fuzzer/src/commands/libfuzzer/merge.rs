@@ -1,38 +1,43 @@
 //! `./target -merge=1 OUT FOLDER...`
 
-use super::{Call, artifact, report};
+use super::call::Call;
+use super::{artifact, report};
 use crate::campaign::queue::Queue;
-use crate::commands::STOP;
 use crate::commands::distil::{Distilled, distil};
-use crate::findings::Kind;
-use crate::keys::{Keys, Selection};
-use crate::search::seeds;
-use crate::target::{Executor, Output};
+use crate::seeds;
 use crate::text::note;
 use anyhow::{Result, bail};
-use std::sync::Mutex;
+use wayfuzz_core::keys::Selection;
+use wayfuzz_engine::Kind;
+use wayfuzz_exec::Launcher;
 
 pub fn run(call: &Call) -> Result<u8> {
     let Call { target, flags, paths, .. } = call;
     let [out, _, ..] = &paths[..] else {
         bail!("-merge needs two folders or more: give the one to add to first")
     };
-    let (had, offered) = (seeds::list_all(&paths[..1])?, seeds::list_all(&paths[1..])?);
-    note(&format!("MERGE-OUTER: {} files, {} in the initial corpus", had.len() + offered.len(), had.len()));
+    let existing = seeds::list_all(&paths[..1])?;
+    let offered = seeds::list_all(&paths[1..])?;
+    note(&format!(
+        "MERGE-OUTER: {} files, {} in the initial corpus",
+        existing.len() + offered.len(),
+        existing.len()
+    ));
 
     let mut only = call.domains.clone();
     only.retain(|name| name != wayfuzz_domains::DEFAULT || flags.is_set("use_value_profile"));
-    let keys = Mutex::new(Keys::new(Selection { only: Some(only), ..Selection::default() })?);
-    let mut executor = Executor::new(target, call.limits, &keys, &STOP, Output::Usual)?;
-    executor.limits.checks.leaks = false;
+    let mut launcher =
+        Launcher::native(target, Selection { only: Some(only), ..Selection::default() }, call.limits)?;
+    launcher.limits_mut().checks.leaks = false;
+    let mut executor = launcher.executor()?;
     let max_len = flags.positive("max_len").map_or(usize::MAX, |bytes| bytes as usize);
     // The caller may be about to delete the other folders, so an input that fails is saved.
     let Distilled { kept, new_records, new_edges } =
-        distil(&mut executor, had, offered, max_len, |_, input, failure| {
+        distil(executor.as_mut(), launcher.keys(), existing, offered, max_len, |_, input, failure| {
             report::failure_of(flags, failure);
             artifact::save(flags, Kind::of(failure), input).map(|()| false)
         })?;
-    executor.retire();
+    executor.finish();
     Queue::new(out.clone(), out.clone()).update(&kept, &[])?;
     let files = kept.len();
     note(&format!(

@@ -1,38 +1,27 @@
 //! The engine as a harness starts it from within itself, with libFuzzer's flags, files, log and exit codes.
 
 mod artifact;
+mod call;
 mod fuzz;
 mod log;
 mod merge;
 mod report;
 mod shrink;
 
-use super::{IS_INTERRUPTED, STOP};
-use crate::campaign::Settings;
-use crate::keys::{Keys, Selection};
-use crate::target::{Executor, Limits, Output, Target};
+use crate::interrupt::stop_on_signals;
 use crate::text;
 use anyhow::{Context, Error, Result, bail, ensure};
+use call::Call;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::sync::atomic::Ordering::Relaxed;
+use wayfuzz_core::keys::Selection;
+use wayfuzz_exec::{Launcher, Limits, Target, is_interrupted};
 use wayfuzz_protocol::flags::{CommandLine, FLAGS, INTERRUPTED_EXIT};
 use wayfuzz_protocol::message::{Checks, EXPLAIN_FLAG, REPLAY_VARIABLE};
 
-/// What every task is given.
-struct Call<'a> {
-    target: Target,
-    flags: CommandLine<'a>,
-    paths: Vec<PathBuf>,
-    limits: Limits,
-    /// The names of the target's domains.
-    domains: Vec<String>,
-}
-
-/// The first word is the harness's own path. Returns the exit code.
+/// Does what a harness's command line asks for. The first word is the harness's own path. Returns the exit code.
 pub fn run(words: Vec<OsString>) -> Result<u8> {
     if let [flag, rest @ ..] = &words[..]
         && flag.as_bytes() == EXPLAIN_FLAG.to_bytes()
@@ -42,9 +31,9 @@ pub fn run(words: Vec<OsString>) -> Result<u8> {
     if CommandLine::parse(words.iter().map(|word| word.as_bytes())).is_set("help") {
         return Ok(help());
     }
-    super::stop_on_signals();
+    stop_on_signals();
     match work(Target::new(words)?) {
-        Ok(0) | Err(_) if IS_INTERRUPTED.load(Relaxed) => {
+        Ok(0) | Err(_) if is_interrupted() => {
             text::note(&format!("=={}== libFuzzer: run interrupted; exiting", std::process::id()));
             Ok(INTERRUPTED_EXIT)
         }
@@ -64,11 +53,10 @@ fn help() -> u8 {
 
 fn work(mut target: Target) -> Result<u8> {
     // `LLVMFuzzerInitialize` may edit the arguments, so the target has to say what they are.
-    let keys = Mutex::new(Keys::new(Selection::default())?);
-    let greeting =
-        Executor::new(&target, Settings::default().limits(), &keys, &STOP, Output::Usual)?.check()?;
-    ensure!(!STOP.load(Relaxed), "stopped before the target had started");
-    let flags = CommandLine::parse(greeting.arguments.iter().map(Vec::as_slice));
+    let launcher = Launcher::native(&target, Selection::default(), Limits::default())?;
+    let info = launcher.check()?;
+    ensure!(!is_interrupted(), "stopped before the target had started");
+    let flags = CommandLine::parse(info.arguments.iter().map(Vec::as_slice));
     let paths: Vec<PathBuf> = flags.paths.iter().map(|path| OsStr::from_bytes(path).into()).collect();
     if flags.has_no_task() && !paths.is_empty() && paths.iter().all(|path| path.is_file()) {
         let mut replay = std::process::Command::new(target.program());
@@ -78,16 +66,18 @@ fn work(mut target: Target) -> Result<u8> {
     }
     flags.check().map_err(Error::msg)?.iter().for_each(|warning| text::note(warning));
 
-    target.is_heard = [1, 2].map(|fd| flags.number("close_fd_mask") & fd == 0);
+    target.shows_output = flags.number("close_fd_mask") & 1 == 0;
+    target.shows_errors = flags.number("close_fd_mask") & 2 == 0;
     let (memory, request) = flags.memory_limits();
     let limits = Limits {
         checks: Checks { memory, request, leaks: flags.is_set("detect_leaks"), changed_input: true },
         resident: Some(memory),
         ..Limits::new(flags.positive("timeout").unwrap_or(0).saturating_mul(1000), 0)
     };
-    let domains = keys.into_inner()?.domains.into_iter().map(|domain| domain.name).collect();
+    let domains = launcher.keys().lock().domains.iter().map(|domain| domain.name.clone()).collect();
+    drop(launcher);
     let call = Call { target, flags, paths, limits, domains };
-    call.check_paths()?;
+    check_paths(&call)?;
     match &call.flags {
         flags if flags.is_set("minimize_crash") => shrink::minimise(&call),
         flags if flags.is_set("cleanse_crash") => shrink::cleanse(&call),
@@ -96,31 +86,30 @@ fn work(mut target: Target) -> Result<u8> {
     }
 }
 
-impl Call<'_> {
-    /// Before any work, so that nothing is found and then has nowhere to go.
-    fn check_paths(&self) -> Result<()> {
-        if let Some(absent) = self.paths.iter().skip(1).find(|path| !path.exists()) {
-            bail!("{absent:?} does not exist: check the path");
-        }
-        let artifact = artifact::path(&self.flags, "");
-        let takes_files = self.flags.is_set("minimize_crash") || self.flags.is_set("cleanse_crash");
-        let folders = [
-            Some(artifact.rsplit_once('/').map_or(".", |(folder, _)| folder))
-                .filter(|folder| !folder.is_empty())
-                .map(Path::new),
-            self.paths.first().filter(|_| !takes_files).map(PathBuf::as_path),
-        ];
-        for folder in folders.into_iter().flatten() {
-            if self.flags.is_set("create_missing_dirs") {
-                std::fs::create_dir_all(folder)
-                    .with_context(|| format!("cannot make the folder {folder:?}"))?;
-            }
-            ensure!(
-                !folder.is_file(),
-                "{folder:?} is a file among folders: give files to replay, or folders to fuzz in"
-            );
-            ensure!(folder.is_dir(), "{folder:?} does not exist: check the path, or make the folder");
-        }
-        Ok(())
+/// Refuses paths that cannot be used. That is done before any work, so that nothing is found and then has nowhere to go.
+fn check_paths(Call { flags, paths, .. }: &Call) -> Result<()> {
+    if let Some(absent) = paths.iter().skip(1).find(|path| !path.exists()) {
+        bail!("{absent:?} does not exist: check the path");
     }
+    let artifact = artifact::path(flags, "");
+    let artifact_folder = artifact.rsplit_once('/').map_or(".", |(folder, _)| folder);
+    let mut folders = Vec::new();
+    if !artifact_folder.is_empty() {
+        folders.push(Path::new(artifact_folder));
+    }
+    let takes_files = flags.is_set("minimize_crash") || flags.is_set("cleanse_crash");
+    if !takes_files {
+        folders.extend(paths.first().map(PathBuf::as_path));
+    }
+    for folder in folders {
+        if flags.is_set("create_missing_dirs") {
+            std::fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {folder:?}"))?;
+        }
+        ensure!(
+            !folder.is_file(),
+            "{folder:?} is a file among folders: give files to replay, or folders to fuzz in"
+        );
+        ensure!(folder.is_dir(), "{folder:?} does not exist: check the path, or make the folder");
+    }
+    Ok(())
 }

@@ -1,16 +1,16 @@
 //! A failure in the words that libFuzzer's callers parse, and its exit code.
 
-use crate::findings::Finding;
-use crate::findings::Kind;
-use crate::findings::stack::{Symbols, render};
-use crate::location::Location;
-use crate::target::Failure;
 use crate::text;
 use anyhow::{Result, bail};
+use rustix::process::Signal;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use wayfuzz_core::location::Location;
+use wayfuzz_engine::{Finding, Kind};
+use wayfuzz_exec::symbols::{Symbols, render};
+use wayfuzz_exec::{Failure, Stack};
 use wayfuzz_protocol::channel::cause;
 use wayfuzz_protocol::flags::{CommandLine, OOM_EXIT};
 
@@ -21,11 +21,14 @@ pub fn explain(words: &[OsString]) -> Result<u8> {
     let [what, number, stack, arguments @ ..] = words else {
         bail!("--explain is for the harness's own use")
     };
-    let (number, stack): (u64, _) = (number.to_string_lossy().parse()?, stack.to_string_lossy().into_owned());
+    let number: u64 = number.to_string_lossy().parse()?;
+    let stack = Stack::Addresses(stack.to_string_lossy().into_owned());
     let failure = match what.as_bytes() {
         b"hang" => Failure::Hang { samples: vec![stack] },
         b"crash" if number == u64::from(cause::LEAK) => Failure::Leak { stack },
-        b"crash" => Failure::Crash { status: libc::SIGABRT, cause: number as u32, stack },
+        b"crash" => {
+            Failure::Crash { status: Signal::ABORT.as_raw(), cause: number as u32, stack, message: None }
+        }
         what => Failure::Oom { bytes: number, in_sum: what == b"memory", stack },
     };
     Ok(failure_of(&CommandLine::parse(arguments.iter().map(|word| word.as_bytes())), &failure))
@@ -70,7 +73,7 @@ fn used(flags: &CommandLine, bytes: u64) -> String {
     format!(" (used: {}Mb; limit: {}Mb)", bytes >> 20, flags.number("rss_limit_mb"))
 }
 
-/// Returns the exit code.
+/// Prints a failure as libFuzzer would, unless a sanitizer has. Returns the exit code.
 pub fn failure_of(flags: &CommandLine, failure: &Failure) -> u8 {
     let (error, detail) = match *failure {
         Failure::Hang { .. } => ("timeout", after_timeout(flags)),

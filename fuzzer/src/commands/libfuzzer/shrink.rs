@@ -1,19 +1,16 @@
 //! `./target -minimize_crash=1 FILE` and `./target -cleanse_crash=1 FILE`
 
-use super::{Call, artifact};
-use crate::campaign::{input_name, write_whole};
-use crate::commands::{STOP, read_input};
-use crate::findings::Kind;
-use crate::findings::place::Places;
-use crate::findings::trim::trim;
-use crate::keys::{Keys, Selection};
-use crate::target::{Executor, Output, Target};
+use super::artifact;
+use super::call::Call;
+use crate::files::{input_name, read_input, write_whole};
 use crate::text::note;
 use anyhow::{Context, Result, bail, ensure};
 use std::path::Path;
-use std::sync::Mutex;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
+use wayfuzz_core::keys::Selection;
+use wayfuzz_core::trim::trim;
+use wayfuzz_engine::{Kind, Places};
+use wayfuzz_exec::{Launcher, Target, is_interrupted};
 use wayfuzz_protocol::message::Detail;
 
 const DEFAULT_SECONDS: u64 = 600;
@@ -50,7 +47,7 @@ pub fn cleanse(call: &Call) -> Result<u8> {
     Ok(0)
 }
 
-/// Returns the result, and where it was written.
+/// Changes the call's one file while it fails alike. Returns the path that the result was written to, and the result.
 fn rework(
     call: &Call,
     label: &str,
@@ -61,30 +58,29 @@ fn rework(
     };
     let input = read_input(file)?;
     let path = artifact::path(&call.flags, &format!("{label}{}", input_name(&input)));
-    let (target, keys) = (
-        Target { is_heard: [false; 2], ..call.target.clone() },
-        Mutex::new(Keys::new(Selection::default())?),
-    );
-    let (mut executor, mut places) =
-        (Executor::new(&target, call.limits, &keys, &STOP, Output::Usual)?, Places::default());
+    let quiet = Target { shows_output: false, shows_errors: false, ..call.target.clone() };
+    let launcher = Launcher::native(&quiet, Selection::default(), call.limits)?;
+    let mut executor = launcher.executor()?;
+    let mut places = Places::default();
     // Each try has a fresh process, so that the result needs no earlier run.
     let mut failure_of = |input: &[u8]| {
-        executor.prepare(true)?;
+        executor.restart()?;
         let Some(failure) = executor.run_one(input, Detail::Moves)?.failure else { return Ok(None) };
         let kind = Kind::of(&failure);
-        anyhow::Ok(Some(places.of(&failure, input, &executor)?.id(kind.name())))
+        anyhow::Ok(Some(places.of(&failure, input, &launcher)?.id(kind.name())))
     };
     let wanted = failure_of(&input)?.with_context(|| {
         format!("the input {file:?} did not crash: give one that does, with the flags that it needs")
     })?;
-    let (began, seconds) = (Instant::now(), call.flags.positive("max_total_time").unwrap_or(DEFAULT_SECONDS));
+    let began = Instant::now();
+    let seconds = call.flags.positive("max_total_time").unwrap_or(DEFAULT_SECONDS);
     let file = Path::new(".").join(&path);
     let write = |input: &[u8]| write_whole(file.parent().unwrap_or(&file), &file, input);
     let result = change(input, &mut |other| {
         let is_alike = began.elapsed().as_secs() < seconds
-            && !STOP.load(Relaxed)
+            && !is_interrupted()
             && failure_of(other)?.as_ref() == Some(&wanted);
-        // A caller that loses patience still finds the best so far.
+        // A caller that kills us early still finds the best so far.
         if is_alike {
             write(other)?;
         }

@@ -1,0 +1,32 @@
+//! A line of the target's source.
+
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// A line of the target's source. The default value is an unknown place.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Location {
+    /// The path of the source file, or empty if that is not known.
+    pub file: String,
+    /// The number of the line, from 1. Zero means that it is not known.
+    pub line: u32,
+    /// The name of the function that the line is in.
+    pub function: String,
+}
+
+impl Location {
+    /// The last part of the file's path.
+    pub fn file_name(&self) -> &str {
+        self.file.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self.file.is_empty(), self.function.is_empty()) {
+            (true, true) => f.pad("an unknown place"),
+            (true, false) => f.pad(&format!("in {}", self.function)),
+            (false, _) => f.pad(&format!("{}:{} in {}", self.file_name(), self.line, self.function)),
+        }
+    }
+}

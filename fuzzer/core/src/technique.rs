@@ -1,0 +1,37 @@
+//! The techniques of the search that bench/ablation.py leaves out one by one. Users' builds have them all.
+
+use std::sync::LazyLock;
+
+/// A technique that a build with the feature `ablation` leaves out when `WAYFUZZ_WITHOUT` names it.
+#[derive(Clone, Copy, Debug)]
+pub enum Technique {
+    /// Putting one operand of a comparison where the input holds the other.
+    Replacement,
+    /// Finding checksums, and repairing them in mutants.
+    Checksums,
+    /// Solving a comparison from the effects of flipped bits.
+    Solving,
+    /// Using the target's constant strings as tokens.
+    Literals,
+    /// The mutations that keep words whole.
+    Words,
+    /// Finishing a literal that the input has begun.
+    Completion,
+    /// Choosing more often the mutations that have lately found something.
+    Adapting,
+    /// Giving more time to the holders of rare records.
+    Rarity,
+    /// Starting with short mutants, and raising their limit while nothing is found.
+    Lengths,
+    /// Replacing a parent with a shorter mutant that matches all its records.
+    Trimming,
+}
+
+impl Technique {
+    /// Whether the technique is on. Without the feature `ablation` this is the constant `true`.
+    #[inline(always)]
+    pub fn is_used(self) -> bool {
+        static LEFT_OUT: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("WAYFUZZ_WITHOUT").ok());
+        !cfg!(feature = "ablation") || LEFT_OUT.as_ref().is_none_or(|name| *name != format!("{self:?}"))
+    }
+}

@@ -1,0 +1,45 @@
+//! Spends less time on each run that hangs, in a target where many do.
+//!
+//! After a few hangs the timeout is made short. A run that it cuts off in a loop that is known to hang is dropped.
+//! Any other is run again with the full timeout, and if it then ends, the short timeout is doubled.
+
+use std::time::Duration;
+
+/// The timeout is made short at this many hangs.
+const HANGS_BEFORE_SHORTENING: u32 = 3;
+const SHORTEST: Duration = Duration::from_millis(20);
+
+/// The timeout of one worker's runs.
+pub struct AdaptiveTimeout {
+    /// The timeout that the user gave. Only a run that passes this one is a hang.
+    full: Duration,
+    current: Duration,
+    hangs: u32,
+}
+
+impl AdaptiveTimeout {
+    pub fn new(full: Duration) -> AdaptiveTimeout {
+        AdaptiveTimeout { full, current: full, hangs: 0 }
+    }
+
+    pub fn current(&self) -> Duration {
+        self.current
+    }
+
+    pub fn is_shortened(&self) -> bool {
+        self.current < self.full
+    }
+
+    /// Notes a run that passed the full timeout.
+    pub fn count_hang(&mut self) {
+        self.hangs += 1;
+        if self.hangs == HANGS_BEFORE_SHORTENING {
+            self.current = SHORTEST.min(self.full);
+        }
+    }
+
+    /// Notes a run that was cut off, and would have ended.
+    pub fn count_false_alarm(&mut self) {
+        self.current = self.current.saturating_mul(2).min(self.full);
+    }
+}

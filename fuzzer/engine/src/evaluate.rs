@@ -1,0 +1,212 @@
+//! The only way in which a stage runs inputs.
+
+use crate::clock::{COUNTED_CALL, COUNTED_FAILURE, COUNTED_RUN};
+use crate::context::Context;
+use crate::evaluation::{EvaluateOptions, Evaluation, Purpose};
+use anyhow::{Context as _, Result, ensure};
+use std::time::Instant;
+use wayfuzz_core::roles::Counter;
+use wayfuzz_core::turn::Turn;
+use wayfuzz_exec::{Batch, Failure, Outcome, RunOptions};
+use wayfuzz_protocol::channel::{IntegerOperands, MAX_INPUT, Report};
+use wayfuzz_protocol::message::Detail;
+
+/// The rest of a turn's mutants are dropped after this many failures, each of which takes a new process.
+const MOST_FAILURES_IN_A_TURN: usize = 8;
+
+impl Context {
+    /// Runs a batch of inputs, and does all that follows from it: counts the runs, adds the inputs that move a key
+    /// to the corpus, and triages each failure. It goes on after a failure, so a stage has nothing to check.
+    pub fn evaluate(&mut self, batch: &mut Batch, options: EvaluateOptions) -> Result<Evaluation> {
+        self.evaluate_for(None, batch, options)
+    }
+
+    /// `turn` is set for the mutants of a turn.
+    pub(crate) fn evaluate_for(
+        &mut self,
+        turn: Option<&Turn>,
+        batch: &mut Batch,
+        options: EvaluateOptions,
+    ) -> Result<Evaluation> {
+        let EvaluateOptions { purpose, run: mut options } = options;
+        ensure!(
+            batch.fits_one_call() || batch.iter().all(|input| input.len() <= MAX_INPUT),
+            "a stage made an input of over 64 MiB: keep its inputs within `Context::max_len`"
+        );
+        if purpose == Purpose::Sequence {
+            return self.evaluate_sequence(batch);
+        }
+        let wanted = batch.len();
+        let is_limited = matches!(purpose, Purpose::Explore | Purpose::Experiment { .. });
+        let allowed = if is_limited { self.shared.claim_runs(wanted) } else { wanted };
+        let mut evaluation = Evaluation::default();
+        let mut rest = Batch::default();
+        // A generator's batch shrinks to the inputs that ran.
+        while evaluation.runs < allowed.min(batch.len()) && !self.is_stopped() {
+            let part = if evaluation.runs == 0 && allowed == wanted && batch.fits_one_call() {
+                &mut *batch
+            } else {
+                rest.refill(batch.inputs(evaluation.runs..allowed));
+                &mut rest
+            };
+            let outcome = match purpose {
+                Purpose::Measure { restarts } => self.measure(part, &options, restarts, &mut evaluation)?,
+                _ => self.run(part, &mut options)?,
+            };
+            let goes_on = goes_on_after(&outcome, purpose, evaluation.failures.len());
+            self.take_outcome(outcome, part, purpose, turn, &options, &mut evaluation)?;
+            if !goes_on {
+                break;
+            }
+        }
+        match purpose {
+            _ if is_limited => self.shared.release_runs(wanted - evaluation.runs),
+            Purpose::Seeds | Purpose::Import => _ = self.shared.claim_runs(evaluation.runs),
+            _ => {}
+        }
+        match purpose {
+            Purpose::Experiment { is_charged: true } => {
+                self.schedule.charge_experiment(evaluation.runs as u64)
+            }
+            Purpose::Explore => self.clock.count(counted_cost(batch, &evaluation)),
+            _ => {}
+        }
+        Ok(evaluation)
+    }
+
+    /// Makes one call of the worker's executor.
+    pub(crate) fn run(&mut self, batch: &mut Batch, options: &mut RunOptions) -> Result<Outcome> {
+        options.timeout = Some(self.timeout.current());
+        let outcome = self.executor.run(batch, options)?;
+        self.check_outcome(outcome, batch)
+    }
+
+    /// Makes one call of the executor that measures costs.
+    fn measure(
+        &mut self,
+        batch: &mut Batch,
+        options: &RunOptions,
+        restarts: bool,
+        evaluation: &mut Evaluation,
+    ) -> Result<Outcome> {
+        let launcher = self.shared.cost_launcher.as_ref().context("no domain that is on counts a cost")?;
+        let executor = match &mut self.cost_executor {
+            Some(executor) => executor,
+            none => none.insert(launcher.executor()?),
+        };
+        if restarts && evaluation.runs == 0 {
+            executor.restart()?;
+        }
+        executor.start()?;
+        let began = Instant::now();
+        let outcome = executor.run(batch, options)?;
+        evaluation.measured_time += began.elapsed();
+        self.check_outcome(outcome, batch)
+    }
+
+    /// Refuses the outcome of an executor that breaks its contract, which would otherwise stall or crash the worker.
+    fn check_outcome(&self, outcome: Outcome, batch: &Batch) -> Result<Outcome> {
+        ensure!(
+            outcome.ran <= batch.len() && (outcome.ran > 0 || self.is_stopped()),
+            "the executor says that it ran {} of {} inputs: have it return what `run_each` makes of the batch that it was given",
+            outcome.ran,
+            batch.len()
+        );
+        Ok(outcome)
+    }
+
+    /// Admits the waypoints of one call, triages its failure, and adds the rest to the evaluation.
+    fn take_outcome(
+        &mut self,
+        mut outcome: Outcome,
+        part: &Batch,
+        purpose: Purpose,
+        turn: Option<&Turn>,
+        options: &RunOptions,
+        evaluation: &mut Evaluation,
+    ) -> Result<()> {
+        let first = evaluation.runs;
+        if purpose.admits() {
+            self.shared.count(&outcome, part);
+            self.admit_waypoints(part, &outcome, turn, purpose == Purpose::Import, evaluation)?;
+        } else {
+            let renumbered = |report: &Report| Report { input: report.input + first as u32, ..*report };
+            evaluation.reports.extend(outcome.reports.iter().map(renumbered));
+        }
+        if options.observed_site.is_some() {
+            // Each run gets an element, even if it died before it could leave one.
+            outcome.operands.integers.resize(outcome.ran, IntegerOperands::default());
+        }
+        evaluation.operands.integers.append(&mut outcome.operands.integers);
+        evaluation.operands.strings.append(&mut outcome.operands.strings);
+        evaluation.marks = outcome.marks;
+        evaluation.runs += outcome.ran;
+        if let Some(failure) = outcome.failure {
+            let input = part.input(outcome.ran - 1);
+            match purpose {
+                Purpose::Measure { .. } => self.triage_measured(&failure, input)?,
+                _ => self.triage(&failure, input)?,
+            }
+            evaluation.failures.push((evaluation.runs - 1, failure));
+        }
+        Ok(())
+    }
+
+    fn evaluate_sequence(&mut self, batch: &Batch) -> Result<Evaluation> {
+        let mut executor = self.shared.launcher.executor()?;
+        let failed = executor.run_in_order(&Vec::from_iter(batch.iter()))?;
+        let Some((index, failure)) = failed else {
+            return Ok(Evaluation { runs: batch.len(), ..Evaluation::default() });
+        };
+        self.shared.triage(&failure, batch.input(index), executor.history(), &mut self.notices)?;
+        Ok(Evaluation { runs: index + 1, failures: vec![(index, failure)], ..Evaluation::default() })
+    }
+
+    /// Triages a failure in the worker's own executor, whose timeout may have been shortened.
+    pub(crate) fn triage(&mut self, failure: &Failure, input: &[u8]) -> Result<()> {
+        if !failure.is_hang() || !self.timeout.is_shortened() {
+            // A seed gets no second chance, so each deserves its whole time.
+            if failure.is_hang() && self.shared.loaded.get().is_some() {
+                self.timeout.count_hang();
+            }
+            return self.shared.triage(failure, input, self.executor.history(), &mut self.notices);
+        }
+        if !self.shared.is_reproduced(failure, input)? {
+            match self.executor.run_one(input, Detail::Operands)?.failure {
+                Some(failure) => {
+                    self.shared.triage(&failure, input, self.executor.history(), &mut self.notices)?
+                }
+                None => self.timeout.count_false_alarm(),
+            }
+        }
+        Ok(())
+    }
+
+    /// Triages a failure of a measured run, unless the run only exhausted what was being measured.
+    fn triage_measured(&mut self, failure: &Failure, input: &[u8]) -> Result<()> {
+        let is_a_cost = match failure {
+            Failure::Hang { .. } | Failure::Oom { .. } => true,
+            _ => failure.is_stack_overflow() && self.shared.launcher.keys().lock().counts(Counter::Stack),
+        };
+        if is_a_cost { Ok(()) } else { self.report_failure(failure, input) }
+    }
+}
+
+/// Whether the rest of the batch is still to be run after a call that ended early.
+fn goes_on_after(outcome: &Outcome, purpose: Purpose, earlier_failures: usize) -> bool {
+    match (purpose, &outcome.failure) {
+        // The runner has paused because so much moved, which makes the other mutants stale.
+        (Purpose::Mutants, None) => false,
+        (Purpose::Mutants, Some(failure)) => {
+            !failure.is_hang() && earlier_failures + 1 < MOST_FAILURES_IN_A_TURN
+        }
+        (Purpose::Experiment { .. }, Some(_)) => false,
+        _ => true,
+    }
+}
+
+/// What a repeatable search charges a stage for a batch.
+fn counted_cost(batch: &Batch, evaluation: &Evaluation) -> f64 {
+    let runs: f64 = batch.iter().take(evaluation.runs).map(|input| COUNTED_RUN + input.len() as f64).sum();
+    COUNTED_CALL + runs + evaluation.calibration_cost + COUNTED_FAILURE * evaluation.failures.len() as f64
+}

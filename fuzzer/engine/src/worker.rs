@@ -1,0 +1,200 @@
+//! One worker's loop: it runs the seeds, and then gives each turn to a stage or to mutation.
+
+use crate::clock::COUNTED_FAILURE;
+use crate::context::Context;
+use crate::evaluation::{EvaluateOptions, Purpose};
+use crate::notice::Notice;
+use crate::shared::Shared;
+use crate::stage::{Mutants, Stage};
+use crate::state_drift_check::StateDriftCheck;
+use anyhow::Result;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+use wayfuzz_core::records::EntryId;
+use wayfuzz_core::schedule::{Cost, Demand, StageSchedule, StageTurn};
+use wayfuzz_core::technique::Technique;
+use wayfuzz_core::turn::Turn;
+use wayfuzz_exec::{Batch, RunOptions};
+use wayfuzz_protocol::channel::MAX_INPUT;
+use wayfuzz_protocol::message::Detail;
+
+/// One thread of a search, with its own executor and its own instance of each stage.
+pub struct Worker {
+    number: usize,
+    context: Context,
+    stages: Vec<Box<dyn Stage>>,
+    mutants: Mutants,
+    state_drift_check: StateDriftCheck,
+    /// The stages have been told of the corpus's entries before this one.
+    told_up_to: EntryId,
+}
+
+impl Worker {
+    pub fn new(shared: Arc<Shared>, number: usize, stages: Vec<Box<dyn Stage>>) -> Result<Worker> {
+        let mut context = Context::new(shared, number)?;
+        context.schedule = StageSchedule::new(stages.iter().map(|stage| stage.lane(&context)));
+        context.notices.follows_writes = stages.iter().any(|stage| stage.follows_writes());
+        Ok(Worker {
+            number,
+            context,
+            stages,
+            mutants: Mutants::default(),
+            state_drift_check: StateDriftCheck::default(),
+            told_up_to: 0,
+        })
+    }
+
+    /// Works until the search is stopped or its runs are used up.
+    pub fn run(mut self) -> Result<()> {
+        self.run_seeds()?;
+        let mut demands = Vec::new();
+        while !self.context.is_stopped() {
+            demands.clear();
+            demands.extend(self.stages.iter().map(|stage| demand_of(stage.as_ref(), &self.context)));
+            if let Some(turn) = self.context.schedule.next(&demands) {
+                self.take_stage_turn(turn)?;
+            } else if let Some(cost) = self.take_mutation_turn()? {
+                self.context.schedule.charge_mutation(cost, &demands);
+            } else {
+                break;
+            }
+            self.tell_stages();
+        }
+        if self.context.options().lets_target_exit && !self.context.executor.finish() {
+            self.context.shared.counts.failed_exits.fetch_add(1, Relaxed);
+        }
+        Ok(())
+    }
+
+    fn run_seeds(&mut self) -> Result<()> {
+        let shared = self.context.shared.clone();
+        let max_len = shared.options.max_len;
+        if self.number == 0 && shared.options.runs_empty_input {
+            self.run_one(&[], Purpose::Seeds, Detail::Moves)?;
+        }
+        while !shared.is_stopped() {
+            let Some(seed) = shared.seeds.lock().unwrap().pop() else { break };
+            let is_run_whole = shared.options.runs_long_seeds_whole && seed.length <= MAX_INPUT as u64;
+            let Some(input) = (seed.read)(if is_run_whole { MAX_INPUT } else { max_len }) else { continue };
+            self.context.notices.list.push(Notice::Seed(input.clone()));
+            // Only the whole of a long seed can show that it fails.
+            if input.len() > max_len {
+                self.run_one(&input, Purpose::Rerun, Detail::Operands)?;
+            }
+            self.run_one(&input[..input.len().min(max_len)], Purpose::Seeds, Detail::Moves)?;
+        }
+        if !shared.is_stopped() {
+            shared.loaded.get_or_init(|| shared.snapshot());
+        }
+        self.tell_stages();
+        Ok(())
+    }
+
+    fn run_one(&mut self, input: &[u8], purpose: Purpose, detail: Detail) -> Result<()> {
+        self.context
+            .evaluate(&mut Batch::of(input), EvaluateOptions::new(purpose, RunOptions::reporting(detail)))?;
+        self.tell_stages();
+        Ok(())
+    }
+
+    /// Tells the stages of the waypoints and the notices that have come since the last call.
+    fn tell_stages(&mut self) {
+        for notice in std::mem::take(&mut self.context.notices.list) {
+            self.stages.iter_mut().for_each(|stage| stage.on_notice(&notice, &mut self.context));
+        }
+        let (waypoints, admitted) =
+            self.context.read_corpus(|corpus| (corpus.admitted_since(self.told_up_to), corpus.admitted()));
+        self.told_up_to = admitted;
+        for input in waypoints {
+            self.stages.iter_mut().for_each(|stage| stage.on_waypoint(&input));
+        }
+    }
+
+    fn take_stage_turn(&mut self, turn: StageTurn) -> Result<()> {
+        let began = self.context.clock();
+        self.context.task = turn.task;
+        self.stages[turn.stage].take_turn(&mut self.context)?;
+        let cost = self.context.clock() - began;
+        self.context.schedule.charge_stage(turn, cost);
+        Ok(())
+    }
+
+    /// Mutates the scheduler's next parent, and runs the mutants. Returns the cost, or `None` once the runs are used up.
+    fn take_mutation_turn(&mut self) -> Result<Option<Cost>> {
+        let began = Instant::now();
+        let turn = self.begin_turn();
+        let runs = self.context.shared.claim_runs(turn.runs);
+        if runs == 0 {
+            return Ok(None);
+        }
+        self.state_drift_check.before_turn(&turn, &mut self.context)?;
+        self.gather_mutants(&turn, runs)?;
+        let mutated = Instant::now();
+        let options = EvaluateOptions::new(Purpose::Mutants, self.run_options(&turn));
+        let evaluation = self.context.evaluate_for(Some(&turn), &mut self.mutants.batch, options)?;
+        self.context.shared.release_runs(turn.runs - evaluation.runs);
+
+        let mut cost = turn.cost_per_run * runs as f64 + COUNTED_FAILURE * evaluation.failures.len() as f64;
+        let mut cost_per_run = None;
+        if !self.context.options().is_repeatable {
+            let running = (mutated.elapsed().as_nanos() as Cost - evaluation.calibration_cost).max(1.0);
+            cost = (mutated - began).as_nanos() as Cost + running;
+            cost_per_run = Some(running / evaluation.runs.max(1) as f64);
+        }
+        self.context.shared.corpus.lock().unwrap().end_turn(&turn, cost, cost_per_run);
+        self.stages.iter_mut().for_each(|stage| stage.end_turn(&turn, &evaluation, cost, &mut self.context));
+        Ok(Some(cost))
+    }
+
+    fn begin_turn(&mut self) -> Turn {
+        let (mut corpus, keys) = self.context.shared.lock_corpus();
+        let random = &mut self.context.random;
+        let mut turn = corpus.plan_turn(&keys, random);
+        self.stages.iter_mut().for_each(|stage| stage.choose_parent(&mut turn, &mut corpus, &keys, random));
+        corpus.begin_turn(&turn);
+        turn
+    }
+
+    fn gather_mutants(&mut self, turn: &Turn, runs: usize) -> Result<()> {
+        self.mutants.reset(runs);
+        for stage in &mut self.stages {
+            stage.mutate(turn, &mut self.mutants, &mut self.context)?;
+            if self.mutants.is_complete {
+                break;
+            }
+        }
+        // Every stage may decline, and a search with a limit on its runs must still come to an end.
+        if self.mutants.batch.is_empty() {
+            self.mutants.batch.push(&turn.parent);
+        }
+        if self.context.options().only_ascii {
+            self.mutants.batch.make_printable();
+        }
+        Ok(())
+    }
+
+    fn run_options(&mut self, turn: &Turn) -> RunOptions {
+        if let Some(options) = self.mutants.run_options.take() {
+            return options;
+        }
+        let mut options = RunOptions::default();
+        if !turn.records.is_empty() && Technique::Trimming.is_used() {
+            options.parent_records = turn.records.clone();
+            // A goal also moves among inputs that are as good and as long, which is how it crosses a plateau.
+            options.shorter_than = turn.parent.len() + usize::from(turn.is_for_goal);
+        }
+        self.stages.iter_mut().for_each(|stage| stage.set_run_options(turn, &mut options, &mut self.context));
+        options
+    }
+}
+
+fn demand_of(stage: &dyn Stage, context: &Context) -> Demand {
+    if stage.is_urgent(context) {
+        Demand::Urgent
+    } else if stage.has_work(context) {
+        Demand::Share
+    } else {
+        Demand::Idle
+    }
+}

@@ -1,0 +1,130 @@
+//! Inputs laid end to end, in the engine's own memory.
+
+use std::ops::Range;
+use wayfuzz_protocol::channel::{MAX_BATCH, MAX_INPUT};
+
+/// A batch that fits in the second-level cache is still there when the target reads it.
+const ENOUGH_BYTES: usize = 256 << 10;
+
+/// A list of inputs that are run together, so that an executor is called once for many runs.
+#[derive(Default)]
+pub struct Batch {
+    /// It is longer than what is in use, so that an input can be built in place.
+    data: Vec<u8>,
+    /// Where each input ends in `data`.
+    ends: Vec<usize>,
+    used: usize,
+}
+
+impl Batch {
+    /// A batch of one input.
+    pub fn of(input: &[u8]) -> Batch {
+        Batch { data: input.to_vec(), ends: vec![input.len()], used: input.len() }
+    }
+
+    /// Removes all inputs, and keeps the memory for the next ones.
+    pub fn clear(&mut self) {
+        self.ends.clear();
+        self.used = 0;
+    }
+
+    /// The number of inputs.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// Whether it has no input.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    /// Whether it is as large as is good for speed. It still takes more inputs.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.used >= ENOUGH_BYTES || self.ends.len() >= MAX_BATCH
+    }
+
+    /// Adds an input that is built in place: `build` gets `room` bytes, and returns how many of them are the input.
+    #[doc(hidden)]
+    #[inline]
+    pub fn push_with(&mut self, room: usize, build: impl FnOnce(&mut [u8]) -> usize) {
+        if self.data.len() < self.used + room {
+            self.data.resize(self.used + room, 0);
+        }
+        self.used += build(&mut self.data[self.used..self.used + room]);
+        self.ends.push(self.used);
+    }
+
+    /// Adds a copy of an input.
+    #[inline]
+    pub fn push(&mut self, input: &[u8]) {
+        self.push_with(input.len(), |room| {
+            room.copy_from_slice(input);
+            room.len()
+        });
+    }
+
+    /// The input with an index, which must be less than `len`.
+    #[inline]
+    pub fn input(&self, index: usize) -> &[u8] {
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.data[start..self.ends[index]]
+    }
+
+    /// All inputs, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.inputs(0..self.len())
+    }
+
+    /// The inputs with some indexes.
+    #[doc(hidden)]
+    pub fn inputs(&self, indexes: Range<usize>) -> impl ExactSizeIterator<Item = &[u8]> {
+        indexes.map(|index| self.input(index))
+    }
+
+    /// Replaces the inputs with as many of these as one call of an executor takes.
+    #[doc(hidden)]
+    pub fn refill<'a>(&mut self, inputs: impl IntoIterator<Item = &'a [u8]>) {
+        self.clear();
+        for input in inputs {
+            if self.is_full() || self.used + input.len() > MAX_INPUT {
+                break;
+            }
+            self.push(input);
+        }
+    }
+
+    /// Whether one call of an executor can take all of it.
+    #[doc(hidden)]
+    pub fn fits_one_call(&self) -> bool {
+        self.used <= MAX_INPUT && self.ends.len() <= MAX_BATCH
+    }
+
+    /// Makes every byte printable ASCII or white space.
+    #[doc(hidden)]
+    pub fn make_printable(&mut self) {
+        for byte in &mut self.data[..self.used] {
+            *byte = match *byte & 127 {
+                printable @ (b'\t'..=b'\r' | b' '..=b'~') => printable,
+                _ => b' ',
+            };
+        }
+    }
+
+    /// The memory that its inputs take.
+    pub(crate) fn bytes(&self) -> usize {
+        self.used + size_of_val(&self.ends[..])
+    }
+
+    /// Takes other bytes for inputs of the same lengths.
+    pub(crate) fn rewrite(&mut self, bytes: &[u8]) {
+        self.data[..self.used].copy_from_slice(&bytes[..self.used]);
+    }
+
+    /// The bytes of all inputs, and where each one ends.
+    pub(crate) fn parts(&self) -> (&[u8], &[usize]) {
+        (&self.data[..self.used], &self.ends)
+    }
+}

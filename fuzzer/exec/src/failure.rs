@@ -1,0 +1,91 @@
+//! How a run can fail.
+
+use wayfuzz_core::location::Location;
+use wayfuzz_protocol::channel::cause;
+
+/// The calls that were in progress at some moment of a run, the innermost first.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Stack {
+    /// As the native runtime writes it: on each line an address in hex, a space, and the file that it is in.
+    Addresses(String),
+    /// From an executor that knows the source lines itself.
+    Frames(Vec<Location>),
+}
+
+static NO_STACK: Stack = Stack::Frames(Vec::new());
+
+impl Stack {
+    /// Whether it has no frame.
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Stack::Addresses(text) => text.is_empty(),
+            Stack::Frames(frames) => frames.is_empty(),
+        }
+    }
+}
+
+/// How one run failed. Triage turns failures into findings, one for each place in the source.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Failure {
+    /// `status` is the process's wait status, and `cause` is one of the protocol's. `message` is set by an
+    /// executor that has words of its own for the crash.
+    #[doc(hidden)]
+    Crash { status: i32, cause: u32, stack: Stack, message: Option<String> },
+    /// `samples` are stacks that were taken after the timeout.
+    #[doc(hidden)]
+    Hang { samples: Vec<Stack> },
+    /// `in_sum` is set if no one request was past the limit.
+    #[doc(hidden)]
+    Oom { bytes: u64, in_sum: bool, stack: Stack },
+    /// The stack is that of the allocation.
+    #[doc(hidden)]
+    Leak { stack: Stack },
+}
+
+impl Failure {
+    /// A crash with a message of one line. The stack has the innermost frame first, and that is the finding's place.
+    pub fn crash(message: impl Into<String>, stack: Vec<Location>) -> Failure {
+        Failure::Crash {
+            status: 0,
+            cause: cause::NONE,
+            stack: Stack::Frames(stack),
+            message: Some(message.into()),
+        }
+    }
+
+    /// A run that was given up at its timeout, with the stack that it had then.
+    pub fn hang(stack: Vec<Location>) -> Failure {
+        Failure::Hang { samples: vec![Stack::Frames(stack)] }
+    }
+
+    /// The bytes that an oom asked for.
+    #[doc(hidden)]
+    pub fn bytes(&self) -> Option<u64> {
+        if let Failure::Oom { bytes, .. } = self { Some(*bytes) } else { None }
+    }
+
+    /// Its stack, or a hang's first.
+    #[doc(hidden)]
+    pub fn stack(&self) -> &Stack {
+        match self {
+            Failure::Crash { stack, .. } | Failure::Oom { stack, .. } | Failure::Leak { stack } => stack,
+            Failure::Hang { samples } => samples.first().unwrap_or(&NO_STACK),
+        }
+    }
+
+    /// Whether the run never reached its end, which makes the input useless as a waypoint.
+    #[doc(hidden)]
+    pub fn cuts_run_short(&self) -> bool {
+        matches!(self, Failure::Crash { .. } | Failure::Hang { .. })
+    }
+
+    #[doc(hidden)]
+    pub fn is_hang(&self) -> bool {
+        matches!(self, Failure::Hang { .. })
+    }
+
+    #[doc(hidden)]
+    pub fn is_stack_overflow(&self) -> bool {
+        matches!(self, Failure::Crash { cause: cause::STACK_OVERFLOW, .. })
+    }
+}

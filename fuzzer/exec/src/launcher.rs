@@ -1,0 +1,123 @@
+//! The one place where executors are made.
+
+use crate::batch::Batch;
+use crate::executor::Executor;
+use crate::launch::{Launch, Output};
+use crate::limits::Limits;
+use crate::native::NativeExecutor;
+use crate::options::RunOptions;
+use crate::shared_keys::SharedKeys;
+use crate::stop::Stop;
+use crate::target::Target;
+use anyhow::Result;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use wayfuzz_core::keys::Selection;
+use wayfuzz_core::text::printable;
+use wayfuzz_protocol::choices::mode;
+use wayfuzz_protocol::message::TargetInfo;
+
+type MakeExecutor = dyn Fn(Launch) -> Result<Box<dyn Executor>> + Send + Sync;
+
+/// Makes executors of one target, which share their keys, their limits and their stop flag.
+#[derive(Clone)]
+pub struct Launcher {
+    make: Arc<MakeExecutor>,
+    launch: Launch,
+}
+
+impl Launcher {
+    /// A launcher of the executors that a function makes, with new keys.
+    pub fn new(
+        make: impl Fn(Launch) -> Result<Box<dyn Executor>> + Send + Sync + 'static,
+        selection: Selection,
+        limits: Limits,
+    ) -> Result<Launcher> {
+        let launch = Launch {
+            keys: SharedKeys::new(selection)?,
+            limits,
+            stop: Stop::default(),
+            output: Output::Usual,
+            has_generator: Arc::default(),
+        };
+        Ok(Launcher { make: Arc::new(make), launch })
+    }
+
+    /// A launcher of a program that wayfuzz-cc built, with new keys.
+    pub fn native(target: &Target, selection: Selection, limits: Limits) -> Result<Launcher> {
+        let target = target.clone();
+        Launcher::new(
+            move |launch| Ok(Box::new(NativeExecutor::new(target.clone(), launch)?)),
+            selection,
+            limits,
+        )
+    }
+
+    /// The keys that its executors declare and report.
+    pub fn keys(&self) -> &SharedKeys {
+        &self.launch.keys
+    }
+
+    /// The limits of its executors.
+    pub fn limits(&self) -> Limits {
+        self.launch.limits
+    }
+
+    /// Changes the limits of the executors that it makes from now on.
+    pub fn limits_mut(&mut self) -> &mut Limits {
+        &mut self.launch.limits
+    }
+
+    /// The flag that tells its executors to give up.
+    pub fn stop(&self) -> &Stop {
+        &self.launch.stop
+    }
+
+    /// Whether some run has started a generator of `<wayfuzz/gen.h>`.
+    pub fn has_generator(&self) -> bool {
+        self.launch.has_generator.load(Relaxed)
+    }
+
+    /// Makes an ordinary executor.
+    pub fn executor(&self) -> Result<Box<dyn Executor>> {
+        (self.make)(self.launch.clone())
+    }
+
+    /// Makes an executor that keeps what the target prints, and goes on after the search has been stopped.
+    pub fn replayer(&self) -> Result<Box<dyn Executor>> {
+        self.executor_with(Output::Capture, Stop::default())
+    }
+
+    /// Makes an executor with another output and another stop flag.
+    pub fn executor_with(&self, output: Output, stop: Stop) -> Result<Box<dyn Executor>> {
+        (self.make)(Launch { output, stop, ..self.launch.clone() })
+    }
+
+    /// Starts the target once, to learn its keys, and to explain why if it cannot be fuzzed.
+    pub fn check(&self) -> Result<TargetInfo> {
+        let mut executor = self.executor_with(Output::Capture, self.stop().clone())?;
+        executor.check()?;
+        Ok(executor.info())
+    }
+
+    /// A launcher of the same target for measuring costs, if it has a domain on that counts some.
+    /// It has keys of its own, so that what it runs moves no aggregate of the search.
+    pub fn for_costs(&self) -> Result<Option<Launcher>> {
+        let Some(keys) = self.keys().for_costs()? else { return Ok(None) };
+        let limits = self.limits().for_measuring();
+        let launch = Launch { keys, limits, ..self.launch.clone() };
+        Ok(Some(Launcher { make: self.make.clone(), launch }))
+    }
+
+    /// What the target's generator makes of an input, as one line of text. It is `None` if the target has no generator.
+    pub fn generated_value(&self, input: &[u8]) -> Result<Option<String>> {
+        let outcome = self.replayer()?.run(&mut Batch::of(input), &RunOptions::for_generator(mode::SHOW))?;
+        if !outcome.has_generator {
+            return Ok(None);
+        }
+        let escaped = |chunk: std::str::Utf8Chunk| {
+            printable(chunk.valid()).replace('\n', "\\n") + &chunk.invalid().escape_ascii().to_string()
+        };
+        Ok(Some(outcome.value.utf8_chunks().map(escaped).collect::<String>().trim_end().to_owned()))
+    }
+}

@@ -1,0 +1,42 @@
+//! Runs inputs: the `Executor` trait, the executor of native targets, and the stacks of their failures.
+//!
+//! This crate never decides what is kept, and trusts nothing that a target leaves in shared memory.
+//! It is internal: programs use the crate `wayfuzz`.
+
+mod batch;
+mod declare;
+mod executor;
+mod failure;
+#[cfg(feature = "fake")]
+pub mod fake;
+mod history;
+mod launch;
+mod launcher;
+mod limits;
+mod memory;
+mod native;
+mod options;
+mod outcome;
+mod roles;
+mod run_values;
+mod shared_keys;
+pub mod sources;
+mod stop;
+pub mod symbols;
+mod target;
+
+pub use batch::Batch;
+pub use declare::MapHandle;
+pub use executor::{Executor, MutateBytes};
+pub use failure::{Failure, Stack};
+pub use history::History;
+pub use launch::{Launch, Output};
+pub use launcher::Launcher;
+pub use limits::Limits;
+pub use native::SECRET_VARIABLES;
+pub use options::RunOptions;
+pub use outcome::Outcome;
+pub use run_values::RunValues;
+pub use shared_keys::SharedKeys;
+pub use stop::{Stop, interrupt, is_interrupted};
+pub use target::Target;

@@ -1,0 +1,47 @@
+//! The time and memory that a run may take.
+
+use std::time::Duration;
+use wayfuzz_protocol::message::Checks;
+
+/// What makes a run fail, beside crashing.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// A run that takes longer is a hang.
+    pub timeout: Duration,
+    /// The limits on the heap and the other checks, which the target's runtime applies.
+    pub checks: Checks,
+    /// The bytes that the process may have in memory, by whatever means it got them.
+    pub resident: Option<u64>,
+}
+
+impl Limits {
+    /// The timeout unless the user gives one.
+    pub const DEFAULT_TIMEOUT_MS: u64 = 1000;
+    /// The memory limit unless the user gives one.
+    pub const DEFAULT_MEMORY_MB: u64 = 1024;
+
+    /// Limits as the command line gives them, where zero is no limit.
+    pub fn new(timeout_ms: u64, memory_mb: u64) -> Limits {
+        let or_none = |limit: u64| if limit == 0 { u64::MAX } else { limit };
+        let memory = or_none(memory_mb).saturating_mul(1 << 20);
+        Limits {
+            timeout: Duration::from_millis(or_none(timeout_ms)),
+            checks: Checks { memory, request: memory, leaks: true, changed_input: false },
+            resident: None,
+        }
+    }
+
+    /// The limits for measuring costs. Those runs are made as hungry as can be, so memory always has a limit.
+    pub(crate) fn for_measuring(self) -> Limits {
+        let bounded = |limit| if limit == u64::MAX { Limits::DEFAULT_MEMORY_MB << 20 } else { limit };
+        let memory = bounded(self.checks.memory);
+        let request = bounded(self.checks.request).min(memory);
+        Limits { checks: Checks { memory, request, leaks: false, changed_input: false }, ..Limits::default() }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Limits {
+        Limits::new(Limits::DEFAULT_TIMEOUT_MS, Limits::DEFAULT_MEMORY_MB)
+    }
+}

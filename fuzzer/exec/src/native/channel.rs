@@ -1,0 +1,158 @@
+//! Writes a batch to a process's shared memory, and reads what the batch left there.
+
+use super::process::Process;
+use crate::batch::Batch;
+use crate::failure::{Failure, Stack};
+use crate::options::RunOptions;
+use crate::outcome::Outcome;
+use rustix::process::Signal;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::Duration;
+use wayfuzz_core::operands::Operands;
+use wayfuzz_protocol::channel::{self, MAX_CHECKSUMS, MAX_PARENT_RECORDS, cause};
+use wayfuzz_protocol::choices::{Choices, NOT_DRAWN, Redraw};
+use wayfuzz_protocol::message::{Checks, Request, SAMPLE_SIGNAL, ToRunner};
+
+/// How often, and how many times, we look for the stack that a process has been asked for.
+const SAMPLE_POLL: Duration = Duration::from_micros(700);
+const SAMPLE_POLLS: usize = 100;
+const _: () = assert!(Signal::URG.as_raw() == SAMPLE_SIGNAL);
+
+/// Copies the batch and its options to the process, and tells it to run them.
+pub fn send_batch(process: &mut Process, batch: &Batch, options: &RunOptions, checks: Checks) {
+    let channel = &mut *process.channel;
+    let (data, ends) = batch.parts();
+    channel.data[..data.len()].copy_from_slice(data);
+    for (slot, &end) in channel.ends.iter_mut().zip(ends) {
+        *slot = end as u32;
+    }
+    let parent_records = options.parent_records.len().min(MAX_PARENT_RECORDS);
+    channel.parent_records[..parent_records].copy_from_slice(&options.parent_records[..parent_records]);
+    let checksums = options.checksums.len().min(MAX_CHECKSUMS);
+    channel.checksums[..checksums].copy_from_slice(&options.checksums[..checksums]);
+    prepare_generator(&mut channel.choices, options);
+    let progress = &channel.progress;
+    let counts = [
+        &progress.current,
+        &progress.reports,
+        &progress.integers,
+        &progress.strings,
+        &progress.cause,
+        &channel.stack.length,
+    ];
+    counts.into_iter().for_each(|count| count.store(0, Relaxed));
+    progress.refused_bytes.store(0, Relaxed);
+    process.send(&ToRunner::Run(Request {
+        inputs: ends.len() as u32,
+        detail: options.detail,
+        parent_records: parent_records as u32,
+        shorter_than: options.shorter_than as u32,
+        checks,
+        checksums: checksums as u32,
+        observed: options.observed_site,
+    }));
+}
+
+fn prepare_generator(choices: &mut Choices, options: &RunOptions) {
+    choices.mode = options.generator_mode;
+    choices.marked = 0;
+    choices.shown_bytes = 0;
+    choices.drawn_bytes = 0;
+    for (slot, redraw) in choices.redraws.iter_mut().zip(&options.redraws) {
+        *slot = Redraw { drawn_end: NOT_DRAWN, ..*redraw };
+    }
+}
+
+/// Reads the outcome of the first `ran` inputs, and leaves the batch with the inputs as they really ran:
+/// with their checksums repaired, or as the generator drew them.
+pub fn read_outcome(
+    process: &Process,
+    batch: &mut Batch,
+    options: &RunOptions,
+    ran: usize,
+    failure: Option<Failure>,
+) -> Outcome {
+    let channel = &*process.channel;
+    let choices = &channel.choices;
+    if !options.checksums.is_empty() {
+        batch.rewrite(&channel.data);
+    }
+    if !options.redraws.is_empty() {
+        *batch = drawn_inputs(choices, batch, &options.redraws[..ran.min(options.redraws.len())]);
+    }
+    let mut reports = first(&channel.reports, &channel.progress.reports);
+    reports.retain(|report| (report.input as usize) < ran);
+    Outcome {
+        ran,
+        reports,
+        operands: Operands {
+            integers: first(&channel.integers, &channel.progress.integers),
+            strings: first(&channel.strings, &channel.progress.strings),
+        },
+        // Whatever follows a refused request in a run is a consequence of that request.
+        failure: refused_request(process).or(failure),
+        has_generator: choices.is_used != 0,
+        marks: choices.marks.iter().take(choices.marked as usize).copied().collect(),
+        value: choices.shown.iter().take(choices.shown_bytes as usize).copied().collect(),
+        ..Outcome::default()
+    }
+}
+
+fn drawn_inputs(choices: &Choices, batch: &Batch, asked: &[Redraw]) -> Batch {
+    let mut drawn = Batch::default();
+    for ((done, asked), input) in choices.redraws.iter().zip(asked).zip(batch.iter()) {
+        let bytes = choices.drawn.get(done.drawn_start as usize..done.drawn_end as usize);
+        drawn.push(bytes.filter(|bytes| bytes.len() <= asked.room as usize).unwrap_or(input));
+    }
+    drawn
+}
+
+fn refused_request(process: &Process) -> Option<Failure> {
+    let progress = &process.channel.progress;
+    match progress.refused_bytes.load(Relaxed) {
+        0 => None,
+        bytes => Some(Failure::Oom {
+            bytes,
+            in_sum: progress.refused_in_sum.load(Relaxed) != 0,
+            stack: read_stack(&process.channel.refused_stack),
+        }),
+    }
+}
+
+/// The failure of a run that died with this wait status.
+pub fn read_crash(process: &Process, status: i32) -> Failure {
+    let stack = read_stack(&process.channel.stack);
+    match process.channel.progress.cause.load(Relaxed) {
+        cause::LEAK => Failure::Leak { stack },
+        cause => Failure::Crash { status, cause, stack, message: None },
+    }
+}
+
+/// Asks for the stack of the input that is running, up to `count` times.
+pub fn sample_stacks(process: &Process, input: usize, count: usize) -> Vec<Stack> {
+    let channel = &*process.channel;
+    let mut stacks = Vec::new();
+    while stacks.len() < count {
+        channel.stack.length.store(0, Relaxed);
+        process.signal(Signal::URG);
+        let has_answered = (0..SAMPLE_POLLS).any(|_| {
+            std::thread::sleep(SAMPLE_POLL);
+            channel.stack.length.load(Acquire) > 0
+        });
+        if !has_answered || channel.progress.current.load(Relaxed) as usize != input {
+            break;
+        }
+        stacks.push(read_stack(&channel.stack));
+    }
+    stacks
+}
+
+/// As many items as the target says that it wrote, or as there are.
+fn first<T: Clone>(items: &[T], count: &AtomicU32) -> Vec<T> {
+    items[..items.len().min(count.load(Acquire) as usize)].to_vec()
+}
+
+fn read_stack(stack: &channel::Stack) -> Stack {
+    Stack::Addresses(String::from_utf8_lossy(&first(&stack.text, &stack.length)).into_owned())
+}

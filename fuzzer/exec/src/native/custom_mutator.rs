@@ -1,0 +1,44 @@
+//! Has a harness's own mutator make inputs.
+
+use super::process::{Event, Process};
+use crate::executor::MutateBytes;
+use crate::launch::Launch;
+use anyhow::{Result, bail};
+use std::time::{Duration, Instant};
+use wayfuzz_protocol::channel::MAX_INPUT;
+use wayfuzz_protocol::message::{MutateRequest, ToRunner};
+
+/// A mutator that takes longer over one call is taken to hang.
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+
+/// Returns the mutants, or `None` if the search was stopped meanwhile and the process is of no more use.
+pub fn request_mutants(
+    process: &mut Process,
+    launch: &Launch,
+    request: MutateRequest,
+    mutate: MutateBytes,
+) -> Result<Option<Vec<Vec<u8>>>> {
+    process.send(&ToRunner::Mutate(request.clone()));
+    let mut heard = Instant::now();
+    let fault = loop {
+        match process.next_event(&launch.keys)? {
+            Event::Mutate { bytes, room } => {
+                process.send(&ToRunner::Mutated(mutate(&bytes, room.clamp(1, MAX_INPUT))));
+                heard = Instant::now();
+            }
+            Event::Mutants(mut mutants) => {
+                mutants.truncate((request.crossovers + request.mutations) as usize);
+                mutants.retain(|mutant| mutant.len() <= request.room as usize);
+                return Ok(Some(mutants));
+            }
+            Event::Silence if launch.stop.is_set() => return Ok(None),
+            Event::Silence if heard.elapsed() < LONGEST_SILENCE => {}
+            Event::Silence => break format!("has not returned in {LONGEST_SILENCE:?}"),
+            _ => break format!("died ({})", process.end()),
+        }
+    };
+    bail!(
+        "the harness's custom mutator or crossover {fault}: fix it, and run again. It was given b\"{}\"",
+        request.parent.escape_ascii()
+    )
+}

@@ -1,0 +1,11 @@
+//! The executor of programs that wayfuzz-cc built. Each runs in a process of its own, and gets batches in shared memory.
+
+mod channel;
+mod custom_mutator;
+mod executor;
+mod process;
+mod spawn;
+mod watchdog;
+
+pub use executor::NativeExecutor;
+pub use spawn::SECRET_VARIABLES;

@@ -1,0 +1,120 @@
+//! Starts a target's process, so that neither it nor its children outlive the engine.
+
+use crate::launch::Output;
+use crate::target::Target;
+use anyhow::{Context, Result};
+use rustix::fs::{OFlags, fcntl_setfl};
+use rustix::io::fcntl_dupfd_cloexec;
+use rustix::process::{Resource, Rlimit, Signal, set_parent_process_death_signal, setrlimit};
+use std::ffi::{CStr, OsStr};
+use std::fs::File;
+use std::io::{ErrorKind, PipeWriter};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+use wayfuzz_protocol::message::*;
+
+/// The variables that hold credentials. No target gets them, since what a target prints may be saved.
+pub const SECRET_VARIABLES: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+
+/// The numbers at which the target finds the descriptors that it inherits.
+const INHERITED: [RawFd; 5] = [SOCKET_FD, CHANNEL_FD, CELLS_FD, AGGREGATES_FD, LIFELINE_FD];
+/// The `fcntl` command that chooses the signal which a descriptor sends. The crate libc lacks it.
+const F_SETSIG: i32 = 10;
+/// How many times, and how often, we try again when the limit on processes is reached.
+const SPAWN_RETRIES: usize = 300;
+const SPAWN_RETRY_WAIT: Duration = Duration::from_millis(10);
+
+/// Starts the command with the socket, the channel, the cells and the aggregates. When the pipe that is returned
+/// closes, for whatever reason, the kernel kills the child's group.
+pub fn spawn(mut command: Command, passed: [BorrowedFd; 4]) -> Result<(Child, PipeWriter)> {
+    let (their_end, lifeline) = std::io::pipe()?;
+    // With many workers our own descriptors reach the numbers that the target expects, so copy them out of the way.
+    let copy = |fd| fcntl_dupfd_cloexec(fd, LIFELINE_FD + 1);
+    let copies: Result<Vec<_>, _> = passed.into_iter().chain([their_end.as_fd()]).map(copy).collect();
+    let copies = copies.context("cannot pass descriptors to the target; raise `ulimit -n`")?;
+    // SAFETY: the closure makes only system calls, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(move || prepare_child(&copies)) };
+    let mut spawned = command.spawn();
+    // The children of the last process may have used up the limit, and take a moment to go.
+    for _ in 0..SPAWN_RETRIES {
+        if spawned.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
+            std::thread::sleep(SPAWN_RETRY_WAIT);
+            spawned = command.spawn();
+        }
+    }
+    let child = spawned.with_context(|| {
+        format!(
+            "cannot start the target {:?}; check its path and `ulimit -u`, or rebuild it",
+            command.get_program()
+        )
+    })?;
+    // SAFETY: the descriptor is open, and both commands take an integer.
+    unsafe {
+        libc::fcntl(their_end.as_raw_fd(), libc::F_SETOWN, -(child.id() as i32));
+        libc::fcntl(their_end.as_raw_fd(), F_SETSIG, libc::SIGKILL);
+    }
+    let _ = fcntl_setfl(&their_end, OFlags::ASYNC);
+    Ok((child, lifeline))
+}
+
+/// The target's command, with its environment and its output. `captured` is the file for `Output::Capture`.
+pub fn command(
+    target: &Target,
+    input_file: Option<&Path>,
+    output: Output,
+    captured: Option<&File>,
+) -> Result<Command> {
+    let name = |variable: &'static CStr| OsStr::from_bytes(variable.to_bytes());
+    let mut command = Command::new(target.program());
+    let file = input_file.map(Path::to_string_lossy).unwrap_or_default();
+    command.args(target.command.iter().skip(1).map(|word| word.replace("@@", &file)));
+    command.envs(input_file.map(|file| (name(INPUT_VARIABLE), file)));
+    command.env(name(VERSION_VARIABLE), wayfuzz_protocol::VERSION.to_string());
+    // Otherwise every forked run would bind its symbols again.
+    command.env("LD_BIND_NOW", "1");
+    for secret in SECRET_VARIABLES {
+        command.env_remove(secret);
+    }
+    if target.directory.is_dir() {
+        command.current_dir(&target.directory);
+    }
+    let symbolize = u8::from(output == Output::Show || (output == Output::Usual && target.shows_errors));
+    for sanitizer in ["ASAN", "UBSAN", "MSAN", "TSAN", "LSAN"] {
+        let variable = format!("{sanitizer}_OPTIONS");
+        let users = std::env::var(&variable).unwrap_or_default();
+        let ours = "halt_on_error=1:allocator_may_return_null=1:leak_check_at_exit=0";
+        command.env(variable, format!("{ours}:symbolize={symbolize}:{users}"));
+    }
+    let shown_if = |is_shown| if is_shown { Stdio::inherit() } else { Stdio::null() };
+    match (captured, output) {
+        (Some(file), _) => command.stdout(Stdio::null()).stderr(file.try_clone()?),
+        (None, Output::Show) => command.stdout(std::io::stderr()),
+        (None, _) => command.stdout(shown_if(target.shows_output)).stderr(shown_if(target.shows_errors)),
+    };
+    command.process_group(0);
+    Ok(command)
+}
+
+/// Runs between fork and exec.
+fn prepare_child(passed: &[OwnedFd]) -> std::io::Result<()> {
+    for (from, to) in passed.iter().zip(INHERITED) {
+        // SAFETY: whatever has the number `to` is not used again, since this process is about to exec.
+        if unsafe { libc::dup2(from.as_raw_fd(), to) } < 0 {
+            return Err(std::io::Error::last_os_error());
+        }
+    }
+    // A sandbox may refuse any of the rest, and the target runs without them too.
+    let _ = set_parent_process_death_signal(Some(Signal::KILL));
+    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    // Addresses reach comparisons and hash tables, and would make equal runs differ.
+    // SAFETY: the flag changes only how the next exec lays out memory.
+    unsafe { libc::personality(libc::ADDR_NO_RANDOMIZE as u64) };
+    // Its group is in the background, where writing to the terminal might stop it.
+    // SAFETY: ignoring a signal installs no handler.
+    unsafe { libc::signal(libc::SIGTTOU, libc::SIG_IGN) };
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! What an executor is asked to do with a batch.
+
+use std::time::Duration;
+use wayfuzz_protocol::channel::ParentRecord;
+use wayfuzz_protocol::choices::Redraw;
+use wayfuzz_protocol::message::Detail;
+
+/// What an executor is to do and report in one batch. An executor of your own passes it on to
+/// [`SharedKeys::run_each`](crate::SharedKeys::run_each).
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// What each run reports.
+    #[doc(hidden)]
+    pub detail: Detail,
+    /// Takes the place of the executor's own timeout.
+    #[doc(hidden)]
+    pub timeout: Option<Duration>,
+    /// The runs measure costs, so one that times out reports its counts so far, and not its stack.
+    #[doc(hidden)]
+    pub is_measurement: bool,
+    /// An input shorter than `shorter_than` that matches all of these records is reported.
+    #[doc(hidden)]
+    pub parent_records: Vec<ParentRecord>,
+    #[doc(hidden)]
+    pub shorter_than: usize,
+    /// The sites of the checksums to repair.
+    #[doc(hidden)]
+    pub checksums: Vec<u32>,
+    /// A comparison whose operands each run is to report.
+    #[doc(hidden)]
+    pub observed_site: Option<u32>,
+    /// What the target's generator is to do, as bits of the protocol's `choices::mode`.
+    #[doc(hidden)]
+    pub generator_mode: u32,
+    /// If the generator is to draw, the part of each input that it draws afresh.
+    #[doc(hidden)]
+    pub redraws: Vec<Redraw>,
+}
+
+impl Default for RunOptions {
+    fn default() -> RunOptions {
+        RunOptions::reporting(Detail::Moves)
+    }
+}
+
+impl RunOptions {
+    /// Options that ask for nothing but one kind of report.
+    #[doc(hidden)]
+    pub fn reporting(detail: Detail) -> RunOptions {
+        RunOptions {
+            detail,
+            timeout: None,
+            is_measurement: false,
+            parent_records: Vec::new(),
+            shorter_than: 0,
+            checksums: Vec::new(),
+            observed_site: None,
+            generator_mode: 0,
+            redraws: Vec::new(),
+        }
+    }
+
+    /// Options under which a generator marks its choices or shows its value.
+    #[doc(hidden)]
+    pub fn for_generator(generator_mode: u32) -> RunOptions {
+        RunOptions { generator_mode, ..RunOptions::reporting(Detail::Operands) }
+    }
+}

@@ -1,0 +1,41 @@
+//! What an executor returns for a batch.
+
+use crate::failure::Failure;
+use std::time::Duration;
+use wayfuzz_core::operands::Operands;
+use wayfuzz_protocol::channel::Report;
+use wayfuzz_protocol::choices::Mark;
+
+/// What happened in a batch: how many inputs ran, which keys they moved, and whether the last one failed.
+/// An executor of your own gets it from [`SharedKeys::run_each`](crate::SharedKeys::run_each).
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// How many inputs ran. A failure is that of the last of them.
+    #[doc(hidden)]
+    pub ran: usize,
+    /// How many of them the harness called invalid.
+    #[doc(hidden)]
+    pub invalid: usize,
+    #[doc(hidden)]
+    pub reports: Vec<Report>,
+    #[doc(hidden)]
+    pub operands: Operands,
+    #[doc(hidden)]
+    pub failure: Option<Failure>,
+    /// Whether the target's state is lost, so that the next batch starts afresh.
+    #[doc(hidden)]
+    pub has_exited: bool,
+    /// The time and the index of the input that took the longest, if any took long.
+    #[doc(hidden)]
+    pub slowest: (Duration, usize),
+    #[doc(hidden)]
+    pub resident_mb: u32,
+    /// Whether the target has started a generator. Its `marks` and `value` are set if they were asked for.
+    #[doc(hidden)]
+    pub has_generator: bool,
+    #[doc(hidden)]
+    pub marks: Vec<Mark>,
+    #[doc(hidden)]
+    pub value: Vec<u8>,
+}

@@ -1,0 +1,62 @@
+//! `campaign.json`: what a campaign fuzzes, and with which limits.
+
+use crate::files::input_name;
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+use wayfuzz_engine::Options;
+use wayfuzz_exec::{Limits, Target};
+
+/// The version of the campaign's format, and of the sync store's.
+pub const FORMAT: u32 = 1;
+/// How many of the target's functions a manifest lists.
+const LISTED_FUNCTIONS: usize = 32;
+
+/// The contents of `campaign.json`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: u32,
+    pub target: Target,
+    pub options: Settings,
+    /// Some of the target's functions, by which it is known again after a move or a rebuild.
+    pub functions: Vec<String>,
+}
+
+impl Manifest {
+    pub fn new(target: &Target, options: Settings, functions: &FxHashSet<String>) -> Manifest {
+        let mut functions = Vec::from_iter(functions.iter().cloned());
+        // The order of their hashes gives a sample from all over the program, and the same one every time.
+        functions.sort_by_cached_key(|function| input_name(function.as_bytes()));
+        functions.truncate(LISTED_FUNCTIONS);
+        Manifest { format: FORMAT, target: target.clone(), options, functions }
+    }
+
+    /// Whether the target is a build of this campaign's program: it has its path, or most of its functions.
+    pub fn is_of(&self, target: &Target, functions: &FxHashSet<String>) -> bool {
+        let shared = self.functions.iter().filter(|function| functions.contains(*function)).count();
+        self.target.program() == target.program() || 2 * shared > self.functions.len()
+    }
+}
+
+/// The options that a resumed campaign keeps unless it is given others.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Settings {
+    pub max_len: usize,
+    pub timeout_ms: u64,
+    pub memory_limit_mb: u64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Settings {
+            max_len: Options::DEFAULT_MAX_LEN,
+            timeout_ms: Limits::DEFAULT_TIMEOUT_MS,
+            memory_limit_mb: Limits::DEFAULT_MEMORY_MB,
+        }
+    }
+}
+
+impl Settings {
+    pub fn limits(&self) -> Limits {
+        Limits::new(self.timeout_ms, self.memory_limit_mb)
+    }
+}

@@ -1,0 +1,104 @@
+//! Lists and reads the files that a search starts from. What is skipped gets a line that says why.
+
+use crate::files::{head, is_partial};
+use crate::text;
+use anyhow::{Context, Result};
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use walkdir::{DirEntry, WalkDir};
+use wayfuzz_engine::Seed;
+
+/// The folder in which AFL++ and wayfuzz keep their corpus.
+pub const QUEUE: &str = "queue";
+/// All the folders in which they keep inputs. The rest of what they write is figures and logs.
+const INPUT_FOLDERS: [&str; 4] = [QUEUE, "crashes", "hangs", "ooms"];
+
+/// A file with an input in it.
+#[derive(Clone)]
+pub struct SeedFile {
+    pub path: PathBuf,
+    pub bytes: u64,
+}
+
+impl SeedFile {
+    /// The seed that reads this file when its turn comes.
+    pub fn into_seed(self) -> Seed {
+        Seed::new(self.bytes, move |most| read(&self.path, most))
+    }
+}
+
+/// Lists every file in and under the paths, but of a fuzzer's folder only its inputs.
+pub fn list(paths: &[PathBuf]) -> Result<Vec<SeedFile>> {
+    walk(paths, true)
+}
+
+/// Lists every file in and under the paths. It is for callers of libFuzzer, which write to the folders that they read, and delete those that they have merged.
+pub fn list_all(paths: &[PathBuf]) -> Result<Vec<SeedFile>> {
+    walk(paths, false)
+}
+
+fn walk(paths: &[PathBuf], knows_fuzzers: bool) -> Result<Vec<SeedFile>> {
+    let mut seeds = Vec::new();
+    for root in paths {
+        let readable = if root.is_dir() { root.read_dir().map(drop) } else { root.metadata().map(drop) };
+        readable.with_context(|| format!("cannot read the inputs in {root:?}; check the path"))?;
+        // For each folder on the way to an entry, whether it is a fuzzer's.
+        let mut fuzzers = Vec::new();
+        let walk = WalkDir::new(root).follow_links(true).into_iter();
+        for entry in walk.filter_entry(|entry| is_wanted(entry, knows_fuzzers, &mut fuzzers)) {
+            match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
+                Ok((file, path)) if file.is_file() => seeds.push(SeedFile { path, bytes: file.len() }),
+                Ok((file, _)) if file.is_dir() => {}
+                Ok((_, path)) => skip(&path, "it is not a plain file"),
+                Err(error) => match error.io_error() {
+                    Some(cause) => skip(error.path().unwrap_or(root), cause),
+                    None => skip(error.path().unwrap_or(root), "it links to a folder that it is in"),
+                },
+            }
+        }
+    }
+    Ok(seeds)
+}
+
+fn is_wanted(entry: &DirEntry, knows_fuzzers: bool, fuzzers: &mut Vec<bool>) -> bool {
+    let (name, path) = (entry.file_name(), entry.path());
+    fuzzers.truncate(entry.depth());
+    let is_wanted = match fuzzers[..] {
+        [] => true,
+        [.., true] => INPUT_FOLDERS.iter().any(|folder| name == *folder),
+        [.., true, _] => name != "README.txt" && name != ".state",
+        _ if entry.file_type().is_dir() && name.as_encoded_bytes().starts_with(b".") => {
+            skip(path, "the folder is hidden");
+            false
+        }
+        _ => !is_partial(name),
+    };
+    if is_wanted && entry.file_type().is_dir() {
+        let has = |name: &str| knows_fuzzers && path.join(name).exists();
+        let is_a_fuzzers = has(QUEUE) && ["fuzzer_stats", "fuzzer_setup", "plot_data"].into_iter().any(has);
+        fuzzers.push(is_a_fuzzers);
+        if is_a_fuzzers {
+            text::note(&format!(
+                "{} is a fuzzer's folder: only its queue and its findings are seeds",
+                text::quoted(path)
+            ));
+        }
+    }
+    is_wanted
+}
+
+/// Tells the user why a file is left out.
+pub fn skip(path: &Path, reason: impl Display) {
+    text::note(&format!("skipped {}: {reason}", text::quoted(path)));
+}
+
+/// Reads at most so many bytes of a file, or says that it is skipped.
+pub fn read(path: &Path, most: usize) -> Option<Vec<u8>> {
+    head(path, most).inspect_err(|error| skip(path, error)).ok()
+}
+
+/// Sorts files with the shortest first. That is the order to run them in, since a seed is kept only if it moves a key.
+pub fn shortest_first(mut seeds: Vec<SeedFile>) -> Vec<SeedFile> {
+    seeds.sort_by(|a, b| (a.bytes, &a.path).cmp(&(b.bytes, &b.path)));
+    seeds
+}

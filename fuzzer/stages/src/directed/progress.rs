@@ -1,0 +1,29 @@
+//! How far the search has come with an aim.
+
+use wayfuzz_core::location::Location;
+
+/// How far the search has come with one aim.
+pub struct AimProgress {
+    /// The aim's name, as messages give it.
+    pub name: String,
+    /// Its line, or the first of its lines.
+    pub location: Location,
+    /// Whether any path leads to it from where a run starts.
+    pub has_path: bool,
+    /// When it was first reached in this session, in seconds into the campaign.
+    pub reached_s: Option<f64>,
+    /// For one that is not reached, the nearest code that has run.
+    pub nearest: Option<NearestBranch>,
+    /// The coverage key of the aim's code if it is reached, or else of the nearest code.
+    pub coverage_key: Option<u32>,
+}
+
+/// The code that has run and is nearest to an aim.
+pub struct NearestBranch {
+    /// Its line.
+    pub location: Location,
+    /// Whether that is the line of the comparison, or of the indirect call, that has never gone the aim's way.
+    pub is_comparison: bool,
+    /// How many branches have to go right from there.
+    pub distance: u32,
+}

@@ -1,0 +1,149 @@
+//! Judges the readings of one pattern: whether a cost outgrows the input, and by what order.
+
+use super::cost_runner::Reading;
+use wayfuzz_core::growth::Order;
+use wayfuzz_core::pattern::Pattern;
+use wayfuzz_core::roles::Counter;
+use wayfuzz_exec::Failure;
+
+/// A cost that grows faster than this power of the size is explosive: it could pass any bound in one doubling.
+pub const EXPLOSIVE: f64 = 3.3;
+/// The least power of the size that counts. n log n stays under it at every size that we run.
+const SUPERLINEAR: f64 = 1.35;
+/// From this size on, a bomb has to be the run's main cost.
+const DOMINANT_FROM: usize = 3500;
+/// Below these counts, of edges and of anything else, a key's growth is noise.
+const LEAST_GROWING_EDGES: u64 = 64;
+const LEAST_GROWING_COUNT: u64 = 2048;
+/// In an explosive curve, which has few rounds, an edge needs only this part of the hottest one's count.
+const EXPLOSIVE_EDGE_DIVISOR: u64 = 64;
+/// A proof has to reach these counts, of edges and of anything else.
+const LEAST_PROVEN_EDGES: u64 = 1 << 19;
+const LEAST_PROVEN_COUNT: u64 = 1 << 23;
+/// A recursion's last step takes at least this many bytes of stack for each round.
+const LEAST_STACK_PER_ROUND: u64 = 4;
+/// A power this near to a multiple of a half is rounded to it. Counters' digits and smaller terms blur it a little.
+const ROUNDING_REACH: f64 = 0.17;
+
+/// Why a size sweep ended.
+pub enum End {
+    /// The cost reached what the effort asked for.
+    Enough,
+    /// It did not, up to the largest size.
+    Largest,
+    /// The expansion with so many rounds failed.
+    Failed { failure: Failure, rounds: usize },
+}
+
+/// The readings of a size sweep, the smallest first.
+pub struct Curve {
+    pub readings: Vec<Reading>,
+    pub end: End,
+}
+
+/// The power of the size by which a count grew between two readings.
+pub fn slope(low: &Reading, high: &Reading, count: impl Fn(&Reading) -> u64) -> f64 {
+    (count(high).max(1) as f64 / count(low).max(1) as f64).ln()
+        / (high.grown as f64 / low.grown.max(1) as f64).ln()
+}
+
+impl Curve {
+    /// A curve that shows nothing.
+    pub fn empty() -> Curve {
+        Curve { readings: Vec::new(), end: End::Largest }
+    }
+
+    /// Whether a key's count outgrows the input in both of the last two steps. One step is too few, since an edge
+    /// that first runs when a buffer fills makes one steep step of its own.
+    pub fn grows(&self, counter: Counter, key: u32) -> bool {
+        let [.., low, middle, high] = &self.readings[..] else { return false };
+        let count = |at: &Reading| at.count(counter, key);
+        let least = match counter {
+            Counter::Edges if self.is_explosive(counter) => high.level(counter) / EXPLOSIVE_EDGE_DIVISOR,
+            Counter::Edges => LEAST_GROWING_EDGES,
+            _ => LEAST_GROWING_COUNT,
+        };
+        count(high) >= least
+            && count(low) > 0
+            && slope(low, middle, count).min(slope(middle, high, count)) >= SUPERLINEAR
+    }
+
+    fn is_explosive(&self, counter: Counter) -> bool {
+        matches!(&self.readings[..], [.., low, high] if slope(low, high, |at| at.level(counter)) > EXPLOSIVE)
+    }
+
+    /// Whether each round takes more stack.
+    pub fn deepens(&self) -> bool {
+        let [.., low, middle, high] = &self.readings[..] else { return self.overflows() };
+        let stack = |at: &Reading| at.level(Counter::Stack);
+        let first = stack(middle).saturating_sub(stack(low));
+        let second = stack(high).saturating_sub(stack(middle));
+        // The second step adds twice the rounds of the first, so it has to add at least half as much again.
+        let is_steady = first > 0 && 2 * second >= 3 * first;
+        (is_steady && second >= LEAST_STACK_PER_ROUND * high.rounds as u64) || self.overflows()
+    }
+
+    pub fn overflows(&self) -> bool {
+        matches!(&self.end, End::Failed { failure, .. } if failure.is_stack_overflow())
+    }
+
+    /// How the last expansion failed, if it did, and that expansion.
+    pub fn failure(&self, pattern: &Pattern) -> Option<(&Failure, Vec<u8>)> {
+        match &self.end {
+            End::Failed { failure, rounds } => Some((failure, pattern.expand(*rounds))),
+            End::Enough | End::Largest => None,
+        }
+    }
+
+    /// The order of the costliest key that outgrows the input.
+    pub fn order(&self, counter: Counter) -> Option<Order> {
+        let [.., low, _, top] = &self.readings[..] else { return None };
+        let growing = top.counts(counter).filter(|&(key, _)| self.grows(counter, key));
+        let (key, _) = growing.max_by_key(|&(key, count)| (count, key))?;
+        let count = |at: &Reading| at.count(counter, key);
+        if self.is_explosive(counter) && self.keeps_its_rate(count) {
+            return Some(Order::Exponential);
+        }
+        let power = slope(low, top, count);
+        let nearest_half = (2.0 * power).round() / 2.0;
+        let is_near = (nearest_half - power).abs() < ROUNDING_REACH;
+        Some(Order::Power(if is_near { nearest_half } else { (10.0 * power).round() / 10.0 }))
+    }
+
+    /// Whether a round multiplies the cost by as much late as early, as in an exponential. For any power the factor falls.
+    fn keeps_its_rate(&self, count: impl Fn(&Reading) -> u64) -> bool {
+        let Some(top) = self.readings.last() else { return false };
+        let before =
+            |rounds: usize| self.readings.iter().rev().find(|at| at.rounds <= rounds && count(at) > 0);
+        // Each of the three readings has about three quarters of the next one's rounds.
+        let Some(middle) = before(top.rounds * 3 / 4) else { return false };
+        let Some(low) = before((top.rounds * 5 / 9).min(middle.rounds - 1)) else { return false };
+        let rate = |low: &Reading, high: &Reading| {
+            (count(high) as f64 / count(low) as f64).ln() / (high.rounds - low.rounds) as f64
+        };
+        let rate_of_a_power = |low: &Reading, high: &Reading| {
+            (high.rounds as f64 / low.rounds as f64).ln() / (high.rounds - low.rounds) as f64
+        };
+        let seen = rate(middle, top) / rate(low, middle);
+        let of_a_power = rate_of_a_power(middle, top) / rate_of_a_power(low, middle);
+        // An exponential's ratio is 1. The line is drawn two thirds of the way there.
+        seen > (2.0 + of_a_power) / 3.0
+    }
+
+    /// Whether the whole run's figure outgrows the input up to a real cost, with no sign of a limit.
+    pub fn proves(&self, counter: Counter) -> bool {
+        let level = |at: &Reading| at.level(counter);
+        let least = if counter == Counter::Edges { LEAST_PROVEN_EDGES } else { LEAST_PROVEN_COUNT };
+        let reached_a_cost = match &self.end {
+            // It may have been another cost that was enough.
+            End::Enough => self.readings.last().is_some_and(|top| level(top) >= least),
+            End::Failed { failure, .. } => counter == Counter::Heap && matches!(failure, Failure::Oom { .. }),
+            End::Largest => false,
+        };
+        let steps = self.readings.windows(2).rev().enumerate();
+        let mut checked = steps.take_while(|(back, pair)| *back < 2 || pair[0].grown >= DOMINANT_FROM);
+        reached_a_cost
+            && self.readings.len() >= 3
+            && checked.all(|(_, pair)| slope(&pair[0], &pair[1], level) >= SUPERLINEAR)
+    }
+}

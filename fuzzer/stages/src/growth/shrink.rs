@@ -1,0 +1,160 @@
+//! Minimises a pattern.
+
+use anyhow::Result;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::hash::BuildHasher;
+use wayfuzz_core::pattern::{Pattern, Symbol, is_unit};
+use wayfuzz_core::trim::trim;
+
+/// The order in which the parts are trimmed. Those that come once are the likeliest to be needless.
+const TRIMMING_ORDER: [usize; 5] =
+    [Pattern::SUFFIX, Pattern::MIDDLE, Pattern::PREFIX, Pattern::SECOND_UNIT, Pattern::FIRST_UNIT];
+/// The most symbols of a pattern that is rewritten. Each rewriting is a copy, and there may be one for each symbol.
+const LONGEST_REWRITTEN: usize = 512;
+/// The longest part whose symbols are replaced one by one, and the longest from which pairs are removed.
+const LONGEST_REPLACED: usize = 64;
+const LONGEST_PAIRED: usize = 12;
+
+/// Removes all that the pattern can do without.
+///
+/// `holds` says whether a pattern is still good, or returns `None` to end the shrinking. Unless it does that, the
+/// result stops being good with the loss of any one symbol. With `rewrites`, plainer symbols and other borders
+/// between the parts are tried too, which takes many more tries.
+pub fn shrink(
+    mut pattern: Pattern,
+    rewrites: bool,
+    mut holds: impl FnMut(&Pattern) -> Result<Option<bool>>,
+) -> Result<Pattern> {
+    let mut verdicts = FxHashMap::default();
+    let mut holds = |pattern: &Pattern| match verdicts.get(&FxBuildHasher.hash_one(pattern)) {
+        Some(&verdict) => Ok(verdict),
+        None => {
+            let verdict = if pattern.grows() { holds(pattern)? } else { Some(false) };
+            verdicts.insert(FxBuildHasher.hash_one(pattern), verdict);
+            anyhow::Ok(verdict)
+        }
+    };
+    loop {
+        let before = pattern.clone();
+        for place in TRIMMING_ORDER {
+            let with =
+                |part: &[Symbol]| changed(&pattern, |shorter| *shorter.part_mut(place) = part.to_vec());
+            *pattern.part_mut(place) = trim(pattern.part(place).to_vec(), |part| holds(&with(part)))?;
+        }
+        pattern = tidy(pattern);
+        if rewrites && pattern.symbols() <= LONGEST_REWRITTEN {
+            let rewritings = [other_borders(&pattern), plainer_symbols(&pattern)].concat();
+            for simpler in rewritings.into_iter().map(tidy) {
+                if holds(&simpler)? == Some(true) {
+                    pattern = simpler;
+                    break;
+                }
+            }
+        }
+        if pattern == before {
+            return Ok(pattern);
+        }
+    }
+}
+
+/// A pattern with the same expansions, in which no empty unit comes before a full one.
+fn tidy(Pattern([prefix, first, middle, second, suffix]): Pattern) -> Pattern {
+    Pattern(match (first.is_empty(), second.is_empty()) {
+        (true, _) => [[prefix, middle].concat(), second, suffix, Vec::new(), Vec::new()],
+        (_, true) => [prefix, first, [middle, suffix].concat(), Vec::new(), Vec::new()],
+        _ => [prefix, first, middle, second, suffix],
+    })
+}
+
+fn changed(pattern: &Pattern, change: impl FnOnce(&mut Pattern)) -> Pattern {
+    let mut copy = pattern.clone();
+    change(&mut copy);
+    copy
+}
+
+/// Rewritings that move symbols out of a unit, or turn it so that the part before it gets shorter.
+fn other_borders(pattern: &Pattern) -> Vec<Pattern> {
+    let mut all = Vec::new();
+    for unit in Pattern::UNITS.into_iter().filter(|&unit| !pattern.part(unit).is_empty()) {
+        let before = unit - 1;
+        let after = unit + 1;
+        // The unit may be needed only once.
+        all.push(changed(pattern, |simpler| {
+            let once = std::mem::take(simpler.part_mut(unit));
+            simpler.part_mut(before).extend(once);
+        }));
+        // `ab` + `cb`×n is `a` + `bc`×n + `b`, and the last may not matter.
+        for count in (1..=pattern.part(unit).len().min(pattern.part(before).len())).rev() {
+            all.push(changed(pattern, |simpler| {
+                simpler.part_mut(unit).rotate_right(count);
+                simpler.part_mut(before).truncate(pattern.part(before).len() - count);
+            }));
+        }
+        // The symbol at either end of the unit may be needed only once.
+        if pattern.part(unit).len() > 1 {
+            all.push(changed(pattern, |simpler| {
+                let once = simpler.part_mut(unit).remove(0);
+                simpler.part_mut(before).push(once);
+            }));
+            all.push(changed(pattern, |simpler| {
+                let once = simpler.part_mut(unit).pop();
+                simpler.part_mut(after).splice(0..0, once);
+            }));
+        }
+    }
+    all
+}
+
+/// Rewritings that make a symbol printable, or remove two that only go together.
+fn plainer_symbols(pattern: &Pattern) -> Vec<Pattern> {
+    let is_plain = |symbol: &Symbol| matches!(symbol, Symbol::Byte(b' '..=b'~' | b'\n'));
+    let mut all = Vec::new();
+    // A byte may only have to equal its copies, and then an unused letter will do for them all.
+    let symbols: Vec<_> = pattern.parts().flat_map(|(_, part)| part).copied().collect();
+    if let Some(letter) = (b'a'..=b'z').map(Symbol::Byte).find(|letter| !symbols.contains(letter)) {
+        for odd in symbols.iter().filter(|symbol| matches!(symbol, Symbol::Byte(_)) && !is_plain(symbol)) {
+            all.push(changed(pattern, |Pattern(parts)| {
+                parts.iter_mut().flatten().filter(|copy| *copy == odd).for_each(|copy| *copy = letter);
+            }));
+        }
+    }
+    for (place, part) in pattern.parts().filter(|(_, part)| part.len() <= LONGEST_REPLACED) {
+        for (index, symbol) in part.iter().enumerate() {
+            if !is_plain(symbol) {
+                for byte in [b'a', if is_unit(place) { b' ' } else { b'\n' }] {
+                    all.push(changed(pattern, |simpler| simpler.part_mut(place)[index] = Symbol::Byte(byte)));
+                }
+            }
+            if part.len() <= LONGEST_PAIRED {
+                // Two symbols may only go together, as a pair of brackets does.
+                for other in index + 2..part.len() {
+                    all.push(changed(pattern, |simpler| {
+                        simpler.part_mut(place).remove(other);
+                        simpler.part_mut(place).remove(index);
+                    }));
+                }
+            }
+        }
+    }
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use wayfuzz_core::pattern::part_of;
+
+    #[test]
+    fn noise_goes_from_every_part() {
+        let noisy = Pattern([b"xx(y", b"\xff[z]", b"....", b"....", b"tail"].map(|bytes| part_of(bytes)));
+        let count = |input: &[u8], byte| input.iter().filter(|&&other| other == byte).count();
+        let holds = |pattern: &Pattern| {
+            Ok(Some(
+                [(b'(', 1), (b'[', 9), (b']', 9)]
+                    .iter()
+                    .all(|&(byte, least)| count(&pattern.expand(9), byte) >= least),
+            ))
+        };
+        assert_eq!(shrink(noisy, true, holds).unwrap().to_string(), r#""(" + "[]" × n"#);
+    }
+}

@@ -1,0 +1,115 @@
+//! The havoc stage.
+
+use anyhow::Result;
+use wayfuzz_core::corpus::Gain;
+use wayfuzz_core::mutate::{Mix, Mutant, Recipe};
+use wayfuzz_core::schedule::Cost;
+use wayfuzz_core::technique::Technique;
+use wayfuzz_core::turn::Turn;
+use wayfuzz_engine::{Context, Evaluation, Mutants, Notice, Stage};
+
+/// The limit on the length of mutants at the start.
+const FIRST_LENGTH_LIMIT: usize = 8;
+/// The limit grows by a byte for each so many runs that find no coverage.
+const RUNS_PER_BYTE: usize = 200;
+/// A goal has this many times the limit, and at least this many bytes. More would make every run slow before the
+/// code is explored.
+const GOAL_LENGTH_FACTOR: usize = 2;
+const GOAL_LENGTH: usize = 256;
+/// A mutant may always outgrow its parent by this much.
+const HEADROOM: usize = 8;
+
+/// The stage that stacks random changes to bytes, integers, blocks and words, as AFL's havoc and splicing do.
+///
+/// It fills all the room that earlier stages have left in a turn. Mutants start short, and may get longer while
+/// nothing new is found.
+pub struct Havoc {
+    /// The odds of each change, which are learned apart for coverage and for goals.
+    coverage_mix: Mix,
+    goal_mix: Mix,
+    /// How each of this turn's mutants was made. The first has the index `first_mutant` in the batch.
+    recipes: Vec<Recipe>,
+    first_mutant: usize,
+    /// Mutants for coverage are no longer than this, unless their parent nearly is.
+    length_limit: usize,
+    /// The runs since coverage was last found, or the limit last grew.
+    fruitless_runs: usize,
+    coverage_finds: u64,
+}
+
+impl Default for Havoc {
+    fn default() -> Havoc {
+        Havoc::new(false)
+    }
+}
+
+impl Havoc {
+    pub(crate) fn new(allows_any_length: bool) -> Havoc {
+        let starts_short = Technique::Lengths.is_used() && !allows_any_length;
+        Havoc {
+            coverage_mix: Mix::default(),
+            goal_mix: Mix::default(),
+            recipes: Vec::new(),
+            first_mutant: 0,
+            length_limit: if starts_short {
+                FIRST_LENGTH_LIMIT
+            } else {
+                wayfuzz_engine::Options::LONGEST_MUTANT
+            },
+            fruitless_runs: 0,
+            coverage_finds: 0,
+        }
+    }
+
+    fn lengthen_if_fruitless(&mut self, runs: usize, context: &Context) {
+        if self.coverage_finds != context.coverage_finds() {
+            self.coverage_finds = context.coverage_finds();
+            self.fruitless_runs = 0;
+        }
+        self.fruitless_runs += runs;
+        if self.fruitless_runs > RUNS_PER_BYTE * self.length_limit.ilog2() as usize {
+            let longest = context.max_len().max(FIRST_LENGTH_LIMIT);
+            self.length_limit = (self.length_limit + self.fruitless_runs / RUNS_PER_BYTE).min(longest);
+            self.fruitless_runs = 0;
+        }
+    }
+}
+
+impl Stage for Havoc {
+    fn mutate(&mut self, turn: &Turn, mutants: &mut Mutants, context: &mut Context) -> Result<()> {
+        let (mix, limit) = match turn.is_for_goal {
+            true => (&mut self.goal_mix, (GOAL_LENGTH_FACTOR * self.length_limit).max(GOAL_LENGTH)),
+            false => (&mut self.coverage_mix, self.length_limit),
+        };
+        let room = limit.max(turn.parent.len() + HEADROOM).min(context.max_len());
+        let material = turn.material();
+        let random = context.random();
+        self.first_mutant = mutants.batch.len();
+        mix.start_batch(mutants.wanted.saturating_sub(self.first_mutant), random);
+        while mutants.room() > 0 {
+            mutants.batch.push_with(room, |room| {
+                let mut mutant = Mutant::new(room, &turn.parent);
+                self.recipes.push(mix.mutate(&mut mutant, random, &material));
+                mutant.len()
+            });
+        }
+        Ok(())
+    }
+
+    fn on_notice(&mut self, notice: &Notice, context: &mut Context) {
+        if let Notice::Seed(seed) = notice {
+            self.length_limit = self.length_limit.max(seed.len().min(context.max_len()));
+        }
+    }
+
+    fn end_turn(&mut self, turn: &Turn, evaluation: &Evaluation, _: Cost, context: &mut Context) {
+        let mix = if turn.is_for_goal { &mut self.goal_mix } else { &mut self.coverage_mix };
+        // Any change that lengthens an input raises some count, so for coverage only a new edge is a find.
+        let finds = evaluation.gains.iter().filter(|(_, gain)| *gain == Gain::Edge || turn.is_for_goal);
+        for recipe in finds.filter_map(|(index, _)| self.recipes.get(index.checked_sub(self.first_mutant)?)) {
+            mix.reward(*recipe);
+        }
+        self.recipes.clear();
+        self.lengthen_if_fruitless(evaluation.runs, context);
+    }
+}

@@ -1,0 +1,23 @@
+//! The stages that wayfuzz comes with: havoc, comparisons, custom mutators, grammars, generators, directed search,
+//! the search for growth, and import.
+//!
+//! Each runs inputs only through `Context::evaluate`. This crate is internal: programs use the crate `wayfuzz`.
+
+mod comparisons;
+mod custom_mutator;
+pub mod directed;
+mod experiment;
+mod generator;
+mod grammar;
+pub mod growth;
+mod havoc;
+mod import;
+mod inbox;
+mod operand_log;
+mod outlines;
+mod standard;
+
+pub use comparisons::Comparisons;
+pub use havoc::Havoc;
+pub use inbox::{Inbox, Parcel};
+pub use standard::{StandardStages, with_standard_stages};

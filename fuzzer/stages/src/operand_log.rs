@@ -1,0 +1,33 @@
+//! Logs the operands of a parent's comparisons, as AFL++'s CmpLog does, for the stages that use them.
+
+use anyhow::Result;
+use wayfuzz_core::mutate::replace;
+use wayfuzz_core::operands::Operands;
+use wayfuzz_core::turn::Turn;
+use wayfuzz_engine::{Context, EvaluateOptions, Purpose};
+use wayfuzz_exec::{Batch, RunOptions};
+use wayfuzz_protocol::message::Detail;
+
+/// The most tokens that are taken from one log.
+const MOST_TOKENS: usize = 64;
+
+/// Whether a turn starts from the parent's operands. Its 1st, 4th, 8th, 16th turn and so on do.
+pub fn is_due(turn: &Turn) -> bool {
+    let ordinal = turn.number + 1;
+    ordinal.is_power_of_two() && ordinal != 2
+}
+
+/// Runs the turn's parent, and returns its operand log.
+pub fn log_operands(turn: &Turn, context: &mut Context) -> Result<Operands> {
+    let options = EvaluateOptions::new(Purpose::Rerun, RunOptions::reporting(Detail::Operands));
+    Ok(context.evaluate(&mut Batch::of(&turn.parent), options)?.operands)
+}
+
+/// Adds the strings that the parent was compared with to the tokens that havoc inserts.
+pub fn learn_tokens(turn: &Turn, operands: &Operands, context: &mut Context) {
+    for token in replace::constants(&turn.parent, operands).take(MOST_TOKENS) {
+        if !turn.tokens.knows(token) {
+            context.learn_token(token);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The stages of `wayfuzz run`, in their order.
+
+use crate::comparisons::Comparisons;
+use crate::custom_mutator::CustomMutator;
+use crate::directed::Directed;
+use crate::generator::Generator;
+use crate::grammar::GrammarStage;
+use crate::growth::{GrowthStage, GrowthState};
+use crate::havoc::Havoc;
+use crate::import::Import;
+use crate::inbox::Inbox;
+use std::sync::Arc;
+use wayfuzz_core::structure::Grammar;
+use wayfuzz_engine::Fuzzer;
+
+/// Adds the stages of `wayfuzz run` that need no option: the harness's custom mutator and generator, comparisons,
+/// havoc, and the search for growth. Each is idle in a target that gives it nothing to do.
+pub fn with_standard_stages(fuzzer: Fuzzer) -> Fuzzer {
+    StandardStages::default().add_to(fuzzer)
+}
+
+/// The settings of the standard stages, and the state that they share over all workers.
+#[derive(Clone, Default)]
+pub struct StandardStages {
+    /// If this is set, inputs are its sentences.
+    pub grammar: Option<Arc<Grammar>>,
+    /// If this is set, the search closes in on its aims.
+    pub directed: Option<Directed>,
+    /// Work from outside the search.
+    pub inbox: Arc<Inbox>,
+    /// The search for growth.
+    pub growth: Arc<GrowthState>,
+    /// Mutants may have any length from the start.
+    pub allows_any_length: bool,
+    /// The search for growth comes first, and gets most of the time.
+    pub favours_growth: bool,
+}
+
+impl StandardStages {
+    /// Adds the stages. Those that mutate go from the most particular to havoc, which fills whatever room is left.
+    pub fn add_to(&self, mut fuzzer: Fuzzer) -> Fuzzer {
+        let StandardStages { grammar, directed, inbox, growth, allows_any_length, favours_growth } =
+            self.clone();
+        // Growth goes before import, so that a parcel's patterns are proven before the next parcel is opened.
+        fuzzer = fuzzer.stage({
+            let growth = growth.clone();
+            let inbox = inbox.clone();
+            move || GrowthStage::new(growth.clone(), inbox.clone(), favours_growth)
+        });
+        fuzzer = fuzzer.stage(move || Import::new(inbox.clone()));
+        if let Some(directed) = directed {
+            fuzzer = fuzzer.stage(move || directed.stage());
+        }
+        fuzzer = match grammar {
+            Some(grammar) => fuzzer.stage(move || GrammarStage::new(grammar.clone(), growth.clone())),
+            None => fuzzer.stage(move || Generator::new(growth.clone())),
+        };
+        fuzzer
+            .stage(CustomMutator::default)
+            .stage(Comparisons::default)
+            .stage(move || Havoc::new(allows_any_length))
+    }
+}
