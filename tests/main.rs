@@ -3,6 +3,7 @@
 mod afl;
 mod aims;
 mod annotations;
+mod architecture;
 mod bad_input;
 mod campaign;
 mod clusters;
@@ -17,6 +18,7 @@ mod install;
 mod lab;
 mod libfuzzer;
 mod libraries;
+mod library;
 mod pass;
 mod projects;
 mod report;

@@ -24,6 +24,10 @@ mod shared;
 mod snapshot;
 mod stage;
 mod state_drift_check;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
+#[cfg(test)]
+mod tests;
 mod triage;
 mod worker;
 

@@ -16,6 +16,8 @@ mod inbox;
 mod operand_log;
 mod outlines;
 mod standard;
+#[cfg(test)]
+mod tests;
 
 pub use comparisons::Comparisons;
 pub use havoc::Havoc;

@@ -210,3 +210,40 @@ fn holder_of(pattern: &Pattern, rounds: usize, moves: &[Write], half: &Reading, 
         tried_pairings: if grows_with_rounds { Some(AtomicUsize::new(0)) } else { None },
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use wayfuzz_core::pattern::part_of;
+    use wayfuzz_engine::testing::{finding_lines, run_script};
+    use wayfuzz_exec::fake::{Fake, FakeMap, crash_at, line};
+
+    #[test]
+    fn the_candidates_after_one_that_fails_are_still_run() {
+        let fake =
+            Fake::new([FakeMap::Sites("perf", "times_taken", Reducer::Max, 256)], |run| match run.input {
+                [b'!', ..] => Err(crash_at(1)),
+                [b'~', ..] => Err(Failure::hang(vec![line(2)])),
+                [first, ..] => {
+                    run.set(0, usize::from(*first), 1);
+                    Ok(())
+                }
+                [] => Ok(()),
+            });
+        let search = run_script(fake.launcher(), |context| {
+            let repeating = |unit: u8| Pattern([&b""[..], &[unit], b"", b"", b""].map(part_of));
+            let keys = context.cost_launcher().unwrap().keys().clone();
+            let mut runner = CostRunner::new(context, keys).unwrap();
+            let corpus = Mutex::default();
+            let results =
+                try_candidates(&corpus, &mut runner, b"a!b~c".map(repeating).into(), false).unwrap();
+            assert_eq!((results.runs, results.promising), (5, vec![repeating(b'~')]));
+            let mut held = Vec::from_iter(
+                corpus.lock().unwrap().holders.values().map(|holder| holder.pattern.expand(1)),
+            );
+            held.sort();
+            assert_eq!(held, [b"a", b"b", b"c"]);
+        });
+        assert_eq!(finding_lines(&search), [1]);
+    }
+}

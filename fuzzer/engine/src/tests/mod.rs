@@ -1,0 +1,6 @@
+//! Tests of the engine, and of the corpus, keys and scheduler under it, on the fake executor.
+
+mod corpus;
+mod evaluate;
+mod keys;
+mod schedule;

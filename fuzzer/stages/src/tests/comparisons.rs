@@ -1,0 +1,75 @@
+use crate::{Comparisons, Havoc, StandardStages};
+use std::sync::Arc;
+use wayfuzz_core::structure::Grammar;
+use wayfuzz_engine::Fuzzer;
+use wayfuzz_engine::testing::finding_lines;
+use wayfuzz_exec::fake::{Fake, FakeMap, crash_at};
+use wayfuzz_protocol::message::Detail;
+use wayfuzz_protocol::reducer::Reducer;
+
+const EDGES: FakeMap = FakeMap::Sites("coverage", "edges", Reducer::LogBucket, 2);
+
+#[test]
+fn an_operand_that_the_input_holds_is_replaced_by_the_other_which_havoc_alone_never_guesses() {
+    let fuzzer = || {
+        let fake = Fake::new([EDGES], |run| {
+            let Some(bytes) = run.input.first_chunk() else { return Ok(()) };
+            run.set(0, 0, 1);
+            if run.equals(1, u32::from_le_bytes(*bytes), 0x5eed_c0de) { Err(crash_at(2)) } else { Ok(()) }
+        });
+        Fuzzer::new(fake.launcher()).seeds(["wxyz"]).random_seed(1).runs(20_000)
+    };
+    let with = fuzzer().stage(Comparisons::default).stage(Havoc::default).run(&mut []).unwrap();
+    let without = fuzzer().stage(Havoc::default).run(&mut []).unwrap();
+    assert_eq!([finding_lines(&with), finding_lines(&without)], [vec![2], vec![]]);
+}
+
+/// A target that fails only in a run that logs its operands, as one with a rare or stateful bug may.
+fn failing_in_operand_logs() -> Fake {
+    Fake::new([EDGES], |run| {
+        run.set(0, usize::from(!run.input.is_empty()), 1);
+        if run.options.detail == Detail::Operands && !run.input.is_empty() {
+            Err(crash_at(2))
+        } else {
+            Ok(())
+        }
+    })
+}
+
+fn findings_of(fake: Fake, stages: StandardStages) -> Vec<u32> {
+    let fuzzer = Fuzzer::new(fake.launcher()).seeds(["a"]).random_seed(1).runs(5000);
+    finding_lines(&stages.add_to(fuzzer).run(&mut []).unwrap())
+}
+
+#[test]
+fn a_failure_while_operands_are_logged_is_a_finding() {
+    assert_eq!(findings_of(failing_in_operand_logs(), StandardStages::default()), [2]);
+}
+
+#[test]
+fn a_failure_while_operands_are_logged_for_a_custom_mutator_is_a_finding() {
+    let mut fake = failing_in_operand_logs();
+    fake.info.has_custom_mutator = true;
+    assert_eq!(findings_of(fake, StandardStages::default()), [2]);
+}
+
+#[test]
+fn a_failure_while_operands_are_logged_for_a_grammar_is_a_finding() {
+    let grammar = Grammar::parse(r#"[["S", "a"], ["S", "a{S}"]]"#, 100).unwrap();
+    let stages = StandardStages { grammar: Some(Arc::new(grammar)), ..StandardStages::default() };
+    assert_eq!(findings_of(failing_in_operand_logs(), stages), [2]);
+}
+
+#[test]
+fn a_failure_while_a_generator_marks_its_choices_is_a_finding() {
+    let mut fake = Fake::new([EDGES], |run| {
+        run.set(0, 0, 1);
+        if run.options.generator_mode == wayfuzz_protocol::choices::mode::MARK {
+            Err(crash_at(2))
+        } else {
+            Ok(())
+        }
+    });
+    fake.has_generator = true;
+    assert_eq!(findings_of(fake, StandardStages::default()), [2]);
+}

@@ -1,0 +1,5 @@
+//! Tests of the stages on the fake executor.
+
+mod comparisons;
+mod directed;
+mod growth;
