@@ -29,5 +29,6 @@ mod services;
 mod structure;
 mod survival;
 mod sync;
+mod threads;
 mod upkeep;
 mod wrapper;

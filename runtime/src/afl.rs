@@ -1,90 +1,144 @@
-//! What AFL++'s macros stand for: a `main` that takes its inputs in a loop, and from memory.
+//! Implements AFL++'s macros for persistent mode, and for taking the input from shared memory.
 
+use crate::channel::input_bytes;
+use crate::custom::Mutators;
+use crate::fork::InputFile;
+use crate::link::{self, Link};
+use crate::run;
 use crate::runner::{Ending, Runner};
-use crate::support::{Global, exit, zeroed_pages};
-use crate::{fork, link, run};
+use crate::shared::{Bytes, Shared};
+use crate::support::{exit, zeroed_pages};
+use crate::sync::{AtomicRef, Exclusive};
 use core::ffi::c_uint;
-use core::ptr::null_mut;
+use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use wayfuzz_protocol::channel::MAX_INPUT;
 use wayfuzz_protocol::message::TargetInfo;
 
-static RUNNER: Global<Option<Runner>> = Global::new(None);
-static ROUNDS: Global<c_uint> = Global::new(0);
-/// Null until the program asks for it. It never moves, since programs ask once.
-static BUFFER: Global<*mut u8> = Global::new(null_mut());
-static INPUT: Global<Option<&'static [u8]>> = Global::new(None);
+/// The value of `INPUT_LENGTH` until the engine has given an input.
+const NO_INPUT: usize = usize::MAX;
 
-/// `__AFL_LOOP(most)`. Outside the fuzzer there is one round.
-#[unsafe(no_mangle)]
-extern "C" fn wayfuzz_next_round(most: c_uint) -> bool {
-    *ROUNDS.get() += 1;
-    let Some(link) = link::get() else { return *ROUNDS.get() == 1 };
-    let runner = match RUNNER.get() {
-        Some(runner) => {
-            runner.needs_restart = *ROUNDS.get() > most;
-            end_round(runner);
-            runner
-        }
-        none => {
-            run::prepare_process(on_exit);
-            none.insert(Runner::start(link, TargetInfo { has_main: true, ..TargetInfo::default() }))
-        }
-    };
-    let input = runner.next_input();
-    offer(input);
-    if BUFFER.get().is_null() {
-        fork::deliver(input);
-    }
-    run::start();
-    true
+/// The state of an `__AFL_LOOP` under the engine.
+struct Loop {
+    runner: Runner,
+    input_file: InputFile,
 }
 
-fn end_round(runner: &mut Runner) {
+/// It is a static because the loop itself is in the target, and because any thread may call `exit`.
+static LOOP: Exclusive<Option<Loop>> = Exclusive::new(None);
+/// How often `__AFL_LOOP` has been evaluated.
+static ITERATIONS: AtomicU32 = AtomicU32::new(0);
+/// The buffer of `__AFL_FUZZ_TESTCASE_BUF`, once the program has asked for it. It never moves, since
+/// programs ask only once.
+static BUFFER: AtomicRef<[Shared<u8>; MAX_INPUT]> = AtomicRef::empty();
+/// Where the current input is in the channel's data.
+static INPUT_START: AtomicUsize = AtomicUsize::new(0);
+static INPUT_LENGTH: AtomicUsize = AtomicUsize::new(NO_INPUT);
+
+/// Implements `__AFL_LOOP(max_iterations)`: ends the last run, and starts the next. Without the
+/// engine, the loop has one iteration.
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_next_round(max_iterations: c_uint) -> bool {
+    let iterations = ITERATIONS.load(Relaxed).wrapping_add(1);
+    ITERATIONS.store(iterations, Relaxed);
+    let Some(link) = link::get() else { return iterations == 1 };
+    let has_input = LOOP.with(|state| deliver_next_input(link, state, iterations > max_iterations)).is_some();
+    if has_input {
+        run::start();
+    }
+    has_input
+}
+
+#[inline(always)]
+fn deliver_next_input(link: &'static Link, state: &mut Option<Loop>, is_loop_over: bool) {
+    let state = match state {
+        Some(state) => {
+            state.runner.needs_restart = is_loop_over;
+            end_run(&mut state.runner);
+            state
+        }
+        None => {
+            run::prepare_process(on_exit);
+            let info = TargetInfo { has_main: true, ..TargetInfo::default() };
+            let runner = Runner::start(link, info, Mutators::default());
+            state.insert(Loop { runner, input_file: InputFile::from_environment() })
+        }
+    };
+    let input = state.runner.next_input();
+    set_input(input);
+    if BUFFER.get().is_none() {
+        state.input_file.write(input);
+    }
+}
+
+fn end_run(runner: &mut Runner) {
     if !run::is_running() {
         // The program forked, and this is its child.
         exit(0);
     }
-    runner.conclude(if run::end() { Ending::Valid } else { Ending::Invalid });
+    runner.finish_run(if run::end() { Ending::Valid } else { Ending::Invalid });
 }
 
-/// As for any program with a `main`, to exit is no failure.
+/// Ends the run in which the program exits. As for any program with a `main`, that is no failure.
 extern "C" fn on_exit() {
-    if let Some(runner) = RUNNER.get().as_mut().filter(|_| run::is_running()) {
-        runner.needs_restart = true;
-        end_round(runner);
+    if !run::is_running() {
+        return;
+    }
+    LOOP.with(|state| {
+        if let Some(state) = state {
+            state.runner.needs_restart = true;
+            end_run(&mut state.runner);
+        }
+    });
+}
+
+/// Makes an input in the channel the one that the `__AFL_FUZZ_TESTCASE` macros give.
+pub fn set_input(input: &'static [Shared<u8>]) {
+    INPUT_START.store(input.as_ptr().addr() - input_bytes().as_ptr().addr(), Relaxed);
+    INPUT_LENGTH.store(input.len(), Relaxed);
+    if let Some(buffer) = BUFFER.get() {
+        buffer[..input.len()].copy_from(input);
     }
 }
 
-/// Makes it the input that the macros give.
-pub fn offer(input: &'static [u8]) {
-    *INPUT.get() = Some(input);
-    if !BUFFER.get().is_null() {
-        // SAFETY: the buffer has room for any input.
-        unsafe { BUFFER.get().copy_from_nonoverlapping(input.as_ptr(), input.len()) };
+fn current_input() -> Option<&'static [Shared<u8>]> {
+    match INPUT_LENGTH.load(Relaxed) {
+        NO_INPUT => None,
+        length => input_bytes().get(INPUT_START.load(Relaxed)..)?.get(..length),
     }
 }
 
-/// `__AFL_FUZZ_TESTCASE_BUF`
+fn buffer() -> &'static [Shared<u8>] {
+    if let Some(buffer) = BUFFER.get() {
+        return buffer;
+    }
+    let buffer = zeroed_pages(MAX_INPUT, libc::MAP_PRIVATE);
+    if let Some(input) = current_input() {
+        buffer[..input.len()].copy_from(input);
+    }
+    BUFFER.set(buffer.first_chunk().expect("the buffer was mapped with this size"));
+    buffer
+}
+
+/// Implements `__AFL_FUZZ_TESTCASE_BUF`.
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_afl_buffer() -> *mut u8 {
-    if BUFFER.get().is_null() {
-        *BUFFER.get() = zeroed_pages(MAX_INPUT);
-        INPUT.get().iter().copied().for_each(offer);
-    }
-    *BUFFER.get()
+    buffer().start()
 }
 
-/// `__AFL_FUZZ_TESTCASE_LEN`. Outside the fuzzer it reads standard input into the buffer.
+/// Implements `__AFL_FUZZ_TESTCASE_LEN`. Without the engine, it reads standard input into the buffer.
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_afl_length() -> c_uint {
-    if let Some(input) = INPUT.get() {
+    static BYTES_READ: AtomicUsize = AtomicUsize::new(0);
+    if let Some(input) = current_input() {
         return input.len() as c_uint;
     }
-    static LENGTH: Global<usize> = Global::new(0);
-    let (buffer, length) = (wayfuzz_afl_buffer(), LENGTH.get());
-    // SAFETY: the buffer has that much room.
-    while let read @ 1.. = unsafe { libc::read(0, buffer.add(*length).cast(), MAX_INPUT - *length) } {
-        *length += read as usize;
+    loop {
+        let length = BYTES_READ.load(Relaxed);
+        let unfilled = &buffer()[length..];
+        // SAFETY: the pointer and length are those of `unfilled`.
+        match unsafe { libc::read(libc::STDIN_FILENO, unfilled.start().cast(), unfilled.len()) } {
+            read @ 1.. => BYTES_READ.store(length + read as usize, Relaxed),
+            _ => return length as c_uint,
+        }
     }
-    *length as c_uint
 }

@@ -1,75 +1,112 @@
-//! A harness's own mutator and crossover, and the `LLVMFuzzerMutate` by which they call the engine's.
+//! Calls a harness's custom mutator and crossover, and gives them `LLVMFuzzerMutate`.
 
-use crate::link::{self, Link};
+use crate::link;
 use crate::operands::{self, Wanted};
-use crate::support::{Global, exit};
-use crate::sweep::{self, Reporting, Sweep};
+use crate::shared::{self, Bytes};
+use crate::support::{ERROR_EXIT, TargetBuffer, exit};
 use alloc::vec::Vec;
 use core::ffi::c_uint;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use wayfuzz_protocol::message::{MutateRequest, ToEngine, ToRunner};
 
-const ENOUGH_BYTES: usize = 256 << 10;
+/// No more mutants are made for a request once they add up to this size.
+const MAX_MUTANT_BYTES: usize = 256 << 10;
+/// 2^32 divided by the golden ratio. It spreads consecutive numbers over all seeds.
+const SEED_MULTIPLIER: u32 = 0x9e37_79b9;
 
-/// Filled in by driver.c.
+type Mutate = unsafe extern "C" fn(data: *mut u8, size: usize, max_size: usize, seed: c_uint) -> usize;
+type CrossOver = unsafe extern "C" fn(
+    first: *const u8,
+    first_size: usize,
+    second: *const u8,
+    second_size: usize,
+    out: *mut u8,
+    max_size: usize,
+    seed: c_uint,
+) -> usize;
+
+/// The harness's `LLVMFuzzerCustomMutator` and `LLVMFuzzerCustomCrossOver`. driver.c fills it in.
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Mutators {
-    pub mutate: Option<extern "C" fn(data: *mut u8, size: usize, room: usize, seed: c_uint) -> usize>,
-    pub cross: Option<extern "C" fn(*const u8, usize, *const u8, usize, *mut u8, usize, c_uint) -> usize>,
+    pub mutate: Option<Mutate>,
+    pub cross_over: Option<CrossOver>,
 }
 
-pub static MUTATORS: Global<Mutators> = Global::new(Mutators { mutate: None, cross: None });
-static IS_FILLING: Global<bool> = Global::new(false);
+/// Whether the engine is waiting for mutants, which is the only time that it answers `LLVMFuzzerMutate`.
+static IS_MUTATING: AtomicBool = AtomicBool::new(false);
 
-pub fn fill(link: &mut Link, order: &MutateRequest) {
-    let MutateRequest { parent, donor, .. } = order;
-    let (room, mut mutants, mut bytes) = (order.room as usize, Vec::new(), 0);
+/// Makes the crossovers and then the mutations that the engine has asked for.
+pub fn make_mutants(mutators: &Mutators, request: &MutateRequest) -> Vec<Vec<u8>> {
+    let MutateRequest { parent, donor, .. } = request;
+    let max_size = request.room as usize;
+    let mut mutants = Vec::new();
+    let mut total_bytes = 0;
     operands::want(Wanted::Nothing);
-    *IS_FILLING.get() = true;
-    // SAFETY: the block has `room` bytes. It is the target's, so that a sanitizer guards it.
-    unsafe {
-        let block = libc::malloc(room).cast::<u8>();
-        for number in 0..order.crossovers + order.mutations {
-            let seed = order.seed.wrapping_add(number).wrapping_mul(0x9e37_79b9);
-            let length = match *MUTATORS.get() {
-                Mutators { cross: Some(cross), .. } if number < order.crossovers => {
-                    cross(parent.as_ptr(), parent.len(), donor.as_ptr(), donor.len(), block, room, seed)
+    IS_MUTATING.store(true, Relaxed);
+    let buffer = TargetBuffer::new(max_size);
+    let out = buffer.bytes();
+    for number in 0..request.crossovers + request.mutations {
+        let seed = request.seed.wrapping_add(number).wrapping_mul(SEED_MULTIPLIER);
+        let length = match *mutators {
+            Mutators { cross_over: Some(cross_over), .. } if number < request.crossovers => {
+                // SAFETY: each pointer is passed with the length of its own buffer.
+                unsafe {
+                    cross_over(
+                        parent.as_ptr(),
+                        parent.len(),
+                        donor.as_ptr(),
+                        donor.len(),
+                        out.start(),
+                        max_size,
+                        seed,
+                    )
                 }
-                Mutators { mutate: Some(mutate), .. } => {
-                    block.copy_from_nonoverlapping(parent.as_ptr(), parent.len().min(room));
-                    mutate(block, parent.len().min(room), room, seed)
-                }
-                _ => 0,
-            };
-            // To libFuzzer, either is a mutator's way of declining.
-            if (1..=room).contains(&length) {
-                mutants.push(core::slice::from_raw_parts(block, length).to_vec());
-                bytes += length;
             }
-            if bytes >= ENOUGH_BYTES {
-                break;
+            Mutators { mutate: Some(mutate), .. } => {
+                let size = parent.len().min(max_size);
+                out[..size].write(&parent[..size]);
+                // SAFETY: `out` has `max_size` bytes, of which the first `size` were just written.
+                unsafe { mutate(out.start(), size, max_size, seed) }
             }
+            _ => 0,
+        };
+        // As in libFuzzer, a length of zero or one that is too large means that the mutator declines.
+        if (1..=max_size).contains(&length) {
+            mutants.push(out[..length].read());
+            total_bytes += length;
         }
-        libc::free(block.cast());
+        if total_bytes >= MAX_MUTANT_BYTES {
+            break;
+        }
     }
-    *IS_FILLING.get() = false;
-    // The mutator is instrumented too, and its writes are no part of the next run.
-    let aggregates = link.aggregates;
-    sweep::fastest()(&Sweep { input: 0, reporting: Reporting::Nothing, ignores_flags: false, aggregates });
-    link.send(&ToEngine::Mutants(mutants));
+    IS_MUTATING.store(false, Relaxed);
+    mutants
 }
 
-/// Outside a custom mutator it changes nothing, so that a run depends on its input alone.
+/// Has the engine mutate `data`, and returns the new size. Outside a custom mutator it changes
+/// nothing, so that a run depends on its input alone.
+///
+/// # Safety
+/// `data` must have room for `max_size` bytes.
 #[unsafe(no_mangle)]
-extern "C" fn LLVMFuzzerMutate(data: *mut u8, size: usize, room: usize) -> usize {
-    let Some(link) = link::get().filter(|_| *IS_FILLING.get() && room > 0) else { return size };
-    // SAFETY: the caller has `room` bytes there.
-    let data = unsafe { core::slice::from_raw_parts_mut(data, room) };
-    link.send(&ToEngine::Mutate {
-        bytes: &data[..size.min(room)],
-        room: room.try_into().unwrap_or(u32::MAX),
-    });
-    let ToRunner::Mutated(mutant) = link.receive() else { exit(2) };
-    data[..mutant.len()].copy_from_slice(&mutant);
+unsafe extern "C" fn LLVMFuzzerMutate(data: *mut u8, size: usize, max_size: usize) -> usize {
+    if !IS_MUTATING.load(Relaxed) || max_size == 0 {
+        return size;
+    }
+    let Some(mut socket) = link::get().and_then(link::Link::lock) else { return size };
+    // On another thread than the mutator's, the mutants may have been sent while we waited for the socket.
+    if !IS_MUTATING.load(Relaxed) {
+        return size;
+    }
+    // SAFETY: the caller vouches for `max_size` bytes.
+    let data = unsafe { shared::slice(data, max_size) };
+    let mut buffer = Vec::new();
+    let message = ToEngine::Mutate {
+        bytes: &data[..size.min(max_size)].read(),
+        room: max_size.try_into().unwrap_or(u32::MAX),
+    };
+    let ToRunner::Mutated(mutant) = socket.ask(&message, &mut buffer) else { exit(ERROR_EXIT) };
+    data[..mutant.len()].write(&mutant);
     mutant.len()
 }

@@ -1,40 +1,70 @@
-//! Runs a program that has its own `main`: the process stops just before it, and forks for each input.
+//! The fork server, for a program that has its own `main`. The process stops just before `main`, or
+//! at `__AFL_INIT`, and forks for each input.
 
-use crate::link::{self, Link, channel};
+use crate::channel::progress;
+use crate::custom::Mutators;
+use crate::link::{self, Link};
 use crate::runner::{Ending, Runner};
-use crate::support::{Global, has_threads, refuse};
-use crate::units::{self, UNITS};
-use crate::{afl, children, run, stack};
-use core::ffi::c_char;
-use core::sync::atomic::Ordering::Relaxed;
+use crate::shared::{Bytes, Shared};
+use crate::support::{has_threads, process_id, refuse, was_interrupted};
+use crate::{afl, children, run, stack, units};
+use alloc::ffi::CString;
+use core::ffi::{CStr, c_int};
+use core::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use wayfuzz_protocol::channel::cause;
 use wayfuzz_protocol::message::{INPUT_VARIABLE, TargetInfo};
 
-static INPUT_PATH: Global<Option<*const c_char>> = Global::new(None);
+const INPUT_FILE_MODE: libc::mode_t = 0o600;
+
+/// The fork server's process id, or zero if runs are not forked.
+static SERVER: AtomicI32 = AtomicI32::new(0);
 
 unsafe extern "C" {
-    /// `fork` without taking libc's locks, each of which costs both processes a copied page.
+    /// Forks without taking libc's locks, each of which costs both processes a copied page.
     fn _Fork() -> libc::pid_t;
 }
 
-/// Called by the program's last constructor, or by `__AFL_INIT`. Under the engine it returns once for each input.
+/// Whether this process is a fork server, or was forked from one.
+pub fn has_server() -> bool {
+    SERVER.load(Relaxed) != 0
+}
+
+pub fn is_server() -> bool {
+    SERVER.load(Relaxed) == process_id()
+}
+
+pub fn is_forked_run() -> bool {
+    has_server() && !is_server()
+}
+
+/// Starts the fork server. The program's last constructor calls it, or else `__AFL_INIT`. Under the
+/// engine it returns once for each input, in a new child.
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_fork_here() {
-    let Some(link) = link::get().filter(|_| !UNITS.get().forked) else { return };
+    let Some(link) = link::get() else { return };
+    if SERVER.compare_exchange(0, process_id(), Relaxed, Relaxed).is_err() {
+        return;
+    }
     stack::install_handlers();
-    // Each page that a forked run writes is copied, so what can be set once is set here.
-    UNITS.get().forked = true;
+    // Each page that a forked run writes is copied, so whatever can be set once is set here.
     run::start_without_hooks();
-    stack::ignore_samples_in_this_process();
-    let mut runner = Runner::start(link, TargetInfo { has_main: true, ..TargetInfo::default() });
+    let info = TargetInfo { has_main: true, ..TargetInfo::default() };
+    let mut runner = Runner::start(link, info, Mutators::default());
+    let input_file = InputFile::from_environment();
     loop {
         let input = runner.next_input();
-        afl::offer(input);
-        let Some(ending) = execute(runner.link, input) else { return core::mem::forget(runner) };
-        runner.conclude(ending);
+        afl::set_input(input);
+        input_file.write(input);
+        let Some(ending) = fork_and_wait(link) else {
+            // Freeing these would write to pages, and so copy them.
+            core::mem::forget((runner, input_file));
+            return;
+        };
+        runner.finish_run(ending);
     }
 }
 
+/// Ends a forked run. start.c calls it after the program's destructors.
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_end_forked_run() {
     if !run::is_running() {
@@ -42,62 +72,104 @@ extern "C" fn wayfuzz_end_forked_run() {
     }
     let is_valid = if run::has_hooks() { run::end() } else { run::is_valid() };
     if !is_valid {
-        channel().progress.invalid.store(1, Relaxed);
+        progress().invalid.store(1, Relaxed);
     }
 }
 
-/// `None` in the forked process, which is to go on into `main`.
-fn execute(link: &Link, input: &[u8]) -> Option<Ending> {
-    deliver(input);
-    let progress = &channel().progress;
-    let mut status = 0;
+/// Forks a run, and returns how it ended. In the child it returns `None` at once, to go on into `main`.
+fn fork_and_wait(link: &Link) -> Option<Ending> {
+    let progress = progress();
     // The last run's children died with it.
     progress.forks.store(0, Relaxed);
-    // SAFETY: libc calls with valid arguments.
-    unsafe {
-        match if has_threads() { libc::fork() } else { _Fork() } {
-            -1 => refuse("the target cannot fork: raise `ulimit -u`, or free some memory".into()),
-            0 => {
-                children::die_with_parent();
-                if run::has_hooks() {
-                    run::abandon();
-                    run::start();
-                }
-                return None;
-            }
-            child => {
-                progress.pid.store(child as u32, Relaxed);
-                while libc::waitpid(child, &mut status, 0) < 0 && *libc::__errno_location() == libc::EINTR {}
-            }
+    let child = if has_threads() {
+        // SAFETY: `fork` leaves libc's locks usable in the child, and `sync` copes with the runtime's own.
+        unsafe { libc::fork() }
+    } else {
+        // SAFETY: there is no other thread that could be holding one of libc's locks.
+        unsafe { _Fork() }
+    };
+    if child < 0 {
+        refuse("the target cannot fork: raise `ulimit -u`, or free some memory".into());
+    }
+    if child == 0 {
+        children::die_with_parent();
+        if run::has_hooks() {
+            run::abandon();
+            run::start();
         }
+        return None;
     }
+    progress.pid.store(child as u32, Relaxed);
+    let status = wait_for(child);
     if progress.late_bytes.load(Relaxed) > 0 {
-        units::adopt_late_units(link);
+        units::adopt_from_forked_run(link);
     }
-    // An exit status is the program's verdict on its input, unless a sanitizer chose it.
-    let invalid = progress.invalid.swap(0, Relaxed) != 0;
+    let is_invalid = progress.invalid.swap(0, Relaxed) != 0;
+    // An exit code is the program's verdict on its input, and is no crash unless a sanitizer chose it.
     Some(if libc::WIFSIGNALED(status) || progress.cause.load(Relaxed) != cause::NONE {
         Ending::Crashed(status)
-    } else if invalid {
+    } else if is_invalid {
         Ending::Invalid
     } else {
         Ending::Valid
     })
 }
 
-/// Standard input is a file in memory. A named file is opened anew, since a run may have removed it.
-pub fn deliver(input: &[u8]) {
-    // SAFETY: `path` is null or a C string, and the pointer and length are a slice's.
-    let is_delivered = unsafe {
-        let path = *INPUT_PATH.get().get_or_insert_with(|| libc::getenv(INPUT_VARIABLE.as_ptr()));
-        let fd = if path.is_null() { 0 } else { libc::open(path, libc::O_WRONLY | libc::O_CREAT, 0o600) };
-        let written = libc::pwrite(fd, input.as_ptr().cast(), input.len(), 0) == input.len() as isize;
-        let cut = libc::ftruncate(fd, input.len() as i64) == 0;
-        let ready =
-            if path.is_null() { libc::lseek(fd, 0, libc::SEEK_SET) == 0 } else { libc::close(fd) == 0 };
-        written && cut && ready
-    };
-    if !is_delivered {
-        refuse("the input cannot be written for the target: check that the disk has room".into());
+/// Waits until a child has ended, and returns its wait status.
+fn wait_for(child: libc::pid_t) -> c_int {
+    let mut status = 0;
+    // SAFETY: `status` is an integer that the call may write.
+    while unsafe { libc::waitpid(child, &mut status, 0) } < 0 && was_interrupted() {}
+    status
+}
+
+/// The file from which a program with a `main` reads its input.
+pub enum InputFile {
+    /// The engine has made standard input a file in memory.
+    StandardInput,
+    /// The file that `@@` stands for.
+    Named(CString),
+}
+
+impl InputFile {
+    pub fn from_environment() -> InputFile {
+        // SAFETY: the name is a C string.
+        let path = unsafe { libc::getenv(INPUT_VARIABLE.as_ptr()) };
+        if path.is_null() {
+            return InputFile::StandardInput;
+        }
+        // SAFETY: `getenv` returned a C string, which is copied at once.
+        InputFile::Named(unsafe { CStr::from_ptr(path) }.into())
+    }
+
+    /// Replaces the file's contents with an input, ready to be read from the start.
+    pub fn write(&self, input: &[Shared<u8>]) {
+        let is_written = match self {
+            InputFile::StandardInput => {
+                let fd = libc::STDIN_FILENO;
+                // SAFETY: `lseek` takes only integers.
+                overwrite(fd, input) && unsafe { libc::lseek(fd, 0, libc::SEEK_SET) } == 0
+            }
+            InputFile::Named(path) => {
+                // The file is opened anew each time, since a run may have removed it.
+                // SAFETY: the path is a C string.
+                let fd =
+                    unsafe { libc::open(path.as_ptr(), libc::O_WRONLY | libc::O_CREAT, INPUT_FILE_MODE) };
+                // SAFETY: the descriptor was opened above, and is not used again.
+                overwrite(fd, input) && unsafe { libc::close(fd) } == 0
+            }
+        };
+        if !is_written {
+            refuse("the input cannot be written for the target: check that the disk has room".into());
+        }
+    }
+}
+
+/// Makes `bytes` the whole contents of an open file, and returns whether that worked.
+fn overwrite(fd: c_int, bytes: &[Shared<u8>]) -> bool {
+    // SAFETY: the pointer and length are those of `bytes`, and `ftruncate` takes only integers.
+    unsafe {
+        libc::pwrite(fd, bytes.start().cast(), bytes.len(), 0) == bytes.len() as isize
+            && libc::ftruncate(fd, bytes.len() as i64) == 0
     }
 }

@@ -1,68 +1,97 @@
-//! A gate is a byte for each site of a domain, which says whether the site's hook is to run.
+//! Sets the gates for each batch. A gate is a byte for each site of a domain, which turns the
+//! site's hook on or off.
 
-use crate::support::Global;
+use crate::shared::{Bytes, Shared};
+use crate::sync::{AtomicRef, Cursor, leak};
+use crate::units::{self, Unit};
 use alloc::vec::Vec;
 use wayfuzz_protocol::unit::gate::{SHUT, SOLVED, TRACING};
 
-struct Array {
-    gates: &'static mut [u8],
-    /// The first gate's offset in the cell space, which names it in every process.
-    key: u32,
+/// The gates of one domain and kind of site, in one unit.
+#[derive(Clone, Copy)]
+pub struct GateArray {
+    pub gates: &'static [Shared<u8>],
+    /// The first gate's offset in the cell space, which identifies it in every process.
+    pub first_key: u32,
 }
 
+/// Which hooks run in a batch.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
     /// A hook runs until its site is solved.
-    Usual,
+    Normal,
     /// Every hook runs, and offers its operands.
-    Tracing,
+    Logging,
 }
 
+/// The gate arrays, sorted by address. Hooks on any thread search it, so it is replaced and never
+/// changed. That happens at most once for each batch, and only after a unit with gates was loaded.
+static ARRAYS: AtomicRef<Vec<GateArray>> = AtomicRef::empty();
+
+fn arrays() -> &'static [GateArray] {
+    ARRAYS.get().map_or(&[], Vec::as_slice)
+}
+
+/// The runner's control over the gates.
 pub struct Gates {
-    /// By address.
-    arrays: Vec<Array>,
-    /// `None` once some gate differs from the rest.
-    mode: Option<Mode>,
+    /// The units whose gates are not in `ARRAYS` yet.
+    new_units: Cursor<Unit>,
+    /// Whether all gates are as `Mode::Normal` wants them, so that they need not be set again.
+    are_normal: bool,
 }
-
-pub static GATES: Global<Gates> = Global::new(Gates { arrays: Vec::new(), mode: None });
 
 impl Gates {
-    pub fn add(&mut self, gates: &'static mut [u8], key: u32) {
-        let place = self.arrays.partition_point(|array| array.gates.as_ptr() < gates.as_ptr());
-        self.arrays.insert(place, Array { gates, key });
-        self.mode = None;
+    /// Opens every gate. A comparison that was solved before the first run never reached an aggregate.
+    pub fn open_all() -> Gates {
+        let mut gates = Gates { new_units: units::all(), are_normal: false };
+        gates.add_new_units();
+        for array in arrays() {
+            array.gates.set_all(0);
+        }
+        gates
     }
 
-    /// What a comparison saw before the first run never reached an aggregate.
-    pub fn forget_solved(&mut self) {
-        self.arrays.iter_mut().for_each(|array| array.gates.fill(0));
+    fn add_new_units(&mut self) {
+        let mut all: Vec<_> = self.new_units.by_ref().flat_map(|unit| &unit.gate_arrays).copied().collect();
+        if all.is_empty() {
+            return;
+        }
+        all.extend_from_slice(arrays());
+        all.sort_unstable_by_key(|array| array.gates.as_ptr());
+        ARRAYS.set(leak(all));
+        self.are_normal = false;
     }
 
-    /// The `followed` gates trace in any mode.
-    pub fn set(&mut self, mode: Mode, followed: impl Iterator<Item = u32>) {
-        let is_set = self.mode == Some(mode);
-        for array in self.arrays.iter_mut().filter(|_| !is_set) {
-            let (added, shut_if_solved) = if mode == Mode::Tracing { (TRACING, 0) } else { (0, SHUT) };
-            for gate in array.gates.iter_mut() {
-                *gate = *gate & SOLVED | added | if *gate & SOLVED != 0 { shut_if_solved } else { 0 };
+    /// Sets the gates for a batch. The sites with the `watched` keys offer their operands in any mode.
+    pub fn set(&mut self, mode: Mode, watched: impl Iterator<Item = u32>) {
+        self.add_new_units();
+        let logging = |gate: u8| gate & SOLVED | TRACING;
+        let normal = |gate: u8| if gate & SOLVED != 0 { SOLVED | SHUT } else { 0 };
+        match mode {
+            Mode::Logging => arrays().iter().for_each(|array| array.gates.update(logging)),
+            Mode::Normal if self.are_normal => {}
+            Mode::Normal => arrays().iter().for_each(|array| array.gates.update(normal)),
+        }
+        self.are_normal = mode == Mode::Normal;
+        for key in watched {
+            self.are_normal = false;
+            if let Some(gate) = gate_with_key(key) {
+                gate.set(logging(gate.get()));
             }
         }
-        self.mode = Some(mode).filter(|_| mode != Mode::Tracing);
-        for key in followed {
-            self.mode = None;
-            let found = self
-                .arrays
-                .iter_mut()
-                .find_map(|array| array.gates.get_mut(key.checked_sub(array.key)? as usize));
-            found.into_iter().for_each(|gate| *gate = *gate & SOLVED | TRACING);
-        }
     }
+}
 
-    pub fn key_of(&self, gate: *const u8) -> u32 {
-        let before = &self.arrays[..self.arrays.partition_point(|array| array.gates.as_ptr() <= gate)];
-        before
-            .last()
-            .map_or(0, |array| array.key.wrapping_add((gate.addr() - array.gates.as_ptr().addr()) as u32))
-    }
+fn gate_with_key(key: u32) -> Option<&'static Shared<u8>> {
+    arrays().iter().find_map(|array| array.gates.get(key.checked_sub(array.first_key)? as usize))
+}
+
+/// Returns a gate's key, by which the engine knows its site.
+pub fn key_of(gate: &Shared<u8>) -> u32 {
+    let arrays = arrays();
+    let address = gate.as_ptr().addr();
+    let before = &arrays[..arrays.partition_point(|array| array.gates.as_ptr().addr() <= address)];
+    before
+        .last()
+        .map_or(0, |array| array.first_key.wrapping_add((address - array.gates.as_ptr().addr()) as u32))
 }

@@ -1,9 +1,14 @@
-//! The `main` of a program that has only `LLVMFuzzerTestOneInput`.
+//! The `main` of a libFuzzer harness: a program that has only `LLVMFuzzerTestOneInput`.
+//!
+//! Under the engine it runs batches. Started by a user, it replays the files that it is given, or
+//! else starts the engine that it carries, which in turn starts the harness.
 
-use crate::custom::{MUTATORS, Mutators};
-use crate::link::{self, Link, channel};
+use crate::channel::progress;
+use crate::custom::Mutators;
+use crate::link::{self, Link};
 use crate::runner::{Ending, Runner};
-use crate::support::{exit, print_error, read_file};
+use crate::shared::{self, Bytes, Shared};
+use crate::support::{TargetBuffer, exit, print_error, read_file};
 use crate::{leaks, replay, run, stack};
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int};
@@ -11,32 +16,47 @@ use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::cause;
 use wayfuzz_protocol::message::{Checks, ENGINE_NAME, REPLAY_VARIABLE, TargetInfo};
 
-/// libFuzzer looks for a change in this many bytes at each end of the input.
-const GUARDED_BYTES: usize = 32;
+/// Like libFuzzer, we check this many bytes at each end of the input for a change by the harness.
+const CHECKED_BYTES: usize = 32;
+/// The first size of the buffer that inputs are copied to. It grows with them.
+const FIRST_BUFFER_BYTES: usize = 4096;
+/// What a harness returns to keep an input out of the corpus.
+const REJECT: c_int = -1;
 
-/// Filled in by driver.c.
+/// The harness's functions, and the engine that is embedded in it. driver.c fills it in.
 #[repr(C)]
 pub struct Harness {
-    test: extern "C" fn(data: *const u8, size: usize) -> c_int,
-    initialize: extern "C" fn(argc: &mut c_int, argv: &mut *mut *mut c_char),
+    test: unsafe extern "C" fn(data: *const u8, size: usize) -> c_int,
+    initialize: unsafe extern "C" fn(argc: *mut c_int, argv: *mut *mut *mut c_char),
     mutators: Mutators,
     engine_start: *const u8,
     engine_end: *const u8,
 }
 
+// SAFETY: the struct is a constant, and its raw pointers lead to read-only data.
+unsafe impl Sync for Harness {}
+
 unsafe extern "C" {
     safe fn wayfuzz_has_sanitizer_heap() -> bool;
 }
 
-fn arguments(argc: c_int, argv: *mut *mut c_char) -> Vec<&'static CStr> {
-    // SAFETY: these are `main`'s arguments.
-    (1..argc as usize).map(|index| unsafe { CStr::from_ptr(*argv.add(index)) }).collect()
+/// Returns the arguments after the program's name.
+///
+/// # Safety
+/// `argc` and `argv` must point to arguments like those of `main`, whose strings are never freed.
+unsafe fn arguments(argc: *const c_int, argv: *const *mut *mut c_char) -> Vec<&'static CStr> {
+    // SAFETY: the caller vouches that `*argv` has `*argc` C strings.
+    unsafe { (1..*argc as usize).map(|index| CStr::from_ptr(*(*argv).add(index))).collect() }
 }
 
+/// Does the work of the harness's `main`, and returns its exit code.
+///
+/// # Safety
+/// `argc` and `argv` must point to the arguments of `main`.
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_harness_main(
-    argc: &mut c_int,
-    argv: &mut *mut *mut c_char,
+unsafe extern "C" fn wayfuzz_harness_main(
+    argc: *mut c_int,
+    argv: *mut *mut *mut c_char,
     harness: &'static Harness,
 ) -> c_int {
     let link = link::get();
@@ -44,15 +64,18 @@ extern "C" fn wayfuzz_harness_main(
     let is_told_to_replay = !unsafe { libc::getenv(REPLAY_VARIABLE.as_ptr()) }.is_null();
     let start_engine_unless_replaying = |arguments: &[&CStr]| {
         if !is_told_to_replay && !replay::is_wanted(arguments) {
-            harness.start_engine_on_command_line();
+            harness.start_engine_with_command_line();
         }
     };
     if link.is_none() {
-        link::use_private_channel();
-        start_engine_unless_replaying(&arguments(*argc, *argv));
+        // SAFETY: the caller passes the arguments of `main`.
+        start_engine_unless_replaying(&unsafe { arguments(argc, argv) });
     }
-    (harness.initialize)(argc, argv);
-    let arguments = arguments(*argc, *argv);
+    // SAFETY: `LLVMFuzzerInitialize` takes the arguments of `main`, and must leave valid ones.
+    let arguments = unsafe {
+        (harness.initialize)(argc, argv);
+        arguments(argc, argv)
+    };
     run::prepare_process(on_exit);
     if let Some(link) = link {
         harness.serve(link, &arguments);
@@ -61,14 +84,17 @@ extern "C" fn wayfuzz_harness_main(
     replay::replay(harness, arguments)
 }
 
+/// Records a call of `exit` during a run, which for a harness is a failure.
 extern "C" fn on_exit() {
     stack::record_death(cause::EXIT, None);
-    if let Some(on_death) = stack::ON_DEATH.get().filter(|_| run::is_running()) {
+    if run::is_running()
+        && let Some(on_death) = stack::ON_DEATH.get()
+    {
         on_death();
     }
 }
 
-/// The channel has the cause.
+/// Ends the process after a failure whose cause is already in the channel.
 #[cold]
 fn fail() -> ! {
     match stack::ON_DEATH.get() {
@@ -78,83 +104,80 @@ fn fail() -> ! {
 }
 
 impl Harness {
-    fn serve(&self, link: &'static mut Link, arguments: &[&CStr]) -> ! {
-        *MUTATORS.get() = self.mutators;
-        let greeting = TargetInfo {
+    /// Runs the engine's batches until the process ends.
+    fn serve(&self, link: &'static Link, arguments: &[&CStr]) -> ! {
+        let info = TargetInfo {
             has_main: false,
             has_custom_mutator: self.mutators.mutate.is_some(),
-            has_custom_crossover: self.mutators.cross.is_some(),
+            has_custom_crossover: self.mutators.cross_over.is_some(),
             arguments: arguments.iter().map(|word| word.to_bytes().to_vec()).collect(),
         };
-        let (mut runner, mut copy) = (Runner::start(link, greeting), Vec::with_capacity(4096));
+        let mut runner = Runner::start(link, info, self.mutators);
+        let mut copy = Vec::with_capacity(FIRST_BUFFER_BYTES);
         let is_sanitized = wayfuzz_has_sanitizer_heap();
         loop {
             let input = runner.next_input();
             let ending = if is_sanitized {
                 self.run_exact_copy(input, &runner.request.checks)
             } else {
-                copy.clear();
-                copy.extend_from_slice(input);
-                self.run(copy.as_mut_ptr(), input, &runner.request.checks)
+                input.read_into(&mut copy);
+                self.run(shared::from_mut(&mut copy), input, &runner.request.checks)
             };
-            runner.conclude(ending);
+            runner.finish_run(ending);
         }
     }
 
+    /// Runs the harness on `copy`, which has the same bytes as `input`.
     #[inline(always)]
-    fn run(&self, copy: *mut u8, input: &[u8], checks: &Checks) -> Ending {
+    fn run(&self, copy: &[Shared<u8>], input: &[Shared<u8>], checks: &Checks) -> Ending {
         run::start();
-        let rejected = (self.test)(copy, input.len()) == -1;
+        // SAFETY: the pointer and length are those of `copy`.
+        let is_rejected = unsafe { (self.test)(copy.start(), copy.len()) } == REJECT;
         if !run::is_running() {
             // The harness forked, and this is its child.
             exit(0);
         }
-        // SAFETY: the copy has the input's length.
-        if checks.changed_input
-            && is_changed(unsafe { core::slice::from_raw_parts(copy, input.len()) }, input)
-        {
+        if checks.changed_input && is_changed(copy, input) {
             stack::record_death(cause::CHANGED_INPUT, None);
             fail();
         }
-        if rejected {
+        if is_rejected {
             run::invalidate();
         }
         match run::end() {
             true => Ending::Valid,
-            false if rejected => Ending::Rejected,
+            false if is_rejected => Ending::Rejected,
             false => Ending::Invalid,
         }
     }
 
-    /// In a block of exactly the input's size, a sanitizer sees a read of one byte too many.
+    /// Runs the harness on a heap block of exactly the input's size, in which a sanitizer sees a
+    /// read of one byte too many. It then checks for leaks.
     #[inline(never)]
-    pub fn run_exact_copy(&self, input: &[u8], checks: &Checks) -> Ending {
-        // SAFETY: the block has the input's size, and is freed after its last use.
-        let ending = unsafe {
-            let block = libc::malloc(input.len()).cast::<u8>();
-            block.copy_from_nonoverlapping(input.as_ptr(), input.len());
-            let ending = self.run(block, input, checks);
-            libc::free(block.cast());
-            ending
-        };
-        if checks.leaks && channel().progress.refused_bytes.load(Relaxed) == 0 && leaks::has_leaked() {
+    pub fn run_exact_copy(&self, input: &[Shared<u8>], checks: &Checks) -> Ending {
+        let copy = TargetBuffer::new(input.len());
+        copy.bytes().copy_from(input);
+        let ending = self.run(copy.bytes(), input, checks);
+        drop(copy);
+        if checks.leaks && progress().refused_bytes.load(Relaxed) == 0 && leaks::has_leaked() {
             fail();
         }
         ending
     }
 
-    /// The engine starts the harness as the user did, whatever its own `main` has made of the arguments.
-    fn start_engine_on_command_line(&self) -> ! {
+    /// Starts the engine with the command line as the user typed it, whatever the program's own
+    /// `main` has made of the arguments. The engine starts the harness in the same way.
+    fn start_engine_with_command_line(&self) -> ! {
         let line = read_file(c"/proc/self/cmdline").unwrap_or_default();
         let words = line.split_inclusive(|&byte| byte == 0).skip(1).flat_map(CStr::from_bytes_with_nul);
-        self.start_engine([stack::program()].into_iter().chain(words))
+        self.start_engine([stack::program_path()].into_iter().chain(words))
     }
 
-    /// Replaces this process with the engine that the wrapper embedded, run from memory.
+    /// Replaces this process with the engine that the wrapper embedded, which is run from memory.
     pub fn start_engine<'a>(&self, arguments: impl Iterator<Item = &'a CStr>) -> ! {
         let words = [ENGINE_NAME].into_iter().chain(arguments);
         let argv: Vec<_> = words.map(CStr::as_ptr).chain([core::ptr::null()]).collect();
-        // SAFETY: the engine's bytes lie between the two symbols, and `argv` ends with null.
+        // SAFETY: the engine's bytes lie between the two symbols, and `argv` is C strings that end with null.
         unsafe {
             let size = self.engine_end.offset_from(self.engine_start);
             let fd = libc::memfd_create(ENGINE_NAME.as_ptr(), libc::MFD_CLOEXEC);
@@ -169,7 +192,9 @@ impl Harness {
     }
 }
 
-fn is_changed(copy: &[u8], input: &[u8]) -> bool {
-    let (head, tail) = (..input.len().min(GUARDED_BYTES), input.len().saturating_sub(GUARDED_BYTES)..);
-    copy[head] != input[head] || copy[tail.clone()] != input[tail]
+/// Whether the harness has written to either end of its copy of the input.
+fn is_changed(copy: &[Shared<u8>], input: &[Shared<u8>]) -> bool {
+    let head = input.len().min(CHECKED_BYTES);
+    let tail = input.len().saturating_sub(CHECKED_BYTES);
+    !copy[..head].equals(&input[..head]) || !copy[tail..].equals(&input[tail..])
 }

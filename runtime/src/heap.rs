@@ -1,106 +1,123 @@
-//! The run's accounts with the heap. heap.c reports each request, grant and release here.
+//! Tracks a run's use of the heap, enforces the memory limits, and calls the domains' heap hooks.
+//! heap.c calls in here before and after each allocation, and at each `free`.
 
-use crate::link::channel;
-use crate::support::Global;
-use crate::{blocks, run, stack};
-use alloc::vec::Vec;
-use core::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use crate::channel::{channel, progress};
+use crate::shared::field;
+use crate::support::has_threads;
+use crate::sync::AppendOnly;
+use crate::{heap_blocks, run, stack};
+use core::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
-type Hooks = Global<Vec<extern "C" fn(bytes: u64)>>;
+/// A process whose runs have leaked more than this in all is replaced.
+const MAX_LEAKED_BYTES: i64 = 256 << 20;
 
-static ALLOC_HOOKS: Hooks = Global::new(Vec::new());
-static FREE_HOOKS: Hooks = Global::new(Vec::new());
-/// For all that is live, and for one request.
-static LIMITS: Global<(u64, u64)> = Global::new((u64::MAX, u64::MAX));
-/// Granted less released, in this run. What earlier runs leaked is not this input's fault.
-static LIVE: AtomicI64 = AtomicI64::new(0);
-static LEAKED: Global<i64> = Global::new(0);
+type Hook = extern "C" fn(bytes: u64);
+
+static ALLOC_HOOKS: AppendOnly<Hook> = AppendOnly::new();
+static FREE_HOOKS: AppendOnly<Hook> = AppendOnly::new();
+/// The most bytes that a run may have allocated at one time.
+static TOTAL_LIMIT: AtomicU64 = AtomicU64::new(u64::MAX);
+/// The most bytes that a run may ask for in one request.
+static REQUEST_LIMIT: AtomicU64 = AtomicU64::new(u64::MAX);
+/// The bytes allocated less those freed, in this run. What earlier runs leaked is not this input's fault.
+static LIVE_BYTES: AtomicI64 = AtomicI64::new(0);
+/// The sum of `LIVE_BYTES` over the earlier runs of this process.
+static LEAKED_BYTES: AtomicI64 = AtomicI64::new(0);
 
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_on_alloc(hook: extern "C" fn(u64)) {
-    ALLOC_HOOKS.get().push(hook);
+extern "C" fn wayfuzz_on_alloc(hook: Hook) {
+    ALLOC_HOOKS.push(hook);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_on_free(hook: extern "C" fn(u64)) {
-    FREE_HOOKS.get().push(hook);
+extern "C" fn wayfuzz_on_free(hook: Hook) {
+    FREE_HOOKS.push(hook);
 }
 
-pub fn set_limits(in_all: u64, at_once: u64) {
-    *LIMITS.get() = (in_all, at_once);
+pub fn set_limits(total: u64, request: u64) {
+    TOTAL_LIMIT.store(total, Relaxed);
+    REQUEST_LIMIT.store(request, Relaxed);
 }
 
+/// Whether the last run allocated more than it freed.
 pub fn has_kept_memory() -> bool {
-    LIVE.load(Relaxed) > 0
+    LIVE_BYTES.load(Relaxed) > 0
 }
 
 #[inline(always)]
 pub fn start_run() {
-    *LEAKED.get() += LIVE.load(Relaxed);
-    LIVE.store(0, Relaxed);
-    blocks::forget_all();
+    LEAKED_BYTES.store(LEAKED_BYTES.load(Relaxed) + LIVE_BYTES.load(Relaxed), Relaxed);
+    LIVE_BYTES.store(0, Relaxed);
+    heap_blocks::clear();
 }
 
-pub fn is_bloated() -> bool {
-    const TOLERATED: i64 = 256 << 20;
-    *LEAKED.get() + LIVE.load(Relaxed) > TOLERATED
+pub fn has_leaked_too_much() -> bool {
+    LEAKED_BYTES.load(Relaxed) + LIVE_BYTES.load(Relaxed) > MAX_LEAKED_BYTES
 }
 
 #[inline(always)]
-fn add_live(bytes: i64) {
-    if crate::support::has_threads() {
-        LIVE.fetch_add(bytes, Relaxed);
+fn add_live_bytes(bytes: i64) {
+    if has_threads() {
+        LIVE_BYTES.fetch_add(bytes, Relaxed);
     } else {
-        LIVE.store(LIVE.load(Relaxed) + bytes, Relaxed);
+        // A load and a store are much cheaper than an atomic addition.
+        LIVE_BYTES.store(LIVE_BYTES.load(Relaxed) + bytes, Relaxed);
     }
 }
 
+/// Whether heap.c is to report what is allocated and freed, which it does only during a run.
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_heap_is_watched() -> bool {
     run::is_running()
 }
 
-/// Returns whether the request is within the memory limit.
+/// Takes note of a request before the allocator sees it, and returns whether the limits allow it.
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_heap_request(bytes: u64) -> bool {
-    ALLOC_HOOKS.get().iter().for_each(|hook| hook(bytes));
-    let total = bytes.saturating_add(LIVE.load(Relaxed).max(0) as u64);
-    let (in_all, at_once) = *LIMITS.get();
-    // Whoever allows one request more than the total knows that its pages will not all be written.
-    if bytes > at_once || (total > in_all && at_once <= in_all) {
-        let in_sum = bytes <= at_once;
-        record_refusal(if in_sum { total } else { bytes }, in_sum);
+    ALLOC_HOOKS.iter().for_each(|hook| hook(bytes));
+    let total = bytes.saturating_add(LIVE_BYTES.load(Relaxed).max(0) as u64);
+    let total_limit = TOTAL_LIMIT.load(Relaxed);
+    let request_limit = REQUEST_LIMIT.load(Relaxed);
+    // A user who allows one request to be larger than the total knows that not all its pages will be
+    // written, so the total is then not checked here.
+    if bytes > request_limit || (total > total_limit && request_limit <= total_limit) {
+        let is_total = bytes <= request_limit;
+        record_refusal(if is_total { total } else { bytes }, is_total);
         return false;
     }
     true
 }
 
+/// Leaves the run's largest refused request in the channel, with its stack.
 #[cold]
-fn record_refusal(bytes: u64, in_sum: bool) {
-    if channel().progress.refused_bytes.fetch_max(bytes, Relaxed) < bytes {
-        channel().progress.refused_in_sum.store(in_sum.into(), Relaxed);
-        stack::capture(&mut channel().refused_stack, None);
+fn record_refusal(bytes: u64, is_total: bool) {
+    if progress().refused_bytes.fetch_max(bytes, Relaxed) < bytes {
+        progress().refused_in_sum.store(is_total.into(), Relaxed);
+        stack::capture(field!(channel(), refused_stack), None);
     }
 }
 
-/// Follows every request. `block` is zero if it failed, and `usable` is what the allocator set aside.
+/// Takes note of a request's result. `address` is zero if it failed, and `usable` is the size that
+/// the allocator set aside.
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_heap_grant(block: usize, bytes: u64, usable: u64) {
-    add_live(usable as i64);
-    if FREE_HOOKS.get().is_empty() {
+extern "C" fn wayfuzz_heap_grant(address: usize, bytes: u64, usable: u64) {
+    add_live_bytes(usable as i64);
+    if FREE_HOOKS.is_empty() {
         return;
     }
-    if block == 0 {
-        FREE_HOOKS.get().iter().for_each(|hook| hook(bytes));
+    if address == 0 {
+        // The allocation hooks have already counted these bytes.
+        FREE_HOOKS.iter().for_each(|hook| hook(bytes));
     } else {
-        blocks::insert(block, bytes);
+        heap_blocks::insert(address, bytes);
     }
 }
 
+/// Takes note of a block that is about to be freed.
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_heap_release(block: usize, usable: u64) {
-    add_live(-(usable as i64));
-    if let Some(bytes) = blocks::remove(block) {
-        FREE_HOOKS.get().iter().for_each(|hook| hook(bytes));
+extern "C" fn wayfuzz_heap_release(address: usize, usable: u64) {
+    add_live_bytes(-(usable as i64));
+    if let Some(bytes) = heap_blocks::remove(address) {
+        FREE_HOOKS.iter().for_each(|hook| hook(bytes));
     }
 }

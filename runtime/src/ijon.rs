@@ -1,133 +1,169 @@
-//! IJON's annotations, as maps of the domain `annotations`: what `<wayfuzz/ijon.h>` calls.
+//! Implements IJON's annotations for `<wayfuzz/ijon.h>`, as maps of the domain `annotations`.
 //!
-//! IJON mixes its state into every edge. Ours are not hashed, so when the state changes the edges
-//! that were taken since the last change are found by comparison, and noted under the old state.
+//! IJON mixes its state into the hash of every edge. Our edges are not hashed. So when the state
+//! changes, we compare the coverage cells with a snapshot to find the edges that were taken since
+//! the last change, and record each of them together with the old state.
 
 use crate::maps::{self, Map};
-use crate::support::{Global, zeroed_pages};
-use crate::units::UNITS;
-use crate::{link, run, stack};
+use crate::shared::{Bytes, Shared};
+use crate::support::zeroed_pages;
+use crate::sync::{AtomicRef, leak};
+use crate::{link, run, stack, units};
 use core::ffi::{CStr, c_int};
+use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use wayfuzz_protocol::kernel::{BLOCK, Block};
 use wayfuzz_protocol::reducer::Reducer;
+use wayfuzz_protocol::unit::PAGE;
 
-const MARKS: u64 = 1 << 16;
-const SLOTS: u64 = 1 << 12;
-/// Room for 64 million edges. Only the pages in use take memory.
-const SNAPSHOT_BLOCKS: usize = 1 << 21;
-const STACK_DEPTH: usize = 16;
+/// The number of keys in `ijon_marks`.
+const MARK_KEYS: u64 = 1 << 16;
+/// The number of keys in each of `ijon_max` and `ijon_min`.
+const EXTREME_KEYS: u64 = 1 << 12;
+/// The most edges that the snapshot has room for. Only the pages in use take memory.
+const MAX_EDGES: usize = 64 << 20;
+/// How many frames `ijon_hashstack` looks at.
+const HASHED_FRAMES: usize = 16;
+/// A prime near 2^32 divided by the golden ratio.
+const HASH_MULTIPLIER: u32 = 0x9e37_79b1;
 
+/// The values of the header's `wayfuzz_ijon_action`. Any other turns feedback on or off.
+mod action {
+    use core::ffi::c_int;
+
+    pub const SET: c_int = 0;
+    pub const INC: c_int = 1;
+    pub const MAX: c_int = 2;
+    pub const MIN: c_int = 3;
+    pub const XOR_STATE: c_int = 4;
+    pub const PUSH_STATE: c_int = 5;
+    pub const RESET_STATE: c_int = 6;
+}
+
+/// The memory of IJON's annotations, which only a target that uses them gets.
 struct Ijon {
     marks: &'static Map,
     maxima: &'static Map,
     minima: &'static Map,
-    /// The coverage cells as they were at the last change, if there was one in this run.
-    snapshot: &'static mut [Block],
-    has_snapshot: bool,
-    state: u32,
-    /// The last four bytes pushed, which are part of `state`.
-    history: u32,
-    is_muted: bool,
+    /// The coverage cells as they were at the last change of state.
+    snapshot: &'static [Shared<Block>],
 }
 
-static IJON: Global<Option<Ijon>> = Global::new(None);
+static IJON: AtomicRef<Ijon> = AtomicRef::empty();
+/// Whether the snapshot was taken in this run.
+static HAS_SNAPSHOT: AtomicBool = AtomicBool::new(false);
+static STATE: AtomicU32 = AtomicU32::new(0);
+/// The last four bytes given to `ijon_push_state`, which are mixed into `STATE`.
+static PUSHED_BYTES: AtomicU32 = AtomicU32::new(0);
+static IS_FEEDBACK_OFF: AtomicBool = AtomicBool::new(false);
 
+/// Declares IJON's maps. A constructor calls it in each file that uses an annotation.
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_ijon_start() {
     if IJON.get().is_some() || link::get().is_none() {
         return;
     }
-    let map = |name: &CStr, keys, reducer: Reducer, bits| {
-        maps::wayfuzz_map_new(name.as_ptr(), keys, reducer as c_int, 0, bits)
+    let declare = |name: &CStr, keys, reducer: Reducer, bits| {
+        // SAFETY: the name comes from a `CStr`.
+        unsafe { maps::wayfuzz_map_new(name.as_ptr(), keys, reducer as c_int, 0, bits) }
     };
-    *IJON.get() = Some(Ijon {
-        marks: map(c"ijon_marks", MARKS, Reducer::LogBucket, 8),
-        maxima: map(c"ijon_max", SLOTS, Reducer::Max, 64),
-        minima: map(c"ijon_min", SLOTS, Reducer::Min, 64),
-        // SAFETY: the pages are that large, and never unmapped.
-        snapshot: unsafe {
-            core::slice::from_raw_parts_mut(zeroed_pages(SNAPSHOT_BLOCKS * BLOCK).cast(), SNAPSHOT_BLOCKS)
-        },
-        has_snapshot: false,
-        state: 0,
-        history: 0,
-        is_muted: false,
-    });
+    IJON.set(leak(Ijon {
+        marks: declare(c"ijon_marks", MARK_KEYS, Reducer::LogBucket, 8),
+        maxima: declare(c"ijon_max", EXTREME_KEYS, Reducer::Max, 64),
+        minima: declare(c"ijon_min", EXTREME_KEYS, Reducer::Min, 64),
+        snapshot: zeroed_pages(MAX_EDGES, libc::MAP_PRIVATE).cast(),
+    }));
     stack::load_unwinder();
     run::wayfuzz_on_run_start(start_run);
     run::wayfuzz_on_run_end(end_run);
 }
 
 extern "C" fn start_run() {
-    if let Some(ijon) = IJON.get() {
-        (ijon.has_snapshot, ijon.state, ijon.history, ijon.is_muted) = (false, 0, 0, false);
-    }
+    HAS_SNAPSHOT.store(false, Relaxed);
+    STATE.store(0, Relaxed);
+    PUSHED_BYTES.store(0, Relaxed);
+    IS_FEEDBACK_OFF.store(false, Relaxed);
 }
 
 extern "C" fn end_run() {
-    if let Some(ijon) = IJON.get().as_mut().filter(|ijon| ijon.state != 0 || ijon.is_muted) {
-        ijon.settle_edges();
+    if let Some(ijon) = IJON.get()
+        && (STATE.load(Relaxed) != 0 || IS_FEEDBACK_OFF.load(Relaxed))
+    {
+        ijon.record_edges();
     }
 }
 
-/// `action` is a `wayfuzz_ijon_action`.
+/// Carries out one annotation. `action` is a `wayfuzz_ijon_action`.
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_ijon_act(action: c_int, key: u32, value: u64) {
-    let Some(ijon) = IJON.get().as_mut().filter(|_| run::is_running()) else { return };
-    let mark = u64::from(key ^ ijon.state);
+    let Some(ijon) = IJON.get() else { return };
+    if !run::is_running() {
+        return;
+    }
+    let state = STATE.load(Relaxed);
+    let pushed = PUSHED_BYTES.load(Relaxed);
     match action {
-        0 => maps::wayfuzz_map_bit(ijon.marks, mark, 1),
-        1 => maps::wayfuzz_map_inc(ijon.marks, mark, 1),
-        2 => maps::wayfuzz_map_max(ijon.maxima, key.into(), value),
-        3 => maps::wayfuzz_map_min(ijon.minima, key.into(), value),
-        4 => ijon.change(ijon.state ^ key, ijon.history),
-        5 => {
-            let history = ijon.history << 8 | key & 0xff;
-            ijon.change(ijon.state ^ ijon.history ^ history, history);
+        action::SET => maps::wayfuzz_map_bit(ijon.marks, (key ^ state).into(), 1),
+        action::INC => maps::wayfuzz_map_inc(ijon.marks, (key ^ state).into(), 1),
+        action::MAX => maps::wayfuzz_map_max(ijon.maxima, key.into(), value),
+        action::MIN => maps::wayfuzz_map_min(ijon.minima, key.into(), value),
+        action::XOR_STATE => ijon.change_state(state ^ key, pushed),
+        action::PUSH_STATE => {
+            let new_pushed = pushed << 8 | key & 0xff;
+            ijon.change_state(state ^ pushed ^ new_pushed, new_pushed);
         }
-        6 => ijon.change(0, 0),
+        action::RESET_STATE => ijon.change_state(0, 0),
         _ => {
-            ijon.settle_edges();
-            ijon.is_muted = key == 0;
+            ijon.record_edges();
+            IS_FEEDBACK_OFF.store(key == 0, Relaxed);
         }
     }
 }
 
 impl Ijon {
-    fn change(&mut self, state: u32, history: u32) {
-        self.settle_edges();
-        (self.state, self.history) = (state, history);
+    fn change_state(&self, state: u32, pushed_bytes: u32) {
+        self.record_edges();
+        STATE.store(state, Relaxed);
+        PUSHED_BYTES.store(pushed_bytes, Relaxed);
     }
 
-    /// Notes the edges since the last change under the state, or forgets them if feedback is off.
-    fn settle_edges(&mut self) {
-        let spans = UNITS.get().array_spans.iter().filter(|span| span.map.spec.domain == "coverage");
-        // SAFETY: a span covers mapped cells.
-        let blocks = spans
-            .flat_map(|span| unsafe { core::slice::from_raw_parts_mut(span.cells, span.blocks as usize) });
-        for (index, (cells, before)) in blocks.zip(self.snapshot.iter_mut()).enumerate() {
-            if cells == before {
+    /// Records the edges taken since the snapshot under the current state, or undoes them if
+    /// feedback is off. It then brings the snapshot up to date.
+    fn record_edges(&self) {
+        let has_snapshot = HAS_SNAPSHOT.load(Relaxed);
+        let is_feedback_off = IS_FEEDBACK_OFF.load(Relaxed);
+        let state = STATE.load(Relaxed);
+        let arrays = units::all().flat_map(|unit| &unit.cell_arrays);
+        let coverage = arrays.filter(|array| array.map.spec.domain == "coverage");
+        let blocks = coverage.flat_map(|array| array.cells.cast::<Block>());
+        for (index, (cells, snapshot)) in blocks.zip(self.snapshot).enumerate() {
+            let now = cells.get();
+            let before = snapshot.get();
+            if now == before {
                 continue;
             }
-            if self.has_snapshot && self.is_muted {
-                *cells = *before;
-            } else if self.has_snapshot && self.state != 0 {
-                for edge in (0..BLOCK).filter(|&edge| cells.0[edge] > before.0[edge]) {
-                    let pair = ((index * BLOCK + edge) as u64) << 32 | u64::from(self.state);
+            if has_snapshot && is_feedback_off {
+                cells.set(before);
+                continue;
+            }
+            if has_snapshot && state != 0 {
+                for edge in (0..BLOCK).filter(|&edge| now.bytes[edge] > before.bytes[edge]) {
+                    let pair = ((index * BLOCK + edge) as u64) << 32 | u64::from(state);
                     maps::wayfuzz_map_bit(self.marks, xxhash_rust::xxh3::xxh3_64(&pair.to_le_bytes()), 1);
                 }
             }
-            *before = *cells;
+            snapshot.set(now);
         }
-        self.has_snapshot = true;
+        HAS_SNAPSHOT.store(true, Relaxed);
     }
 }
 
+/// Implements `ijon_hashstack`.
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_ijon_hash_stack() -> u32 {
-    let mut frames = [core::ptr::null_mut(); STACK_DEPTH];
-    // SAFETY: the buffer has room for that many frames.
-    unsafe { libc::backtrace(frames.as_mut_ptr(), STACK_DEPTH as c_int) };
-    // A page's offset is the same wherever the program was loaded.
-    frames.iter().fold(0u32, |hash, frame| (hash ^ frame.addr() as u32 & 0xfff).wrapping_mul(0x9e37_79b1))
+    let mut frames = [core::ptr::null_mut(); HASHED_FRAMES];
+    // SAFETY: `frames` has room for `HASHED_FRAMES` addresses.
+    unsafe { libc::backtrace(frames.as_mut_ptr(), HASHED_FRAMES as c_int) };
+    // An address's offset in its page is the same wherever the program was loaded.
+    let offsets = frames.iter().map(|frame| (frame.addr() % PAGE) as u32);
+    offsets.fold(0, |hash, offset| (hash ^ offset).wrapping_mul(HASH_MULTIPLIER))
 }

@@ -1,96 +1,164 @@
-//! Draws a generator's choices, and favours those that led to new valid inputs in the same context (RLCheck).
+//! Draws a generator's choices at random. As RLCheck does, it favours the values that have led to
+//! new valid inputs in the same context.
 
-use crate::link::channel;
-use wayfuzz_protocol::choices::mode;
+use crate::channel::channel;
+use crate::shared::{Shared, field};
+use wayfuzz_protocol::choices::{Learned, mode};
 
-/// Of a wider choice, so many values are drawn blindly, and the best is favoured.
-const MOST_WEIGHED: usize = 16;
-const BLIND_ONE_IN: u64 = 32;
-const FIRST_WORTH: u16 = u16::MAX / 4;
-/// A choice's worth is kept in its context and in any. Each moves by this power of a half.
-const RATES: [u32; 2] = [4, 7];
+/// A choice whose largest value is above this is wide. Nothing is learned about it, and its draws are biased.
+const MAX_NARROW: u64 = 255;
+/// The most values that are weighed by their scores. Of a choice with more, this many are sampled.
+const MAX_CANDIDATES: usize = 16;
+/// One draw in this many ignores the scores.
+const EXPLORE_ONE_IN: u64 = 32;
+/// The score of a value about which nothing is known.
+const INITIAL_SCORE: u16 = u16::MAX / 4;
+/// What a score moves towards after an input that is valid and new.
+const SUCCESS_REWARD: i32 = u16::MAX as i32;
+/// What it moves towards after any other. It is not zero, which means an unknown score.
+const FAILURE_REWARD: i32 = 1;
+/// After each input, a value's score in its context moves one part in this many towards the reward.
+const CONTEXT_SMOOTHING: i32 = 16;
+/// The same for its score over all contexts, which is updated more often.
+const GENERAL_SMOOTHING: i32 = 128;
+/// The context under which a value's general score is kept.
+const ANY_CONTEXT: u64 = u64::MAX;
 
-pub struct Dice(pub u64);
+/// A random number generator that hashes a counter.
+pub struct Rng {
+    counter: Shared<u64>,
+}
 
-impl Dice {
-    fn word(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(1);
-        mix(self.0, 0)
+impl Rng {
+    pub const fn new() -> Rng {
+        Rng { counter: Shared::new(0) }
     }
 
-    fn up_to(&mut self, last: u64) -> u64 {
-        ((u128::from(self.word()) * (u128::from(last) + 1)) >> 64) as u64
+    pub fn seed(&self, seed: u64) {
+        self.counter.set(seed);
     }
 
-    /// In a wide range the ends matter most, and among lengths the short ones.
-    fn value(&mut self, last: u64, is_length: bool) -> u64 {
-        if last <= 255 && !is_length {
-            return self.up_to(last);
+    /// Draws uniformly from zero to `max`, both included.
+    fn up_to(&self, max: u64) -> u64 {
+        let counter = self.counter.get().wrapping_add(1);
+        self.counter.set(counter);
+        ((u128::from(mix(counter, 0)) * (u128::from(max) + 1)) >> 64) as u64
+    }
+
+    /// Draws a value for a choice. It favours short lengths, and the two ends of a wide range.
+    fn value(&self, max: u64, is_length: bool) -> u64 {
+        if max <= MAX_NARROW && !is_length {
+            return self.up_to(max);
         }
-        let shift = self.up_to(last.ilog2().into());
-        match (self.up_to(3), self.up_to(last >> shift)) {
-            (0, _) if !is_length => self.up_to(last),
-            (1, near) if !is_length => last - near,
-            (_, near) => near,
+        let shift = self.up_to(max.ilog2().into());
+        // A quarter of a wide range's draws are uniform, a quarter near its top, and half near zero.
+        let quarter = self.up_to(3);
+        let small = self.up_to(max >> shift);
+        match quarter {
+            0 if !is_length => self.up_to(max),
+            1 if !is_length => max - small,
+            _ => small,
         }
     }
 }
 
+/// Hashes two words into one. The constants are digits of pi, the golden ratio and e.
 pub fn mix(a: u64, b: u64) -> u64 {
-    let fold = |word: u64, odd: u64| {
-        let wide = u128::from(word) * u128::from(odd);
-        (wide >> 64) as u64 ^ wide as u64
+    let fold = |word: u64, multiplier: u64| {
+        let product = u128::from(word) * u128::from(multiplier);
+        (product >> 64) as u64 ^ product as u64
     };
     fold(fold(a ^ 0x243f_6a88_85a3_08d3, 0x9e37_79b9_7f4a_7c15) ^ b, 0xb7e1_5162_8aed_2a6b)
 }
 
-/// With no context, nothing is learned or used.
-pub fn draw(dice: &mut Dice, last: u64, is_length: bool, site: u32, context: Option<u64>) -> u64 {
-    let Some(context) = context.filter(|_| last <= 255) else { return dice.value(last, is_length) };
-    let memory = &mut channel().choices.memory;
-    let (rows, size) = ([mix(site.into(), context), mix(site.into(), !0)], memory.worth.len() as u64);
-    let places = |value: u64| rows.map(|row| (row.wrapping_add(value) % size) as u32);
-    let value = if dice.up_to(BLIND_ONE_IN - 1) == 0 {
-        dice.value(last, is_length)
-    } else {
-        let (mut candidates, mut total) = ([(0, 0); MOST_WEIGHED], 0);
-        let candidates = &mut candidates[..MOST_WEIGHED.min(last as usize + 1)];
-        for (index, candidate) in candidates.iter_mut().enumerate() {
-            let value = if last < MOST_WEIGHED as u64 { index as u64 } else { dice.value(last, is_length) };
-            let known =
-                places(value).map(|place| memory.worth[place as usize]).into_iter().find(|&worth| worth > 0);
-            total += u64::from(known.unwrap_or(FIRST_WORTH)).pow(2);
-            *candidate = (total, value);
-        }
-        let ticket = dice.up_to(total - 1);
-        candidates.iter().find(|(below, _)| ticket < *below).map_or(0, |&(_, value)| value)
+fn learned() -> &'static Shared<Learned> {
+    field!(channel(), choices.learned)
+}
+
+/// Returns a stored score, or `default` if it is unknown.
+fn score_or(score: &Shared<u16>, default: u16) -> u16 {
+    match score.get() {
+        0 => default,
+        known => known,
+    }
+}
+
+/// Draws a value from zero to `max` for the choice at `site`. With no context, nothing is learned or used.
+pub fn draw(rng: &Rng, max: u64, is_length: bool, site: u32, context: Option<u64>) -> u64 {
+    let context = match context {
+        Some(context) if max <= MAX_NARROW => context,
+        _ => return rng.value(max, is_length),
     };
-    if let Some(step) = memory.trail.get_mut(memory.steps as usize) {
-        (*step, memory.steps) = (places(value), memory.steps + 1);
+    let scores = field!(learned(), scores).elements();
+    let rows = [mix(site.into(), context), mix(site.into(), ANY_CONTEXT)];
+    let score_indexes = |value: u64| rows.map(|row| (row.wrapping_add(value) % scores.len() as u64) as u32);
+    let value = if rng.up_to(EXPLORE_ONE_IN - 1) == 0 {
+        rng.value(max, is_length)
+    } else {
+        draw_by_score(rng, max, is_length, |value| {
+            let [in_context, general] = score_indexes(value).map(|index| &scores[index as usize]);
+            score_or(in_context, score_or(general, INITIAL_SCORE))
+        })
+    };
+    let count = field!(learned(), draw_count);
+    if let Some(slot) = field!(learned(), draws).elements().get(count.get() as usize) {
+        slot.set(score_indexes(value));
+        count.set(count.get() + 1);
     }
     value
 }
 
-/// After each run of a batch.
+/// Draws one of some candidate values, each with a chance in proportion to the square of its score.
+fn draw_by_score(rng: &Rng, max: u64, is_length: bool, score_of: impl Fn(u64) -> u16) -> u64 {
+    #[derive(Clone, Copy, Default)]
+    struct Candidate {
+        value: u64,
+        /// The sum of its own weight and those of the candidates before it.
+        cumulative_weight: u64,
+    }
+    let mut candidates = [Candidate::default(); MAX_CANDIDATES];
+    let candidates = &mut candidates[..MAX_CANDIDATES.min(max as usize + 1)];
+    let mut total_weight = 0;
+    for (index, candidate) in candidates.iter_mut().enumerate() {
+        let value = if max < MAX_CANDIDATES as u64 { index as u64 } else { rng.value(max, is_length) };
+        total_weight += u64::from(score_of(value)).pow(2);
+        *candidate = Candidate { value, cumulative_weight: total_weight };
+    }
+    let point = rng.up_to(total_weight - 1);
+    candidates.iter().find(|candidate| point < candidate.cumulative_weight).map_or(0, |chosen| chosen.value)
+}
+
+/// Updates the scores of the values that the last run drew, if the batch is one that learns.
 #[inline(always)]
 pub fn reward(is_valid: bool) {
-    if channel().choices.mode & mode::LEARN != 0 {
-        learn(is_valid);
+    if field!(channel(), choices.mode).get() & mode::LEARN != 0 {
+        update_scores(is_valid);
     }
 }
 
 #[inline(never)]
-fn learn(is_valid: bool) {
-    let memory = &mut channel().choices.memory;
-    let (seen, mark) =
-        (&mut memory.seen[memory.hash as usize % memory.seen.len()], (memory.hash >> 32) as u32);
-    let reward = if is_valid && core::mem::replace(seen, mark) != mark { i32::from(u16::MAX) } else { 1 };
-    for places in memory.trail.iter().take(core::mem::take(&mut memory.steps) as usize) {
-        let [own, general] = places.map(|place| place as usize % memory.worth.len());
-        let start = Some(memory.worth[general]).filter(|&worth| worth > 0).unwrap_or(FIRST_WORTH);
-        for (place, rate) in [own, general].into_iter().zip(RATES) {
-            let worth = i32::from(Some(memory.worth[place]).filter(|&worth| worth > 0).unwrap_or(start));
-            memory.worth[place] = (worth + (reward - worth) / (1 << rate)) as u16;
+fn update_scores(is_valid: bool) {
+    let reward = if is_valid && mark_seen() { SUCCESS_REWARD } else { FAILURE_REWARD };
+    let scores = field!(learned(), scores).elements();
+    let count = field!(learned(), draw_count);
+    for draw in field!(learned(), draws).elements().iter().take(count.get() as usize) {
+        let [in_context, general] = draw.get().map(|index| &scores[index as usize % scores.len()]);
+        let default = score_or(general, INITIAL_SCORE);
+        for (score, smoothing) in [(in_context, CONTEXT_SMOOTHING), (general, GENERAL_SMOOTHING)] {
+            let before = i32::from(score_or(score, default));
+            score.set((before + (reward - before) / smoothing) as u16);
         }
     }
+    count.set(0);
+}
+
+/// Remembers the last run's choices, and returns whether no recent valid input made the same ones.
+fn mark_seen() -> bool {
+    let hash = field!(learned(), choices_hash).get();
+    let seen = field!(learned(), seen).elements();
+    let slot = &seen[hash as usize % seen.len()];
+    let fingerprint = (hash >> 32) as u32;
+    let is_new = slot.get() != fingerprint;
+    slot.set(fingerprint);
+    is_new
 }

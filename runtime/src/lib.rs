@@ -1,23 +1,31 @@
-//! The runtime that is linked into targets: maps, the heap's accounts, and the runner.
+//! The runtime that is linked into targets. It holds the maps, tracks the heap, and runs the
+//! engine's batches.
 //!
-//! It has no `std`, which would clash with a Rust target's own. It is a C ABI over raw memory that
-//! a broken target shares, so its entry points trust their callers as any C library does.
-//! Loading units and running batches happen on one thread at a time; writes to cells are
-//! deliberately not atomic.
+//! It has no `std`, which would clash with a Rust target's own. Its interface is a C ABI, and its
+//! entry points trust their callers' pointers as any C library does.
+//!
+//! Any thread of the target may call an entry point at any time, and so may a hook or a signal
+//! handler that has interrupted the runtime. State is therefore kept in one of three ways:
+//!
+//! - What only the loop over inputs needs belongs to the `runner::Runner`, on that loop's thread.
+//! - A static is an atomic, or one of the containers in `sync`.
+//! - Memory that the target or the engine also writes is a `shared::Shared`, which is read and
+//!   written by value.
 #![no_std]
+#![deny(clippy::undocumented_unsafe_blocks, clippy::mut_from_ref)]
 
 extern crate alloc;
 
 mod afl;
-mod blocks;
+mod channel;
 mod children;
 mod custom;
-mod follow;
 mod fork;
 mod gates;
 mod generator;
 mod harness;
 mod heap;
+mod heap_blocks;
 mod ijon;
 mod leaks;
 mod learning;
@@ -28,7 +36,10 @@ mod reducer_check;
 mod replay;
 mod run;
 mod runner;
+mod shared;
 mod stack;
 mod support;
 mod sweep;
+mod sync;
 mod units;
+mod watched_sites;

@@ -1,72 +1,84 @@
-//! Declares maps, and writes to those with integer keys: the C ABI of `<wayfuzz.h>`.
+//! Declares maps, and writes to those with integer keys. This is the C ABI of `<wayfuzz.h>`.
 
-use crate::support::{Global, refuse, zeroed_pages};
+use crate::shared::{Bytes, Plain, Shared};
+use crate::support::{refuse, zeroed_pages};
+use crate::sync::AppendOnly;
 use crate::{reducer_check, units};
-use alloc::{boxed::Box, format, string::String, vec, vec::Vec};
+use alloc::{format, string::String, vec};
 use core::ffi::{CStr, c_char, c_int};
-use core::ptr::null_mut;
 use wayfuzz_protocol::kernel::BLOCK;
 use wayfuzz_protocol::reducer::{MapSpec, Reducer};
 use wayfuzz_protocol::unit::{Array, Layout, MAX_KEYS, PAGE, Role, SiteTable};
 
-pub type Reduce = extern "C" fn(aggregate: u64, value: u64) -> u64;
+/// A reducer that a domain defines with `DSF_REDUCER`.
+pub type CustomReducer = extern "C" fn(aggregate: u64, value: u64) -> u64;
 
+/// The number of keys by which a domain asks for a key for each site: `DSF_PER_SITE`.
 const PER_SITE: u64 = u64::MAX;
-/// A map's flags are scanned after every run, so a large map gets larger groups and not more.
+/// A map's flags are scanned after every run, so a large map gets larger groups, and not more than these.
 const MAX_GROUPS: usize = 4096;
-const SMALLEST_GROUP: usize = 256;
+const MIN_GROUP_BYTES: usize = 256;
 
+/// A declared map. C code knows it as `wayfuzz_map`.
 pub struct Map {
     pub spec: MapSpec,
-    pub custom: Option<Reduce>,
-    /// The rest is null or zero in a map with a key per site, whose cells are in object files.
-    cells: *mut u8,
-    flags: *mut u8,
+    pub custom_reducer: Option<CustomReducer>,
+    /// The cells of a map with integer keys. In a map with a key for each site, this and the fields
+    /// below are empty or zero, since its cells are in the object files.
+    cells: &'static [Shared<u8>],
+    /// A byte for each group of cells, which is set when one of them is written.
+    flags: &'static [Shared<u8>],
     keys: u64,
-    /// Turns a cell's offset into its group.
+    /// A cell's offset, shifted right by this, is the number of its group.
     group_shift: u32,
 }
 
-static MAPS: Global<Vec<&'static Map>> = Global::new(Vec::new());
+static MAPS: AppendOnly<Map> = AppendOnly::new();
 
 pub fn find(domain: &str, name: &str) -> Option<&'static Map> {
-    MAPS.get().iter().copied().find(|map| map.spec.domain == domain && map.spec.name == name)
+    MAPS.iter().find(|map| map.spec.domain == domain && map.spec.name == name)
 }
 
-/// Stands for a map that only a forked run has declared.
-pub fn without_cells(spec: MapSpec, custom: Option<Reduce>) -> Map {
-    Map { spec, custom, cells: null_mut(), flags: null_mut(), keys: 0, group_shift: 0 }
-}
-
+/// Declares a map for a target's own annotations, or returns the one that already has this name.
+///
+/// # Safety
+/// `name` must be a C string.
 #[unsafe(no_mangle)]
-pub extern "C" fn wayfuzz_map_new(
+pub unsafe extern "C" fn wayfuzz_map_new(
     name: *const c_char,
     keys: u64,
     reducer: c_int,
     first: u64,
     bits: c_int,
 ) -> &'static Map {
-    // Zero is refused below, and a target has no sites to key on.
+    // Annotations have no sites to use as keys, so that request is refused like one for zero keys.
     let keys = if keys == PER_SITE { 0 } else { keys };
-    wayfuzz_domain_map_new(c"annotations".as_ptr(), name, keys, reducer, first, bits, None)
+    // SAFETY: the domain is a C string literal, and the caller vouches for the name.
+    unsafe { wayfuzz_domain_map_new(c"annotations".as_ptr(), name, keys, reducer, first, bits, None) }
 }
 
+/// Declares a domain's map, or returns the one that already has this name.
+///
+/// # Safety
+/// `domain` and `name` must be C strings.
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_domain_map_new(
+unsafe extern "C" fn wayfuzz_domain_map_new(
     domain: *const c_char,
     name: *const c_char,
     keys: u64,
     reducer: c_int,
     first: u64,
     bits: c_int,
-    custom: Option<Reduce>,
+    custom_reducer: Option<CustomReducer>,
 ) -> &'static Map {
-    // SAFETY: both are C strings.
-    let [domain, name] =
-        [domain, name].map(|text| String::from(unsafe { CStr::from_ptr(text) }.to_string_lossy()));
-    let reducer = custom.map(|_| Reducer::Custom).or(Reducer::BUILT_IN.get(reducer as usize).copied());
-    let Some(reducer) = reducer else {
-        refuse(format!("the map {name} has no known reducer: use a DSF_REDUCE_ name"))
+    // SAFETY: the caller vouches that the domain is a C string.
+    let domain = String::from(unsafe { CStr::from_ptr(domain) }.to_string_lossy());
+    // SAFETY: the caller vouches that the name is a C string.
+    let name = String::from(unsafe { CStr::from_ptr(name) }.to_string_lossy());
+    let reducer = match Reducer::BUILT_IN.get(reducer as usize) {
+        _ if custom_reducer.is_some() => Reducer::Custom,
+        Some(&reducer) => reducer,
+        None => refuse(format!("the map {name} has no known reducer: use a DSF_REDUCE_ name")),
     };
     if ![8, 16, 32, 64].contains(&bits) {
         refuse(format!("the map {name} has {bits} bits: give it 8, 16, 32 or 64"));
@@ -74,17 +86,11 @@ extern "C" fn wayfuzz_domain_map_new(
     if keys != PER_SITE && !(1..=MAX_KEYS).contains(&keys) {
         refuse(format!("the map {name} has {keys} keys: give it 1 to {MAX_KEYS}; larger keys wrap round"));
     }
-    let mut spec = MapSpec {
-        domain,
-        name,
-        keys: (keys != PER_SITE).then_some(keys as u32),
-        reducer,
-        first,
-        width: bits as u8 / 8,
-    };
-    // These two could never move from zero, so zero asks for their default.
-    let descends = matches!(reducer, Reducer::Min | Reducer::BitIntersect);
-    spec.first = if descends && first == 0 { spec.largest() } else { first.min(spec.largest()) };
+    let keys = if keys == PER_SITE { None } else { Some(keys as u32) };
+    let mut spec = MapSpec { domain, name, keys, reducer, first, width: bits as u8 / 8 };
+    // These two reducers could never move an aggregate of zero, so zero asks for their default.
+    let only_decreases = matches!(reducer, Reducer::Min | Reducer::BitIntersect);
+    spec.first = if only_decreases && first == 0 { spec.largest() } else { first.min(spec.largest()) };
 
     match find(&spec.domain, &spec.name) {
         Some(known) if known.spec == spec => known,
@@ -92,74 +98,116 @@ extern "C" fn wayfuzz_domain_map_new(
             "two declarations of the map {} in {} disagree: make them equal, or rename one, and rebuild every file",
             spec.name, spec.domain
         )),
-        None => declare(without_cells(spec, custom)),
+        None => declare(Map::without_cells(spec, custom_reducer)),
     }
 }
 
+/// Adds a new map. One with integer keys gets cells of its own, which are loaded as a unit.
 fn declare(mut map: Map) -> &'static Map {
-    if let Some(reduce) = map.custom {
+    if let Some(reduce) = map.custom_reducer {
         reducer_check::check(&map.spec, reduce);
     }
-    let layout = map.spec.keys.map(|keys| give_cells(&mut map, keys as usize));
-    let map = &*Box::leak(Box::new(map));
-    MAPS.get().push(map);
-    if let Some(layout) = layout {
-        units::load(
-            layout,
-            map.cells,
-            map.flags,
-            &postcard::to_allocvec(&SiteTable::default()).unwrap_or_default(),
-        );
-    }
+    let Some(keys) = map.spec.keys else { return MAPS.push(map) };
+    let layout = map.allocate_cells(keys as usize);
+    let map = MAPS.push(map);
+    let no_sites = postcard::to_allocvec(&SiteTable::default()).unwrap_or_default();
+    // SAFETY: `allocate_cells` mapped whole pages of the layout's size for the cells alone.
+    unsafe { units::load(layout, map.cells, map.flags.cast(), &no_sites) };
     map
 }
 
-fn give_cells(map: &mut Map, keys: usize) -> Layout {
-    let bytes = keys * map.spec.stride();
-    let group_bytes = bytes.div_ceil(MAX_GROUPS).next_power_of_two().max(SMALLEST_GROUP);
-    let groups = bytes.div_ceil(group_bytes);
-    let starts =
-        (0..=groups).map(|group| (group * group_bytes / map.spec.stride()).min(keys) as u32).collect();
-    let size = bytes.next_multiple_of(PAGE);
-    map.cells = zeroed_pages(size);
-    map.flags = zeroed_pages(groups.next_multiple_of(BLOCK));
-    map.keys = keys as u64;
-    map.group_shift = group_bytes.ilog2();
-    let role = Role::Cells { domain: map.spec.domain.clone(), map: map.spec.name.clone() };
-    Layout {
-        id: xxhash_rust::xxh3::xxh3_64(&postcard::to_allocvec(&map.spec).unwrap_or_default()),
-        size: size as u32,
-        groups: groups as u32,
-        arrays: vec![Array { role, offset: 0, sites: None, starts }],
+impl Map {
+    pub fn without_cells(spec: MapSpec, custom_reducer: Option<CustomReducer>) -> Map {
+        Map { spec, custom_reducer, cells: &[], flags: &[], keys: 0, group_shift: 0 }
+    }
+
+    /// Gives the map cells and flags for its integer keys, and returns their layout.
+    fn allocate_cells(&mut self, keys: usize) -> Layout {
+        let stride = self.spec.stride();
+        let bytes = keys * stride;
+        let group_bytes = bytes.div_ceil(MAX_GROUPS).next_power_of_two().max(MIN_GROUP_BYTES);
+        let groups = bytes.div_ceil(group_bytes);
+        let starts = (0..=groups).map(|group| (group * group_bytes / stride).min(keys) as u32).collect();
+        let size = bytes.next_multiple_of(PAGE);
+        self.cells = zeroed_pages(size, libc::MAP_PRIVATE);
+        self.flags = zeroed_pages(groups.next_multiple_of(BLOCK), libc::MAP_PRIVATE);
+        self.keys = keys as u64;
+        self.group_shift = group_bytes.ilog2();
+        let role = Role::Cells { domain: self.spec.domain.clone(), map: self.spec.name.clone() };
+        Layout {
+            id: xxhash_rust::xxh3::xxh3_64(&postcard::to_allocvec(&self.spec).unwrap_or_default()),
+            size: size as u32,
+            groups: groups as u32,
+            arrays: vec![Array { role, offset: 0, sites: None, starts }],
+        }
+    }
+
+    /// Returns the value in one of this map's cells, if the run has written one.
+    #[inline(always)]
+    pub fn read_cell(&self, cell: &[Shared<u8>]) -> Option<u64> {
+        match self.spec.width {
+            1 => read::<u8>(cell.cast()),
+            2 => read::<u16>(cell.cast()),
+            4 => read::<u32>(cell.cast()),
+            _ => read::<u64>(cell.cast()),
+        }
+    }
+
+    /// Wraps a key round to the map's size.
+    #[inline(always)]
+    fn wrap(&self, key: u64) -> usize {
+        // The test saves a division in the usual case.
+        (if key < self.keys { key } else { key % self.keys }) as usize
+    }
+
+    /// Writes `value` at an integer key, or `combine(old, value)` if the run has already written there.
+    #[inline(always)]
+    fn write(&self, key: u64, value: u64, combine: impl Fn(u64, u64) -> u64) {
+        match self.spec.width {
+            1 => self.write_as::<u8>(key, value, combine),
+            2 => self.write_as::<u16>(key, value, combine),
+            4 => self.write_as::<u32>(key, value, combine),
+            _ => self.write_as::<u64>(key, value, combine),
+        }
+    }
+
+    #[inline(always)]
+    fn write_as<W: Word>(&self, key: u64, value: u64, combine: impl Fn(u64, u64) -> u64) {
+        let words = 1 + usize::from(self.spec.reducer.marks_writes());
+        let first_word = self.wrap(key) * words;
+        let cell = &self.cells.cast::<W>()[first_word..][..words];
+        let value = W::saturating_from(value).into();
+        cell[0].set(W::saturating_from(read(cell).map_or(value, |old| combine(old, value))));
+        if let Some(mark) = cell.get(1) {
+            mark.set(W::saturating_from(1));
+        }
+        self.flags[(first_word * size_of::<W>()) >> self.group_shift].set(1);
     }
 }
 
-impl Map {
-    #[inline(always)]
-    fn cell(&self, key: u64) -> (usize, &'static mut [u8]) {
-        let offset = if key < self.keys { key } else { key % self.keys } as usize * self.spec.stride();
-        // SAFETY: the offset is within the cells, which are never unmapped.
-        (offset, unsafe { core::slice::from_raw_parts_mut(self.cells.add(offset), self.spec.stride()) })
-    }
+/// An integer type that a map's values can have.
+trait Word: Plain + Into<u64> {
+    fn saturating_from(value: u64) -> Self;
+}
 
-    #[inline(always)]
-    fn write(&self, key: u64, value: u64, combine: impl Fn(u64, u64) -> u64) {
-        let (offset, cell) = self.cell(key);
-        let value = value.min(self.spec.largest());
-        let value = self.spec.written(cell).map_or(value, |old| combine(old, value).min(self.spec.largest()));
-        let (bytes, mark) = cell.split_at_mut(self.spec.width.into());
-        match bytes.len() {
-            1 => bytes[0] = value as u8,
-            2 => bytes.copy_from_slice(&(value as u16).to_le_bytes()),
-            4 => bytes.copy_from_slice(&(value as u32).to_le_bytes()),
-            _ => bytes.copy_from_slice(&value.to_le_bytes()),
+macro_rules! words {
+    ($($integer:ty),*) => {$(
+        impl Word for $integer {
+            #[inline(always)]
+            fn saturating_from(value: u64) -> Self {
+                value.try_into().unwrap_or(Self::MAX)
+            }
         }
-        if let Some(mark) = mark.first_mut() {
-            *mark = 1;
-        }
-        // SAFETY: every offset's group has a flag.
-        unsafe { *self.flags.add(offset >> self.group_shift) = 1 };
-    }
+    )*};
+}
+words!(u8, u16, u32, u64);
+
+/// Reads a cell: a value, and for some reducers a mark that tells a written zero from no write.
+#[inline(always)]
+fn read<W: Word>(cell: &[Shared<W>]) -> Option<u64> {
+    let value = cell[0].get().into();
+    let is_marked = cell.get(1).is_some_and(|mark| mark.get().into() != 0);
+    if value != 0 || is_marked { Some(value) } else { None }
 }
 
 #[unsafe(no_mangle)]
@@ -189,15 +237,16 @@ pub extern "C" fn wayfuzz_map_inc(map: &Map, key: u64, value: u64) {
 
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_map_get(map: &Map, key: u64) -> u64 {
-    map.spec.written(map.cell(key).1).unwrap_or(0)
+    let stride = map.spec.stride();
+    map.read_cell(&map.cells[map.wrap(key) * stride..][..stride]).unwrap_or(0)
 }
 
+/// Clears all that this run has written to a map.
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_map_discard(map: &Map) {
-    if map.cells.is_null() {
-        units::forget_writes(map);
+    if map.cells.is_empty() {
+        units::clear_cells(map);
     } else {
-        // SAFETY: that is the size of the cells.
-        unsafe { map.cells.write_bytes(0, map.keys as usize * map.spec.stride()) };
+        map.cells[..map.keys as usize * map.spec.stride()].set_all(0);
     }
 }

@@ -1,32 +1,44 @@
-//! `./target FILE...`: runs files in this process, where a debugger can follow them. After a
-//! failure the embedded engine prints the stack, and exits with libFuzzer's code.
+//! Implements `./target FILE...`, which runs files in this process, where a debugger can follow them.
+//! After a failure it starts the embedded engine, which prints the stack and exits with libFuzzer's code.
 
+use crate::channel::{channel, progress};
 use crate::harness::Harness;
-use crate::link::channel;
-use crate::support::{Global, exit, print_error, read_file, resident_mb};
+use crate::shared::{self, Bytes, Shared, field};
+use crate::support::{exit, print_error, print_to, read_file, resident_mb};
+use crate::sync::{AtomicRef, leak};
 use crate::{heap, run, stack};
 use alloc::{ffi::CString, format, vec::Vec};
 use core::ffi::{CStr, c_int, c_void};
 use core::ptr::null_mut;
-use core::sync::atomic::Ordering::Relaxed;
-use wayfuzz_protocol::channel::Stack;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use libc::{STDERR_FILENO, STDOUT_FILENO};
+use wayfuzz_protocol::channel::{Stack, cause};
 use wayfuzz_protocol::flags::{CommandLine, INTERRUPTED_EXIT};
 use wayfuzz_protocol::message::{Checks, EXPLAIN_FLAG};
 
+/// How often a run's time and memory are checked.
+const CHECK_INTERVAL_SECONDS: i64 = 1;
+
+/// The state of a replay, which the signal handlers need too.
 struct Replay {
     harness: &'static Harness,
     arguments: Vec<&'static CStr>,
-    timeout_s: Option<u64>,
+    timeout_seconds: Option<u64>,
     memory_limit: u64,
-    began_ms: u64,
-    /// Where our own lines go, once `-close_fd_mask` has silenced the target.
+    /// When the current run started, by `now_ms`.
+    run_start_ms: AtomicU64,
+    /// Where our own lines go, even after `-close_fd_mask` has silenced the target.
     standard_error: c_int,
 }
 
-static REPLAY: Global<Option<Replay>> = Global::new(None);
+static REPLAY: AtomicRef<Replay> = AtomicRef::empty();
 
 unsafe extern "C" {
     safe fn wayfuzz_send_reports_to(fd: c_int);
+}
+
+fn state() -> &'static Replay {
+    REPLAY.get().expect("it is set before any handler is installed")
 }
 
 fn command_line<'a>(arguments: &[&'a CStr]) -> CommandLine<'a> {
@@ -37,143 +49,163 @@ fn c_string(bytes: &[u8]) -> CString {
     CString::new(bytes).unwrap_or_default()
 }
 
-/// Whether the arguments name files, and nothing else.
+/// Whether the arguments ask for a replay: they name some files, and no folder or other task.
 pub fn is_wanted(arguments: &[&CStr]) -> bool {
-    // SAFETY: all zeros is a valid `stat`.
-    let is_file = |path: &&[u8]| unsafe {
-        let mut status: libc::stat = core::mem::zeroed();
-        libc::stat(c_string(path).as_ptr(), &mut status) == 0
-            && status.st_mode & libc::S_IFMT != libc::S_IFDIR
-    };
     let line = command_line(arguments);
-    line.has_no_task() && !line.paths.is_empty() && line.paths.iter().all(is_file)
+    line.has_no_task() && !line.paths.is_empty() && line.paths.iter().all(|path| is_file(&c_string(path)))
 }
 
+/// Whether the path exists, and is not a folder.
+fn is_file(path: &CStr) -> bool {
+    // SAFETY: the path is a C string, and all zeros is a valid `stat` for the call to fill in.
+    unsafe {
+        let mut status: libc::stat = core::mem::zeroed();
+        libc::stat(path.as_ptr(), &mut status) == 0 && status.st_mode & libc::S_IFMT != libc::S_IFDIR
+    }
+}
+
+/// Runs the files that the arguments name, and returns the exit code. It does not return if a run fails.
 pub fn replay(harness: &'static Harness, arguments: Vec<&'static CStr>) -> c_int {
     let line = command_line(&arguments);
     match line.check() {
         Ok(warnings) => warnings.iter().for_each(|warning| print_error(&format!("{warning}\n"))),
-        Err(sentence) => {
-            print_error(&format!("wayfuzz: {sentence}\n"));
+        Err(error) => {
+            print_error(&format!("wayfuzz: {error}\n"));
             return 1;
         }
     }
     let (memory, request) = line.memory_limits();
     let checks = Checks { memory, request, leaks: line.is_set("detect_leaks"), changed_input: true };
     heap::set_limits(memory, request);
-    let (timeout_s, standard_error) = (line.positive("timeout"), silence(line.number("close_fd_mask")));
-    *REPLAY.get() =
-        Some(Replay { harness, arguments, timeout_s, memory_limit: memory, began_ms: 0, standard_error });
-    *stack::ON_DEATH.get() = Some(explain_death);
-    stack::handle(libc::SIGALRM, on_each_second);
-    [libc::SIGINT, libc::SIGTERM].into_iter().for_each(|signal| stack::handle(signal, on_interrupt));
-    tick_every(1);
+    REPLAY.set(leak(Replay {
+        harness,
+        arguments,
+        timeout_seconds: line.positive("timeout"),
+        memory_limit: memory,
+        run_start_ms: AtomicU64::new(0),
+        standard_error: silence_target(line.number("close_fd_mask")),
+    }));
+    stack::ON_DEATH.set(&(explain_death as fn() -> !));
+    stack::set_handler(libc::SIGALRM, on_timer);
+    stack::set_handler(libc::SIGINT, on_interrupt);
+    stack::set_handler(libc::SIGTERM, on_interrupt);
+    set_timer(CHECK_INTERVAL_SECONDS);
 
-    let (runs, program) = (line.number("runs").max(1), stack::program().to_string_lossy());
-    say(&format!("{}: Running {} inputs {runs} time(s) each.", program.escape_debug(), line.paths.len()));
+    let runs = line.number("runs").max(1);
+    let program = stack::program_path().to_string_lossy();
+    print_line(&format!(
+        "{}: Running {} inputs {runs} time(s) each.",
+        program.escape_debug(),
+        line.paths.len()
+    ));
     for path in line.paths.iter().copied().map(c_string) {
         let name = format!("{}", path.to_string_lossy().escape_debug());
         let Some(mut input) = read_file(&path) else {
-            say(&format!("wayfuzz: cannot read \"{name}\": check its permissions"));
+            print_line(&format!("wayfuzz: cannot read \"{name}\": check its permissions"));
             return 1;
         };
         input.truncate(line.positive("max_len").map_or(usize::MAX, |bytes| bytes as usize));
-        say(&format!("Running: {name}"));
-        let began = now_ms();
+        print_line(&format!("Running: {name}"));
+        let start_ms = now_ms();
         for _ in 0..runs {
-            state().began_ms = now_ms();
-            harness.run_exact_copy(&input, &checks);
-            if channel().progress.refused_bytes.load(Relaxed) > 0 {
+            state().run_start_ms.store(now_ms(), Relaxed);
+            harness.run_exact_copy(shared::from_mut(&mut input), &checks);
+            if progress().refused_bytes.load(Relaxed) > 0 {
                 explain_death();
             }
         }
-        say(&format!("Executed {name} in {} ms", now_ms() - began));
+        print_line(&format!("Executed {name} in {} ms", now_ms() - start_ms));
     }
-    tick_every(0);
-    say("***\n*** NOTE: fuzzing was not performed; these files were only replayed.\n***");
+    set_timer(0);
+    print_line("***\n*** NOTE: fuzzing was not performed; these files were only replayed.\n***");
     0
 }
 
-fn state() -> &'static mut Replay {
-    REPLAY.get().as_mut().expect("set before any run")
+fn print_line(line: &str) {
+    print_to(state().standard_error, &format!("{line}\n"));
 }
 
-fn say(line: &str) {
-    let line = format!("{line}\n");
-    // SAFETY: the pointer and length are a string's.
-    unsafe { libc::write(state().standard_error, line.as_ptr().cast(), line.len()) };
-}
-
-/// Returns a descriptor that still leads to standard error.
-fn silence(mask: i64) -> c_int {
-    // SAFETY: calls on descriptors alone.
-    unsafe {
-        let kept = if mask & 2 == 0 { 2 } else { libc::dup(2) };
-        for fd in [1, 2].into_iter().filter(|&fd| mask & i64::from(fd) != 0) {
-            libc::dup2(libc::open(c"/dev/null".as_ptr(), libc::O_WRONLY), fd);
-            wayfuzz_send_reports_to(kept);
-        }
-        kept
+/// Applies `-close_fd_mask`, and returns a descriptor that still leads to standard error.
+fn silence_target(mask: i64) -> c_int {
+    // The mask's bits for standard output and standard error equal their descriptors' numbers.
+    let is_silenced = |fd: c_int| mask & i64::from(fd) != 0;
+    let mut standard_error = STDERR_FILENO;
+    if is_silenced(STDERR_FILENO) {
+        // SAFETY: `dup` takes only an integer.
+        standard_error = unsafe { libc::dup(STDERR_FILENO) };
     }
+    for fd in [STDOUT_FILENO, STDERR_FILENO] {
+        if is_silenced(fd) {
+            // SAFETY: the path is a C string, and the descriptor that is replaced stays open.
+            unsafe { libc::dup2(libc::open(c"/dev/null".as_ptr(), libc::O_WRONLY), fd) };
+            wayfuzz_send_reports_to(standard_error);
+        }
+    }
+    standard_error
 }
 
+/// Reads the monotonic clock, in milliseconds.
 fn now_ms() -> u64 {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is to a `timespec`.
+    // SAFETY: `now` is a `timespec` that the call may write.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
     (now.tv_sec * 1000 + now.tv_nsec / 1_000_000) as u64
 }
 
-/// Zero stops the timer.
-fn tick_every(seconds: i64) {
-    let period = libc::timeval { tv_sec: seconds, tv_usec: 0 };
-    // SAFETY: the pointer is to an `itimerval`.
-    unsafe {
-        libc::setitimer(
-            libc::ITIMER_REAL,
-            &libc::itimerval { it_interval: period, it_value: period },
-            null_mut(),
-        )
-    };
+/// Has `SIGALRM` sent at this interval. Zero stops the timer.
+fn set_timer(seconds: i64) {
+    let interval = libc::timeval { tv_sec: seconds, tv_usec: 0 };
+    let timer = libc::itimerval { it_interval: interval, it_value: interval };
+    // SAFETY: the call only reads `timer`, and the pointer for the old value may be null.
+    unsafe { libc::setitimer(libc::ITIMER_REAL, &timer, null_mut()) };
 }
 
 extern "C" fn on_interrupt(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
     exit(INTERRUPTED_EXIT.into())
 }
 
-extern "C" fn on_each_second(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    let progress = &channel().progress;
-    let (seconds, resident) = ((now_ms() - state().began_ms) / 1000, u64::from(resident_mb()) << 20);
-    let (is_late, is_large) =
-        (state().timeout_s.is_some_and(|limit| seconds >= limit), resident > state().memory_limit);
-    // A sanitizer that is writing its report has set the cause.
-    if !run::is_running() || progress.cause.load(Relaxed) != 0 || !(is_late || is_large) {
+/// Ends the replay if the run has taken too much time or memory.
+///
+/// # Safety
+/// The arguments must be those that the kernel gives to a signal handler.
+unsafe extern "C" fn on_timer(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    let seconds = now_ms().saturating_sub(state().run_start_ms.load(Relaxed)) / 1000;
+    let resident_bytes = u64::from(resident_mb()) << 20;
+    let is_too_slow = state().timeout_seconds.is_some_and(|limit| seconds >= limit);
+    let is_too_large = resident_bytes > state().memory_limit;
+    // A sanitizer that is writing its report has set the cause, and must be left to finish.
+    let is_dying = progress().cause.load(Relaxed) != cause::NONE;
+    if !run::is_running() || is_dying || !(is_too_slow || is_too_large) {
         return;
     }
-    if progress.refused_bytes.load(Relaxed) > 0 {
+    if progress().refused_bytes.load(Relaxed) > 0 {
         explain_death();
     }
-    stack::on_sample_signal(signal, info, context);
-    let (what, number) = if is_large { (c"memory", resident) } else { (c"hang", seconds) };
-    explain(what, number, &channel().stack);
+    // SAFETY: these are the kernel's arguments to this handler.
+    unsafe { stack::on_sample_signal(signal, info, context) };
+    let stack = field!(channel(), stack);
+    if is_too_large { explain(c"memory", resident_bytes, stack) } else { explain(c"hang", seconds, stack) }
 }
 
+/// Reports the failure that the channel describes. A refused allocation comes before a crash that follows it.
 fn explain_death() -> ! {
-    let channel = channel();
-    match (channel.progress.refused_bytes.load(Relaxed), channel.progress.refused_in_sum.load(Relaxed)) {
-        (0, _) => explain(c"crash", channel.progress.cause.load(Relaxed).into(), &channel.stack),
-        (bytes, 0) => explain(c"request", bytes, &channel.refused_stack),
-        (bytes, _) => explain(c"memory", bytes, &channel.refused_stack),
+    let refused_bytes = progress().refused_bytes.load(Relaxed);
+    if refused_bytes == 0 {
+        explain(c"crash", progress().cause.load(Relaxed).into(), field!(channel(), stack));
     }
+    let failure = if progress().refused_in_sum.load(Relaxed) == 0 { c"request" } else { c"memory" };
+    explain(failure, refused_bytes, field!(channel(), refused_stack))
 }
 
-fn explain(what: &CStr, number: u64, stack: &Stack) -> ! {
-    let frames = stack.text.get(..stack.length.load(Relaxed) as usize).unwrap_or_default();
-    let [number, frames] = [format!("{number}").as_bytes(), frames].map(c_string);
+/// Replaces this process with the engine, to report a failure. `EXPLAIN_FLAG` describes the arguments.
+fn explain(failure: &CStr, number: u64, stack: &Shared<Stack>) -> ! {
+    let length = field!(stack, length).atomic().load(Relaxed) as usize;
+    let frames = c_string(&field!(stack, text).elements().get(..length).unwrap_or_default().read());
+    let number = c_string(format!("{number}").as_bytes());
     // A timer would outlive the exec.
-    tick_every(0);
-    // SAFETY: a call on descriptors alone.
-    unsafe { libc::dup2(state().standard_error, 2) };
-    let words = [EXPLAIN_FLAG, what, &number, &frames];
+    set_timer(0);
+    // SAFETY: `dup2` takes only integers, and standard error stays open.
+    unsafe { libc::dup2(state().standard_error, STDERR_FILENO) };
+    let words = [EXPLAIN_FLAG, failure, &number, &frames];
     state().harness.start_engine(words.into_iter().chain(state().arguments.iter().copied()))
 }

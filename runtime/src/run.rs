@@ -1,27 +1,34 @@
-//! The start and end of one run, and the hooks that domains hang on them.
+//! The start and end of one run, and the hooks that domains register for them.
 
-use crate::link::channel;
-use crate::support::Global;
-use crate::{heap, stack};
-use alloc::vec::Vec;
+use crate::channel::{channel, progress};
+use crate::shared::field;
+use crate::support::process_id;
+use crate::sync::AppendOnly;
+use crate::{heap, link, stack};
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-static START_HOOKS: Global<Vec<extern "C" fn()>> = Global::new(Vec::new());
-static END_HOOKS: Global<Vec<extern "C" fn()>> = Global::new(Vec::new());
-static RUNNING: AtomicBool = AtomicBool::new(false);
-static VALID: AtomicBool = AtomicBool::new(true);
+/// glibc serves requests up to this size from its heap, and not with `mmap`.
+const MMAP_THRESHOLD_BYTES: c_int = 32 << 20;
+/// glibc keeps this much free memory before it gives any back to the kernel.
+const TRIM_THRESHOLD_BYTES: c_int = 128 << 20;
+
+static START_HOOKS: AppendOnly<extern "C" fn()> = AppendOnly::new();
+static END_HOOKS: AppendOnly<extern "C" fn()> = AppendOnly::new();
+static IS_RUNNING: AtomicBool = AtomicBool::new(false);
+static IS_VALID: AtomicBool = AtomicBool::new(true);
 
 #[unsafe(no_mangle)]
 pub extern "C" fn wayfuzz_on_run_start(hook: extern "C" fn()) {
-    START_HOOKS.get().push(hook);
+    START_HOOKS.push(hook);
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn wayfuzz_on_run_end(hook: extern "C" fn()) {
-    END_HOOKS.get().push(hook);
+    END_HOOKS.push(hook);
 }
 
+/// Implements `DSF_ASSUME`: marks the run invalid unless `holds`, which it returns.
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_assume(holds: c_int) -> c_int {
     if holds == 0 {
@@ -35,65 +42,69 @@ extern "C" fn wayfuzz_run_valid() -> c_int {
     is_valid().into()
 }
 
-pub fn is_valid() -> bool {
-    VALID.load(Relaxed)
+/// Returns the number of source lines that the campaign aims at.
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_aim_count() -> u32 {
+    if link::get().is_some() { field!(channel(), aims).get() } else { 0 }
 }
 
-pub fn has_hooks() -> bool {
-    !START_HOOKS.get().is_empty() || !END_HOOKS.get().is_empty()
+pub fn is_valid() -> bool {
+    IS_VALID.load(Relaxed)
 }
 
 pub fn invalidate() {
-    VALID.store(false, Relaxed);
+    IS_VALID.store(false, Relaxed);
+}
+
+pub fn has_hooks() -> bool {
+    !START_HOOKS.is_empty() || !END_HOOKS.is_empty()
 }
 
 #[inline(always)]
 pub fn is_running() -> bool {
-    RUNNING.load(Relaxed)
+    IS_RUNNING.load(Relaxed)
 }
 
-/// Readies a process that is to run many inputs.
+/// Sets up a process that is to run many inputs without forking.
 pub fn prepare_process(on_exit: extern "C" fn()) {
+    progress().pid.store(process_id() as u32, Relaxed);
     stack::install_handlers();
     stack::load_unwinder();
-    // SAFETY: the handlers live for ever.
+    // SAFETY: both handlers are functions of the program itself, which is never unloaded.
     unsafe {
         libc::atexit(on_exit);
         libc::pthread_atfork(None, None, Some(abandon));
-        // Otherwise a run that frees its memory gives it back to the kernel, and the next asks again.
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
-        channel().progress.pid.store(libc::getpid() as u32, Relaxed);
+    }
+    // Otherwise a run that frees its memory gives it back to the kernel, and the next run asks again.
+    // SAFETY: `mallopt` takes only integers.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, MMAP_THRESHOLD_BYTES);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, TRIM_THRESHOLD_BYTES);
     }
 }
 
-/// What this process does from now on is no part of a run.
+/// Leaves the run without calling its end hooks. What this process does next is no part of a run.
 pub extern "C" fn abandon() {
-    RUNNING.store(false, Relaxed);
+    IS_RUNNING.store(false, Relaxed);
 }
 
 #[inline(always)]
 pub fn start() {
-    VALID.store(true, Relaxed);
-    START_HOOKS.get().iter().for_each(|hook| hook());
+    IS_VALID.store(true, Relaxed);
+    START_HOOKS.iter().for_each(|hook| hook());
     start_without_hooks();
 }
 
 #[inline(always)]
 pub fn start_without_hooks() {
     heap::start_run();
-    RUNNING.store(true, Relaxed);
+    IS_RUNNING.store(true, Relaxed);
 }
 
-/// Returns whether the run was valid.
+/// Ends the run, and returns whether it was valid.
 #[inline(always)]
 pub fn end() -> bool {
-    RUNNING.store(false, Relaxed);
-    END_HOOKS.get().iter().for_each(|hook| hook());
-    VALID.load(Relaxed)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn wayfuzz_aim_count() -> u32 {
-    crate::link::get().map_or(0, |_| channel().aims)
+    IS_RUNNING.store(false, Relaxed);
+    END_HOOKS.iter().for_each(|hook| hook());
+    IS_VALID.load(Relaxed)
 }

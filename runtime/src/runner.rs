@@ -1,28 +1,45 @@
-//! Serves the engine's batches. No run costs a system call, unless it is forked.
+//! The runner, which takes batches from the engine and reports on each run. A run costs no system
+//! call, unless it is forked.
 //!
-//! The caller has the loop, since that of an `__AFL_LOOP` is in the target's own `main`.
+//! The loop over inputs is the caller's, because that of `__AFL_LOOP` is in the target's own `main`.
 
-use crate::gates::{GATES, Mode};
-use crate::link::{Link, channel};
+use crate::channel::{channel, input_bytes, progress, report};
+use crate::custom::{self, Mutators};
+use crate::gates::{Gates, Mode};
+use crate::link::Link;
 use crate::maps::Map;
 use crate::operands::{self, Wanted};
-use crate::support::{exit, has_threads, resident_mb};
-use crate::sweep::{self, Reporting, Sweep};
-use crate::units::UNITS;
-use crate::{children, custom, follow, heap, leaks, learning};
+use crate::shared::{Shared, field};
+use crate::support::{ERROR_EXIT, exit, has_threads, resident_mb};
+use crate::sweep::{self, Reporting, Sweeper};
+use crate::{children, heap, leaks, learning, watched_sites};
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::{IDLE, MATCHED, REJECTED};
-use wayfuzz_protocol::message::{Detail, Done, Request, TargetInfo, ToEngine, ToRunner};
+use wayfuzz_protocol::message::{Checks, Detail, Done, Request, TargetInfo, ToEngine, ToRunner};
 
-/// The rest of a batch would be tested against aggregates that these reports are about to move.
-const ENOUGH_REPORTS: u32 = 2048;
-/// For one input, which may have a checksum inside another's bytes.
-const MOST_REPAIRS: u32 = 4;
+/// A batch ends early once it has more reports than this. Its other inputs would be compared with
+/// aggregates that those reports are about to move.
+const MAX_PENDING_REPORTS: u32 = 2048;
+/// The most times that one input is repaired and run again. One checksum may cover another's bytes.
+const MAX_REPAIRS: u32 = 4;
 
+/// What stands in for a request until the first one has come.
+const NO_REQUEST: Request = Request {
+    inputs: 0,
+    detail: Detail::Moves,
+    parent_records: 0,
+    shorter_than: 0,
+    checks: Checks { memory: u64::MAX, request: u64::MAX, leaks: false, changed_input: false },
+    checksums: 0,
+    observed: None,
+};
+
+/// How a run ended.
 pub enum Ending {
     Valid,
+    /// One of the run's assumptions failed.
     Invalid,
     /// The harness returned -1.
     Rejected,
@@ -30,167 +47,225 @@ pub enum Ending {
     Crashed(i32),
 }
 
-struct Watched {
-    cell: *const u8,
+/// A record that the batch's parent holds, with the cell in which a mutant can match it.
+struct ParentRecord {
+    cell: &'static [Shared<u8>],
     map: &'static Map,
-    record: u64,
+    value: u64,
 }
 
-impl Watched {
+impl ParentRecord {
     #[inline(always)]
-    fn matches(&self) -> bool {
-        // SAFETY: `Units::locate` found the cell.
-        let cell = unsafe { core::slice::from_raw_parts(self.cell, self.map.spec.stride()) };
-        self.map.spec.written(cell).is_some_and(|value| self.map.spec.reducer.matches(value, self.record))
+    fn is_matched(&self) -> bool {
+        self.map.read_cell(self.cell).is_some_and(|value| self.map.spec.reducer.matches(value, self.value))
     }
 }
 
+/// The state of the loop over the engine's inputs.
 pub struct Runner {
-    pub link: &'static mut Link,
+    /// The current batch.
     pub request: Request,
-    /// The next run to end is this process's last.
+    /// Whether the engine is to replace this process after the current run.
     pub needs_restart: bool,
-    /// Its runs are forked, or happen inside a `main` that was entered before them.
+    link: &'static Link,
+    mutators: Mutators,
+    /// Whether runs are forked, or happen inside a `main` that was entered before them.
     has_main: bool,
-    run_sweep: fn(&Sweep),
-    sweep: Sweep,
-    watched: Vec<Watched>,
+    sweeper: Sweeper,
+    gates: Gates,
+    parent_records: Vec<ParentRecord>,
+    /// The results of the batch so far.
     done: Done,
-    /// Of the current input, in the channel.
-    place: Range<usize>,
+    /// Where the current input is in the channel's data.
+    input_range: Range<usize>,
+    /// How often the current input has been repaired.
     repairs: u32,
+    /// Scratch space for messages, and for an input that is being repaired.
+    buffer: Vec<u8>,
 }
 
 impl Runner {
-    /// Waits for the first batch.
-    pub fn start(link: &'static mut Link, greeting: TargetInfo) -> Runner {
-        let (has_main, run_sweep) = (greeting.has_main, sweep::fastest());
-        let sweep = Sweep {
-            input: 0,
-            reporting: Reporting::Nothing,
-            ignores_flags: false,
-            aggregates: link.aggregates,
-        };
-        run_sweep(&sweep);
-        GATES.get().forget_solved();
-        children::watch();
-        link.send(&ToEngine::Ready(greeting));
-        let mut watched = Vec::new();
-        let request = await_request(link, &mut watched);
-        let done = Done::default();
-        Runner {
-            link,
-            request,
+    /// Tells the engine that the target is ready, and waits for the first batch.
+    pub fn start(link: &'static Link, info: TargetInfo, mutators: Mutators) -> Runner {
+        let mut sweeper = Sweeper::new(link);
+        sweeper.sweep(&sweep::Options::DISCARD);
+        let mut runner = Runner {
+            request: NO_REQUEST,
             needs_restart: false,
-            has_main,
-            run_sweep,
-            sweep,
-            watched,
-            done,
-            place: 0..0,
+            link,
+            mutators,
+            has_main: info.has_main,
+            sweeper,
+            gates: Gates::open_all(),
+            parent_records: Vec::new(),
+            done: Done::default(),
+            input_range: 0..0,
             repairs: 0,
-        }
+            buffer: Vec::new(),
+        };
+        children::install_fork_handlers();
+        runner.await_batch(ToEngine::Ready(info));
+        runner
     }
 
+    /// Returns the input to run next, and tells the engine that it is running.
     #[inline(always)]
-    pub fn next_input(&mut self) -> &'static [u8] {
-        self.place.end = channel().ends[self.done.ran as usize] as usize;
-        let input = &channel().data[self.place.clone()];
-        channel().progress.current.store(self.done.ran, Relaxed);
+    pub fn next_input(&mut self) -> &'static [Shared<u8>] {
+        self.input_range.end = field!(channel(), ends).elements()[self.done.ran as usize].get() as usize;
+        let input = &input_bytes()[self.input_range.clone()];
+        progress().current.store(self.done.ran, Relaxed);
         if self.request.detail == Detail::Operands {
-            operands::start_trace(input);
+            operands::start_log(input);
         }
         input
     }
 
-    /// Reports the run. After a batch's last, it waits for the next batch.
+    /// Reports the run that has just ended. After the last of a batch, it waits for the next batch.
     #[inline(always)]
-    pub fn conclude(&mut self, ending: Ending) {
-        let Runner { request, sweep, done, .. } = self;
-        let progress = &channel().progress;
-        (sweep.input, sweep.ignores_flags) = (done.ran, self.has_main || has_threads());
+    pub fn finish_run(&mut self, ending: Ending) {
+        let progress = progress();
+        let input = self.done.ran;
+        let ignores_flags = self.has_main || has_threads();
         let has_failed = matches!(ending, Ending::Crashed(_)) || progress.refused_bytes.load(Relaxed) > 0;
-        if request.checksums > 0 || request.observed.is_some() {
-            let may_repair = !has_failed && !self.needs_restart && self.repairs < MOST_REPAIRS;
-            if follow::conclude(done.ran, request.observed.is_some(), may_repair.then(|| self.place.clone()))
-            {
-                (sweep.reporting, self.repairs) = (Reporting::Nothing, self.repairs + 1);
-                return (self.run_sweep)(sweep);
+        let has_watched_sites = self.request.checksums > 0 || self.request.observed.is_some();
+        if has_watched_sites && self.finish_watched_sites(has_failed) {
+            // The input was repaired, so `next_input` gives it again, and this run does not count.
+            self.repairs += 1;
+            self.sweeper.sweep(&sweep::Options { input, reporting: Reporting::Nothing, ignores_flags });
+            return;
+        }
+        learning::reward(matches!(ending, Ending::Valid));
+        let reporting = self.count_ending(ending);
+        if self.input_range.len() < self.request.shorter_than as usize
+            && reporting == Reporting::Moves
+            && self.parent_records.iter().all(ParentRecord::is_matched)
+        {
+            report(input, MATCHED, 0);
+        }
+        self.sweeper.sweep(&sweep::Options { input, reporting, ignores_flags });
+
+        self.input_range.start = self.input_range.end;
+        self.repairs = 0;
+        self.done.ran += 1;
+        self.needs_restart |= children::are_many();
+        let ends_early =
+            has_failed || self.needs_restart || progress.reports.load(Relaxed) > MAX_PENDING_REPORTS;
+        if ends_early || self.done.ran >= self.request.inputs {
+            self.finish_batch();
+        }
+    }
+
+    /// Records what the watched sites compared. Returns whether that led to a repair of the input.
+    #[inline(never)]
+    fn finish_watched_sites(&mut self, has_failed: bool) -> bool {
+        if self.request.observed.is_some() {
+            watched_sites::report_observed(self.done.ran);
+        }
+        let may_repair = !has_failed && !self.needs_restart && self.repairs < MAX_REPAIRS;
+        let input = &input_bytes()[self.input_range.clone()];
+        let is_repaired =
+            may_repair && watched_sites::repair(input, self.done.ran as usize, &mut self.buffer);
+        watched_sites::clear();
+        is_repaired
+    }
+
+    /// Adds a run's ending to the batch's results, and returns which of its keys are to be reported.
+    #[inline(always)]
+    fn count_ending(&mut self, ending: Ending) -> Reporting {
+        let detail = self.request.detail;
+        match ending {
+            Ending::Valid => {}
+            Ending::Invalid => self.done.invalid += 1,
+            Ending::Crashed(status) => self.done.crash = Some(status),
+            Ending::Rejected => {
+                self.done.invalid += 1;
+                if detail != Detail::Moves {
+                    report(self.done.ran, REJECTED, 0);
+                }
+                if detail != Detail::Everything {
+                    return Reporting::Nothing;
+                }
             }
         }
-        sweep.reporting = match request.detail {
+        match detail {
             Detail::Moves => Reporting::Moves,
             Detail::Writes | Detail::Everything => Reporting::Writes,
             Detail::Operands => Reporting::Nothing,
-        };
-        learning::reward(matches!(ending, Ending::Valid));
-        match ending {
-            Ending::Valid => {}
-            Ending::Invalid => done.invalid += 1,
-            Ending::Rejected => {
-                done.invalid += 1;
-                if request.detail != Detail::Everything {
-                    sweep.reporting = Reporting::Nothing;
-                }
-                if request.detail != Detail::Moves {
-                    sweep::report(sweep.input, REJECTED, 0);
-                }
-            }
-            Ending::Crashed(status) => done.crash = Some(status),
-        }
-        let may_match =
-            self.place.len() < request.shorter_than as usize && sweep.reporting == Reporting::Moves;
-        if may_match && self.watched.iter().all(Watched::matches) {
-            sweep::report(sweep.input, MATCHED, 0);
-        }
-        (self.run_sweep)(sweep);
-        (self.place.start, self.repairs) = (self.place.end, 0);
-        done.ran += 1;
-        self.needs_restart |= children::are_many();
-        let must_pause = has_failed || self.needs_restart || progress.reports.load(Relaxed) > ENOUGH_REPORTS;
-        if must_pause || done.ran >= request.inputs {
-            self.next_batch();
         }
     }
 
     #[cold]
-    fn next_batch(&mut self) {
-        channel().progress.current.store(IDLE, Relaxed);
-        let done = core::mem::take(&mut self.done);
-        let needs_restart = self.needs_restart || heap::is_bloated();
-        self.link.send(&ToEngine::Done(Done { needs_restart, resident_mb: resident_mb(), ..done }));
-        (self.request, self.place) = (await_request(self.link, &mut self.watched), 0..0);
+    fn finish_batch(&mut self) {
+        progress().current.store(IDLE, Relaxed);
+        let done = Done {
+            needs_restart: self.needs_restart || heap::has_leaked_too_much(),
+            resident_mb: resident_mb(),
+            ..core::mem::take(&mut self.done)
+        };
+        self.await_batch(ToEngine::Done(done));
     }
-}
 
-fn await_request(link: &mut Link, watched: &mut Vec<Watched>) -> Request {
-    let request = loop {
-        match link.receive() {
-            ToRunner::Run(request) => break request,
-            ToRunner::Mutate(order) => custom::fill(link, &order),
-            // SAFETY: always sound.
-            ToRunner::Exit { checks_leaks } => unsafe {
-                libc::exit((checks_leaks && leaks::wayfuzz_has_leaked()).into())
-            },
-            _ => exit(2),
+    /// Sends a message, and then serves the engine until it sends a batch.
+    fn await_batch(&mut self, mut message: ToEngine) {
+        loop {
+            match self.ask(message) {
+                ToRunner::Run(request) => return self.start_batch(request),
+                ToRunner::Mutate(request) => {
+                    message = ToEngine::Mutants(custom::make_mutants(&self.mutators, &request));
+                    // The mutator is instrumented too, and its writes are no part of the next run.
+                    self.sweeper.sweep(&sweep::Options::DISCARD);
+                }
+                ToRunner::Exit { checks_leaks } => {
+                    let has_leaked = checks_leaks && leaks::wayfuzz_has_leaked();
+                    // SAFETY: the exit handlers may call into the runtime, but none can reach this runner.
+                    unsafe { libc::exit(has_leaked.into()) }
+                }
+                _ => exit(ERROR_EXIT),
+            }
         }
-    };
-    heap::set_limits(request.checks.memory, request.checks.request);
-    watched.clear();
-    watched.extend(channel().parent_records.iter().take(request.parent_records as usize).filter_map(
-        |watch| {
-            let (cell, map) = UNITS.get().locate(link, watch.key as usize)?;
-            Some(Watched { cell, map, record: watch.value })
-        },
-    ));
-    let (mode, wanted) = match request.detail {
-        Detail::Operands => (Mode::Tracing, Wanted::All),
-        Detail::Everything => (Mode::Tracing, Wanted::Nothing),
-        _ => (Mode::Usual, Wanted::FirstFailure { observed: request.observed }),
-    };
-    let checksums = channel().checksums.iter().take(request.checksums as usize);
-    GATES.get().set(mode, checksums.copied().chain(request.observed));
-    operands::want(wanted);
-    follow::forget();
-    request
+    }
+
+    /// Sends a message and returns the answer. The socket is free again before the answer is acted on,
+    /// since a mutator or an exit handler may load a library, or wait for a thread that does.
+    fn ask(&mut self, mut message: ToEngine) -> ToRunner {
+        let Some(mut socket) = self.link.lock() else { exit(ERROR_EXIT) };
+        if let ToEngine::Done(done) = &mut message {
+            done.needs_restart |= socket.is_closed();
+        }
+        let answer = socket.ask(&message, &mut self.buffer);
+        if matches!(answer, ToRunner::Exit { .. }) {
+            socket.close();
+        }
+        answer
+    }
+
+    fn start_batch(&mut self, request: Request) {
+        self.request = request;
+        self.input_range = 0..0;
+        heap::set_limits(request.checks.memory, request.checks.request);
+
+        self.sweeper.add_new_units();
+        self.parent_records.clear();
+        for record in
+            field!(channel(), parent_records).elements().iter().take(request.parent_records as usize)
+        {
+            let record = record.get();
+            if let Some((cell, map)) = self.sweeper.locate(record.key as usize) {
+                self.parent_records.push(ParentRecord { cell, map, value: record.value });
+            }
+        }
+
+        let mode = match request.detail {
+            Detail::Operands | Detail::Everything => Mode::Logging,
+            Detail::Moves | Detail::Writes => Mode::Normal,
+        };
+        let checksums = field!(channel(), checksums).elements().iter().take(request.checksums as usize);
+        self.gates.set(mode, checksums.map(Shared::get).chain(request.observed));
+        operands::want(match request.detail {
+            Detail::Operands => Wanted::All,
+            Detail::Everything => Wanted::Nothing,
+            Detail::Moves | Detail::Writes => Wanted::FirstFailure { observed: request.observed },
+        });
+        watched_sites::clear();
+    }
 }

@@ -1,59 +1,65 @@
-//! What a crate without `std` has to supply itself.
+//! Small wrappers round libc, and the allocator and panic handler that a crate without `std` must supply.
 
+use crate::shared::{self, Shared};
 use alloc::{string::String, vec::Vec};
-use core::cell::UnsafeCell;
-use core::ffi::{CStr, c_void};
+use core::ffi::{CStr, c_int};
+use core::ptr::null_mut;
+use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-/// State of the process, under the threading rule in the crate's documentation.
-pub struct Global<T>(UnsafeCell<T>);
-
-// SAFETY: see the crate's documentation.
-unsafe impl<T> Sync for Global<T> {}
-
-impl<T> Global<T> {
-    pub const fn new(value: T) -> Self {
-        Global(UnsafeCell::new(value))
-    }
-
-    /// Callers hold the reference only while the target's code does not run.
-    #[allow(clippy::mut_from_ref)]
-    #[inline(always)]
-    pub fn get(&self) -> &mut T {
-        // SAFETY: as above.
-        unsafe { &mut *self.0.get() }
-    }
-}
+/// The exit code of a target that the runtime cannot go on with.
+pub const ERROR_EXIT: c_int = 2;
+pub const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+const READ_CHUNK_BYTES: usize = 16 << 10;
 
 unsafe extern "C" {
-    static __libc_single_threaded: u8;
+    /// A `char` that glibc clears before it starts a second thread.
+    safe static __libc_single_threaded: AtomicU8;
 }
 
+/// Whether the process may have more than one thread.
 #[inline(always)]
 pub fn has_threads() -> bool {
-    // SAFETY: glibc defines it for this use.
-    unsafe { core::ptr::read_volatile(&raw const __libc_single_threaded) == 0 }
+    __libc_single_threaded.load(Relaxed) == 0
+}
+
+pub fn process_id() -> libc::pid_t {
+    // SAFETY: `getpid` takes no arguments, and cannot fail.
+    unsafe { libc::getpid() }
+}
+
+/// Whether the last system call failed because a signal came.
+pub fn was_interrupted() -> bool {
+    // SAFETY: libc returns the address of this thread's `errno`, which lives as long as the thread.
+    unsafe { *libc::__errno_location() == libc::EINTR }
+}
+
+pub fn print_to(fd: c_int, text: &str) {
+    // SAFETY: the pointer and length are those of `text`.
+    unsafe { libc::write(fd, text.as_ptr().cast(), text.len()) };
 }
 
 pub fn print_error(text: &str) {
-    // SAFETY: the pointer and length are a slice's.
-    unsafe { libc::write(2, text.as_ptr().cast(), text.len()) };
+    print_to(libc::STDERR_FILENO, text);
 }
 
 pub fn read_file(path: &CStr) -> Option<Vec<u8>> {
-    let (mut bytes, mut chunk) = (Vec::new(), [0u8; 1 << 14]);
-    // SAFETY: the path is a C string, and the pointer and length are an array's.
-    unsafe {
-        let fd = libc::open(path.as_ptr(), libc::O_RDONLY);
-        loop {
-            match usize::try_from(libc::read(fd, chunk.as_mut_ptr().cast(), chunk.len())).ok()? {
-                0 => return (libc::close(fd) == 0).then_some(bytes),
-                length => bytes.extend_from_slice(&chunk[..length]),
-            }
+    let mut bytes = Vec::new();
+    let mut chunk = [0u8; READ_CHUNK_BYTES];
+    // SAFETY: the path is a C string.
+    let fd = unsafe { libc::open(path.as_ptr(), libc::O_RDONLY) };
+    loop {
+        // SAFETY: the pointer and length are those of `chunk`.
+        let length = unsafe { libc::read(fd, chunk.as_mut_ptr().cast(), chunk.len()) };
+        match usize::try_from(length).ok()? {
+            0 => break,
+            length => bytes.extend_from_slice(&chunk[..length]),
         }
     }
+    // SAFETY: this function opened the descriptor, and does not use it again.
+    if unsafe { libc::close(fd) } == 0 { Some(bytes) } else { None }
 }
 
-/// The most that this process has had in memory.
+/// The peak resident memory of this process, in megabytes.
 pub fn resident_mb() -> u32 {
     // SAFETY: all zeros is a valid `rusage`, which the call fills in.
     unsafe {
@@ -63,41 +69,92 @@ pub fn resident_mb() -> u32 {
     }
 }
 
-/// Ends the process with a sentence, which goes to the engine if there is one.
+/// Ends the process with an error message, which is also sent to the engine if there is one.
 pub fn refuse(reason: String) -> ! {
     print_error(&alloc::format!("wayfuzz: {reason}\n"));
-    if let Some(link) = crate::link::get() {
-        link.send(&wayfuzz_protocol::message::ToEngine::Refuse(reason));
+    match crate::link::get() {
+        Some(link) => link.refuse(reason),
+        None => exit(ERROR_EXIT),
     }
-    exit(2)
 }
 
-pub fn exit(code: i32) -> ! {
-    // SAFETY: always sound.
+/// Ends the process at once, without running the target's exit handlers.
+pub fn exit(code: c_int) -> ! {
+    // SAFETY: `_exit` runs none of the process's code, and does not return.
     unsafe { libc::_exit(code) }
 }
 
-/// Maps `size` bytes of `fd` from `offset`, or private zeros if `fd` is negative. A non-null `at`
-/// replaces what is there.
-pub fn map_memory(at: *mut u8, size: usize, protection: i32, fd: i32, offset: usize) -> *mut u8 {
-    let sharing = if fd < 0 { libc::MAP_PRIVATE | libc::MAP_ANONYMOUS } else { libc::MAP_SHARED };
-    let flags = sharing | libc::MAP_NORESERVE | if at.is_null() { 0 } else { libc::MAP_FIXED };
-    // SAFETY: callers pass a null `at`, or pages that hold nothing but cells.
-    let mapped: *mut c_void = unsafe { libc::mmap(at.cast(), size, protection, flags, fd, offset as i64) };
+/// Calls `mmap`, and ends the process if that fails. The result is page-aligned, and is never unmapped.
+///
+/// # Safety
+/// Unless `at` is null, the pages there are replaced. They must hold nothing but `Shared` bytes.
+pub unsafe fn map_memory(
+    at: *mut u8,
+    size: usize,
+    protection: c_int,
+    sharing: c_int,
+    fd: c_int,
+    offset: usize,
+) -> &'static [Shared<u8>] {
+    let placement = if at.is_null() { 0 } else { libc::MAP_FIXED };
+    let flags = sharing | placement | libc::MAP_NORESERVE;
+    // SAFETY: the kernel picks unused pages, or the caller vouches that those at `at` may be replaced.
+    let mapped = unsafe { libc::mmap(at.cast(), size, protection, flags, fd, offset as i64) };
     if mapped == libc::MAP_FAILED {
         print_error(
             "wayfuzz: cannot map memory in the target; raise `ulimit -v`, and leave descriptors 200-203 open\n",
         );
-        exit(2);
+        exit(ERROR_EXIT);
     }
-    mapped.cast()
+    // SAFETY: `size` bytes were just mapped there, and the runtime never unmaps memory.
+    unsafe { shared::slice(mapped.cast(), size) }
 }
 
-pub fn zeroed_pages(size: usize) -> *mut u8 {
-    map_memory(core::ptr::null_mut(), size, libc::PROT_READ | libc::PROT_WRITE, -1, 0)
+/// Maps the first `size` bytes of a file that the engine shares.
+pub fn map_file(fd: c_int, size: usize, protection: c_int) -> &'static [Shared<u8>] {
+    // SAFETY: a null address replaces no pages.
+    unsafe { map_memory(null_mut(), size, protection, libc::MAP_SHARED, fd, 0) }
 }
 
-/// Only the object that is linked into targets is a whole program.
+/// Maps new pages of zeros. `sharing` is `MAP_PRIVATE`, or `MAP_SHARED` to share them with forked children.
+pub fn zeroed_pages(size: usize, sharing: c_int) -> &'static [Shared<u8>] {
+    // SAFETY: a null address replaces no pages.
+    unsafe { map_memory(null_mut(), size, READ_WRITE, sharing | libc::MAP_ANONYMOUS, -1, 0) }
+}
+
+/// A buffer from the target's own `malloc`, so that a sanitizer guards its ends.
+pub struct TargetBuffer {
+    start: *mut u8,
+    length: usize,
+}
+
+impl TargetBuffer {
+    #[inline(always)]
+    pub fn new(length: usize) -> TargetBuffer {
+        // SAFETY: `malloc` accepts any size.
+        let start = unsafe { libc::malloc(length) }.cast::<u8>();
+        if start.is_null() && length > 0 {
+            refuse("the target has no memory left for an input: free some, or lower --max-len".into());
+        }
+        TargetBuffer { start, length }
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self) -> &[Shared<u8>] {
+        // SAFETY: the block has `length` bytes, and is freed only when `self` is dropped.
+        unsafe { shared::slice(self.start, self.length) }
+    }
+}
+
+impl Drop for TargetBuffer {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: the block came from `malloc`, and nothing borrows it any more.
+        unsafe { libc::free(self.start.cast()) };
+    }
+}
+
+/// What the object that is linked into targets needs. Other builds, such as clippy's, get it from `std`.
 #[cfg(panic = "abort")]
 mod whole_program {
     use core::alloc::{GlobalAlloc, Layout};
@@ -108,29 +165,34 @@ mod whole_program {
         fn __libc_free(old: *mut u8);
     }
 
-    /// Goes straight to glibc, so that neither a domain nor a sanitizer sees our requests.
-    struct Unseen;
+    /// An allocator that calls glibc directly, so that neither a domain nor a sanitizer sees our requests.
+    struct Glibc;
 
     // SAFETY: glibc aligns to 16 bytes, and the runtime allocates nothing that needs more.
-    unsafe impl GlobalAlloc for Unseen {
+    unsafe impl GlobalAlloc for Glibc {
         unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+            // SAFETY: `malloc` accepts any size.
             unsafe { __libc_malloc(layout.size()) }
         }
+
         unsafe fn dealloc(&self, old: *mut u8, _: Layout) {
+            // SAFETY: the caller passes a block from this allocator, and is done with it.
             unsafe { __libc_free(old) }
         }
+
         unsafe fn realloc(&self, old: *mut u8, _: Layout, size: usize) -> *mut u8 {
+            // SAFETY: the caller passes a live block from this allocator.
             unsafe { __libc_realloc(old, size) }
         }
     }
 
     #[global_allocator]
-    static ALLOCATOR: Unseen = Unseen;
+    static ALLOCATOR: Glibc = Glibc;
 
     #[panic_handler]
     fn panic(_: &core::panic::PanicInfo) -> ! {
         super::print_error("wayfuzz: the target has damaged the runtime's memory\n");
-        // SAFETY: always sound.
+        // SAFETY: `abort` takes no arguments, and does not return.
         unsafe { libc::abort() }
     }
 }

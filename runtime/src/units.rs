@@ -1,215 +1,226 @@
-//! Registers units with the engine, and keeps the index by which a sweep finds their cells.
+//! Registers units with the engine, and maps shared memory over their cells.
+//!
+//! A unit is the cells of one object file, or of one map with integer keys. Any thread may load one
+//! at any time. It is added to a list only once it is complete, and never changes after that, so the
+//! list's readers need no lock.
 
-use crate::gates::GATES;
-use crate::link::{self, Link, channel};
+use crate::channel::{channel, progress};
+use crate::fork;
+use crate::gates::GateArray;
+use crate::link::{self, Link, Socket};
 use crate::maps::{self, Map};
-use crate::support::{Global, map_memory, refuse};
-use alloc::{boxed::Box, vec::Vec};
+use crate::shared::{self, Bytes, Shared, field};
+use crate::support::{READ_WRITE, map_memory, refuse};
+use crate::sync::{AppendOnly, Cursor, leak};
+use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
-use wayfuzz_protocol::kernel::{BLOCK, Block, Test};
+use wayfuzz_protocol::kernel::{BLOCK, Block};
 use wayfuzz_protocol::message::{CELLS_FD, Declaration, Placement, ToEngine, ToRunner};
 use wayfuzz_protocol::unit::{Layout, Role, gate};
 
-/// Blocks of one map's cells. A block may also hold cells of the neighbouring groups.
-pub struct Span {
-    pub cells: *mut Block,
-    pub aggregates: *const Block,
-    pub blocks: u32,
-    pub test: Test,
-    pub map: &'static Map,
-}
-
-/// The flags of units that lie side by side.
-pub struct FlagRun {
-    pub flags: *mut Block,
-    pub blocks: usize,
-    pub first_group: usize,
-}
-
-struct Placed {
+/// A unit that has its place in the cell space. It lists only the arrays of domains that are on.
+pub struct Unit {
     id: u64,
+    /// The unit's offset in the cell space.
     base: usize,
     size: usize,
+    /// A byte for each group, which a run sets before it writes the group's cells. It is `None`
+    /// for a unit that only a forked run has loaded.
+    pub flags: Option<&'static [Shared<Block>]>,
+    pub cell_arrays: Vec<CellArray>,
+    pub gate_arrays: Vec<GateArray>,
 }
 
-pub struct Units {
-    pub flag_runs: Vec<FlagRun>,
-    /// For each flag, its range in `group_spans`.
-    pub groups: Vec<(u32, u32)>,
-    pub group_spans: Vec<Span>,
-    /// A span for each whole array, for when the flags cannot be believed.
-    pub array_spans: Vec<Span>,
-    /// Runs are forked, so the parent has to learn of any unit that one of them loads.
-    pub forked: bool,
-    placed: Vec<Placed>,
+/// The cells of one map in one unit, padded to whole blocks.
+pub struct CellArray {
+    pub map: &'static Map,
+    pub cells: &'static [Shared<u8>],
+    /// The cells' aggregates, at the same offsets.
+    pub aggregates: &'static [Shared<u8>],
+    /// The first cell of each group, and then the number of cells.
+    pub group_starts: Vec<u32>,
 }
 
-pub static UNITS: Global<Units> = Global::new(Units {
-    flag_runs: Vec::new(),
-    groups: Vec::new(),
-    group_spans: Vec::new(),
-    array_spans: Vec::new(),
-    forked: false,
-    placed: Vec::new(),
-});
+static UNITS: AppendOnly<Unit> = AppendOnly::new();
 
-/// Called by the constructor that the pass adds to each object file.
+/// Iterates over the units, in the order in which they were loaded.
+pub fn all() -> Cursor<Unit> {
+    UNITS.iter()
+}
+
+/// Registers an object file. The constructor that the pass adds to the file calls it.
+///
+/// # Safety
+/// `layout` and `site_table` must be constants of the given sizes. `cells` and `flags` must be the
+/// arrays that the layout describes, and the file must never be unloaded.
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_register_unit(
+unsafe extern "C" fn wayfuzz_register_unit(
     cells: *mut u8,
-    flags: *mut u8,
+    flags: *mut Block,
     layout: *const u8,
     layout_size: usize,
     site_table: *const u8,
     site_table_size: usize,
 ) {
-    // SAFETY: the pass emits both as constants of these sizes.
-    let (layout, site_table) = unsafe {
-        (
-            core::slice::from_raw_parts(layout, layout_size),
-            core::slice::from_raw_parts(site_table, site_table_size),
-        )
-    };
-    if link::get().is_some() {
-        let layout = postcard::from_bytes(layout);
-        let layout = layout.unwrap_or_else(|_| {
-            refuse("another release of wayfuzz built a part of it; rebuild every file".into())
-        });
-        load(layout, cells, flags, site_table);
-    }
-}
-
-pub fn load(layout: Layout, cells: *mut u8, flags: *mut u8, site_table: &[u8]) {
-    let Some(link) = link::get() else { return };
-    let units = UNITS.get();
-    if let Some(known) = units.placed.iter().find(|placed| placed.id == layout.id).filter(|_| units.forked) {
-        share(cells, known.size, known.base);
+    if link::get().is_none() {
         return;
     }
-    let spec = |role: &Role| match role {
+    // SAFETY: the pass emits the layout as a constant of this size.
+    let layout = unsafe { core::slice::from_raw_parts(layout, layout_size) };
+    // SAFETY: the pass emits the site table as a constant of this size.
+    let site_table = unsafe { core::slice::from_raw_parts(site_table, site_table_size) };
+    let Ok(layout) = postcard::from_bytes::<Layout>(layout) else {
+        refuse("another release of wayfuzz built a part of it; rebuild every file".into())
+    };
+    // SAFETY: the pass emits `size` bytes of cells, and the wrapper links libraries with `-z nodelete`.
+    let cells = unsafe { shared::slice(cells, layout.size as usize) };
+    // SAFETY: the pass emits a flag for each group, aligned and padded to whole blocks, in the same file.
+    let flags = unsafe { shared::slice(flags, (layout.groups as usize).div_ceil(BLOCK)) };
+    // SAFETY: the pass gives the cells whole pages to themselves.
+    unsafe { load(layout, cells, flags, site_table) };
+}
+
+/// Asks the engine for a unit's place in the cell space, and maps that place over its cells.
+/// If there is no engine to ask, the cells stay private and are never reported.
+///
+/// # Safety
+/// `cells` must be whole pages, and have the layout's size.
+pub unsafe fn load(
+    layout: Layout,
+    cells: &'static [Shared<u8>],
+    flags: &'static [Shared<Block>],
+    site_table: &[u8],
+) {
+    let Some(link) = link::get() else { return };
+    if fork::has_server()
+        && let Some(known) = all().find(|unit| unit.id == layout.id)
+    {
+        // The fork server already sweeps these cells, through a mapping of its own.
+        // SAFETY: the caller vouches for the pages, and units with one id have one size.
+        unsafe { share_cells(cells.start(), known.size, known.base) };
+        return;
+    }
+    let spec_of = |role: &Role| match role {
         Role::Cells { domain, map } => maps::find(domain, map).map(|map| map.spec.clone()),
         _ => None,
     };
-    let unit = Declaration { maps: layout.arrays.iter().map(|array| spec(&array.role)).collect(), layout };
-    let placement = ask_for_place(link, &unit, site_table);
-    if units.forked {
-        let used = channel().progress.late_bytes.load(Relaxed) as usize;
-        let room = channel().late_units.get_mut(used..).unwrap_or_default();
-        let written = postcard::to_slice(&(&unit, &placement), room).map_or(0, |written| written.len());
-        channel().progress.late_bytes.store((used + written) as u32, Relaxed);
+    let maps = layout.arrays.iter().map(|array| spec_of(&array.role)).collect();
+    let declaration = Declaration { layout, maps };
+
+    let Some(mut socket) = link.lock() else { return };
+    if socket.is_closed() {
+        return;
     }
-    units.index(link, unit, &placement, cells, Some(flags));
+    let placement = ask_for_placement(&mut socket, &declaration, site_table);
+    if fork::is_forked_run() {
+        leave_for_fork_server(&declaration, &placement);
+    }
+    drop(socket);
+
+    // SAFETY: the caller vouches that the cells are whole pages.
+    let cells = unsafe { share_cells(cells.start(), cells.len(), placement.base as usize) };
+    UNITS.push(Unit::new(link, declaration, &placement, cells, Some(flags)));
 }
 
-/// Takes over the units that the last forked run loaded, so that their cells are swept.
-pub fn adopt_late_units(link: &Link) {
-    let used = channel().progress.late_bytes.swap(0, Relaxed) as usize;
-    let mut rest = channel().late_units.get(..used).unwrap_or_default();
-    while let Ok(((unit, placement), after)) = postcard::take_from_bytes::<(Declaration, Placement)>(rest) {
-        UNITS.get().index(link, unit, &placement, core::ptr::null_mut(), None);
+fn ask_for_placement(socket: &mut Socket, declaration: &Declaration, site_table: &[u8]) -> Placement {
+    let mut buffer = Vec::new();
+    let mut message = ToEngine::Load { unit: declaration.layout.id };
+    loop {
+        match socket.ask(&message, &mut buffer) {
+            ToRunner::Place(placement) => return placement,
+            _ => message = ToEngine::Description { unit: declaration.clone(), site_table },
+        }
+    }
+}
+
+/// Leaves a unit in the channel for `adopt_from_forked_run`. The socket's lock keeps other writers out.
+fn leave_for_fork_server(declaration: &Declaration, placement: &Placement) {
+    let Ok(bytes) = postcard::to_allocvec(&(declaration, placement)) else { return };
+    let start = progress().late_bytes.load(Relaxed) as usize;
+    let end = start + bytes.len();
+    if let Some(free) = field!(channel(), late_units).elements().get(start..end) {
+        free.write(&bytes);
+        progress().late_bytes.store(end as u32, Relaxed);
+    }
+}
+
+/// Adds the units that the last forked run loaded to the fork server, so that it sweeps their cells.
+#[cold]
+pub fn adopt_from_forked_run(link: &Link) {
+    let used = progress().late_bytes.swap(0, Relaxed) as usize;
+    let bytes = field!(channel(), late_units).elements().get(..used).unwrap_or_default().read();
+    let mut rest = &bytes[..];
+    while let Ok(((declaration, placement), after)) =
+        postcard::take_from_bytes::<(Declaration, Placement)>(rest)
+    {
+        let size = declaration.layout.size as usize;
+        // SAFETY: a null address replaces no pages.
+        let cells = unsafe { share_cells(core::ptr::null_mut(), size, placement.base as usize) };
+        UNITS.push(Unit::new(link, declaration, &placement, cells, None));
         rest = after;
     }
 }
 
-fn ask_for_place(link: &mut Link, unit: &Declaration, site_table: &[u8]) -> Placement {
-    link.send(&ToEngine::Load { unit: unit.layout.id });
-    loop {
-        match link.receive() {
-            ToRunner::Place(placement) => return placement,
-            _ => link.send(&ToEngine::Description { unit: unit.clone(), site_table }),
-        }
-    }
-}
-
-/// Cells in shared memory stay readable after a run dies, and after a forked run ends.
-fn share(cells: *mut u8, size: usize, base: usize) -> *mut u8 {
+/// Maps `size` bytes of the cell space, from `base`. Cells in shared memory stay readable after a
+/// run dies, and after a forked run ends.
+///
+/// # Safety
+/// `at` must be null, or the start of whole pages that hold `size` bytes of cells.
+unsafe fn share_cells(at: *mut u8, size: usize, base: usize) -> &'static [Shared<u8>] {
     if size == 0 {
-        cells
-    } else {
-        map_memory(cells, size, libc::PROT_READ | libc::PROT_WRITE, CELLS_FD, base)
+        return &[];
     }
+    // SAFETY: the caller vouches that any pages at `at` hold only cells.
+    unsafe { map_memory(at, size, READ_WRITE, libc::MAP_SHARED, CELLS_FD, base) }
 }
 
-impl Units {
-    fn index(
-        &mut self,
+impl Unit {
+    fn new(
         link: &Link,
-        unit: Declaration,
+        declaration: Declaration,
         placement: &Placement,
-        cells: *mut u8,
-        flags: Option<*mut u8>,
-    ) {
-        let Declaration { layout, maps } = unit;
-        let (base, size) = (placement.base as usize, layout.size as usize);
-        let cells = share(cells, size, base);
-        self.placed.push(Placed { id: layout.id, base, size });
-
-        let mut swept = Vec::new();
-        for ((array, spec), &enabled) in layout.arrays.iter().zip(maps).zip(&placement.enabled) {
-            if matches!(array.role, Role::Gates { .. }) && array.elements() > 0 {
-                // SAFETY: the array lies within the unit.
-                let gates = unsafe {
-                    core::slice::from_raw_parts_mut(cells.add(array.offset as usize), array.elements())
-                };
-                // A domain that is off need not look at comparisons.
-                if enabled {
-                    GATES.get().add(gates, placement.base + array.offset)
+        cells: &'static [Shared<u8>],
+        flags: Option<&'static [Shared<Block>]>,
+    ) -> Unit {
+        let Declaration { layout, maps } = declaration;
+        let base = placement.base as usize;
+        let mut cell_arrays = Vec::new();
+        let mut gate_arrays = Vec::new();
+        for ((array, spec), &is_enabled) in layout.arrays.into_iter().zip(maps).zip(&placement.enabled) {
+            let offset = array.offset as usize;
+            if array.elements() == 0 {
+                continue;
+            }
+            if matches!(array.role, Role::Gates { .. }) {
+                let gates = &cells[offset..][..array.elements()];
+                if is_enabled {
+                    gate_arrays.push(GateArray { gates, first_key: placement.base + array.offset });
                 } else {
-                    gates.fill(gate::SHUT)
+                    // A domain that is off need not look at comparisons.
+                    gates.set_all(gate::SHUT);
                 }
             }
-            if let Some(spec) = spec.filter(|_| enabled) {
+            if is_enabled && let Some(spec) = spec {
+                let length = (array.elements() * spec.stride()).next_multiple_of(BLOCK);
+                // The fork server does not know a map that only a forked run has declared.
                 let declared = maps::find(&spec.domain, &spec.name);
-                swept.push((
-                    array,
-                    declared.unwrap_or_else(|| Box::leak(Box::new(maps::without_cells(spec, None)))),
-                ));
+                cell_arrays.push(CellArray {
+                    map: declared.unwrap_or_else(|| leak(Map::without_cells(spec, None))),
+                    cells: &cells[offset..][..length],
+                    aggregates: &link.aggregates[base + offset..][..length],
+                    group_starts: array.starts,
+                });
             }
         }
-        let span = |offset: u32, map: &'static Map, first: u32, end: u32| {
-            let start = offset as usize + first as usize * map.spec.stride() / BLOCK * BLOCK;
-            let bytes = offset as usize + end as usize * map.spec.stride() - start;
-            (first < end).then(|| Span {
-                cells: cells.wrapping_add(start).cast(),
-                aggregates: link.aggregates.wrapping_add(base + start).cast(),
-                blocks: bytes.div_ceil(BLOCK) as u32,
-                test: Test::of(&map.spec),
-                map,
-            })
-        };
-        self.array_spans.extend(
-            swept.iter().filter_map(|&(array, map)| span(array.offset, map, 0, array.elements() as u32)),
-        );
-
-        let Some(flags) = flags else { return };
-        let blocks = (layout.groups as usize).div_ceil(BLOCK);
-        match self.flag_runs.last_mut() {
-            Some(run) if run.flags.wrapping_add(run.blocks) == flags.cast() => run.blocks += blocks,
-            _ => self.flag_runs.push(FlagRun { flags: flags.cast(), blocks, first_group: self.groups.len() }),
-        }
-        for group in 0..blocks * BLOCK {
-            let first = self.group_spans.len() as u32;
-            self.group_spans.extend(swept.iter().filter_map(|&(array, map)| {
-                span(array.offset, map, *array.starts.get(group)?, *array.starts.get(group + 1)?)
-            }));
-            self.groups.push((first, self.group_spans.len() as u32));
-        }
-    }
-
-    /// The cell of a key, and its map.
-    pub fn locate(&self, link: &Link, key: usize) -> Option<(*const u8, &'static Map)> {
-        let aggregate = link.aggregates.wrapping_add(key);
-        self.array_spans.iter().find_map(|span| {
-            let offset = aggregate.addr().wrapping_sub(span.aggregates.addr());
-            (offset < span.blocks as usize * BLOCK)
-                .then(|| (span.cells.cast::<u8>().wrapping_add(offset).cast_const(), span.map))
-        })
+        Unit { id: layout.id, base, size: cells.len(), flags, cell_arrays, gate_arrays }
     }
 }
 
-pub fn forget_writes(map: &Map) {
-    for span in UNITS.get().array_spans.iter().filter(|span| core::ptr::eq(span.map, map)) {
-        // SAFETY: a span covers mapped cells.
-        unsafe { span.cells.write_bytes(0, span.blocks as usize) };
+/// Clears what this run has written to a map with a key for each site.
+pub fn clear_cells(map: &Map) {
+    for array in all().flat_map(|unit| &unit.cell_arrays) {
+        if core::ptr::eq(array.map, map) {
+            array.cells.set_all(0);
+        }
     }
 }

@@ -1,107 +1,152 @@
-//! The memory that the engine shares with one runner. Any bytes are a valid `Channel`, since a
-//! target may write over it: the engine bounds every count that it reads.
+//! The channel: the memory that the engine shares with one runner, for a batch's inputs and results.
+//!
+//! A target may write over it, so any bytes are a valid `Channel`, and the engine bounds every count
+//! that it reads.
 
 use crate::choices::Choices;
 use crate::unit::traits;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
+/// The most bytes in one input, and in all the inputs of a batch together.
 pub const MAX_INPUT: usize = 64 << 20;
+/// The most inputs in a batch.
 pub const MAX_BATCH: usize = 1 << 14;
+/// The most reports that a batch can leave.
 pub const MAX_REPORTS: usize = 1 << 22;
+/// The most records of its parent that a batch's runs are compared with.
 pub const MAX_PARENT_RECORDS: usize = 1 << 12;
+/// The most checksum sites that a batch can repair.
 pub const MAX_CHECKSUMS: usize = 32;
+/// The most pairs of strings in an operand log.
 pub const MAX_STRINGS: usize = 1 << 11;
+/// The most bytes that are kept of a string operand.
 pub const MAX_OPERAND_BYTES: usize = 64;
-/// In one process of the target and all that it starts. The runner is replaced at a quarter of them.
+/// The most forks by one process of the target and all that it starts. More are a finding. The runner is
+/// replaced after a quarter as many.
 pub const MAX_FORKS: u32 = 1024;
+/// The room for the descriptions of the units that one forked run loads.
+const MAX_LATE_UNIT_BYTES: usize = 16 << 20;
+/// The room for the text of one stack.
+const MAX_STACK_BYTES: usize = 32 << 10;
 
-/// Only the engine writes it, so a change shows that the target has written where it should not.
+/// Bytes that only the engine writes. A change in them shows that the target has written where it should
+/// not.
 pub type Guard = [u8; 1024];
 
-/// `Progress::current` between batches.
+/// The value of `Progress::current` between batches.
 pub const IDLE: u32 = u32::MAX;
-/// `Report::key` of a run that matched every watch.
+/// The `Report::key` that says that a run matched all of its parent's records.
 pub const MATCHED: u32 = u32::MAX;
-/// `Report::key` of a traced run that the harness rejected.
+/// The `Report::key` that says that the harness rejected the input. A batch with `Detail::Moves` does not
+/// report that.
 pub const REJECTED: u32 = u32::MAX - 1;
 
+/// The layout of the shared memory.
 #[repr(C)]
 pub struct Channel {
     pub front_guard: Guard,
     pub progress: Progress,
     pub back_guard: Guard,
-    /// How many lines are aimed at.
+    /// The number of source lines that the campaign aims at.
     pub aims: u32,
-    /// Where the run crashed, or was when it was sampled.
+    /// The stack at which the run crashed, or was sampled.
     pub stack: Stack,
-    /// Where the run asked for `Progress::refused_bytes`.
+    /// The stack of the request for `Progress::refused_bytes`.
     pub refused_stack: Stack,
-    /// The units that a forked run loaded, for its parent: `Declaration` and `Placement`, in postcard.
-    pub late_units: [u8; 1 << 24],
+    /// The units that a forked run loaded, for the fork server. Each is a `Declaration` and a
+    /// `Placement`, encoded with postcard.
+    pub late_units: [u8; MAX_LATE_UNIT_BYTES],
+    /// The records that the batch's parent holds. `Request::parent_records` gives their number.
     pub parent_records: [ParentRecord; MAX_PARENT_RECORDS],
-    /// Their sites.
+    /// The sites of the checksums to repair. `Request::checksums` gives their number.
     pub checksums: [u32; MAX_CHECKSUMS],
-    /// The first operands of this run at which a checksum failed.
+    /// The first integers at which a checksum failed in this run.
     pub failed_integers: IntegerOperands,
+    /// The first strings at which a checksum failed in this run.
     pub failed_strings: StringOperands,
     /// What the observed site compared in this run: the first operands that differ, or else the last.
     pub observed: IntegerOperands,
-    /// A traced run's operands, or `observed` for each input of a batch.
+    /// The integers of the operand log. In a batch that observes a site, it has `observed` for each
+    /// input.
     pub integers: [IntegerOperands; MAX_BATCH],
+    /// The strings of the operand log.
     pub strings: [StringOperands; MAX_STRINGS],
-    /// Where each input ends in `data`; the next one starts there.
+    /// The offset in `data` at which each input ends, and the next one starts.
     pub ends: [u32; MAX_BATCH],
+    /// The bytes of the batch's inputs.
     pub data: [u8; MAX_INPUT],
+    /// What the batch's runs wrote to their maps. `Progress::reports` gives the number.
     pub reports: [Report; MAX_REPORTS],
+    /// What a generator is asked to do, and what it did.
     pub choices: Choices,
 }
 
+/// The counters and status of the current batch, which the engine may read while it runs.
 #[repr(C, align(64))]
 pub struct Progress {
-    /// The input that is running, which tells the engine what crashed or hangs.
+    /// The number of the input that is running, by which the engine knows what crashed or hangs.
     pub current: AtomicU32,
-    /// The process that runs it.
+    /// The id of the process that runs it.
     pub pid: AtomicU32,
+    /// The number of items in `Channel::reports`.
     pub reports: AtomicU32,
+    /// The number of items in `Channel::integers`.
     pub integers: AtomicU32,
+    /// The number of items in `Channel::strings`.
     pub strings: AtomicU32,
     /// The largest heap request of this run that went past the memory limit.
     pub refused_bytes: AtomicU64,
-    /// Non-zero if that is the sum of many requests, each within the limit.
+    /// Non-zero if `refused_bytes` is the sum of many requests, each of them within the limit.
     pub refused_in_sum: AtomicU32,
+    /// Why the run is dying, as one of the values in [`cause`].
     pub cause: AtomicU32,
+    /// The number of forks that count towards `MAX_FORKS`.
     pub forks: AtomicU32,
+    /// The number of bytes in use in `Channel::late_units`.
     pub late_bytes: AtomicU32,
+    /// Non-zero if the forked run that has just ended was invalid.
     pub invalid: AtomicU32,
 }
 
-/// Values of `Progress::cause`: what a dying run knew of its end.
+/// The values of `Progress::cause`, which a dying run sets to say what is ending it.
 pub mod cause {
+    /// The run is not dying, or did not learn why.
     pub const NONE: u32 = 0;
+    /// The run got a fatal signal.
     pub const SIGNAL: u32 = 1;
+    /// The run faulted near its stack pointer.
     pub const STACK_OVERFLOW: u32 = 2;
+    /// A sanitizer reported an error.
     pub const SANITIZER: u32 = 3;
+    /// A harness called `exit`.
     pub const EXIT: u32 = 4;
-    /// The stack is that of the allocation, or is empty if LeakSanitizer cannot work here.
+    /// The run leaked. The stack is that of the allocation, or is empty if LeakSanitizer cannot work
+    /// here.
     pub const LEAK: u32 = 5;
+    /// A harness wrote to its input.
     pub const CHANGED_INPUT: u32 = 6;
+    /// The target forked more than `MAX_FORKS` times.
     pub const FORKS: u32 = 7;
-    /// The engine's own verdict, when a guard has changed.
+    /// The target wrote over a `Guard`. Only the engine uses this value.
     pub const WILD_WRITE: u32 = 8;
 }
 
-/// One frame a line, innermost first: an address in hex, a space, and the file that it is in.
+/// A stack as text, with one frame to a line, innermost first. A frame is an address in hex, a space, and
+/// the file that the address is in.
 #[repr(C)]
 pub struct Stack {
+    /// The number of bytes in use in `text`.
     pub length: AtomicU32,
-    pub text: [u8; 1 << 15],
+    pub text: [u8; MAX_STACK_BYTES],
 }
 
-/// A key that a run moved, or in a traced run wrote. A key that moved under a custom reducer
-/// is followed by a report of its new aggregate, with the offset of the key's mark.
+/// A value that a run left at a key. `Request::detail` says which keys are reported. A key that moved
+/// under a custom reducer is followed by a second report, which has the new aggregate, and the offset of
+/// the cell's mark as its key.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Report {
+    /// The input's number in its batch.
     pub input: u32,
     pub key: u32,
     pub value: u64,
@@ -115,46 +160,58 @@ pub struct ParentRecord {
     pub value: u64,
 }
 
-/// The operands of a comparison. `site` is its gate's key, and a `length` of zero means that none ran.
+/// The operands of a comparison of integers.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct IntegerOperands {
     pub a: u64,
     pub b: u64,
+    /// The key of the comparison's gate.
     pub site: u32,
+    /// The number of bytes in each operand. Zero means that no comparison ran.
     pub length: u8,
+    /// The site's bits from [`traits`].
     pub traits: u8,
+    /// Non-zero if the site's gate was marked as solved.
     pub is_solved: u8,
 }
 
 impl IntegerOperands {
+    /// Whether the operands are unequal.
     pub fn differs(&self) -> bool {
         self.a != self.b
     }
 
+    /// Whether the site has any of these [`traits`].
     pub fn has(&self, wanted: u32) -> bool {
         u32::from(self.traits) & wanted != 0
     }
 
+    /// Whether the comparison is `==` or `!=`.
     pub fn is_equality(&self) -> bool {
-        u32::from(self.traits) & traits::PREDICATE < 2
+        matches!(u32::from(self.traits) & traits::PREDICATE, traits::EQUAL | traits::NOT_EQUAL)
     }
 }
 
+/// The operands of a comparison of strings or memory.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct StringOperands {
+    /// The key of the comparison's gate.
     pub site: u32,
+    /// The number of bytes in use in each operand.
     pub length: u8,
     pub a: [u8; MAX_OPERAND_BYTES],
     pub b: [u8; MAX_OPERAND_BYTES],
 }
 
 impl StringOperands {
+    /// Returns the bytes in use of both operands.
     pub fn sides(&self) -> [&[u8]; 2] {
         [&self.a, &self.b].map(|bytes| &bytes[..usize::from(self.length).min(MAX_OPERAND_BYTES)])
     }
 
+    /// Whether the operands are unequal.
     pub fn differs(&self) -> bool {
         let [a, b] = self.sides();
         a.iter().zip(b).any(|(a, b)| a != b)

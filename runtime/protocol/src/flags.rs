@@ -1,8 +1,9 @@
-//! libFuzzer's command line, which a harness reads to replay files and the engine reads for all else.
+//! Parses libFuzzer's command line. A harness uses this to replay files, and the engine for every other task.
 
 use alloc::{format, string::String, vec::Vec};
 
-/// Each flag that is honoured: its name, its default unless it takes text, and its meaning.
+/// The flags that have an effect. Each has its name, its default unless it takes text, and its line of
+/// help.
 pub const FLAGS: [(&str, Option<i64>, &str); 34] = [
     ("runs", Some(-1), "stop after this many runs; with files, run each this often"),
     ("max_total_time", Some(0), "stop after this many seconds"),
@@ -40,20 +41,39 @@ pub const FLAGS: [(&str, Option<i64>, &str); 34] = [
     ("help", Some(0), "1 prints this"),
 ];
 
+/// libFuzzer's exit code for a run that takes too much memory.
 pub const OOM_EXIT: u8 = 71;
+/// libFuzzer's exit code after `SIGINT` or `SIGTERM`.
 pub const INTERRUPTED_EXIT: u8 = 72;
 
+/// A parsed libFuzzer command line.
 #[derive(Default)]
 pub struct CommandLine<'a> {
+    /// The words that are not flags: files and folders.
     pub paths: Vec<&'a [u8]>,
-    flags: Vec<(String, String)>,
+    flags: Vec<Flag>,
 }
 
-fn definition(name: &str) -> Option<Option<i64>> {
-    FLAGS.iter().find(|flag| flag.0 == name).map(|flag| flag.1)
+/// One `-name=value` on the command line.
+struct Flag {
+    name: String,
+    value: String,
+}
+
+/// What a known flag takes.
+enum Takes {
+    Text,
+    Number { default: i64 },
+}
+
+/// Returns what a flag takes, or `None` if it is not one of `FLAGS`.
+fn takes(name: &str) -> Option<Takes> {
+    let (_, default, _) = FLAGS.iter().find(|(known, _, _)| *known == name)?;
+    Some(default.map_or(Takes::Text, |default| Takes::Number { default }))
 }
 
 impl<'a> CommandLine<'a> {
+    /// Sorts the words after the program's name into flags and paths. `check` reports any mistakes.
     pub fn parse(words: impl IntoIterator<Item = &'a [u8]>) -> Self {
         let mut line = CommandLine::default();
         // Words with two dashes are the harness's own.
@@ -63,7 +83,7 @@ impl<'a> CommandLine<'a> {
                 continue;
             };
             let (name, value) = flag.split_once('=').unwrap_or((&flag, "1"));
-            line.flags.push((name.into(), value.into()));
+            line.flags.push(Flag { name: name.into(), value: value.into() });
             if name == "ignore_remaining_args" && value != "0" {
                 break;
             }
@@ -71,51 +91,55 @@ impl<'a> CommandLine<'a> {
         line
     }
 
-    /// The last one counts.
+    /// Returns a flag's value. If the flag is given more than once, the last one counts.
     pub fn text(&self, name: &str) -> Option<&str> {
-        self.flags.iter().rev().find(|flag| flag.0 == name).map(|flag| flag.1.as_str())
+        self.flags.iter().rev().find(|flag| flag.name == name).map(|flag| flag.value.as_str())
     }
 
+    /// Returns a flag's number, or else its default. Panics unless `FLAGS` says that it takes a number.
     pub fn number(&self, name: &str) -> i64 {
-        let default = definition(name).flatten().expect("a flag that takes a number");
+        let Some(Takes::Number { default }) = takes(name) else { panic!("-{name} takes no number") };
         self.text(name).and_then(|value| value.parse().ok()).unwrap_or(default)
     }
 
-    /// `None` for zero or less, which ask for no limit or for the default.
+    /// Returns a flag's number if it is above zero. Any other asks for no limit, or for the default.
     pub fn positive(&self, name: &str) -> Option<u64> {
         self.number(name).try_into().ok().filter(|&number| number > 0)
     }
 
+    /// Whether a flag's number is other than zero.
     pub fn is_set(&self, name: &str) -> bool {
         self.number(name) != 0
     }
 
+    /// Whether either of the flags for a merge is set.
     pub fn merges(&self) -> bool {
         self.is_set("merge") || self.is_set("set_cover_merge")
     }
 
-    /// Whether files would be replayed, and not worked on.
+    /// Whether no flag asks for a task such as a merge, so that any files are only to be replayed.
     pub fn has_no_task(&self) -> bool {
         !self.merges() && !["minimize_crash", "cleanse_crash", "help"].iter().any(|name| self.is_set(name))
     }
 
-    /// The most bytes for a run in all, and for one request.
+    /// Returns the most bytes that a run may have allocated in all, and the most for one request.
     pub fn memory_limits(&self) -> (u64, u64) {
         let bytes = |name| self.positive(name).map(|megabytes| megabytes.saturating_mul(1 << 20));
-        let in_all = bytes("rss_limit_mb").unwrap_or(u64::MAX);
-        (in_all, bytes("malloc_limit_mb").unwrap_or(in_all))
+        let total = bytes("rss_limit_mb").unwrap_or(u64::MAX);
+        (total, bytes("malloc_limit_mb").unwrap_or(total))
     }
 
-    /// A line for each flag that has no effect, or else the sentence for one that cannot be read.
+    /// Returns a warning for each flag that has no effect, or an error for one whose value cannot be
+    /// read.
     pub fn check(&self) -> Result<Vec<String>, String> {
         let mut warnings = Vec::new();
-        for (name, value) in &self.flags {
-            match definition(name) {
+        for Flag { name, value } in &self.flags {
+            match takes(name) {
                 None => warnings.push(format!(
                     "WARNING: -{} has no effect in wayfuzz; -help=1 lists the flags that do",
                     name.escape_debug()
                 )),
-                Some(Some(_)) if value.parse::<i64>().is_err() => {
+                Some(Takes::Number { .. }) if value.parse::<i64>().is_err() => {
                     return Err(format!("-{name}={} is not a number: give one", value.escape_debug()));
                 }
                 Some(_) => {}

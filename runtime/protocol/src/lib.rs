@@ -1,5 +1,7 @@
-//! What the pass, the runtime and the engine agree on, defined once.
+//! The formats that the compiler pass, the runtime and the engine share: the layout of shared memory,
+//! the messages on the socket, and the tables that describe an object file.
 #![cfg_attr(not(test), no_std)]
+#![deny(clippy::undocumented_unsafe_blocks)]
 
 extern crate alloc;
 
@@ -13,9 +15,11 @@ pub mod reducer;
 pub mod repair;
 pub mod unit;
 
-/// Changes whenever a target built by one release could misread the engine of another.
+/// The protocol's version. It changes whenever a target built by one release could misread the engine of
+/// another.
 pub const VERSION: u32 = 4;
 
+/// The settings of this crate's property tests, which use a fixed seed.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};

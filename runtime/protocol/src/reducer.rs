@@ -3,23 +3,32 @@
 use alloc::string::String;
 use serde::{Deserialize, Serialize};
 
-/// Folds each run's value into a key's aggregate. The numbers are those of `<wayfuzz.h>`.
+/// The function that folds each run's value into a key's aggregate. The numbers are those of
+/// `<wayfuzz.h>`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reducer {
+    /// Keeps the largest value.
     Max = 0,
+    /// Keeps the smallest value.
     Min = 1,
+    /// Keeps a bit for each power of two that a value has been rounded down to, much like AFL's hit
+    /// counts.
     LogBucket = 2,
+    /// Keeps the bits that any value has had.
     BitUnion = 3,
+    /// Keeps the bits that every value has had.
     BitIntersect = 4,
     /// A function in the target, which the engine cannot call.
     Custom = 5,
 }
 
 impl Reducer {
+    /// All reducers but `Custom`, in the order of their numbers.
     pub const BUILT_IN: [Reducer; 5] =
         [Self::Max, Self::Min, Self::LogBucket, Self::BitUnion, Self::BitIntersect];
 
-    /// For `Custom`, `value` is the aggregate that the target's function returned.
+    /// Returns the aggregate after a run that wrote `value`. For `Custom`, `value` is the aggregate that
+    /// the target's function returned.
     #[inline]
     pub fn reduce(self, aggregate: u64, value: u64) -> u64 {
         match self {
@@ -32,13 +41,14 @@ impl Reducer {
         }
     }
 
-    /// Whether a written zero matters, so that each cell is followed by a mark of the same width.
+    /// Whether a written zero differs from no write. Each value is then followed in its cell by a mark of
+    /// the same width, which a write sets.
     #[inline]
     pub fn marks_writes(self) -> bool {
         matches!(self, Self::Min | Self::BitIntersect | Self::Custom)
     }
 
-    /// Whether a run that wrote `value` adds all that a run that wrote `record` does.
+    /// Whether a run that wrote `value` adds to the aggregate all that a run that wrote `record` does.
     #[inline]
     pub fn matches(self, value: u64, record: u64) -> bool {
         match self {
@@ -51,42 +61,46 @@ impl Reducer {
         }
     }
 
+    /// The name that users see.
     pub fn name(self) -> &'static str {
         ["max", "min", "log_bucket", "bit_union", "bit_intersect", "custom"][self as usize]
     }
 }
 
-/// One `DSF_NEW`.
+/// The declaration of a map, as `DSF_NEW` gives it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MapSpec {
     pub domain: String,
     pub name: String,
-    /// `None` for a map with a key per site.
+    /// The number of integer keys, or `None` for a map with a key for each site.
     pub keys: Option<u32>,
     pub reducer: Reducer,
+    /// Each key's aggregate before any run.
     pub first: u64,
-    /// Bytes in a value: 1, 2, 4 or 8.
+    /// The number of bytes in a value: 1, 2, 4 or 8.
     pub width: u8,
 }
 
 impl MapSpec {
-    /// Bytes from one cell to the next.
+    /// The number of bytes from one cell to the next.
     #[inline]
     pub fn stride(&self) -> usize {
         usize::from(self.width) << u8::from(self.reducer.marks_writes())
     }
 
+    /// The largest value that a cell can hold.
     #[inline]
     pub fn largest(&self) -> u64 {
         u64::MAX >> (64 - 8 * u32::from(self.width))
     }
 
-    /// The value in a cell of `stride` bytes, if the run wrote one.
+    /// Returns the value in a cell of `stride` bytes, if the run wrote one.
     #[inline]
     pub fn written(&self, cell: &[u8]) -> Option<u64> {
         let (value, mark) = cell.split_at(self.width.into());
         let value = read_value(value);
-        (value != 0 || mark.first().is_some_and(|&mark| mark != 0)).then_some(value)
+        let is_marked = mark.first().is_some_and(|&mark| mark != 0);
+        if value != 0 || is_marked { Some(value) } else { None }
     }
 }
 

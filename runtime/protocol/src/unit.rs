@@ -1,4 +1,5 @@
-//! A unit is a page-aligned run of cells: those of one object file, or of one map with integer keys.
+//! The description of a unit: the cells of one object file, or of one map with integer keys. A cell
+//! holds one key's value during a run, and a unit's cells fill whole pages.
 //!
 //! The engine gives each unit a place in the cell space. A cell's byte offset there is its key,
 //! and its aggregate lies at the same offset in the aggregate space.
@@ -8,122 +9,148 @@ use crate::reducer::MapSpec;
 use alloc::{string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 
+/// The number of bytes in a page of memory.
 pub const PAGE: usize = 4096;
 /// The size of the cell space and of the aggregate space. Only the pages in use take memory.
 pub const SPACE: usize = 1 << 30;
+/// The most integer keys in a map.
 pub const MAX_KEYS: u64 = 1 << 24;
 
-/// Starts the kind of site at the calls of a named function.
+/// The start of `SiteList::kind` for the calls of a named function. The function's name follows it.
 pub const CALL_PREFIX: &str = "call_";
 
-/// The bits of a site's gate, as `<wayfuzz/detail/site.h>` reads them.
+/// The bits of a gate, which is the byte that turns a site's hook on or off. `<wayfuzz/detail/site.h>`
+/// has the same values.
 pub mod gate {
     /// The hook does not run.
     pub const SHUT: u8 = 1;
-    /// The hook offers its operands.
+    /// The hook offers its operands to the runtime.
     pub const TRACING: u8 = 2;
-    /// The domain has let the site rest.
+    /// The domain has called `dsf_site_rest`, so the gate is shut unless the site's operands or all keys
+    /// are wanted.
     pub const SOLVED: u8 = 4;
-    /// The bits from this one up count a traced run's offers.
+    /// The bits from this one up count the site's offers to the operand log.
     pub const OFFER: u8 = 8;
 }
 
-/// The traits of a site, as `<wayfuzz/detail/site.h>` reads them.
+/// The bits that describe a site to its hook. `<wayfuzz/detail/site.h>` has the same values.
 pub mod traits {
-    /// A `dsf_predicate`, of which the first two are `==` and `!=`.
+    /// The bits that hold a comparison's `dsf_predicate`.
     pub const PREDICATE: u32 = 7;
+    /// The predicate `==`.
+    pub const EQUAL: u32 = 0;
+    /// The predicate `!=`.
+    pub const NOT_EQUAL: u32 = 1;
+    /// The comparison or division is signed.
     pub const SIGNED: u32 = 8;
+    /// The site calls `strcasecmp` or the like.
     pub const IGNORES_CASE: u32 = 16;
+    /// The comparison is a case of a switch.
     pub const CASE: u32 = 32;
+    /// The edge is the first of its function.
     pub const ENTRY: u32 = 64;
-    /// A comparison's second operand is a constant.
+    /// The comparison's second operand is a constant.
     pub const CONSTANT: u32 = 128;
 }
 
+/// Where each of a unit's arrays lies in it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layout {
-    /// Equal in every process that loads the unit.
+    /// A hash that identifies the unit, and is equal in every process that loads it.
     pub id: u64,
+    /// The number of bytes in the unit, which is a whole number of pages.
     pub size: u32,
-    /// Each group has a flag that a run sets before it writes the group's cells. A group is a
-    /// function, or a slice of a map with integer keys.
+    /// The number of groups. A group is the cells of one function, or a slice of a map with integer keys.
+    /// Each has a flag that a run sets before it writes the group's cells.
     pub groups: u32,
     pub arrays: Vec<Array>,
 }
 
-/// One element for each site of a list, or for each integer key. It starts on a block boundary.
+/// An array in a unit, with an element for each site of a list, or for each integer key.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Array {
     pub role: Role,
+    /// Its offset in the unit, which is a multiple of `BLOCK`.
     pub offset: u32,
-    /// Indexes `SiteTable::lists`.
+    /// The index of its sites in `SiteTable::lists`, or `None` for integer keys.
     pub sites: Option<u32>,
     /// The first element of each group, and then the array's length.
     pub starts: Vec<u32>,
 }
 
 impl Array {
-    /// The offset of the first byte after it.
+    /// Returns the offset of the first byte after the array. `map` is that of its cells, if it has cells.
     pub fn end(&self, map: Option<&MapSpec>) -> usize {
-        let stride = map.map_or(1 + usize::from(self.role == Role::Distance), MapSpec::stride);
+        let stride = match map {
+            Some(map) => map.stride(),
+            None if self.role == Role::Distance => size_of::<u16>(),
+            None => size_of::<u8>(),
+        };
         self.offset as usize + self.elements() * stride
     }
 
+    /// The number of elements in the array.
     pub fn elements(&self) -> usize {
         self.starts.last().map_or(0, |&end| end as usize)
     }
 }
 
+/// What each element of an array is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
-    Cells {
-        domain: String,
-        map: String,
-    },
-    /// A byte that tells a hook whether to run, and whether operands are wanted.
-    Gates {
-        domain: String,
-    },
+    /// A cell of this map.
+    Cells { domain: String, map: String },
+    /// A gate: a byte that tells this domain's hook whether to run, and whether operands are wanted.
+    Gates { domain: String },
     /// A byte that the engine sets where `--diff` changed the site's code.
     Changed,
-    /// Two bytes that the engine sets at edges: 255 less the distance to the nearest aim, and that aim's number.
+    /// Two bytes that the engine sets for an edge: 255 minus the distance to the nearest aim, and that
+    /// aim's number.
     Distance,
 }
 
-/// The names of a unit's sites. The runtime hands it to the engine unread.
+/// The source locations of a unit's sites, and what else the pass found in its code. The runtime hands it
+/// to the engine unread.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SiteTable {
+    /// The names of files and functions.
     pub strings: Vec<String>,
+    /// The sites, in a list for each kind.
     pub lists: Vec<SiteList>,
-    /// Calls by which an allocation wrapper passes on its caller's request.
+    /// The calls by which an allocation wrapper passes on its caller's request.
     pub forwarding: Vec<Row>,
-    /// The other lines whose code runs with an edge site, where a domain asks about changes or distances.
+    /// Pairs of an edge site and another line whose code runs with it. It is filled only if a domain asks
+    /// about changes or distances.
     pub edge_lines: Vec<(u32, Row)>,
-    /// In the order of their sites.
+    /// The unit's loops, in the order of their sites.
     pub loops: Vec<Loop>,
-    /// The unit's constant strings, for mutation to quote.
+    /// The unit's constant strings, which mutators use as a dictionary.
     pub literals: Vec<Vec<u8>>,
-    /// Empty unless a domain asks about distances.
+    /// The unit's control flow. It is empty unless a domain asks about distances.
     pub graph: Graph,
 }
 
+/// A loop in the compiled code.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Loop {
-    /// The edge site that each round starts with.
+    /// The edge site that each iteration starts with.
     pub site: u32,
+    /// How deeply the loop is nested in its function.
     pub depth: u32,
-    /// A loop of `goto` or of tail calls has none.
+    /// The line of the loop's statement. A loop made of `goto` or of tail calls has none.
     pub statement: Option<Row>,
 }
 
+/// A unit's sites of one kind.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SiteList {
-    /// `edge`, `cmp`, `call_write` and so on.
+    /// The kind of site: `edge`, `cmp`, `call_write` and so on.
     pub kind: String,
+    /// The location of each site.
     pub rows: Vec<Row>,
 }
 
-/// `file` and `function` index `SiteTable::strings`.
+/// A source location. `file` and `function` are indexes into `SiteTable::strings`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Row {
     pub file: u32,
@@ -131,7 +158,8 @@ pub struct Row {
     pub function: u32,
 }
 
-/// Templates and generics from these files are compiled into the target, but a user wants to see their caller.
+/// Whether a source file is part of the C++ or Rust standard library. Templates and generics from those
+/// are compiled into the target, but a user wants to see their caller.
 pub fn is_standard_library(file: &str) -> bool {
     ["/include/c++/", "/include/x86_64-linux-gnu/bits/", "/lib/rustlib/src/"]
         .iter()

@@ -1,0 +1,62 @@
+//! The runtime's view of the channel: the shared memory that carries a batch's inputs and results.
+
+use crate::shared::{Bytes, Plain, Shared, field};
+use crate::support::{READ_WRITE, map_file, zeroed_pages};
+use crate::sync::AtomicRef;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use wayfuzz_protocol::channel::{Channel, Progress, Report};
+use wayfuzz_protocol::message::CHANNEL_FD;
+
+static CHANNEL: AtomicRef<Shared<Channel>> = AtomicRef::empty();
+
+/// Returns the engine's channel. A process that has no engine gets a private one, where a replay
+/// records how it failed.
+#[inline(always)]
+pub fn channel() -> &'static Shared<Channel> {
+    CHANNEL.get().unwrap_or_else(map_private)
+}
+
+#[cold]
+fn map_private() -> &'static Shared<Channel> {
+    install(zeroed_pages(size_of::<Channel>(), libc::MAP_PRIVATE))
+}
+
+/// Maps the channel that the engine passed to this process.
+pub fn map_from_engine() {
+    install(map_file(CHANNEL_FD, size_of::<Channel>(), READ_WRITE));
+}
+
+fn install(pages: &'static [Shared<u8>]) -> &'static Shared<Channel> {
+    let start = pages.start().cast::<Shared<Channel>>();
+    assert!(start.is_aligned() && pages.len() == size_of::<Channel>());
+    // SAFETY: the pages have a channel's size and alignment, and any bytes are a valid channel.
+    let channel = unsafe { &*start };
+    CHANNEL.set(channel);
+    channel
+}
+
+#[inline(always)]
+pub fn progress() -> &'static Progress {
+    field!(channel(), progress).atomics()
+}
+
+/// The bytes of the batch's inputs, one input after another.
+#[inline(always)]
+pub fn input_bytes() -> &'static [Shared<u8>] {
+    field!(channel(), data).elements()
+}
+
+/// Adds an item to one of the channel's lists, which has `count` items. A full list drops it.
+#[inline(always)]
+pub fn append<T: Plain>(list: &[Shared<T>], count: &AtomicU32, item: T) {
+    let index = count.load(Relaxed);
+    if let Some(slot) = list.get(index as usize) {
+        slot.set(item);
+        count.store(index + 1, Relaxed);
+    }
+}
+
+/// Tells the engine that the batch's input number `input` left `value` at `key`.
+pub fn report(input: u32, key: u32, value: u64) {
+    append(field!(channel(), reports).elements(), &progress().reports, Report { input, key, value });
+}
