@@ -1,24 +1,32 @@
 // Keeps the inputs that bring the operands of a comparison closer, bit by bit.
 #include <wayfuzz/domain.h>
 
+// For each comparison, the most bits that its operands have had in common.
 DSF_NEW_BITS(integer_bits, DSF_PER_SITE, DSF_REDUCE_MAX, 0, 8);
 DSF_NEW_BITS(string_bits, DSF_PER_SITE, DSF_REDUCE_MAX, 0, 16);
+
+// A switch's cases below this are bytes or states. Mutation finds those unaided, and a lexer has
+// hundreds, so they count as solved from the start.
+constexpr uint64_t small_case_limit = 256;
+// Only this much of a longer string is scored.
+constexpr size_t max_scored_bytes = 256;
 
 DSF_ON_CMP(site, a, b, bits) {
     DSF_MAX(integer_bits, site, static_cast<uint8_t>(bits - __builtin_popcountll(a ^ b)));
     dsf_offer_operands(site, a, b, (bits + 7) / 8);
-    // Small cases are bytes or states. Mutation finds those unaided, and a lexer has hundreds.
-    if (a == b || (dsf_site_is_case(site) && b < 256)) dsf_site_rest(site);
+    if (a == b || (dsf_site_is_case(site) && b < small_case_limit)) dsf_site_rest(site);
 }
 
-static uint8_t fold(dsf_site site, uint8_t byte) {
+// Turns a letter to lower case, if the comparison ignores case.
+static uint8_t fold_case(dsf_site site, uint8_t byte) {
     return dsf_site_ignores_case(site) && byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte;
 }
 
 DSF_ON_MEMCMP(site, a, b, length) {
-    size_t compared = length < 256 ? length : 256;
-    uint64_t shared = 0;
-    for (size_t i = 0; i < compared; i++) shared += 8 - __builtin_popcount(fold(site, a[i]) ^ fold(site, b[i]));
-    DSF_MAX(string_bits, site, shared);
+    size_t compared = length < max_scored_bytes ? length : max_scored_bytes;
+    uint64_t equal_bits = 0;
+    for (size_t i = 0; i < compared; i++)
+        equal_bits += 8 - __builtin_popcount(fold_case(site, a[i]) ^ fold_case(site, b[i]));
+    DSF_MAX(string_bits, site, equal_bits);
     dsf_offer_operands(site, a, b, length);
 }

@@ -1,14 +1,22 @@
 // Keeps the inputs that take an edge most often, make libc scan the most, or use the most stack (PerfFuzz).
 #include <wayfuzz/domain.h>
 
+// How often each edge is taken.
 DSF_NEW_BITS(times_taken, DSF_PER_SITE, DSF_REDUCE_MAX, 0, 32);
+// How many bytes each call of libc's string and memory functions goes through.
 DSF_NEW(bytes_scanned, DSF_PER_SITE, DSF_REDUCE_MAX, 0);
+// The greatest depth of the stack.
 DSF_NEW(stack_bytes, 1, DSF_REDUCE_MAX, 0);
 
+// The stack pointer at the start of the run, and the lowest that it has been at a function's entry.
 static thread_local uintptr_t top, lowest;
 register uintptr_t stack_pointer __asm__("rsp");
 
-DSF_ON_RUN_START() { top = lowest = stack_pointer; }
+DSF_ON_RUN_START() {
+    lowest = stack_pointer;
+    top = lowest;
+}
+
 DSF_ON_RUN_END() { DSF_SET(stack_bytes, 0, top - lowest); }
 
 DSF_ON_EDGE(site) {

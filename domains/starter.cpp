@@ -1,8 +1,9 @@
-// Keeps the inputs that recurse deepest into each function. Change it to chase what you care about.
+// Keeps the inputs that recurse deepest into each function. Change it to reward what you care about.
 #include <wayfuzz/domain.h>
 
-// A map has a name, keys (a number, or one for each site), a reducer and a first aggregate.
-// An input that moves any key's aggregate is kept, and mutated further.
+// A map has a name, keys (a number of them, or one for each site), a reducer and a first aggregate.
+// After each run, the reducer folds each key's value into its aggregate: here, the largest so far.
+// An input that changes any aggregate is kept, and mutated further.
 DSF_NEW(deepest, DSF_PER_SITE, DSF_REDUCE_MAX, 0);
 
 static thread_local uint64_t depth;

@@ -1,6 +1,7 @@
 // Keeps the valid inputs that take an edge that no valid input has (Zest).
 #include <wayfuzz/domain.h>
 
+// How often each edge is taken. An invalid run's counts are discarded.
 DSF_NEW_BITS(edges, DSF_PER_SITE, DSF_REDUCE_LOG_BUCKET, 0, 8);
 DSF_ROUGH_COUNTS();
 

@@ -1,4 +1,5 @@
-//! Annotations for a Rust target: declare a map, and write to it.
+//! Annotations for a Rust target, by which it declares a map and writes to it. An input is kept if a
+//! value that it writes changes a key's aggregate, such as the largest value so far.
 //!
 //! ```
 //! use wayfuzz_dsf::{dsf_assume, dsf_bit, dsf_new};
@@ -10,24 +11,31 @@
 //! assert!(!dsf_assume!(x > y));
 //! ```
 //!
-//! `cargo wayfuzz` sets `cfg(wayfuzz)`. Without it the macros cost nothing and evaluate no argument but
-//! `dsf_assume!`'s, so they can stay in production code.
+//! `cargo wayfuzz` sets `cfg(wayfuzz)`. In any other build the macros cost nothing, so they can stay in
+//! production code. Only `dsf_assume!` then evaluates its argument.
 #![no_std]
+#![deny(clippy::undocumented_unsafe_blocks)]
 
 #[doc(hidden)]
 pub mod abi;
 
-/// How a key's aggregate takes in each run's value.
+/// How each run's value is folded into a key's aggregate.
 #[repr(C)]
 pub enum Reducer {
+    /// Keeps the largest value.
     Max,
+    /// Keeps the smallest value.
     Min,
+    /// Keeps the set of powers of two that the values round down to.
     LogBucket,
+    /// Keeps the bits that any value has had.
     BitUnion,
+    /// Keeps the bits that every value has had.
     BitIntersect,
 }
 
-/// `dsf_new!(NAME, keys, reducer, first)` declares a map, and a fifth argument gives it 8, 16 or 32 bits.
+/// `dsf_new!(NAME, keys, reducer, first)` declares a map, in which each key's aggregate starts at
+/// `first`. Values have 64 bits, unless a fifth argument gives them 8, 16 or 32.
 #[macro_export]
 macro_rules! dsf_new {
     ($visibility:vis $name:ident, $keys:expr, $reducer:ident, $first:expr) => {
@@ -41,6 +49,7 @@ macro_rules! dsf_new {
     };
 }
 
+/// Runs the body in a constructor, before the program's own.
 #[cfg(wayfuzz)]
 #[doc(hidden)]
 #[macro_export]
@@ -55,7 +64,7 @@ macro_rules! before_main {
     };
 }
 
-/// The body is still checked, and its constants count as used.
+/// Never runs the body. It is still type-checked, and its constants count as used.
 #[cfg(not(wayfuzz))]
 #[doc(hidden)]
 #[macro_export]
@@ -63,6 +72,7 @@ macro_rules! before_main {
     ($($body:tt)*) => { const _: () = { let _ = || { $($body)* }; }; };
 }
 
+/// Calls a method of a map in a build for fuzzing. In any other it evaluates no argument.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! call {
@@ -71,7 +81,7 @@ macro_rules! call {
     };
 }
 
-/// `dsf_max!(MAP, key, value)` keeps the run's largest value.
+/// `dsf_max!(MAP, key, value)` keeps the largest value that this run writes at the key.
 #[macro_export]
 macro_rules! dsf_max {
     ($map:expr, $key:expr, $value:expr) => {
@@ -79,7 +89,7 @@ macro_rules! dsf_max {
     };
 }
 
-/// `dsf_min!(MAP, key, value)` keeps the run's smallest value.
+/// `dsf_min!(MAP, key, value)` keeps the smallest value that this run writes at the key.
 #[macro_export]
 macro_rules! dsf_min {
     ($map:expr, $key:expr, $value:expr) => {
@@ -87,7 +97,7 @@ macro_rules! dsf_min {
     };
 }
 
-/// `dsf_bit!(MAP, key, bits)` sets bits.
+/// `dsf_bit!(MAP, key, bits)` sets those bits in the value at the key.
 #[macro_export]
 macro_rules! dsf_bit {
     ($map:expr, $key:expr, $value:expr) => {
@@ -95,7 +105,7 @@ macro_rules! dsf_bit {
     };
 }
 
-/// `dsf_set!(MAP, key, value)` keeps the run's last value.
+/// `dsf_set!(MAP, key, value)` keeps the last value that this run writes at the key.
 #[macro_export]
 macro_rules! dsf_set {
     ($map:expr, $key:expr, $value:expr) => {
@@ -103,7 +113,7 @@ macro_rules! dsf_set {
     };
 }
 
-/// `dsf_inc!(MAP, key)` adds one, or a third argument.
+/// `dsf_inc!(MAP, key, amount)` adds to the value at the key, and `dsf_inc!(MAP, key)` adds one.
 #[macro_export]
 macro_rules! dsf_inc {
     ($map:expr, $key:expr) => {
@@ -114,7 +124,7 @@ macro_rules! dsf_inc {
     };
 }
 
-/// `dsf_get!(MAP, key)` reads this run's value.
+/// `dsf_get!(MAP, key)` yields the value that this run has written at the key, or zero.
 #[macro_export]
 macro_rules! dsf_get {
     ($map:expr, $key:expr) => {
@@ -122,7 +132,7 @@ macro_rules! dsf_get {
     };
 }
 
-/// `dsf_discard!(MAP)` forgets this run's writes.
+/// `dsf_discard!(MAP)` clears all that this run has written to the map.
 #[macro_export]
 macro_rules! dsf_discard {
     ($map:expr) => {

@@ -1,4 +1,7 @@
-/* `__AFL_INIT`, where a program wants its runs forked. It is in an archive, so that start.c can tell. */
+/* Implements `__AFL_INIT`, which starts the fork server at a place that the program chooses.
+ *
+ * This file is in an archive, so it is linked only if the macro is used. start.c then finds
+ * `wayfuzz_defers`, and does not start the fork server before `main`. */
 __attribute__((weak)) extern const char wayfuzz_loops;
 __attribute__((weak)) extern const char wayfuzz_is_harness;
 void wayfuzz_fork_here(void);

@@ -1,18 +1,20 @@
-/* Hands a harness, and the engine that it carries, to harness.rs. A program's own `main` may call it too. */
+/* Implements `LLVMFuzzerRunDriver`, which passes a harness's functions and the embedded engine to
+ * harness.rs. main.c calls it, and so may a program's own `main`. */
 #include <stdint.h>
 #include <stdlib.h>
 
 #define WEAK __attribute__((weak))
 
 typedef int test_function(const uint8_t *data, size_t size);
-typedef size_t mutator(uint8_t *data, size_t size, size_t room, unsigned seed);
-typedef size_t crossover(const uint8_t *, size_t, const uint8_t *, size_t, uint8_t *out, size_t room, unsigned seed);
+typedef size_t mutator(uint8_t *data, size_t size, size_t max_size, unsigned seed);
+typedef size_t crossover(const uint8_t *, size_t, const uint8_t *, size_t, uint8_t *out, size_t max_size, unsigned seed);
 
+/* The same layout as `Harness` in harness.rs. */
 struct harness {
     test_function *test;
     void (*initialize)(int *argc, char ***argv);
     mutator *mutate;
-    crossover *cross;
+    crossover *cross_over;
     const char *engine_start, *engine_end;
 };
 
@@ -23,36 +25,41 @@ WEAK void __lsan_disable(void);
 WEAK void __lsan_enable(void);
 int wayfuzz_harness_main(int *argc, char ***argv, const struct harness *harness);
 
+/* start.c looks for this symbol, and starts no fork server if it is linked. */
 const char wayfuzz_is_harness = 1;
 
+/* The engine's executable, as bytes. */
 extern const char engine_start[] __attribute__((visibility("hidden"))), engine_end[] __attribute__((visibility("hidden")));
 __asm__(".pushsection .rodata\nengine_start: .incbin \"engine\"\nengine_end:\n.popsection");
 
-static test_function *users_test;
-static __thread void **way_out;
+static test_function *user_test;
+/* Where `wayfuzz_leave_harness` jumps to. It is null unless this thread is inside the harness. */
+static __thread void **exit_jump;
 
+/* Calls the harness, in a way that lets `wayfuzz_leave_harness` return from it early. */
 static int test(const uint8_t *data, size_t size) {
-    void *jump[5];
-    way_out = jump;
-    int result = __builtin_setjmp(jump) ? 0 : users_test(data, size);
-    way_out = NULL;
+    void *jump[5]; /* __builtin_setjmp needs five words. */
+    exit_jump = jump;
+    int result = __builtin_setjmp(jump) ? 0 : user_test(data, size);
+    exit_jump = NULL;
     return result;
 }
 
+/* Ends the run as if the harness had returned zero. Outside the harness it does nothing. */
 void wayfuzz_leave_harness(void) {
-    if (way_out) __builtin_longjmp(way_out, 1);
+    if (exit_jump) __builtin_longjmp(exit_jump, 1);
 }
 
-/* What it leaks is no input's fault. */
+/* Calls `LLVMFuzzerInitialize` with leak detection off, since what it leaks is no input's fault. */
 static void initialize(int *argc, char ***argv) {
     if (__lsan_disable) __lsan_disable();
     if (LLVMFuzzerInitialize) LLVMFuzzerInitialize(argc, argv);
     if (__lsan_enable) __lsan_enable();
 }
 
-int LLVMFuzzerRunDriver(int *argc, char ***argv, test_function *given) {
+int LLVMFuzzerRunDriver(int *argc, char ***argv, test_function *user_function) {
     static const struct harness harness = {test,         initialize, LLVMFuzzerCustomMutator, LLVMFuzzerCustomCrossOver,
                                            engine_start, engine_end};
-    users_test = given;
+    user_test = user_function;
     exit(wayfuzz_harness_main(argc, argv, &harness));
 }

@@ -1,13 +1,17 @@
-/* Stands in front of the allocator, glibc's or a sanitizer's, and tells heap.rs what a run asks of it.
+/* Wraps the allocator, which is glibc's or a sanitizer's, and tells heap.rs what a run allocates and frees.
  *
- * A sanitizer's `malloc` calls `__interceptor_malloc`, which it leaves weak for tools like this
- * one, and keeps its own code under three underscores. Without a sanitizer our weak `malloc` is
- * the program's, unless the program brings another. */
+ * A sanitizer's `malloc` calls `__interceptor_malloc`, which it leaves weak so that a tool can
+ * replace it. Its real code is `___interceptor_malloc`, with three underscores. Without a sanitizer,
+ * our weak `malloc` is the program's, unless the program defines its own. */
 #include <errno.h>
 #include <malloc.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
+
+#define PAGE_BYTES 4096
+/* The low bits of a glibc chunk's size, which hold flags. */
+#define CHUNK_FLAGS ((size_t)7)
 
 #define WEAK __attribute__((weak))
 #define INTERPOSE(name) WEAK __attribute__((alias("__interceptor_" #name))) __typeof__(name) name
@@ -27,34 +31,45 @@ WEAK int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void 
 
 bool wayfuzz_has_sanitizer_heap(void) { return ___interceptor_malloc; }
 
+/* Calls the allocator that is being wrapped. */
 #define REAL(name, ...) (___interceptor_malloc ? ___interceptor_##name(__VA_ARGS__) : __libc_##name(__VA_ARGS__))
 
-/* Set inside these functions, so that what a hook or the unwinder allocates is not the run's. */
-static __thread bool busy __attribute__((tls_model("initial-exec")));
+/* Set while this thread is reporting to heap.rs, so that what a hook or the unwinder allocates is
+ * not counted as the run's. */
+static __thread bool is_tracking __attribute__((tls_model("initial-exec")));
 
-static inline bool enter(void) { return wayfuzz_heap_is_watched() && !busy && (busy = true); }
+/* Returns whether this call of the allocator is to be reported. If so, the caller must clear `is_tracking`. */
+static inline bool start_tracking(void) {
+    if (!wayfuzz_heap_is_watched() || is_tracking) return false;
+    is_tracking = true;
+    return true;
+}
 
-static inline size_t usable(const volatile void *block) {
+/* Returns the number of bytes that the allocator has set aside for a block. */
+static inline size_t usable_size(const volatile void *block) {
     if (!block) return 0;
-    /* glibc's chunk header. `malloc_usable_size` might be that of another allocator in the program. */
-    if (!___interceptor_malloc) return ((const size_t *)block)[-1] & ~(size_t)7;
-    /* A bad free is the sanitizer's to report. */
+    /* This reads glibc's chunk header, since `malloc_usable_size` might belong to another allocator. */
+    if (!___interceptor_malloc) return ((const size_t *)block)[-1] & ~CHUNK_FLAGS;
+    /* Asking for the size of a bad pointer is an error, and would hide the sanitizer's report of the bad free. */
     return __sanitizer_get_ownership(block) ? __sanitizer_get_allocated_size(block) : 0;
 }
 
-static inline void *leave(void *block, uint64_t bytes) {
-    wayfuzz_heap_grant(block, bytes, usable(block));
-    busy = false;
+/* Reports the result of a request for `bytes`, and returns the block. */
+static inline void *finish_tracking(void *block, uint64_t bytes) {
+    wayfuzz_heap_grant(block, bytes, usable_size(block));
+    is_tracking = false;
     if (!block) errno = ENOMEM;
     return block;
 }
 
-#define ALLOCATE(bytes, call) (enter() ? leave(wayfuzz_heap_request(bytes) ? (call) : NULL, bytes) : (call))
+/* Makes the allocator's `call`, unless it is part of a run and would go past the memory limit. */
+#define ALLOCATE(bytes, call) \
+    (start_tracking() ? finish_tracking(wayfuzz_heap_request(bytes) ? (call) : NULL, bytes) : (call))
 
 void *__interceptor_malloc(size_t bytes) { return ALLOCATE(bytes, REAL(malloc, bytes)); }
 void *__interceptor_memalign(size_t alignment, size_t bytes) { return ALLOCATE(bytes, REAL(memalign, alignment, bytes)); }
 void *__interceptor_aligned_alloc(size_t alignment, size_t bytes) { return __interceptor_memalign(alignment, bytes); }
-void *__interceptor_valloc(size_t bytes) { return __interceptor_memalign(4096, bytes); }
+void *__interceptor_valloc(size_t bytes) { return __interceptor_memalign(PAGE_BYTES, bytes); }
 
 void *__interceptor_calloc(size_t count, size_t size) {
     size_t bytes;
@@ -70,20 +85,20 @@ int __interceptor_posix_memalign(void **result, size_t alignment, size_t bytes) 
 }
 
 void *__interceptor_realloc(void *old, size_t bytes) {
-    if (!enter()) return REAL(realloc, old, bytes);
-    if (old) wayfuzz_heap_release(old, usable(old));
-    return leave(wayfuzz_heap_request(bytes) ? REAL(realloc, old, bytes) : NULL, bytes);
+    if (!start_tracking()) return REAL(realloc, old, bytes);
+    if (old) wayfuzz_heap_release(old, usable_size(old));
+    return finish_tracking(wayfuzz_heap_request(bytes) ? REAL(realloc, old, bytes) : NULL, bytes);
 }
 
-static void note_release(const volatile void *block) {
-    if (!block || !enter()) return;
-    wayfuzz_heap_release(block, usable(block));
-    busy = false;
+static void on_free(const volatile void *block) {
+    if (!block || !start_tracking()) return;
+    wayfuzz_heap_release(block, usable_size(block));
+    is_tracking = false;
 }
 
-/* Under a sanitizer the program calls the sanitizer's `free`, whose hook is `note_release`. */
+/* Under a sanitizer the program calls the sanitizer's `free`, whose hook is `on_free`. */
 WEAK void free(void *block) {
-    note_release(block);
+    on_free(block);
     __libc_free(block);
 }
 
@@ -95,13 +110,14 @@ INTERPOSE(aligned_alloc);
 INTERPOSE(valloc);
 INTERPOSE(posix_memalign);
 
-/* A sanitizer's `new` and `strdup` bypass `malloc`. We hear of them too late to fail them, so the run ends. */
-static void note_bypass(const volatile void *block, size_t bytes) {
-    if (!enter()) return;
+/* A sanitizer's `new` and `strdup` bypass `malloc`, and are seen only through this hook. It runs too
+ * late to make the request fail, so one that is past the limit ends the run. */
+static void on_sanitizer_allocation(const volatile void *block, size_t bytes) {
+    if (!start_tracking()) return;
     if (!wayfuzz_heap_request(bytes)) abort();
-    leave((void *)block, bytes);
+    finish_tracking((void *)block, bytes);
 }
 
 __attribute__((constructor(101))) static void hook_sanitizer(void) {
-    if (___interceptor_malloc) __sanitizer_install_malloc_and_free_hooks(note_bypass, note_release);
+    if (___interceptor_malloc) __sanitizer_install_malloc_and_free_hooks(on_sanitizer_allocation, on_free);
 }

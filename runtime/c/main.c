@@ -1,4 +1,4 @@
-/* The `main` of a harness. It is in an archive, so a program that has its own never links it. */
+/* The `main` of a libFuzzer harness. It is in an archive, so a program that has its own never links it. */
 #include <stddef.h>
 #include <stdint.h>
 

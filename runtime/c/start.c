@@ -1,4 +1,4 @@
-/* What the Rust runtime cannot say in stable Rust: weak symbols, and a constructor. */
+/* The parts of the runtime that stable Rust cannot express: weak symbols, and constructors with a priority. */
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -6,9 +6,14 @@
 
 #define WEAK __attribute__((weak))
 
+/* How much of the stack is cleared before a leak check. */
+#define WIPED_STACK_WORDS 2048
+
+/* Each of these is linked only into a harness, a program with `__AFL_LOOP`, or one with `__AFL_INIT`. */
 WEAK extern const char wayfuzz_is_harness;
 WEAK extern const char wayfuzz_loops;
 WEAK extern const char wayfuzz_defers;
+
 WEAK int __lsan_do_recoverable_leak_check(void);
 WEAK void __sanitizer_set_report_fd(void *fd);
 WEAK void __sanitizer_set_death_callback(void (*callback)(void));
@@ -16,32 +21,36 @@ WEAK void wayfuzz_leave_harness(void);
 WEAK void __asan_handle_no_return(void);
 void wayfuzz_fork_here(void), wayfuzz_end_forked_run(void);
 
+/* Whether the processor has the instructions that the fast sweep uses. */
 bool wayfuzz_has_avx2(void) {
     __builtin_cpu_init();
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi");
 }
 
+/* Has a sanitizer, if there is one, call `callback` before it ends the process. */
 void wayfuzz_on_sanitizer_death(void (*callback)(void)) {
     if (__sanitizer_set_death_callback) __sanitizer_set_death_callback(callback);
 }
 
+/* Has a sanitizer, if there is one, write its reports to `fd`. */
 void wayfuzz_send_reports_to(int fd) {
     if (__sanitizer_set_report_fd) __sanitizer_set_report_fd((void *)(intptr_t)fd);
 }
 
-/* A pointer that the run left below us on the stack would hide its block from the check. */
+/* Clears the unused stack. A pointer that the run left there would hide its block from the leak check. */
 __attribute__((noinline)) static void wipe_stack(void) {
-    volatile uintptr_t words[2048];
-    for (size_t i = 0; i < sizeof words / sizeof *words; i++) words[i] = 0;
+    volatile uintptr_t words[WIPED_STACK_WORDS];
+    for (size_t i = 0; i < WIPED_STACK_WORDS; i++) words[i] = 0;
 }
 
+/* Returns whether LeakSanitizer finds a leak, which it also prints. */
 bool wayfuzz_has_leaked(void) {
     if (!__lsan_do_recoverable_leak_check) return false;
     wipe_stack();
     return __lsan_do_recoverable_leak_check();
 }
 
-/* Exits with 1, but under a harness only ends the run, and not as a crash. */
+/* Implements `ASSUME_OR_EXIT`. A program exits with 1. A harness only ends the run, which is no crash. */
 void wayfuzz_leave_run(void) {
     if (__asan_handle_no_return) __asan_handle_no_return();
     if (wayfuzz_leave_harness) wayfuzz_leave_harness();
@@ -50,17 +59,18 @@ void wayfuzz_leave_run(void) {
     _exit(1);
 }
 
-/* After the program's own destructors, whose work is part of the run. */
+/* Ends a forked run. It runs after the program's own destructors, whose work is part of the run. */
 __attribute__((destructor(101))) static void after_main(void) {
     if (!&wayfuzz_is_harness) wayfuzz_end_forked_run();
 }
 
-/* The runtime is linked last, so this runs after the program's own constructors. */
+/* Starts the fork server. The runtime is linked last, so this runs after the program's own constructors. */
 __attribute__((constructor)) static void before_main(void) {
     if (!&wayfuzz_is_harness && !&wayfuzz_loops && !&wayfuzz_defers) wayfuzz_fork_here();
 }
 
-/* Rust's prebuilt libraries name the unwinder, though nothing here unwinds. The build renames those
- * references to these, so that they neither load libgcc_s nor clash with a Rust target's. */
+/* Rust's prebuilt libraries refer to the unwinder, though nothing in the runtime unwinds. The build
+ * points those references at these two functions, so that they neither load libgcc_s nor clash with
+ * a Rust target's own. */
 void wayfuzz_no_resume(void) { __builtin_trap(); }
 void wayfuzz_no_personality(void) { __builtin_trap(); }

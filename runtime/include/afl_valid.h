@@ -1,8 +1,11 @@
-/* FuzzFactory's assumptions, for the domain `valid`. Each leaves if its condition is false, under any compiler. */
+/* FuzzFactory's macros for assumptions, which the domain `valid` uses.
+ *
+ * If its condition is false, each macro marks the run invalid, and then returns or exits. It returns
+ * or exits under any compiler. In a harness, ASSUME_OR_EXIT ends the run and not the process. */
 #ifndef WAYFUZZ_AFL_VALID_H
 #define WAYFUZZ_AFL_VALID_H
 
-/* Annotated targets count on getting <stdio.h> from here. */
+/* Targets written for FuzzFactory rely on this header to include <stdio.h>. */
 #include <stdio.h>
 #include <unistd.h>
 #include <wayfuzz.h>

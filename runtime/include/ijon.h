@@ -1,2 +1,2 @@
-/* A name by which targets ask for IJON's annotations. */
+/* Targets written for IJON include a header of this name. The annotations are in <wayfuzz/ijon.h>. */
 #include <wayfuzz/ijon.h>

@@ -1,2 +1,2 @@
-/* FuzzFactory has its reducers' names here. */
+/* Targets written for FuzzFactory include this header for the reducers' names, which are in <waypoints.h>. */
 #include <waypoints.h>

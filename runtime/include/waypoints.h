@@ -1,10 +1,10 @@
-/* FuzzFactory's annotations, on top of <wayfuzz.h>. Keys and values have 32 bits, as they do there. */
+/* FuzzFactory's annotations, implemented with <wayfuzz.h>. Keys and values have 32 bits, as in FuzzFactory. */
 #ifndef WAYFUZZ_WAYPOINTS_H
 #define WAYFUZZ_WAYPOINTS_H
 
 #include <wayfuzz.h>
 
-/* Annotated targets use these names without defining them. */
+/* Targets written for FuzzFactory use these names without defining them. */
 typedef uint8_t u8;
 typedef uint16_t u16;
 typedef uint32_t u32;
@@ -23,7 +23,7 @@ enum fuzzfactory_reducer {
 };
 
 #ifdef WAYFUZZ
-/* Not static: other files reach the map with `extern dsf_t name`. */
+/* Declares a map. The variable is not static, because other files use it through `extern dsf_t name`. */
 #define FUZZFACTORY_DSF_NEW(name, size, reducer, initial) \
     dsf_t name;                                           \
     WAYFUZZ_FILL(name, (u32)(size), reducer, (u32)(initial), 32)

@@ -1,5 +1,7 @@
-// Stands in front of libstdc++'s header. Before C++20, std::string's code stays in libstdc++.so, where
-// no domain sees it compare or copy. The value -1 has it compiled into the target.
+// Wraps libstdc++'s header of this name, so that std::string's code is compiled into the target.
+//
+// Before C++20 that code stays in libstdc++.so, where no domain sees it compare or copy. Setting
+// _GLIBCXX_EXTERN_TEMPLATE to -1 turns that off for std::string alone.
 #pragma GCC system_header
 #include_next <bits/c++config.h>
 

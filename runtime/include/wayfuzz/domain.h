@@ -1,4 +1,5 @@
-// All that a domain needs: declare maps with DSF_NEW, and fill them from hooks.
+// The interface for writing a domain: a C++ file that declares maps with DSF_NEW, and fills them from
+// hooks. A hook is a function that is inlined into the target at every site of some kind.
 //
 //     DSF_NEW(largest, DSF_PER_SITE, DSF_REDUCE_MAX, 0);
 //     DSF_ON_ALLOC(site, bytes) { DSF_MAX(largest, site, bytes); }
@@ -12,7 +13,9 @@
 #include "detail/libc.h"
 #include "detail/map.h"
 
+// Given to DSF_NEW as the number of keys, it makes a map with a key for each site.
 #define DSF_PER_SITE wayfuzz::per_site
+// Defines a reducer. It must be idempotent, and must not depend on the order of the values.
 #define DSF_REDUCER(name, aggregate, value) static uint64_t name(uint64_t aggregate, uint64_t value)
 
 // Lets the optimiser unroll and vectorise loops, which is faster but distorts how often edges are
@@ -23,36 +26,48 @@
 
 enum dsf_predicate { DSF_EQ, DSF_NE, DSF_LT, DSF_LE, DSF_GT, DSF_GE };
 
+// Returns a number that identifies the site, for hashing into an integer key.
 WAYFUZZ_INLINE uint64_t dsf_site_id(dsf_site site) {
     return site.wayfuzz_table ? site.wayfuzz_table->first_id + wayfuzz::index_of(site) : 0;
 }
+// Returns a comparison's operator, as the optimiser left it.
 WAYFUZZ_INLINE dsf_predicate dsf_site_predicate(dsf_site site) {
     return static_cast<dsf_predicate>(wayfuzz::traits_of(site) & wayfuzz::predicate_bits);
 }
+// Whether a comparison or division is signed.
 WAYFUZZ_INLINE bool dsf_site_signed(dsf_site site) { return wayfuzz::traits_of(site) & wayfuzz::is_signed; }
+// Whether the site calls `strcasecmp` or the like.
 WAYFUZZ_INLINE bool dsf_site_ignores_case(dsf_site site) { return wayfuzz::traits_of(site) & wayfuzz::ignores_case; }
+// Whether a comparison is a case of a switch.
 WAYFUZZ_INLINE bool dsf_site_is_case(dsf_site site) { return wayfuzz::traits_of(site) & wayfuzz::is_case; }
+// Whether an edge is the first of its function, as compiled.
 WAYFUZZ_INLINE bool dsf_site_is_entry(dsf_site site) { return wayfuzz::traits_of(site) & wayfuzz::is_entry; }
+// Whether the patch that was given to --diff changed the site's code.
 WAYFUZZ_INLINE bool dsf_site_changed(dsf_site site) {
     const uint8_t *changed = wayfuzz::element<uint8_t>(site, wayfuzz_slot("#changed", 1));
     return changed && *changed;
 }
 
-// At an edge: the branches between it and the nearest line that --aim names, and that line's number.
+// An aim is a line that --aim names. DSF_FAR is the distance of an edge that is near none.
 enum : unsigned { DSF_FAR = 255, DSF_MOST_AIMS = 256 };
-WAYFUZZ_INLINE unsigned wayfuzz_bearing(dsf_site site) {
+// Returns an edge's aim in the high byte, and its distance in the low one. The engine stores the
+// distance inverted, so that a word which it has not set means DSF_FAR.
+WAYFUZZ_INLINE unsigned wayfuzz_aim_and_distance(dsf_site site) {
     const uint16_t *word = wayfuzz::element<uint16_t>(site, wayfuzz_slot("#distance", 2));
     return (word ? *word : 0) ^ DSF_FAR;
 }
-WAYFUZZ_INLINE unsigned dsf_site_distance(dsf_site site) { return wayfuzz_bearing(site) & 255; }
-WAYFUZZ_INLINE unsigned dsf_site_aim(dsf_site site) { return wayfuzz_bearing(site) >> 8; }
+// Returns the number of branches between an edge and the nearest aim.
+WAYFUZZ_INLINE unsigned dsf_site_distance(dsf_site site) { return wayfuzz_aim_and_distance(site) & 255; }
+// Returns the number of the aim that is nearest to an edge.
+WAYFUZZ_INLINE unsigned dsf_site_aim(dsf_site site) { return wayfuzz_aim_and_distance(site) >> 8; }
 
-// Says that this comparison has nothing more to teach: its hook then runs only in traced runs.
+// Marks a comparison as solved. Its hook then runs only when the engine wants its operands, or every
+// key that a run writes, as for `wayfuzz trace`.
 WAYFUZZ_INLINE void dsf_site_rest(dsf_site site) {
     if (uint8_t *gate = wayfuzz::gate(site); gate && !*gate) *gate = wayfuzz::gate_shut | wayfuzz::gate_solved;
 }
 
-// Hands two operands of `length` bytes to the mutators, which put one where the input has the other.
+// Offers two operands of `length` bytes to the mutators, which put one where the input has the other.
 WAYFUZZ_INLINE void dsf_offer_operands(dsf_site site, const void *a, const void *b, size_t length) {
     if (uint8_t *gate = wayfuzz::gate(site); wayfuzz::has(gate, wayfuzz::gate_tracing))
         wayfuzz_offer_bytes(gate, a, b, length);
@@ -73,7 +88,9 @@ WAYFUZZ_API void wayfuzz_on_alloc(void (*hook)(uint64_t bytes));
 WAYFUZZ_API void wayfuzz_on_free(void (*hook)(uint64_t bytes));
 }
 
+// Whether the run is still valid: no DSF_ASSUME has failed, and the harness has not rejected the input.
 inline bool dsf_run_valid() { return !wayfuzz_run_valid || wayfuzz_run_valid(); }
+// Returns the number of aims, up to DSF_MOST_AIMS.
 inline unsigned dsf_aim_count() {
     unsigned count = wayfuzz_aim_count ? wayfuzz_aim_count() : 0;
     return count < DSF_MOST_AIMS ? count : DSF_MOST_AIMS;
@@ -82,15 +99,18 @@ inline unsigned dsf_aim_count() {
 #define WAYFUZZ_HOOK(event, kind) extern "C" void wayfuzz_hook_##event##_at_##kind
 #define WAYFUZZ_CALLED_HOOK(event, kind) extern "C" __attribute__((noinline)) void wayfuzz_hook_##event##_at_##kind
 #define WAYFUZZ_MAY_IGNORE [[maybe_unused]]
+// Defines a constructor that registers a function for an event that the runtime sees.
 #define WAYFUZZ_SUBSCRIBE(event, ...)                                          \
     __attribute__((constructor)) static void wayfuzz_subscribe_##event() {     \
         if (wayfuzz_on_##event) wayfuzz_on_##event(__VA_ARGS__);               \
     }
 
+// Runs before each input.
 #define DSF_ON_RUN_START()                                     \
     WAYFUZZ_HOOK(start, run)();                                \
     WAYFUZZ_SUBSCRIBE(run_start, wayfuzz_hook_start_at_run)    \
     WAYFUZZ_HOOK(start, run)()
+// Runs after each input, unless the run dies or calls `_exit`.
 #define DSF_ON_RUN_END()                                       \
     WAYFUZZ_HOOK(end, run)();                                  \
     WAYFUZZ_SUBSCRIBE(run_end, wayfuzz_hook_end_at_run)        \
@@ -101,52 +121,61 @@ inline unsigned dsf_aim_count() {
 #define WAYFUZZ_SITE(site) WAYFUZZ_MAY_IGNORE dsf_site site
 #define WAYFUZZ_U64(name) WAYFUZZ_MAY_IGNORE uint64_t name
 
+// Runs on each edge of the optimised control flow.
 #define DSF_ON_EDGE(site) WAYFUZZ_HOOK(take, edge)(WAYFUZZ_SITE(site))
+// These run when a source function is entered, inlined or not, and when it returns or unwinds.
 #define DSF_ON_ENTER(site) WAYFUZZ_HOOK(enter, function)(WAYFUZZ_SITE(site))
 #define DSF_ON_EXIT(site) WAYFUZZ_HOOK(exit, function)(WAYFUZZ_SITE(site))
+// These run before an access to memory, other than to a plain local variable.
 #define DSF_ON_LOAD(site, address, bytes) \
     WAYFUZZ_HOOK(run, load)(WAYFUZZ_SITE(site), WAYFUZZ_MAY_IGNORE const void *address, WAYFUZZ_U64(bytes))
 #define DSF_ON_STORE(site, address, bytes) \
     WAYFUZZ_HOOK(run, store)(WAYFUZZ_SITE(site), WAYFUZZ_MAY_IGNORE const void *address, WAYFUZZ_U64(bytes))
+// Runs before an integer division or remainder.
 #define DSF_ON_DIV(site, divisor) WAYFUZZ_HOOK(run, div)(WAYFUZZ_SITE(site), WAYFUZZ_U64(divisor))
+// Runs where an array or pointer takes an index that is not constant.
 #define DSF_ON_INDEX(site, index) WAYFUZZ_HOOK(run, index)(WAYFUZZ_SITE(site), WAYFUZZ_U64(index))
+// These run before each direct call of the named function, with its arguments, and after it, with its result.
 #define DSF_ON_CALL(name, site, ...) \
     extern "C" void wayfuzz_hook_before_at_call_##name(WAYFUZZ_SITE(site) __VA_OPT__(, ) __VA_ARGS__)
 #define DSF_ON_RETURN(name, site, ...) \
     extern "C" void wayfuzz_hook_after_at_call_##name(WAYFUZZ_SITE(site) __VA_OPT__(, ) __VA_ARGS__)
 
+// Runs at each comparison of integers of up to 64 bits, and for each case of a switch.
 #define DSF_ON_CMP(site, a, b, bits)                                                                          \
     static WAYFUZZ_INLINE void wayfuzz_cmp(dsf_site, uint64_t, uint64_t, unsigned);                           \
     WAYFUZZ_HOOK(compare, cmp)(dsf_site at, uint64_t left, uint64_t right, unsigned width) {                  \
-        if (!wayfuzz::rests(at)) wayfuzz_cmp(at, left, right, width);                                         \
+        if (!wayfuzz::is_shut(at)) wayfuzz_cmp(at, left, right, width);                                         \
     }                                                                                                         \
     __attribute__((noinline)) static void wayfuzz_cases(dsf_site at, uint64_t value, const uint64_t *cases,   \
                                                         uint32_t count, unsigned width) {                     \
         wayfuzz::each_case(at, value, cases, count, width, wayfuzz_cmp);                                      \
     }                                                                                                         \
     WAYFUZZ_HOOK(switch, cmp)(dsf_site at, uint64_t value, const uint64_t *cases, uint32_t count, unsigned width) { \
-        if (!wayfuzz::rests(at)) wayfuzz_cases(at, value, cases, count, width);                               \
+        if (!wayfuzz::is_shut(at)) wayfuzz_cases(at, value, cases, count, width);                               \
     }                                                                                                         \
     static WAYFUZZ_INLINE void wayfuzz_cmp(WAYFUZZ_SITE(site), WAYFUZZ_U64(a), WAYFUZZ_U64(b),                \
                                            WAYFUZZ_MAY_IGNORE unsigned bits)
 
+// Runs after `memcmp`, `strcmp`, `strstr` and the like. `length` bytes are readable in both operands.
 #define DSF_ON_MEMCMP(site, a, b, length)                                                                     \
     static void wayfuzz_memcmp(dsf_site, const uint8_t *, const uint8_t *, size_t);                           \
     WAYFUZZ_CALLED_HOOK(bytes, memcmp)(dsf_site at, const uint8_t *left, const uint8_t *right, \
                                                            size_t size) {                                     \
-        if (!wayfuzz::rests(at)) wayfuzz_memcmp(at, left, right, size);                                       \
+        if (!wayfuzz::is_shut(at)) wayfuzz_memcmp(at, left, right, size);                                       \
     }                                                                                                         \
     WAYFUZZ_CALLED_HOOK(strings, memcmp)(dsf_site at, const uint8_t *left,                \
                                                              const uint8_t *right, size_t limit) {            \
-        if (!wayfuzz::rests(at)) wayfuzz::compare_strings(at, left, right, limit, wayfuzz_memcmp);            \
+        if (!wayfuzz::is_shut(at)) wayfuzz::compare_strings(at, left, right, limit, wayfuzz_memcmp);            \
     }                                                                                                         \
     WAYFUZZ_CALLED_HOOK(search, memcmp)(dsf_site at, const uint8_t *haystack, size_t size, \
                                                             const uint8_t *needle, size_t needle_size) {      \
-        if (!wayfuzz::rests(at)) wayfuzz::compare_needle(at, haystack, size, needle, needle_size, wayfuzz_memcmp); \
+        if (!wayfuzz::is_shut(at)) wayfuzz::compare_needle(at, haystack, size, needle, needle_size, wayfuzz_memcmp); \
     }                                                                                                         \
     static void wayfuzz_memcmp(WAYFUZZ_SITE(site), WAYFUZZ_MAY_IGNORE const uint8_t *a,                       \
                                WAYFUZZ_MAY_IGNORE const uint8_t *b, WAYFUZZ_MAY_IGNORE size_t length)
 
+// Runs after a libc function that goes through a string or memory, with the number of bytes.
 #define DSF_ON_SCAN(site, bytes)                                                                              \
     static WAYFUZZ_INLINE void wayfuzz_scan(dsf_site, uint64_t);                                              \
     WAYFUZZ_HOOK(run, scan)(dsf_site at, unsigned how, const uint8_t *left, const uint8_t *right, size_t size, \
@@ -155,19 +184,23 @@ inline unsigned dsf_aim_count() {
     }                                                                                                         \
     static WAYFUZZ_INLINE void wayfuzz_scan(WAYFUZZ_SITE(site), WAYFUZZ_U64(bytes))
 
-// The heap. The runtime sees requests, and each instrumented call leaves its site here for them.
+// The heap
 
 namespace wayfuzz {
+// The site of the innermost instrumented call. The runtime sees each heap request but not where it
+// came from, so every call stores its site here first.
 WAYFUZZ_MAY_IGNORE static thread_local dsf_site calling;
 }
 
 WAYFUZZ_HOOK(note, heap)(dsf_site site) { wayfuzz::calling = site; }
 extern "C" dsf_site wayfuzz_hook_recall_at_heap() { return wayfuzz::calling; }
 
+// Runs before each heap request.
 #define DSF_ON_ALLOC(site, bytes)                                                                        \
     WAYFUZZ_HOOK(alloc, heap)(dsf_site, uint64_t);                                                       \
     WAYFUZZ_SUBSCRIBE(alloc, [](uint64_t size) { wayfuzz_hook_alloc_at_heap(wayfuzz::calling, size); })  \
     WAYFUZZ_HOOK(alloc, heap)(WAYFUZZ_SITE(site), WAYFUZZ_U64(bytes))
+// Runs when one of this run's blocks is freed, and after a request that failed.
 #define DSF_ON_FREE(site, bytes)                                                                         \
     WAYFUZZ_HOOK(free, heap)(dsf_site, uint64_t);                                                        \
     WAYFUZZ_SUBSCRIBE(free, [](uint64_t size) { wayfuzz_hook_free_at_heap(wayfuzz::calling, size); })    \

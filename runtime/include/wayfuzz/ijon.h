@@ -1,5 +1,7 @@
-/* IJON's annotations. Its compilers include theirs in every file unasked, and so does wayfuzz-cc.
- * This header therefore includes no other, and adds nothing to a file that does not use it. */
+/* IJON's annotations, for targets that were written for IJON or for its port to AFL++.
+ *
+ * IJON's compilers include their header in every file, and wayfuzz-cc does the same with this one.
+ * It therefore includes no other header, and adds no code to a file that does not use it. */
 #if !defined(WAYFUZZ_IJON_H) && !defined(__ASSEMBLER__)
 #define WAYFUZZ_IJON_H
 
@@ -17,7 +19,7 @@ typedef __SIZE_TYPE__ ijon_size_t;
 extern "C" {
 #endif
 
-/* The numbers are those of runtime/src/ijon.rs. */
+/* What an annotation asks the runtime to do. runtime/src/ijon.rs has the same numbers. */
 enum wayfuzz_ijon_action {
     WAYFUZZ_IJON_SET,
     WAYFUZZ_IJON_INC,
@@ -40,7 +42,7 @@ WAYFUZZ_IJON_HELPER void wayfuzz_ijon_declare(void) {
 }
 
 WAYFUZZ_IJON_HELPER void wayfuzz_ijon(int action, ijon_u32_t key, ijon_u64_t value) {
-    /* A constructor that exists only where this function is used. */
+    /* This registers a constructor, but only in the files that use this function. */
     static void (*declare)(void) __attribute__((used, section(".init_array.00101"))) = wayfuzz_ijon_declare;
     if (wayfuzz_ijon_act) wayfuzz_ijon_act(action, key, value);
 }
@@ -57,10 +59,12 @@ WAYFUZZ_IJON_HELPER void ijon_disable_feedback(void) { wayfuzz_ijon(WAYFUZZ_IJON
 
 WAYFUZZ_IJON_HELPER ijon_u32_t ijon_hashstack(void) { return wayfuzz_ijon_hash_stack ? wayfuzz_ijon_hash_stack() : 0; }
 
-/* The finaliser of SplitMix64. */
+/* Hashes a word with the finaliser of SplitMix64. */
 WAYFUZZ_IJON_HELPER ijon_u64_t ijon_simple_hash(ijon_u64_t word) {
-    word ^= word >> 30, word *= 0xbf58476d1ce4e5b9u;
-    word ^= word >> 27, word *= 0x94d049bb133111ebu;
+    word ^= word >> 30;
+    word *= 0xbf58476d1ce4e5b9u;
+    word ^= word >> 27;
+    word *= 0x94d049bb133111ebu;
     return word ^ word >> 31;
 }
 
@@ -70,7 +74,8 @@ WAYFUZZ_IJON_HELPER ijon_u32_t ijon_hashint(ijon_u32_t hash, ijon_u32_t value) {
 
 WAYFUZZ_IJON_HELPER ijon_u32_t ijon_hashmem(ijon_u32_t hash, const void *bytes, ijon_size_t length) {
     const char *next = (const char *)bytes;
-    for (hash = ijon_hashint(hash, (ijon_u32_t)length); length; length--) hash = ijon_hashint(hash, (ijon_u32_t)*next++);
+    hash = ijon_hashint(hash, (ijon_u32_t)length);
+    for (; length; length--) hash = ijon_hashint(hash, (ijon_u32_t)*next++);
     return hash;
 }
 
@@ -78,7 +83,7 @@ WAYFUZZ_IJON_HELPER ijon_u32_t ijon_hashstr(ijon_u32_t hash, const void *text) {
     return ijon_hashmem(hash, text, __builtin_strlen((const char *)text));
 }
 
-/* Despite their names, both give the length of the common prefix. */
+/* Despite their names, this function and the next return the length of the common prefix. */
 WAYFUZZ_IJON_HELPER ijon_u32_t ijon_memdist(const void *a, const void *b, ijon_size_t length) {
     ijon_u32_t shared = 0;
     while (shared < length && ((const char *)a)[shared] == ((const char *)b)[shared]) shared++;
@@ -89,14 +94,15 @@ WAYFUZZ_IJON_HELPER ijon_u32_t ijon_strdist(const void *a, const void *b) {
     return ijon_memdist(a, b, __builtin_strlen((const char *)a));
 }
 
-/* A line's number, mixed with its file's name in a few steps. */
+/* Returns a key for a place in the source. It runs at each annotation, so the file's name gets a cheap hash. */
 WAYFUZZ_IJON_HELPER ijon_u32_t wayfuzz_ijon_place(ijon_u32_t line, const char *file) {
     ijon_u32_t hash = 0;
     while (*file) hash = 33 * hash + (ijon_u8_t)*file++;
     return ijon_hashint(hash, line);
 }
 
-/* AFL++ lets IJON_MAX and IJON_MIN take several values, each counting 31 times the next. */
+/* Combines the values of an IJON_MAX or IJON_MIN, of which AFL++ allows several. Each counts 31 times
+ * as much as the next, and a zero ends them. */
 WAYFUZZ_IJON_HELPER ijon_u64_t wayfuzz_ijon_fold(ijon_u64_t a, ijon_u64_t b, ijon_u64_t c, ijon_u64_t d) {
     return !b ? a : wayfuzz_ijon_fold(31 * a + b, c, d, 0);
 }

@@ -1,4 +1,5 @@
-// A domain's maps. A write at a site is inlined; a write at an integer key calls the runtime.
+// Implements the map macros of <wayfuzz.h> for a domain. A write at a site is inlined, and a write at
+// an integer key calls the runtime.
 #pragma once
 #include "site.h"
 
@@ -13,11 +14,13 @@ namespace wayfuzz {
 constexpr uint64_t per_site = ~uint64_t{0};
 constexpr int custom_reducer = 5;
 
+// A reducer is either a DSF_REDUCE_ name or a function. These turn both into what the runtime takes.
 constexpr int number_of(wayfuzz_reducer reducer) { return reducer; }
 constexpr int number_of(wayfuzz_reduce *) { return custom_reducer; }
 constexpr wayfuzz_reduce *function_of(wayfuzz_reducer) { return nullptr; }
 constexpr wayfuzz_reduce *function_of(wayfuzz_reduce *function) { return function; }
 
+// The place that holds one key's value during a run.
 template <int Bits, int Reducer> struct cell {
     static_assert(Bits == 8 || Bits == 16 || Bits == 32 || Bits == 64, "a map has 8, 16, 32 or 64 bits");
     using type = unsigned _BitInt(Bits);
@@ -25,7 +28,7 @@ template <int Bits, int Reducer> struct cell {
     static constexpr bool marks_writes =
         Reducer == DSF_REDUCE_MIN || Reducer == DSF_REDUCE_BIT_INTERSECT || Reducer == custom_reducer;
 
-    // The value, then its mark where a written zero matters.
+    // The value. If a written zero matters to the reducer, a mark follows it, which any write sets.
     type words[marks_writes ? 2 : 1];
 
     static WAYFUZZ_INLINE type clamp(uint64_t value) { return value > largest ? largest : static_cast<type>(value); }
@@ -42,6 +45,7 @@ template <int Bits, int Reducer> struct cell {
     WAYFUZZ_INLINE void inc(type value) { store(__builtin_elementwise_add_sat(words[0], value)); }
 };
 
+// A map. `Slot::number()` gives the slot of its cells in a site's table.
 template <class Cell, bool PerSite, class Slot> struct map {
     wayfuzz_map *handle;
 
