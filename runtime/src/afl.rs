@@ -1,6 +1,6 @@
 //! Implements AFL++'s macros for persistent mode, and for taking the input from shared memory.
 
-use crate::channel::input_bytes;
+use crate::channel;
 use crate::custom::Mutators;
 use crate::fork::InputFile;
 use crate::link::{self, Link};
@@ -10,12 +10,9 @@ use crate::shared::{Bytes, Shared};
 use crate::support::{exit, zeroed_pages};
 use crate::sync::{AtomicRef, Exclusive};
 use core::ffi::c_uint;
-use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use wayfuzz_protocol::channel::MAX_INPUT;
 use wayfuzz_protocol::message::TargetInfo;
-
-/// The value of `INPUT_LENGTH` until the engine has given an input.
-const NO_INPUT: usize = usize::MAX;
 
 /// The state of an `__AFL_LOOP` under the engine.
 struct Loop {
@@ -30,9 +27,8 @@ static ITERATIONS: AtomicU32 = AtomicU32::new(0);
 /// The buffer of `__AFL_FUZZ_TESTCASE_BUF`, once the program has asked for it. It never moves, since
 /// programs ask only once.
 static BUFFER: AtomicRef<[Shared<u8>; MAX_INPUT]> = AtomicRef::empty();
-/// Where the current input is in the channel's data.
-static INPUT_START: AtomicUsize = AtomicUsize::new(0);
-static INPUT_LENGTH: AtomicUsize = AtomicUsize::new(NO_INPUT);
+/// Whether the engine has given an input yet.
+static HAS_INPUT: AtomicBool = AtomicBool::new(false);
 
 /// Implements `__AFL_LOOP(max_iterations)`: ends the last run, and starts the next. Without the
 /// engine, the loop has one iteration.
@@ -91,20 +87,19 @@ extern "C" fn on_exit() {
     });
 }
 
-/// Makes an input in the channel the one that the `__AFL_FUZZ_TESTCASE` macros give.
+/// Makes the input that is about to run the one that the `__AFL_FUZZ_TESTCASE` macros give.
 pub fn set_input(input: &'static [Shared<u8>]) {
-    INPUT_START.store(input.as_ptr().addr() - input_bytes().as_ptr().addr(), Relaxed);
-    INPUT_LENGTH.store(input.len(), Relaxed);
+    // A fork server pays a page fault for each page that it writes between two forks.
+    if !HAS_INPUT.load(Relaxed) {
+        HAS_INPUT.store(true, Relaxed);
+    }
     if let Some(buffer) = BUFFER.get() {
         buffer[..input.len()].copy_from(input);
     }
 }
 
 fn current_input() -> Option<&'static [Shared<u8>]> {
-    match INPUT_LENGTH.load(Relaxed) {
-        NO_INPUT => None,
-        length => input_bytes().get(INPUT_START.load(Relaxed)..)?.get(..length),
-    }
+    if HAS_INPUT.load(Relaxed) { channel::current_input() } else { None }
 }
 
 fn buffer() -> &'static [Shared<u8>] {

@@ -40,10 +40,13 @@ pub fn progress() -> &'static Progress {
     field!(channel(), progress).atomics()
 }
 
-/// The bytes of the batch's inputs, one input after another.
-#[inline(always)]
-pub fn input_bytes() -> &'static [Shared<u8>] {
-    field!(channel(), data).elements()
+/// Returns the input that is running, or `None` between batches.
+pub fn current_input() -> Option<&'static [Shared<u8>]> {
+    let ends = field!(channel(), ends).elements();
+    let current = progress().current.load(Relaxed) as usize;
+    let end = ends.get(current)?.get();
+    let start = if current == 0 { 0 } else { ends[current - 1].get() };
+    field!(channel(), data).elements().get(start as usize..end as usize)
 }
 
 /// Adds an item to one of the channel's lists, which has `count` items. A full list drops it.

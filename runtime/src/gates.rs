@@ -52,12 +52,15 @@ impl Gates {
     }
 
     fn add_new_units(&mut self) {
-        let mut all: Vec<_> = self.new_units.by_ref().flat_map(|unit| &unit.gate_arrays).copied().collect();
-        if all.is_empty() {
+        let mut added = self.new_units.by_ref().flat_map(|unit| &unit.gate_arrays).peekable();
+        if added.peek().is_none() {
             return;
         }
-        all.extend_from_slice(arrays());
-        all.sort_unstable_by_key(|array| array.gates.as_ptr());
+        let mut all = arrays().to_vec();
+        for &array in added {
+            let index = all.partition_point(|other| other.gates.as_ptr() < array.gates.as_ptr());
+            all.insert(index, array);
+        }
         ARRAYS.set(leak(all));
         self.are_normal = false;
     }

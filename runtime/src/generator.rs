@@ -1,7 +1,7 @@
 //! The runtime's side of a generator from `<wayfuzz/gen.h>`. As the engine asks, it marks where each
 //! choice is in the input, shows the generated value, or redraws some of the choices at random.
 
-use crate::channel::{channel, progress};
+use crate::channel::{channel, current_input, progress};
 use crate::learning::{self, Rng};
 use crate::shared::{Bytes, Shared, field};
 use crate::{link, run};
@@ -71,18 +71,11 @@ fn current_redraw() -> &'static Shared<Redraw> {
     &redraws[progress().current.load(Relaxed) as usize % redraws.len()]
 }
 
-fn current_input_size() -> usize {
-    let ends = field!(channel(), ends).elements();
-    let end_of = |input: usize| ends.get(input).map_or(0, Shared::get) as usize;
-    let current = progress().current.load(Relaxed) as usize;
-    end_of(current).wrapping_sub(end_of(current.wrapping_sub(1)))
-}
-
 /// Starts a generator that reads `size` bytes, and returns whether it is to call the functions below.
 /// Only a generator that reads the whole input is, since marks and redraws are offsets in that.
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_gen_start(size: usize) -> bool {
-    if link::get().is_none() || !run::is_running() || size != current_input_size() {
+    if link::get().is_none() || !run::is_running() || current_input().map(<[_]>::len) != Some(size) {
         return false;
     }
     let choices = choices();

@@ -194,7 +194,9 @@ impl Harness {
 
 /// Whether the harness has written to either end of its copy of the input.
 fn is_changed(copy: &[Shared<u8>], input: &[Shared<u8>]) -> bool {
-    let head = input.len().min(CHECKED_BYTES);
-    let tail = input.len().saturating_sub(CHECKED_BYTES);
-    !copy[..head].equals(&input[..head]) || !copy[tail..].equals(&input[tail..])
+    if input.len() <= CHECKED_BYTES {
+        return !copy.equals(input);
+    }
+    let tail = input.len() - CHECKED_BYTES;
+    !copy[..CHECKED_BYTES].equals(&input[..CHECKED_BYTES]) || !copy[tail..].equals(&input[tail..])
 }

@@ -3,7 +3,7 @@
 
 use crate::channel::channel;
 use crate::shared::{Shared, field};
-use wayfuzz_protocol::choices::{Learned, mode};
+use wayfuzz_protocol::choices::Learned;
 
 /// A choice whose largest value is above this is wide. Nothing is learned about it, and its draws are biased.
 const MAX_NARROW: u64 = 255;
@@ -128,16 +128,9 @@ fn draw_by_score(rng: &Rng, max: u64, is_length: bool, score_of: impl Fn(u64) ->
     candidates.iter().find(|candidate| point < candidate.cumulative_weight).map_or(0, |chosen| chosen.value)
 }
 
-/// Updates the scores of the values that the last run drew, if the batch is one that learns.
-#[inline(always)]
-pub fn reward(is_valid: bool) {
-    if field!(channel(), choices.mode).get() & mode::LEARN != 0 {
-        update_scores(is_valid);
-    }
-}
-
+/// Updates the scores of the values that the last run drew.
 #[inline(never)]
-fn update_scores(is_valid: bool) {
+pub fn reward(is_valid: bool) {
     let reward = if is_valid && mark_seen() { SUCCESS_REWARD } else { FAILURE_REWARD };
     let scores = field!(learned(), scores).elements();
     let count = field!(learned(), draw_count);

@@ -156,8 +156,15 @@ impl Map {
     /// Wraps a key round to the map's size.
     #[inline(always)]
     fn wrap(&self, key: u64) -> usize {
-        // The test saves a division in the usual case.
-        (if key < self.keys { key } else { key % self.keys }) as usize
+        // The first two cases only save a division.
+        let wrapped = if key < self.keys {
+            key
+        } else if self.keys.is_power_of_two() {
+            key & (self.keys - 1)
+        } else {
+            key % self.keys
+        };
+        wrapped as usize
     }
 
     /// Writes `value` at an integer key, or `combine(old, value)` if the run has already written there.
@@ -173,15 +180,20 @@ impl Map {
 
     #[inline(always)]
     fn write_as<W: Word>(&self, key: u64, value: u64, combine: impl Fn(u64, u64) -> u64) {
-        let words = 1 + usize::from(self.spec.reducer.marks_writes());
-        let first_word = self.wrap(key) * words;
-        let cell = &self.cells.cast::<W>()[first_word..][..words];
+        let words = self.cells.cast::<W>();
         let value = W::saturating_from(value).into();
-        cell[0].set(W::saturating_from(read(cell).map_or(value, |old| combine(old, value))));
-        if let Some(mark) = cell.get(1) {
-            mark.set(W::saturating_from(1));
+        let update = |cell: &[Shared<W>]| {
+            cell[0].set(W::saturating_from(read(cell).map_or(value, |old| combine(old, value))));
+        };
+        let mut index = self.wrap(key);
+        if self.spec.reducer.marks_writes() {
+            index *= 2;
+            update(&words[index..index + 2]);
+            words[index + 1].set(W::saturating_from(1));
+        } else {
+            update(core::slice::from_ref(&words[index]));
         }
-        self.flags[(first_word * size_of::<W>()) >> self.group_shift].set(1);
+        self.flags[(index * size_of::<W>()) >> self.group_shift].set(1);
     }
 }
 

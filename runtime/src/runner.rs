@@ -3,7 +3,7 @@
 //!
 //! The loop over inputs is the caller's, because that of `__AFL_LOOP` is in the target's own `main`.
 
-use crate::channel::{channel, input_bytes, progress, report};
+use crate::channel::{channel, report};
 use crate::custom::{self, Mutators};
 use crate::gates::{Gates, Mode};
 use crate::link::Link;
@@ -16,7 +16,8 @@ use crate::{children, heap, leaks, learning, watched_sites};
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
-use wayfuzz_protocol::channel::{IDLE, MATCHED, REJECTED};
+use wayfuzz_protocol::channel::{Channel, IDLE, MATCHED, Progress, REJECTED};
+use wayfuzz_protocol::choices::mode;
 use wayfuzz_protocol::message::{Checks, Detail, Done, Request, TargetInfo, ToEngine, ToRunner};
 
 /// A batch ends early once it has more reports than this. Its other inputs would be compared with
@@ -68,6 +69,8 @@ pub struct Runner {
     /// Whether the engine is to replace this process after the current run.
     pub needs_restart: bool,
     link: &'static Link,
+    /// Saves each run from looking the channel up.
+    channel: &'static Shared<Channel>,
     mutators: Mutators,
     /// Whether runs are forked, or happen inside a `main` that was entered before them.
     has_main: bool,
@@ -88,11 +91,12 @@ impl Runner {
     /// Tells the engine that the target is ready, and waits for the first batch.
     pub fn start(link: &'static Link, info: TargetInfo, mutators: Mutators) -> Runner {
         let mut sweeper = Sweeper::new(link);
-        sweeper.sweep(&sweep::Options::DISCARD);
+        sweeper.sweep(sweep::Options::DISCARD);
         let mut runner = Runner {
             request: NO_REQUEST,
             needs_restart: false,
             link,
+            channel: channel(),
             mutators,
             has_main: info.has_main,
             sweeper,
@@ -108,12 +112,22 @@ impl Runner {
         runner
     }
 
+    #[inline(always)]
+    fn progress(&self) -> &'static Progress {
+        field!(self.channel, progress).atomics()
+    }
+
+    #[inline(always)]
+    fn input(&self) -> &'static [Shared<u8>] {
+        &field!(self.channel, data).elements()[self.input_range.clone()]
+    }
+
     /// Returns the input to run next, and tells the engine that it is running.
     #[inline(always)]
     pub fn next_input(&mut self) -> &'static [Shared<u8>] {
-        self.input_range.end = field!(channel(), ends).elements()[self.done.ran as usize].get() as usize;
-        let input = &input_bytes()[self.input_range.clone()];
-        progress().current.store(self.done.ran, Relaxed);
+        self.input_range.end = field!(self.channel, ends).elements()[self.done.ran as usize].get() as usize;
+        let input = self.input();
+        self.progress().current.store(self.done.ran, Relaxed);
         if self.request.detail == Detail::Operands {
             operands::start_log(input);
         }
@@ -123,7 +137,7 @@ impl Runner {
     /// Reports the run that has just ended. After the last of a batch, it waits for the next batch.
     #[inline(always)]
     pub fn finish_run(&mut self, ending: Ending) {
-        let progress = progress();
+        let progress = self.progress();
         let input = self.done.ran;
         let ignores_flags = self.has_main || has_threads();
         let has_failed = matches!(ending, Ending::Crashed(_)) || progress.refused_bytes.load(Relaxed) > 0;
@@ -131,10 +145,12 @@ impl Runner {
         if has_watched_sites && self.finish_watched_sites(has_failed) {
             // The input was repaired, so `next_input` gives it again, and this run does not count.
             self.repairs += 1;
-            self.sweeper.sweep(&sweep::Options { input, reporting: Reporting::Nothing, ignores_flags });
+            self.sweeper.sweep(sweep::Options { input, reporting: Reporting::Nothing, ignores_flags });
             return;
         }
-        learning::reward(matches!(ending, Ending::Valid));
+        if field!(self.channel, choices.mode).get() & mode::LEARN != 0 {
+            learning::reward(matches!(ending, Ending::Valid));
+        }
         let reporting = self.count_ending(ending);
         if self.input_range.len() < self.request.shorter_than as usize
             && reporting == Reporting::Moves
@@ -142,7 +158,7 @@ impl Runner {
         {
             report(input, MATCHED, 0);
         }
-        self.sweeper.sweep(&sweep::Options { input, reporting, ignores_flags });
+        self.sweeper.sweep(sweep::Options { input, reporting, ignores_flags });
 
         self.input_range.start = self.input_range.end;
         self.repairs = 0;
@@ -162,9 +178,8 @@ impl Runner {
             watched_sites::report_observed(self.done.ran);
         }
         let may_repair = !has_failed && !self.needs_restart && self.repairs < MAX_REPAIRS;
-        let input = &input_bytes()[self.input_range.clone()];
         let is_repaired =
-            may_repair && watched_sites::repair(input, self.done.ran as usize, &mut self.buffer);
+            may_repair && watched_sites::repair(self.input(), self.done.ran as usize, &mut self.buffer);
         watched_sites::clear();
         is_repaired
     }
@@ -196,7 +211,7 @@ impl Runner {
 
     #[cold]
     fn finish_batch(&mut self) {
-        progress().current.store(IDLE, Relaxed);
+        self.progress().current.store(IDLE, Relaxed);
         let done = Done {
             needs_restart: self.needs_restart || heap::has_leaked_too_much(),
             resident_mb: resident_mb(),
@@ -213,7 +228,7 @@ impl Runner {
                 ToRunner::Mutate(request) => {
                     message = ToEngine::Mutants(custom::make_mutants(&self.mutators, &request));
                     // The mutator is instrumented too, and its writes are no part of the next run.
-                    self.sweeper.sweep(&sweep::Options::DISCARD);
+                    self.sweeper.sweep(sweep::Options::DISCARD);
                 }
                 ToRunner::Exit { checks_leaks } => {
                     let has_leaked = checks_leaks && leaks::wayfuzz_has_leaked();
@@ -247,7 +262,7 @@ impl Runner {
         self.sweeper.add_new_units();
         self.parent_records.clear();
         for record in
-            field!(channel(), parent_records).elements().iter().take(request.parent_records as usize)
+            field!(self.channel, parent_records).elements().iter().take(request.parent_records as usize)
         {
             let record = record.get();
             if let Some((cell, map)) = self.sweeper.locate(record.key as usize) {
@@ -259,7 +274,7 @@ impl Runner {
             Detail::Operands | Detail::Everything => Mode::Logging,
             Detail::Moves | Detail::Writes => Mode::Normal,
         };
-        let checksums = field!(channel(), checksums).elements().iter().take(request.checksums as usize);
+        let checksums = field!(self.channel, checksums).elements().iter().take(request.checksums as usize);
         self.gates.set(mode, checksums.map(Shared::get).chain(request.observed));
         operands::want(match request.detail {
             Detail::Operands => Wanted::All,

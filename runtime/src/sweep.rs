@@ -50,6 +50,8 @@ struct Span {
     aggregates: *const Shared<Block>,
     blocks: u32,
     test: Test,
+    /// Whether `test` is `Log1`. As a field of its own, its branch is not merged into the jump table.
+    is_log1: bool,
     map: &'static Map,
 }
 
@@ -60,11 +62,13 @@ impl Span {
     /// Covers a range of the array's bytes, widened to whole blocks.
     fn new(array: &CellArray, bytes: Range<usize>) -> Span {
         let blocks = bytes.start / BLOCK..bytes.end.div_ceil(BLOCK);
+        let test = Test::of(&array.map.spec);
         Span {
             cells: array.cells.cast()[blocks.clone()].as_ptr(),
             aggregates: array.aggregates.cast()[blocks.clone()].as_ptr(),
             blocks: blocks.len() as u32,
-            test: Test::of(&array.map.spec),
+            test,
+            is_log1: test == Test::Log1,
             map: array.map,
         }
     }
@@ -102,16 +106,16 @@ pub struct Sweeper {
     /// The address of the aggregate of key zero.
     aggregate_space: usize,
     /// `sweep_with`, compiled for this processor.
-    sweep: fn(&Sweeper, &Options),
+    sweep: fn(&Sweeper, Options),
 }
 
 unsafe extern "C" {
     safe fn wayfuzz_has_avx2() -> bool;
 }
 
-fn fastest_sweep() -> fn(&Sweeper, &Options) {
+fn fastest_sweep() -> fn(&Sweeper, Options) {
     #[target_feature(enable = "avx2,bmi1")]
-    fn with_avx2(sweeper: &Sweeper, options: &Options) {
+    fn with_avx2(sweeper: &Sweeper, options: Options) {
         // SAFETY: this function runs only on a processor with AVX2.
         sweeper.sweep_with(unsafe { Avx2::new() }, options);
     }
@@ -138,7 +142,7 @@ impl Sweeper {
 
     /// Sweeps the units that have been loaded so far.
     #[inline(always)]
-    pub fn sweep(&mut self, options: &Options) {
+    pub fn sweep(&mut self, options: Options) {
         self.add_new_units();
         (self.sweep)(self, options);
     }
@@ -191,7 +195,7 @@ impl Sweeper {
     }
 
     #[inline(always)]
-    fn sweep_with(&self, kernel: impl Kernel, options: &Options) {
+    fn sweep_with(&self, kernel: impl Kernel, options: Options) {
         if options.ignores_flags {
             for span in &self.array_spans {
                 self.sweep_span(kernel, options, span);
@@ -200,21 +204,22 @@ impl Sweeper {
         }
         for array in &self.flag_arrays {
             let (chunks, rest) = array.flags.as_chunks::<FLAG_BLOCKS_PER_TEST>();
-            let first_group = |chunk: usize| array.first_group + chunk * FLAG_BLOCKS_PER_TEST * BLOCK;
-            for (index, chunk) in chunks.iter().enumerate() {
+            let mut first_group = array.first_group;
+            for chunk in chunks {
                 let union =
                     chunk.iter().fold(Block::default(), |all, flags| kernel.union(&all, &flags.get()));
                 if kernel.set_bytes(&union) != 0 {
-                    self.sweep_groups(kernel, options, chunk, first_group(index));
+                    self.sweep_groups(kernel, options, chunk, first_group);
                 }
+                first_group += FLAG_BLOCKS_PER_TEST * BLOCK;
             }
-            self.sweep_groups(kernel, options, rest, first_group(chunks.len()));
+            self.sweep_groups(kernel, options, rest, first_group);
         }
     }
 
     /// Sweeps the groups whose flags are set, and clears the flags.
     #[inline(always)]
-    fn sweep_groups(&self, kernel: impl Kernel, options: &Options, flags: &[Shared<Block>], first: usize) {
+    fn sweep_groups(&self, kernel: impl Kernel, options: Options, flags: &[Shared<Block>], first: usize) {
         for (index, block) in flags.iter().enumerate() {
             let mut entered = kernel.set_bytes(&block.get());
             if entered != 0 {
@@ -231,23 +236,25 @@ impl Sweeper {
     }
 
     #[inline(always)]
-    fn sweep_span(&self, kernel: impl Kernel, options: &Options, span: &Span) {
-        let test = if options.reporting == Reporting::Moves { span.test } else { Test::Written };
+    fn sweep_span(&self, kernel: impl Kernel, options: Options, span: &Span) {
+        if options.reporting != Reporting::Moves {
+            return self.sweep_blocks(kernel, options, span, Test::Written);
+        }
         // Coverage is the commonest case, and a branch is quicker than the jump table below.
-        if test == Test::Log1 {
+        if span.is_log1 {
             return self.sweep_blocks(kernel, options, span, Test::Log1);
         }
         // Each arm gets its own copy of the loop, in which the test is a constant.
         macro_rules! specialise {
             ($($name:ident)*) => {
-                match test { $(Test::$name => self.sweep_blocks(kernel, options, span, Test::$name),)* }
+                match span.test { $(Test::$name => self.sweep_blocks(kernel, options, span, Test::$name),)* }
             };
         }
         specialise!(Max1 Max2 Max4 Max8 Log1 Log2 Log4 Log8 Union Written)
     }
 
     #[inline(always)]
-    fn sweep_blocks(&self, kernel: impl Kernel, options: &Options, span: &Span, test: Test) {
+    fn sweep_blocks(&self, kernel: impl Kernel, options: Options, span: &Span, test: Test) {
         for (cells, aggregates) in span.cells().iter().zip(span.aggregates()) {
             let written = cells.get();
             if kernel.passes(test, &written, &aggregates.get()) {
@@ -262,7 +269,7 @@ impl Sweeper {
     #[inline(never)]
     fn report_cells(
         &self,
-        options: &Options,
+        options: Options,
         map: &Map,
         cells: &Shared<Block>,
         aggregates: &Shared<Block>,
