@@ -1,12 +1,15 @@
 # The commands are installed under target/, so nothing outside the checkout changes but Debian's packages.
 INSTALLED := $(CURDIR)/target/installed
+INSTALL := cargo install --quiet --locked --path fuzzer --root '$(INSTALLED)'
 # Unit tests need no S3 client. End-to-end tests use the installed commands, which have it.
 TEST := cargo test --workspace --locked --no-default-features --features wayfuzz-passes/default
 END_TO_END := $(TEST) --test end_to_end --
 
 .PHONY: demo test test-projects test-services test-clusters bench deb packages test-packages commands
 
-demo: commands
+# The demo needs no S3 client, which would be a fifth of its build.
+demo: packages
+	$(INSTALL) --no-default-features
 	@PATH='$(INSTALLED)/bin':"$$PATH" scripts/demo
 
 test: test-packages
@@ -44,4 +47,4 @@ test-packages: packages
 	@scripts/install-packages clang-19 llvm-19-dev libclang-rt-19-dev chromium:chromium python3-jsonschema gnuplot-nox:gnuplot
 
 commands: packages
-	cargo install --quiet --locked --path fuzzer --root '$(INSTALLED)'
+	$(INSTALL)

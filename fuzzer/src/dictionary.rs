@@ -25,7 +25,7 @@ impl Dictionary {
     ///
     /// AFL++ skips bad lines, so real dictionaries have some. If half of the lines are bad, the file
     /// is probably no dictionary, and that is an error.
-    pub fn tolerate(self) -> Result<Vec<Vec<u8>>> {
+    pub fn into_words(self) -> Result<Vec<Vec<u8>>> {
         if let Some((_, message)) = self.bad_lines.first()
             && self.bad_lines.len() >= self.words.len()
         {

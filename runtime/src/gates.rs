@@ -5,7 +5,7 @@ use crate::shared::{Bytes, Shared};
 use crate::sync::{AtomicRef, Cursor, leak};
 use crate::units::{self, Unit};
 use alloc::vec::Vec;
-use wayfuzz_protocol::unit::gate::{SHUT, SOLVED, TRACING};
+use wayfuzz_protocol::unit::gate::{LOGGING, SHUT, SOLVED};
 
 /// The gates of one domain and kind of site, in one unit.
 #[derive(Clone, Copy)]
@@ -68,7 +68,7 @@ impl Gates {
     /// Sets the gates for a batch. The sites with the `watched` keys offer their operands in any mode.
     pub fn set(&mut self, mode: Mode, watched: impl Iterator<Item = u32>) {
         self.add_new_units();
-        let logging = |gate: u8| gate & SOLVED | TRACING;
+        let logging = |gate: u8| gate & SOLVED | LOGGING;
         let normal = |gate: u8| if gate & SOLVED != 0 { SOLVED | SHUT } else { 0 };
         match mode {
             Mode::Logging => arrays().iter().for_each(|array| array.gates.update(logging)),

@@ -16,7 +16,7 @@ use crate::{children, heap, leaks, learning, watched_sites};
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
-use wayfuzz_protocol::channel::{Channel, IDLE, MATCHED, Progress, REJECTED};
+use wayfuzz_protocol::channel::{Channel, IDLE, MATCHED_PARENT, Progress, REJECTED};
 use wayfuzz_protocol::choices::mode;
 use wayfuzz_protocol::message::{Checks, Detail, Done, Request, TargetInfo, ToEngine, ToRunner};
 
@@ -156,7 +156,7 @@ impl Runner {
             && reporting == Reporting::Moves
             && self.parent_records.iter().all(ParentRecord::is_matched)
         {
-            report(input, MATCHED, 0);
+            report(input, MATCHED_PARENT, 0);
         }
         self.sweeper.sweep(sweep::Options { input, reporting, ignores_flags });
 

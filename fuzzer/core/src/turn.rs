@@ -1,6 +1,6 @@
 //! One turn of mutation.
 
-use crate::mutate::{Material, Tokens};
+use crate::mutate::{MutationSources, Tokens};
 use crate::records::EntryId;
 use crate::schedule::Cost;
 use std::sync::Arc;
@@ -40,8 +40,8 @@ pub struct Turn {
 impl Turn {
     /// What havoc quotes from in this turn.
     #[doc(hidden)]
-    pub fn material(&self) -> Material<'_> {
-        Material { donors: &self.donors, tokens: &self.tokens }
+    pub fn sources(&self) -> MutationSources<'_> {
+        MutationSources { donors: &self.donors, tokens: &self.tokens }
     }
 
     pub(crate) fn expected_cost(&self) -> Cost {

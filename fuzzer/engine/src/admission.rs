@@ -13,7 +13,7 @@ use wayfuzz_core::roles::DomainRole;
 use wayfuzz_core::schedule::Cost;
 use wayfuzz_core::turn::Turn;
 use wayfuzz_exec::{Batch, Outcome, RunOptions};
-use wayfuzz_protocol::channel::{MATCHED, REJECTED};
+use wayfuzz_protocol::channel::{MATCHED_PARENT, REJECTED};
 use wayfuzz_protocol::message::Detail;
 
 /// A calibration takes at least this many times as long as a run in a batch. The estimate only bounds a
@@ -38,7 +38,7 @@ impl Context {
                 continue;
             }
             let input = batch.input(index);
-            if reports[0].key == MATCHED {
+            if reports[0].key == MATCHED_PARENT {
                 // The shortest replaces the parent. Of equals, one that differs from the parent does.
                 let is_parent = |other: &[u8]| turn.is_some_and(|turn| *other == *turn.parent);
                 if replacement.is_none_or(|best| {

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use wayfuzz_core::roles::DomainRole;
 use wayfuzz_core::turn::Turn;
 use wayfuzz_exec::{Batch, RunOptions};
-use wayfuzz_protocol::channel::MATCHED;
+use wayfuzz_protocol::channel::MATCHED_PARENT;
 
 const TURNS_BETWEEN_CHECKS: u32 = 32;
 /// Each false alarm doubles that number, up to this many times. A target that never repeats itself would
@@ -61,5 +61,6 @@ fn repeats_records(turn: &Turn, context: &mut Context) -> Result<bool> {
     options.shorter_than = turn.parent.len() + 1;
     let evaluation =
         context.evaluate(&mut Batch::of(&turn.parent), EvaluateOptions::new(Purpose::Rerun, options))?;
-    Ok(!evaluation.failures.is_empty() || evaluation.reports.iter().any(|report| report.key == MATCHED))
+    Ok(!evaluation.failures.is_empty()
+        || evaluation.reports.iter().any(|report| report.key == MATCHED_PARENT))
 }

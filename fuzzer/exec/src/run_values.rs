@@ -8,7 +8,7 @@ use crate::outcome::Outcome;
 use crate::shared_keys::SharedKeys;
 use rustc_hash::FxHashMap;
 use wayfuzz_core::keys::Keys;
-use wayfuzz_protocol::channel::{MATCHED, ParentRecord, Report};
+use wayfuzz_protocol::channel::{MATCHED_PARENT, ParentRecord, Report};
 use wayfuzz_protocol::message::Detail;
 
 /// The values that one run writes to its maps. Each run starts with none.
@@ -77,7 +77,7 @@ fn report_run(
         found.is_ok_and(|write| keys.maps[write.map].spec.reducer.matches(write.value, record.value))
     };
     if length < options.shorter_than && options.parent_records.iter().all(is_matched) {
-        reports.push(Report { input, key: MATCHED, value: 0 });
+        reports.push(Report { input, key: MATCHED_PARENT, value: 0 });
     }
     match options.detail {
         Detail::Moves => writes.retain(|write| keys.moves(write)),

@@ -116,7 +116,7 @@ pub fn fuzz(target: Target, out: PathBuf, only: Option<Vec<String>>, options: Op
         timeout_ms: options.timeout.unwrap_or(earlier.timeout_ms),
         memory_limit_mb: options.memory_limit.unwrap_or(earlier.memory_limit_mb),
     };
-    let dictionaries = options.dictionaries.iter().map(|path| dictionary::load(path)?.tolerate());
+    let dictionaries = options.dictionaries.iter().map(|path| dictionary::load(path)?.into_words());
     let session = Session {
         dictionary: dictionaries.collect::<Result<Vec<_>>>()?.concat(),
         seeds: seeds::list(&options.seeds)?,

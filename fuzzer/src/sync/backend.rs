@@ -12,9 +12,9 @@ pub const MAX_OBJECT_BYTES: u64 = 256 << 20;
 pub const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// The error for a store that cannot be reached at the moment, and may come back.
 #[derive(Debug)]
-pub struct Away(pub &'static str);
+pub struct Unreachable(pub &'static str);
 
-impl std::fmt::Display for Away {
+impl std::fmt::Display for Unreachable {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(self.0)
     }

@@ -132,7 +132,7 @@ impl Exchange {
                     *read = next.unwrap_or(count);
                 }
             }
-            Err(error) if s3::may_pass(&error) => return Err(error),
+            Err(error) if s3::is_temporary(&error) => return Err(error),
             Err(error) => {
                 self.postponed.insert(stream.clone());
                 if self.named.insert(name.clone()) {

@@ -147,13 +147,13 @@ fn list_objects(folder: &Path) -> io::Result<Vec<String>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sync::backend::Away;
+    use crate::sync::backend::Unreachable;
 
     #[test]
     fn an_operation_that_hangs_is_abandoned_at_the_deadline() {
         let (_sender, never) = mpsc::channel::<()>();
         let hang = move |_: &Path| never.recv().map_err(io::Error::other);
-        let result = Folder { root: PathBuf::new() }.run("a", &|| anyhow::bail!(Away("late")), hang);
-        assert!(result.unwrap_err().is::<Away>());
+        let result = Folder { root: PathBuf::new() }.run("a", &|| anyhow::bail!(Unreachable("late")), hang);
+        assert!(result.unwrap_err().is::<Unreachable>());
     }
 }

@@ -50,7 +50,7 @@ pub struct Node {
     level_at: Option<(String, u64)>,
     traffic: Traffic,
     /// Whether the last round failed.
-    is_away: bool,
+    is_unreachable: bool,
 }
 
 /// A finding's id, and whether it can be replayed. It is sent again once it can.
@@ -73,10 +73,10 @@ impl Node {
             sent_up_to: 0,
             sent_findings: FxHashSet::default(),
             level_at: None,
-            is_away: false,
+            is_unreachable: false,
         };
         match node.check_program() {
-            Err(error) if !lasts || !s3::may_pass(&error) => {
+            Err(error) if !lasts || !s3::is_temporary(&error) => {
                 let hint = if error.is::<super::backend::RequestFailed>() {
                     " (check the store's name, and your right to write it)"
                 } else {
@@ -90,8 +90,8 @@ impl Node {
         Ok(node)
     }
 
-    pub fn is_away(&self) -> bool {
-        self.is_away
+    pub fn is_unreachable(&self) -> bool {
+        self.is_unreachable
     }
 
     fn store_name(&self) -> String {
@@ -169,7 +169,7 @@ impl Node {
 
     /// Tells the user if the store has just gone away, or come back.
     fn tell_of(&mut self, round: Result<()>) {
-        match (std::mem::replace(&mut self.is_away, round.is_err()), round) {
+        match (std::mem::replace(&mut self.is_unreachable, round.is_err()), round) {
             (false, Err(error)) => text::note(&format!(
                 "cannot sync with {}: {}; fuzzing goes on, and so will the tries",
                 self.store_name(),

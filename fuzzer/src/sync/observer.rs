@@ -22,7 +22,7 @@ pub struct Syncer {
 impl Syncer {
     /// `has_seeds` says whether the user gave the search any.
     pub fn new(node: Node, live: Arc<LiveCampaign>, has_seeds: bool) -> Syncer {
-        live.stages.inbox.hold_workers(!node.is_away());
+        live.stages.inbox.hold_workers(!node.is_unreachable());
         Syncer { live, has_seeds, node: Some(node), thread: None }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! This is the only asynchronous code in wayfuzz, and it is compiled only with the feature `s3`.
 
-use super::backend::{Away, Backend};
+use super::backend::{Backend, Unreachable};
 use anyhow::Result;
 use wayfuzz_exec::SECRET_VARIABLES;
 
@@ -26,26 +26,26 @@ pub fn open(_bucket: &str, _prefix: &str) -> Result<Box<dyn Backend>> {
 
 /// Returns whether an error is likely to be temporary: the store is unreachable or has an internal
 /// error, and has not refused the request.
-pub fn may_pass(error: &anyhow::Error) -> bool {
+pub fn is_temporary(error: &anyhow::Error) -> bool {
     #[cfg(feature = "s3")]
     if error.chain().any(|cause| cause.is::<object_store::client::HttpError>()) {
         return true;
     }
     // object_store does not export the error type that holds the HTTP status.
-    error.is::<Away>() || format!("{error:#}").contains("status code: 5")
+    error.is::<Unreachable>() || format!("{error:#}").contains("status code: 5")
 }
 
 #[cfg(feature = "s3")]
 mod client {
-    use super::super::backend::{
+    use crate::sync::backend::{
         Backend, DeadlineCheck, MAX_OBJECT_BYTES, POLL_INTERVAL, ROOT, RequestFailed,
     };
-    use super::SECRET_VARIABLES;
     use anyhow::{Context, Result, ensure};
     use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as ConfigKey};
     use object_store::path::Path as Key;
     use object_store::{ClientConfigKey, ObjectStore, ObjectStoreExt, RetryConfig};
     use std::mem::ManuallyDrop;
+    use wayfuzz_exec::SECRET_VARIABLES;
 
     /// The time that connecting to the server may take.
     const CONNECT_TIMEOUT: &str = "3s";

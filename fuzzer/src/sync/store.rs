@@ -1,6 +1,6 @@
 //! The store that nodes share: whole objects under names, in a folder or an S3 bucket.
 
-use super::backend::{Away, Backend, DeadlineCheck, ROOT};
+use super::backend::{Backend, DeadlineCheck, ROOT, Unreachable};
 use super::folder::Folder;
 use super::s3;
 use anyhow::{Context, Result, ensure};
@@ -24,7 +24,7 @@ pub struct Store {
     pub folder: Option<PathBuf>,
     /// The number of requests that have been made.
     pub requests: Cell<u64>,
-    /// The time after which requests fail with [`Away`]. A signal or the end of the search sets it too.
+    /// The time after which requests fail with [`Unreachable`]. A signal or the end of the search sets it too.
     pub deadline: Cell<Option<Instant>>,
     /// The flag that ends the search which it serves.
     pub stop: Stop,
@@ -94,7 +94,7 @@ impl Store {
 
     fn request<T>(&self, request: impl FnOnce(DeadlineCheck) -> Result<T>) -> Result<T> {
         // A missing folder may be a mount that comes back. A write would create a new one in its place.
-        ensure!(self.folder.as_ref().is_none_or(|folder| folder.is_dir()), Away("the folder is gone"));
+        ensure!(self.folder.as_ref().is_none_or(|folder| folder.is_dir()), Unreachable("the folder is gone"));
         self.requests.update(|requests| requests + 1);
         self.check_deadline()?;
         request(&|| self.check_deadline())
@@ -112,7 +112,7 @@ impl Store {
         }
         ensure!(
             self.deadline.get().is_none_or(|deadline| now <= deadline),
-            Away("it did not answer in time")
+            Unreachable("it did not answer in time")
         );
         Ok(())
     }

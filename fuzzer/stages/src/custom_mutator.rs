@@ -2,7 +2,7 @@
 
 use crate::operand_log::{self, learn_tokens, log_operands};
 use anyhow::Result;
-use wayfuzz_core::mutate::{Mix, Mutant, replace};
+use wayfuzz_core::mutate::{HavocMutator, Mutant, replace};
 use wayfuzz_core::turn::Turn;
 use wayfuzz_engine::{Context, Mutants, Stage};
 use wayfuzz_protocol::message::MutateRequest;
@@ -19,7 +19,7 @@ const MOST_REPLACEMENTS: usize = 32;
 #[derive(Default)]
 pub struct CustomMutator {
     /// The changes with which `LLVMFuzzerMutate` is answered.
-    mix: Mix,
+    mutator: HavocMutator,
 }
 
 impl Stage for CustomMutator {
@@ -42,7 +42,7 @@ impl Stage for CustomMutator {
             crossovers: crossovers as u32,
             mutations: mutations as u32,
             room: context.max_len() as u32,
-            seed: context.random().word() as u32,
+            seed: context.random().bits() as u32,
         };
         let mut last_searched = None;
         let mut replacements = Vec::new();
@@ -58,7 +58,7 @@ impl Stage for CustomMutator {
             let mut mutant = Mutant::new(&mut buffer, bytes);
             match replacements.pop() {
                 Some(replacement) if bytes.len() <= room => replacement.apply(&mut mutant),
-                _ => _ = self.mix.mutate(&mut mutant, random, &turn.material()),
+                _ => _ = self.mutator.mutate(&mut mutant, random, &turn.sources()),
             }
             // libFuzzer never returns nothing, and mutators count on that.
             let length = mutant.len().max(1);

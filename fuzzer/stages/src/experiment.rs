@@ -54,13 +54,13 @@ impl Experiment<'_> {
                 chosen.map(|(probe, _)| probe.bytes.clone()).collect()
             };
             spans = spans_where(&|result| is_changed(result, failed));
-            self.context.random().keep(&mut spans, solve::MOST_BYTES);
+            self.context.random().sample(&mut spans, solve::MOST_BYTES);
             if step == 1 {
                 return Ok(spans.into_iter().map(|span| span.start).collect());
             }
             // A block that turns the run away from the site may hold its bytes too.
             let mut diverting = spans_where(&|result| !has_reached_site(result));
-            self.context.random().keep(&mut diverting, solve::MOST_BYTES - spans.len());
+            self.context.random().sample(&mut diverting, solve::MOST_BYTES - spans.len());
             spans.extend(diverting);
         }
     }

@@ -71,8 +71,13 @@ impl Stage for Generator {
         options.generator_mode = mode::DRAW | if learns_validity { mode::LEARN } else { 0 };
         let mut drawn_bytes = 0;
         while mutants.room() > 0 && drawn_bytes < MAX_INPUT / 2 {
-            let redraw =
-                choices::hole(&outline, turn.parent.len(), context.max_len(), whole_one_in, context.random());
+            let redraw = choices::pick_redraw(
+                &outline,
+                turn.parent.len(),
+                context.max_len(),
+                whole_one_in,
+                context.random(),
+            );
             drawn_bytes += redraw.room as usize;
             options.redraws.push(redraw);
             mutants.push(&turn.parent);

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use wayfuzz_core::corpus::Gain;
-use wayfuzz_core::mutate::{Mix, Mutant, Recipe};
+use wayfuzz_core::mutate::{HavocMutator, Mutant, MutationStack};
 use wayfuzz_core::schedule::Cost;
 use wayfuzz_core::technique::Technique;
 use wayfuzz_core::turn::Turn;
@@ -25,10 +25,10 @@ const HEADROOM: usize = 8;
 /// nothing new is found.
 pub struct Havoc {
     /// The odds of each change, which are learned apart for coverage and for goals.
-    coverage_mix: Mix,
-    goal_mix: Mix,
+    coverage_mutator: HavocMutator,
+    goal_mutator: HavocMutator,
     /// How each of this turn's mutants was made. The first has the index `first_mutant` in the batch.
-    recipes: Vec<Recipe>,
+    stacks: Vec<MutationStack>,
     first_mutant: usize,
     /// Mutants for coverage are no longer than this, unless their parent nearly is.
     length_limit: usize,
@@ -47,9 +47,9 @@ impl Havoc {
     pub(crate) fn new(allows_any_length: bool) -> Havoc {
         let starts_short = Technique::Lengths.is_used() && !allows_any_length;
         Havoc {
-            coverage_mix: Mix::default(),
-            goal_mix: Mix::default(),
-            recipes: Vec::new(),
+            coverage_mutator: HavocMutator::default(),
+            goal_mutator: HavocMutator::default(),
+            stacks: Vec::new(),
             first_mutant: 0,
             length_limit: if starts_short {
                 FIRST_LENGTH_LIMIT
@@ -77,19 +77,19 @@ impl Havoc {
 
 impl Stage for Havoc {
     fn mutate(&mut self, turn: &Turn, mutants: &mut Mutants, context: &mut Context) -> Result<()> {
-        let (mix, limit) = match turn.is_for_goal {
-            true => (&mut self.goal_mix, (GOAL_LENGTH_FACTOR * self.length_limit).max(GOAL_LENGTH)),
-            false => (&mut self.coverage_mix, self.length_limit),
+        let (mutator, limit) = match turn.is_for_goal {
+            true => (&mut self.goal_mutator, (GOAL_LENGTH_FACTOR * self.length_limit).max(GOAL_LENGTH)),
+            false => (&mut self.coverage_mutator, self.length_limit),
         };
         let room = limit.max(turn.parent.len() + HEADROOM).min(context.max_len());
-        let material = turn.material();
+        let sources = turn.sources();
         let random = context.random();
         self.first_mutant = mutants.batch.len();
-        mix.start_batch(mutants.wanted.saturating_sub(self.first_mutant), random);
+        mutator.start_batch(mutants.wanted.saturating_sub(self.first_mutant), random);
         while mutants.room() > 0 {
             mutants.batch.push_with(room, |room| {
                 let mut mutant = Mutant::new(room, &turn.parent);
-                self.recipes.push(mix.mutate(&mut mutant, random, &material));
+                self.stacks.push(mutator.mutate(&mut mutant, random, &sources));
                 mutant.len()
             });
         }
@@ -103,13 +103,13 @@ impl Stage for Havoc {
     }
 
     fn end_turn(&mut self, turn: &Turn, evaluation: &Evaluation, _: Cost, context: &mut Context) {
-        let mix = if turn.is_for_goal { &mut self.goal_mix } else { &mut self.coverage_mix };
+        let mutator = if turn.is_for_goal { &mut self.goal_mutator } else { &mut self.coverage_mutator };
         // Any change that lengthens an input raises some count, so for coverage only a new edge is a find.
         let finds = evaluation.gains.iter().filter(|(_, gain)| *gain == Gain::Edge || turn.is_for_goal);
-        for recipe in finds.filter_map(|(index, _)| self.recipes.get(index.checked_sub(self.first_mutant)?)) {
-            mix.reward(*recipe);
+        for stack in finds.filter_map(|(index, _)| self.stacks.get(index.checked_sub(self.first_mutant)?)) {
+            mutator.reward(*stack);
         }
-        self.recipes.clear();
+        self.stacks.clear();
         self.lengthen_if_fruitless(evaluation.runs, context);
     }
 }

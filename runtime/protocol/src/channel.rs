@@ -36,7 +36,7 @@ pub type Guard = [u8; 1024];
 /// The value of `Progress::current` between batches.
 pub const IDLE: u32 = u32::MAX;
 /// The `Report::key` that says that a run matched all of its parent's records.
-pub const MATCHED: u32 = u32::MAX;
+pub const MATCHED_PARENT: u32 = u32::MAX;
 /// The `Report::key` that says that the harness rejected the input. A batch with `Detail::Moves` does not
 /// report that.
 pub const REJECTED: u32 = u32::MAX - 1;

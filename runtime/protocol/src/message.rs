@@ -131,7 +131,7 @@ pub struct Request {
     pub detail: Detail,
     /// The number of items in `Channel::parent_records`.
     pub parent_records: u32,
-    /// An input shorter than this is reported as `MATCHED` if its run matches all of the parent's
+    /// An input shorter than this is reported as `MATCHED_PARENT` if its run matches all of the parent's
     /// records.
     pub shorter_than: u32,
     pub checks: Checks,

@@ -25,7 +25,7 @@ pub mod gate {
     /// The hook does not run.
     pub const SHUT: u8 = 1;
     /// The hook offers its operands to the runtime.
-    pub const TRACING: u8 = 2;
+    pub const LOGGING: u8 = 2;
     /// The domain has called `dsf_site_rest`, so the gate is shut unless the site's operands or all keys
     /// are wanted.
     pub const SOLVED: u8 = 4;

@@ -3,7 +3,7 @@
 //! This is the hottest code in the engine. To save steps of the generator, a mutation draws one
 //! 64-bit number, called `bits` here, and takes its position and its small choices from that.
 
-use super::material::{Material, any_byte, insert_copy};
+use super::sources::{MutationSources, any_byte, insert_copy};
 use super::{Mutant, Random, Tokens, words};
 
 /// The most bytes that one mutation appends at random.
@@ -105,22 +105,22 @@ pub(super) const MUTATIONS: [(Mutation, u8); 37] = [
 
 /// Applies one mutation at a random position. An empty input gets random bytes instead.
 #[inline(always)]
-pub(super) fn apply(mutation: Mutation, mutant: &mut Mutant, random: &mut Random, material: &Material) {
+pub(super) fn apply(mutation: Mutation, mutant: &mut Mutant, random: &mut Random, sources: &MutationSources) {
     let length = mutant.len();
     if length == 0 {
         return append_random(mutant, random);
     }
     // The high half of the draw gives the position, and the low half is left for small choices.
     // `at` is the offset of a byte. `gap` is an offset to insert at, so it may equal the length.
-    let bits = random.word();
+    let bits = random.bits();
     let at = (((bits >> 32) * length as u64) >> 32) as usize;
     let gap = (((bits >> 32) * (length as u64 + 1)) >> 32) as usize;
     match mutation {
         FlipBit => mutant.bytes()[at] ^= 1 << (bits % 8),
-        SetByte => mutant.bytes()[at] = any_byte(bits, mutant, material),
+        SetByte => mutant.bytes()[at] = any_byte(bits, mutant, sources),
         AdjustByte => mutant.bytes()[at] = mutant.bytes()[at].wrapping_add(small_step(bits) as u8),
         InsertByte => {
-            let byte = any_byte(bits, mutant, material);
+            let byte = any_byte(bits, mutant, sources);
             mutant.insert(gap, &[byte]);
         }
         SwapBytes => mutant.bytes().swap(at, (at + random.length(length)) % length),
@@ -130,7 +130,7 @@ pub(super) fn apply(mutation: Mutation, mutant: &mut Mutant, random: &mut Random
         Erase => mutant.erase(at, random.length(length - at)),
         Truncate => mutant.truncate(length - random.length(length)),
         InsertRun => {
-            let byte = any_byte(bits, mutant, material);
+            let byte = any_byte(bits, mutant, sources);
             mutant.open(gap, 1 + random.length(mutant.limit())).fill(byte);
         }
         AppendRandom => append_random(mutant, random),
@@ -156,7 +156,7 @@ pub(super) fn apply(mutation: Mutation, mutant: &mut Mutant, random: &mut Random
             }
         }
         InsertSplice | OverwriteWithSplice | SpliceTail => {
-            let Some(donor) = random.pick(material.donors).filter(|donor| !donor.is_empty()) else { return };
+            let Some(donor) = random.pick(sources.donors).filter(|donor| !donor.is_empty()) else { return };
             let start =
                 if bits.is_multiple_of(SPLICE_FROM_START_ONE_IN) { 0 } else { random.below(donor.len()) };
             let rest = &donor[start..];
@@ -175,19 +175,19 @@ pub(super) fn apply(mutation: Mutation, mutant: &mut Mutant, random: &mut Random
                 }
             }
         }
-        InsertToken | OverwriteWithToken => match material.tokens.pick(random) {
+        InsertToken | OverwriteWithToken => match sources.tokens.pick(random) {
             Some(token) if matches!(mutation, InsertToken) => mutant.insert(gap, token),
             Some(token) => mutant.overwrite(gap, token),
             None => mutant.bytes()[at] = bits as u8,
         },
         AppendByte => {
-            let byte = any_byte(bits, mutant, material);
+            let byte = any_byte(bits, mutant, sources);
             mutant.insert(length, &[byte]);
         }
-        CompleteLiteral => complete_literal(mutant, at, bits, random, material.tokens),
-        InsertLiteral => mutant.insert(gap, material.tokens.word(random).unwrap_or_default()),
-        OverwriteWithLiteral => mutant.overwrite(gap, material.tokens.word(random).unwrap_or_default()),
-        Words(mutation) => words::apply(mutation, mutant, at, gap, random, material),
+        CompleteLiteral => complete_literal(mutant, at, bits, random, sources.tokens),
+        InsertLiteral => mutant.insert(gap, sources.tokens.word(random).unwrap_or_default()),
+        OverwriteWithLiteral => mutant.overwrite(gap, sources.tokens.word(random).unwrap_or_default()),
+        Words(mutation) => words::apply(mutation, mutant, at, gap, random, sources),
     }
 }
 
@@ -219,7 +219,7 @@ fn complete_literal(mutant: &mut Mutant, at: usize, bits: u64, random: &mut Rand
 fn append_random(mutant: &mut Mutant, random: &mut Random) {
     let gap = mutant.open(mutant.len(), random.length(MAX_APPENDED_BYTES));
     for chunk in gap.chunks_mut(size_of::<u64>()) {
-        chunk.copy_from_slice(&random.word().to_le_bytes()[..chunk.len()]);
+        chunk.copy_from_slice(&random.bits().to_le_bytes()[..chunk.len()]);
     }
 }
 
@@ -254,7 +254,7 @@ fn mutate_integer(mutant: &mut Mutant, at: usize, bits: u64, new_value: impl FnO
 /// Chooses a value of `width` bits that programs often test for, like AFL's "interesting" values. It
 /// is at or near zero, the sign bit, a power of two or ten, or the number of bytes that remain.
 fn boundary_value(random: &mut Random, width: u32, remaining: usize) -> u64 {
-    let bits = random.word();
+    let bits = random.bits();
     let exponent = (bits >> 32) as u32 % width;
     let boundary = match bits % 8 {
         0 | 1 => 0,
@@ -270,7 +270,7 @@ fn boundary_value(random: &mut Random, width: u32, remaining: usize) -> u64 {
 
 /// Doubles, halves or negates a value, or adds a small step, which may be scaled to the value's size.
 fn adjust(value: u64, random: &mut Random) -> u64 {
-    let bits = random.word();
+    let bits = random.bits();
     match bits % 8 {
         0 => value.wrapping_mul(2),
         1 => value / 2,
@@ -318,10 +318,10 @@ mod tests {
             parent in vec(any::<u8>(), 0..40), donor in vec(any::<u8>(), 0..40), limit in 1..50usize, seed in any::<u64>(),
         ) {
             let tokens = Tokens::new(vec![b"a token longer than some buffers".to_vec()], vec![donor.repeat(2)]);
-            let material = Material { donors: &[donor.into()], tokens: &tokens };
-            let mix = crate::mutate::Mix::default();
+            let sources = MutationSources { donors: &[donor.into()], tokens: &tokens };
+            let mutator = crate::mutate::HavocMutator::default();
             for seed in seed..seed.saturating_add(200) {
-                let [one, other] = [0, 255].map(|stale| changed(&parent, limit, stale, |mutant| _ = mix.mutate(mutant, &mut Random::new(seed), &material)));
+                let [one, other] = [0, 255].map(|stale| changed(&parent, limit, stale, |mutant| _ = mutator.mutate(mutant, &mut Random::new(seed), &sources)));
                 prop_assert!(one.len() <= limit);
                 prop_assert_eq!(one, other);
             }
@@ -343,12 +343,12 @@ mod tests {
             vec![b"token".to_vec()],
             b"01237;=deghitw".map(|first| vec![first, b'z', b'z']).into(),
         );
-        let material = Material { donors: &[b"height=3;depth=12;width=0"[..].into()], tokens: &tokens };
+        let sources = MutationSources { donors: &[b"height=3;depth=12;width=0"[..].into()], tokens: &tokens };
         let parent = b"width=120;height=7";
         let random = &mut Random::new(1);
         for (mutation, _) in MUTATIONS {
             let altered = (0..100).filter(|_| {
-                changed(parent, 64, 0, |mutant| apply(mutation, mutant, random, &material)) != parent
+                changed(parent, 64, 0, |mutant| apply(mutation, mutant, random, &sources)) != parent
             });
             assert!(altered.count() >= 50, "{mutation:?}");
         }

@@ -3,17 +3,17 @@
 //! All randomness comes from a [`Random`], so the same seed gives the same mutants.
 
 mod havoc;
-mod material;
-mod mix;
 mod mutant;
+mod mutator;
 mod random;
 pub mod replace;
 pub mod solve;
+mod sources;
 mod tokens;
 mod words;
 
-pub use material::Material;
-pub use mix::{Mix, Recipe};
 pub use mutant::Mutant;
+pub use mutator::{HavocMutator, MutationStack};
 pub use random::{Random, fresh_seed};
+pub use sources::MutationSources;
 pub use tokens::Tokens;

@@ -24,14 +24,14 @@ impl Random {
 
     /// Draws 64 random bits.
     #[inline(always)]
-    pub fn word(&mut self) -> u64 {
+    pub fn bits(&mut self) -> u64 {
         self.generator.next_u64()
     }
 
     /// Draws a number in `0..bound`, uniformly. Returns zero if `bound` is zero.
     #[inline(always)]
     pub fn below(&mut self, bound: usize) -> usize {
-        ((u128::from(self.word()) * bound as u128) >> 64) as usize
+        ((u128::from(self.bits()) * bound as u128) >> 64) as usize
     }
 
     /// Returns true with a probability of one in `count`.
@@ -43,7 +43,7 @@ impl Random {
     /// Draws a length in `1..=max`, where short lengths are the likeliest. `max` must be at least 1.
     #[inline(always)]
     pub fn length(&mut self, max: usize) -> usize {
-        let bits = self.word();
+        let bits = self.bits();
         let bound = LENGTH_BOUNDS[bits as usize % LENGTH_BOUNDS.len()].min(max);
         1 + (((bits >> 32) * bound as u64) >> 32) as usize
     }
@@ -55,7 +55,7 @@ impl Random {
     }
 
     /// Keeps a random sample of at most `count` items, in random order, and drops the rest.
-    pub fn keep<T>(&mut self, items: &mut Vec<T>, count: usize) {
+    pub fn sample<T>(&mut self, items: &mut Vec<T>, count: usize) {
         for index in 0..count.min(items.len()) {
             let other = index + self.below(items.len() - index);
             items.swap(index, other);

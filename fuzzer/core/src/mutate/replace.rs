@@ -44,8 +44,8 @@ impl Replacement {
 /// Proposes at most `count` replacements from the operand log of `input`. Those that change several
 /// bytes come first, because havoc is unlikely to find them by chance.
 pub fn propose(input: &[u8], mut operands: Operands, count: usize, random: &mut Random) -> Vec<Replacement> {
-    random.keep(&mut operands.integers, INTEGERS_PER_REPLACEMENT * count);
-    random.keep(&mut operands.strings, STRINGS_PER_REPLACEMENT * count);
+    random.sample(&mut operands.integers, INTEGERS_PER_REPLACEMENT * count);
+    random.sample(&mut operands.strings, STRINGS_PER_REPLACEMENT * count);
     let mut candidates = Candidates {
         input,
         random,
@@ -66,8 +66,8 @@ pub fn propose(input: &[u8], mut operands: Operands, count: usize, random: &mut 
     }
     // Each kind may fill half of the result, and whatever the other kind leaves.
     let Candidates { mut multi_byte, mut single_byte, .. } = candidates;
-    random.keep(&mut multi_byte, count - single_byte.len().min(count / 2));
-    random.keep(&mut single_byte, count - multi_byte.len());
+    random.sample(&mut multi_byte, count - single_byte.len().min(count / 2));
+    random.sample(&mut single_byte, count - multi_byte.len());
     multi_byte.append(&mut single_byte);
     multi_byte
 }

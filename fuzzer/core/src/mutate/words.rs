@@ -3,9 +3,9 @@
 //! A word is a run of letters, digits and underscores, or any other byte alone. A phrase is one or
 //! more words in a row.
 
-use super::material::{any_byte, insert_copy};
+use super::sources::{any_byte, insert_copy};
 use super::tokens::is_word_byte;
-use super::{Material, Mutant, Random};
+use super::{Mutant, MutationSources, Random};
 use std::ops::Range;
 
 /// The number of bytes that are searched for a word's start or end. A longer run of letters is data,
@@ -55,11 +55,11 @@ pub fn apply(
     at: usize,
     gap: usize,
     random: &mut Random,
-    material: &Material,
+    sources: &MutationSources,
 ) {
     let length = mutant.len();
-    let tokens = material.tokens;
-    let donor = random.pick(material.donors).map_or(&[][..], |donor| donor);
+    let tokens = sources.tokens;
+    let donor = random.pick(sources.donors).map_or(&[][..], |donor| donor);
     match mutation {
         InsertWord => insert(mutant, gap, tokens.word(random).unwrap_or_default()),
         ReplaceWord => replace(mutant, at, 1, tokens.word(random).unwrap_or_default()),
@@ -85,7 +85,7 @@ pub fn apply(
         SpliceBetweenWords => splice_at_shared_word(mutant, at, donor, false, random),
         SpliceAfterWord => splice_at_shared_word(mutant, at, donor, true, random),
         Concatenate => {
-            let separator = [any_byte(random.word(), mutant, material)];
+            let separator = [any_byte(random.bits(), mutant, sources)];
             let appends = random.one_in(2);
             for part in [&separator[..random.below(2)], donor] {
                 mutant.insert(if appends { mutant.len() } else { 0 }, part);

@@ -13,4 +13,4 @@ mod vary;
 pub use infer::infer;
 pub use pairs::pairings;
 pub use parts::{MAX_EXPANSION, Mark, Part, Pattern, Symbol, is_unit, part_of};
-pub use vary::{Stock, derive, vary};
+pub use vary::{PatternSources, derive, vary};

@@ -38,7 +38,8 @@ pub fn pairings(pattern: &Pattern) -> Vec<Pattern> {
             single_symbols.push(with([before, unit, &after[..at], &after[at..=at], &after[at + 1..]]));
         }
     }
-    [whole_sides, single_symbols].concat()
+    // A unit that is only a `Mark::Lengthen` adds nothing once no byte precedes it.
+    whole_sides.into_iter().chain(single_symbols).filter(Pattern::grows).collect()
 }
 
 #[cfg(test)]

@@ -133,7 +133,7 @@ impl Pattern {
 
     /// Returns the pattern with literal bytes in place of its counters. They are the bytes that each
     /// counter has in `expand(rounds)`, and for a unit in its second copy.
-    pub fn frozen(&self, rounds: usize) -> Pattern {
+    pub fn without_counters(&self, rounds: usize) -> Pattern {
         Pattern(std::array::from_fn(|place| {
             let mut bytes = Vec::new();
             write_part(self.part(place), if is_unit(place) { 1 } else { rounds }, rounds, &mut bytes);
@@ -239,7 +239,7 @@ mod tests {
             part_of(b">"),
         ];
         assert_eq!(Pattern(parts.clone()).expand(3), b"< k0 k1 k2=da`a``a```>");
-        assert_eq!(Pattern(parts).frozen(3).expand(2), b"< k1 k1=da``a``>");
+        assert_eq!(Pattern(parts).without_counters(3).expand(2), b"< k1 k1=da``a``>");
     }
 
     proptest! {

@@ -1,7 +1,7 @@
 //! Makes patterns from inputs, and mutates patterns.
 
 use super::{Mark, Part, Pattern, Symbol, part_of};
-use crate::mutate::{Material, Mix, Mutant, Random};
+use crate::mutate::{HavocMutator, Mutant, MutationSources, Random};
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -86,9 +86,9 @@ const MUTATIONS: [Mutation; 36] = [
 ];
 
 /// The data that the mutation of a pattern may copy from.
-pub struct Stock<'a> {
+pub struct PatternSources<'a> {
     /// Corpus entries and tokens.
-    pub material: Material<'a>,
+    pub sources: MutationSources<'a>,
     /// A second pattern, to cross with.
     pub other: &'a Pattern,
 }
@@ -138,10 +138,10 @@ pub fn derive(input: &[Symbol], random: &mut Random) -> Pattern {
 }
 
 /// Returns a mutant of `parent`. It may have lost its units, so check [`Pattern::grows`] before use.
-pub fn vary(parent: &Pattern, stock: &Stock, random: &mut Random) -> Pattern {
+pub fn vary(parent: &Pattern, pattern_sources: &PatternSources, random: &mut Random) -> Pattern {
     let mut pattern = parent.clone();
     for _ in 0..choose(&STACK_SIZES, random) {
-        mutate(&mut pattern, stock, random);
+        mutate(&mut pattern, pattern_sources, random);
     }
     for unit in Pattern::UNITS {
         pattern.part_mut(unit).truncate(MAX_UNIT);
@@ -149,11 +149,11 @@ pub fn vary(parent: &Pattern, stock: &Stock, random: &mut Random) -> Pattern {
     pattern
 }
 
-fn mutate(pattern: &mut Pattern, stock: &Stock, random: &mut Random) {
+fn mutate(pattern: &mut Pattern, pattern_sources: &PatternSources, random: &mut Random) {
     let place = choose(&PLACES, random);
     let source = choose(&PLACES, random);
     match choose(&MUTATIONS, random) {
-        Havoc => havoc(pattern.part_mut(place), &stock.material, random),
+        Havoc => havoc(pattern.part_mut(place), &pattern_sources.sources, random),
         Erase => {
             let erased = random_slice(pattern.part(place).len(), random);
             pattern.part_mut(place).drain(erased);
@@ -165,8 +165,10 @@ fn mutate(pattern: &mut Pattern, stock: &Stock, random: &mut Random) {
             let copy = source[random_slice(source.len(), random)].to_vec();
             insert(pattern.part_mut(place), copy, random);
         }
-        CopyFromOther => insert(pattern.part_mut(place), stock.other.part(source).to_vec(), random),
-        CopyFromDonor => insert(pattern.part_mut(place), donor_slice(&stock.material, random), random),
+        CopyFromOther => insert(pattern.part_mut(place), pattern_sources.other.part(source).to_vec(), random),
+        CopyFromDonor => {
+            insert(pattern.part_mut(place), donor_slice(&pattern_sources.sources, random), random)
+        }
         ChooseUnits => *pattern = derive(&pattern.joined(), random),
         MergeIntoUnit => {
             let others = [Pattern::PREFIX, Pattern::MIDDLE, Pattern::SECOND_UNIT, Pattern::SUFFIX];
@@ -177,18 +179,24 @@ fn mutate(pattern: &mut Pattern, stock: &Stock, random: &mut Random) {
         SwapUnits => {
             let Pattern([prefix, first, middle, second, suffix]) = std::mem::take(pattern);
             *pattern = Pattern(if second.is_empty() && random.one_in(2) {
-                [prefix, donor_slice(&stock.material, random), Vec::new(), first, [middle, suffix].concat()]
+                [
+                    prefix,
+                    donor_slice(&pattern_sources.sources, random),
+                    Vec::new(),
+                    first,
+                    [middle, suffix].concat(),
+                ]
             } else {
                 [prefix, second, middle, first, suffix]
             });
         }
-        Crossover => crossover(pattern, stock.other, random),
+        Crossover => crossover(pattern, pattern_sources.other, random),
     }
 }
 
 /// Returns a slice of a random corpus entry, or all of a very short one.
-fn donor_slice(material: &Material, random: &mut Random) -> Part {
-    match random.pick(material.donors) {
+fn donor_slice(sources: &MutationSources, random: &mut Random) -> Part {
+    match random.pick(sources.donors) {
         None => Vec::new(),
         Some(donor) if donor.len() <= MAX_WHOLE_DONOR => part_of(donor),
         Some(donor) => part_of(&donor[random_slice(donor.len(), random)]),
@@ -278,8 +286,8 @@ fn move_border(pattern: &mut Pattern, left: usize, random: &mut Random) {
 }
 
 /// Applies havoc to one run of literal bytes between counters.
-fn havoc(part: &mut Part, material: &Material, random: &mut Random) {
-    static MIX: LazyLock<Mix> = LazyLock::new(Mix::of_bytes);
+fn havoc(part: &mut Part, sources: &MutationSources, random: &mut Random) {
+    static MIX: LazyLock<HavocMutator> = LazyLock::new(HavocMutator::of_bytes);
     let is_mark = |symbol: &Symbol| matches!(symbol, Symbol::Mark(_));
     let at = random.below(part.len() + 1);
     let start = part[..at].iter().rposition(is_mark).map_or(0, |mark| mark + 1);
@@ -287,7 +295,7 @@ fn havoc(part: &mut Part, material: &Material, random: &mut Random) {
     let bytes: Vec<u8> = part[start..].iter().map_while(byte).collect();
     let mut buffer = vec![0; bytes.len() + choose(&HAVOC_GROWTH, random)];
     let mut mutant = Mutant::new(&mut buffer, &bytes);
-    MIX.mutate(&mut mutant, random, material);
+    MIX.mutate(&mut mutant, random, sources);
     part.splice(start..start + bytes.len(), part_of(mutant.bytes()));
 }
 
@@ -305,8 +313,8 @@ mod tests {
         fn variants_have_bounded_units_and_mostly_differ(parent in any_pattern(), other in any_pattern(), seed in any::<u64>()) {
             let tokens = Tokens::new(Vec::new(), Vec::new());
             let random = &mut Random::new(seed);
-            let stock = Stock { material: Material { donors: &[b"a donor of some length"[..].into()], tokens: &tokens }, other: &other };
-            let variants: Vec<_> = (0..50).map(|_| vary(&parent, &stock, random)).collect();
+            let pattern_sources = PatternSources { sources: MutationSources { donors: &[b"a donor of some length"[..].into()], tokens: &tokens }, other: &other };
+            let variants: Vec<_> = (0..50).map(|_| vary(&parent, &pattern_sources, random)).collect();
             prop_assert!(variants.iter().all(|variant| Pattern::UNITS.iter().all(|&unit| variant.part(unit).len() <= MAX_UNIT)));
             prop_assert!(variants.iter().filter(|variant| **variant != parent).count() > 25);
         }

@@ -88,7 +88,7 @@ pub fn outline(marks: &[Mark], length: usize) -> Outline {
 ///
 /// The stretch runs from one choice to the end of its part. With a probability of one in
 /// `whole_one_in`, it is the whole input instead.
-pub fn hole(
+pub fn pick_redraw(
     outline: &Outline,
     length: usize,
     max_len: usize,
@@ -112,7 +112,7 @@ pub fn hole(
         ),
     };
     Redraw {
-        seed: random.word(),
+        seed: random.bits(),
         start: choice.start as u32,
         end: choice.part_end as u32,
         depth: choice.depth,
@@ -143,7 +143,7 @@ mod tests {
             let editor = Editor { input: &input, outline: &outline, pool: &pool, grammar: None, max_len: 40 };
             prop_assert!((0..9).filter_map(|_| editor.mutant(random)).all(|mutant| mutant.len() <= 40));
             prop_assert!(outline.pattern(&input, random).is_none_or(|pattern| pattern.expand(1) == input));
-            let hole = hole(&outline, input.len(), 40, 4, random);
+            let hole = pick_redraw(&outline, input.len(), 40, 4, random);
             prop_assert!(hole.start <= hole.end && hole.end <= 30 && hole.room <= 40);
         }
     }

@@ -123,6 +123,7 @@ impl Process {
                 continue;
             };
             let Ok(message) = postcard::from_bytes(bytes) else { return Ok(Event::Gone) };
+            let message_end = LENGTH_BYTES + bytes.len();
             self.has_spoken = true;
             let (unit, event) = match message {
                 ToEngine::Refuse(reason) => bail!("the target cannot be fuzzed: {reason}"),
@@ -137,7 +138,8 @@ impl Process {
                 ToEngine::Mutants(mutants) => (None, Some(Event::Mutants(mutants))),
                 ToEngine::Done(done) => (None, Some(Event::Done(done))),
             };
-            self.received.clear();
+            // A forked run that died while it loaded a unit leaves its question just before the runner's message.
+            self.received.drain(..message_end);
             match (event, unit) {
                 (Some(event), _) => return Ok(event),
                 (None, Some(Unit { placement, changed, distances, padding })) => {

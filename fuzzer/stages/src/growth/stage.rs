@@ -13,8 +13,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use wayfuzz_core::growth::{Growth, Order, Resource};
-use wayfuzz_core::mutate::{Material, Random};
-use wayfuzz_core::pattern::{self, Pattern, Stock, part_of};
+use wayfuzz_core::mutate::{MutationSources, Random};
+use wayfuzz_core::pattern::{self, Pattern, PatternSources, part_of};
 use wayfuzz_core::roles::Counter;
 use wayfuzz_core::schedule::Lane;
 use wayfuzz_engine::{Context, EvaluateOptions, Notice, Problem, Purpose, Search, Stage};
@@ -190,7 +190,7 @@ impl Searcher {
             (donors, corpus.tokens.clone())
         });
         match task {
-            Task::Vary => self.vary(Material { donors: &donors, tokens: &tokens }, context),
+            Task::Vary => self.vary(MutationSources { donors: &donors, tokens: &tokens }, context),
             Task::UseSeed if self.use_seed(context)? => Ok(()),
             Task::Derive | Task::UseSeed => self.derive(&donors, context),
             Task::ProbeFar => self.probe_far(&donors, context),
@@ -211,17 +211,17 @@ impl Searcher {
         self.state.corpus.lock().unwrap().pick(&mut self.random)
     }
 
-    fn vary(&mut self, material: Material, context: &mut Context) -> Result<()> {
+    fn vary(&mut self, sources: MutationSources, context: &mut Context) -> Result<()> {
         let mut candidates = Vec::new();
         for _ in 0..PARENTS {
             let Some([parent, mate]) = self.pick() else { break };
-            let stock = Stock { material, other: &mate.pattern };
+            let pattern_sources = PatternSources { sources, other: &mate.pattern };
             // A costly parent gets few variants, and one that is too costly for one gets it seldom.
             let work = WORK_PER_PARENT.saturating_add(self.random.below(parent.work as usize) as u64);
             let count = ((work / parent.work.max(1)) as usize).min(CANDIDATES / PARENTS);
             let pairings = parent.next_pairings(count);
-            let variants =
-                (pairings.len() / 2..count).map(|_| pattern::vary(&parent.pattern, &stock, &mut self.random));
+            let variants = (pairings.len() / 2..count)
+                .map(|_| pattern::vary(&parent.pattern, &pattern_sources, &mut self.random));
             candidates.extend(variants.chain(pairings));
         }
         self.try_candidates(candidates, context)
@@ -296,7 +296,7 @@ impl Searcher {
         for pattern in &results.promising {
             self.probe_and_examine(GrowthProbe::near, pattern, context)?;
             // A counter that only stood in for some byte may reach a value that the target refuses.
-            let frozen = pattern.frozen(pattern.rounds_in(EXPANDED_BYTES));
+            let frozen = pattern.without_counters(pattern.rounds_in(EXPANDED_BYTES));
             if frozen != *pattern && frozen.grows() {
                 self.probe_and_examine(GrowthProbe::near, &frozen, context)?;
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 /// The data that a mutation may copy from.
 #[derive(Clone, Copy)]
-pub struct Material<'a> {
+pub struct MutationSources<'a> {
     /// Other corpus entries, to splice with.
     pub donors: &'a [Arc<[u8]>],
     /// The dictionary, and the tokens that were taken from the target.
@@ -15,10 +15,10 @@ pub struct Material<'a> {
 /// Chooses a byte to write. Half of the time it is random. Otherwise it is one that the target
 /// compares inputs with, or one from the input itself.
 #[inline(always)]
-pub(super) fn any_byte(bits: u64, mutant: &mut Mutant, material: &Material) -> u8 {
+pub(super) fn any_byte(bits: u64, mutant: &mut Mutant, sources: &MutationSources) -> u8 {
     let offset = ((bits >> 10 & 0xffff) * mutant.len() as u64) >> 16;
     let byte = bits as u8;
-    let choices = [byte, byte, material.tokens.byte(byte), mutant.bytes()[offset as usize]];
+    let choices = [byte, byte, sources.tokens.byte(byte), mutant.bytes()[offset as usize]];
     choices[(bits >> 8) as usize % choices.len()]
 }
 

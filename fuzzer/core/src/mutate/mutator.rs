@@ -2,7 +2,7 @@
 //! corpus entries is chosen more often.
 
 use super::havoc::{MUTATIONS, Mutation, apply};
-use super::{Material, Mutant, Random};
+use super::{Mutant, MutationSources, Random};
 use crate::technique::Technique;
 
 /// The size of the table that mutations are drawn from. Each has slots in proportion to its weight.
@@ -27,13 +27,13 @@ type PerMutation = [f64; MUTATIONS.len()];
 
 /// The mutations that made one mutant, kept so that they can be rewarded.
 #[derive(Clone, Copy)]
-pub struct Recipe {
+pub struct MutationStack {
     /// One random draw. Its top four bits choose the stack size, and each group of seven bits from
     /// the bottom is a slot.
     bits: u64,
 }
 
-impl Recipe {
+impl MutationStack {
     #[inline(always)]
     fn slots(self) -> impl ExactSizeIterator<Item = usize> {
         let stack_size = STACK_SIZES[(self.bits >> (u64::BITS - STACK_SIZES.len().ilog2())) as usize];
@@ -42,7 +42,7 @@ impl Recipe {
 }
 
 /// The havoc mutator: a probability for each mutation, which adapts to what finds new entries.
-pub struct Mix {
+pub struct HavocMutator {
     /// The table to draw from. Each slot holds an index into `MUTATIONS`.
     slots: [u8; SLOTS],
     /// The weights before any adaptation. A mutation that is turned off has zero.
@@ -54,9 +54,9 @@ pub struct Mix {
     runs_since_update: usize,
 }
 
-impl Default for Mix {
-    fn default() -> Mix {
-        Mix::of(|mutation| match mutation {
+impl Default for HavocMutator {
+    fn default() -> HavocMutator {
+        HavocMutator::of(|mutation| match mutation {
             Mutation::Words(_) => Technique::Words.is_used(),
             Mutation::CompleteLiteral => Technique::Completion.is_used(),
             _ => true,
@@ -64,20 +64,20 @@ impl Default for Mix {
     }
 }
 
-impl Mix {
+impl HavocMutator {
     /// Returns a mutator for pieces of input that are too short to have words. It leaves out the
     /// mutations that use words or literals.
-    pub fn of_bytes() -> Mix {
+    pub fn of_bytes() -> HavocMutator {
         use Mutation::*;
-        Mix::of(|mutation| {
+        HavocMutator::of(|mutation| {
             !matches!(mutation, Words(_) | InsertLiteral | OverwriteWithLiteral | CompleteLiteral)
         })
     }
 
-    fn of(is_enabled: impl Fn(Mutation) -> bool) -> Mix {
+    fn of(is_enabled: impl Fn(Mutation) -> bool) -> HavocMutator {
         let weights =
             MUTATIONS.map(|(mutation, weight)| if is_enabled(mutation) { weight.into() } else { 0.0 });
-        Mix {
+        HavocMutator {
             slots: allocate_slots(weights, 0.5),
             initial_weights: weights,
             tries: [0.0; _],
@@ -87,7 +87,7 @@ impl Mix {
     }
 
     /// Counts a batch of `runs` mutants that is about to be made, and updates the probabilities if
-    /// that is due. The recipes of earlier batches must not be rewarded after this.
+    /// that is due. The stacks of earlier batches must not be rewarded after this.
     pub fn start_batch(&mut self, runs: usize, random: &mut Random) {
         if self.runs_since_update >= RUNS_BETWEEN_UPDATES && Technique::Adapting.is_used() {
             self.update_slots(random);
@@ -97,19 +97,24 @@ impl Mix {
 
     /// Applies a random stack of mutations to `mutant`, and returns which they were.
     #[inline]
-    pub fn mutate(&self, mutant: &mut Mutant, random: &mut Random, material: &Material) -> Recipe {
-        let recipe = Recipe { bits: random.word() };
-        for slot in recipe.slots() {
+    pub fn mutate(
+        &self,
+        mutant: &mut Mutant,
+        random: &mut Random,
+        sources: &MutationSources,
+    ) -> MutationStack {
+        let stack = MutationStack { bits: random.bits() };
+        for slot in stack.slots() {
             let (mutation, _) = MUTATIONS[usize::from(self.slots[slot])];
-            apply(mutation, mutant, random, material);
+            apply(mutation, mutant, random, sources);
         }
-        recipe
+        stack
     }
 
-    /// Credits a find to the mutations of a recipe from the current batch.
-    pub fn reward(&mut self, recipe: Recipe) {
-        let share = 1.0 / recipe.slots().len() as f64;
-        for slot in recipe.slots() {
+    /// Credits a find to the mutations of a stack from the current batch.
+    pub fn reward(&mut self, stack: MutationStack) {
+        let share = 1.0 / stack.slots().len() as f64;
+        for slot in stack.slots() {
             self.finds[usize::from(self.slots[slot])] += share;
         }
     }
@@ -158,14 +163,14 @@ mod tests {
 
     #[test]
     fn the_mutation_that_finds_gets_many_slots_and_the_others_keep_some() {
-        let mut mix = Mix::default();
+        let mut mutator = HavocMutator::default();
         let random = &mut Random::new(1);
         for _ in 0..50 {
-            mix.start_batch(RUNS_BETWEEN_UPDATES, random);
-            let slot = mix.slots.iter().position(|&mutation| mutation == 5).unwrap();
-            (0..10).for_each(|_| mix.reward(Recipe { bits: slot as u64 }));
+            mutator.start_batch(RUNS_BETWEEN_UPDATES, random);
+            let slot = mutator.slots.iter().position(|&mutation| mutation == 5).unwrap();
+            (0..10).for_each(|_| mutator.reward(MutationStack { bits: slot as u64 }));
         }
-        let won = mix.slots.iter().filter(|&&mutation| mutation == 5).count();
+        let won = mutator.slots.iter().filter(|&&mutation| mutation == 5).count();
         assert!((SLOTS / 4..SLOTS * 3 / 4).contains(&won), "{won}");
     }
 }
