@@ -1,6 +1,6 @@
 //! A fuzzer with a stage of its own: AFL's deterministic stage, cut down to trying every value of each byte.
 //!
-//! Run it on a program that wayfuzz-cc built: `cargo run --release --example own_stage -- ./target`
+//! Run it on a program that wayfuzz-cc built: `cargo run --release --example own_stage -- PROGRAM`
 
 use wayfuzz::{Batch, Context, EvaluateOptions, Event, Fuzzer, Havoc, Lane, Result, Search, Stage};
 

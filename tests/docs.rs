@@ -150,3 +150,17 @@ fn the_page_on_rust_finds_a_panic() {
 fn the_page_on_structure_finds_a_crash_with_a_grammar() {
     follow_opening("structure");
 }
+
+#[test]
+fn the_architecture_opens_with_an_example() {
+    follow_opening("architecture");
+}
+
+#[test]
+fn the_library_page_runs_and_quotes_the_two_examples() {
+    let (lab, cargo) = crate::library::lab_with_examples();
+    let text = page("docs/library.md");
+    lab.ok("mkdir target");
+    follow(&lab, &format!("```sh\n{cargo}```\n{text}"));
+    is_excerpt(&text, "rust", &(page("examples/own_stage.rs") + &page("examples/own_executor.rs")));
+}

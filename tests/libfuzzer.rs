@@ -181,6 +181,9 @@ fn custom_mutators_make_every_input_and_can_call_ours() {
     lab.exits(77, "./target -seed=1 -runs=200000 -max_total_time=300")
         .says("deadly signal")
         .says("target.c:11");
+    // The control: with the mutator under another name, the first input that it did not make ends the search.
+    lab.ok("wayfuzz-cc -O1 -fsanitize=fuzzer -DLLVMFuzzerCustomMutator=unused target.c -o target");
+    lab.exits(77, "./target -seed=1 -runs=200000 -max_total_time=300").says("fuzz target exited");
 }
 
 #[test]
