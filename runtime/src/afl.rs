@@ -1,14 +1,13 @@
 //! Implements AFL++'s macros for persistent mode, and for taking the input from shared memory.
 
-use crate::channel;
 use crate::custom::Mutators;
-use crate::fork::InputFile;
+use crate::input_file::InputFile;
 use crate::link::{self, Link};
-use crate::run;
 use crate::runner::{Ending, Runner};
 use crate::shared::{Bytes, Shared};
 use crate::support::{exit, zeroed_pages};
 use crate::sync::{AtomicRef, Exclusive};
+use crate::{channel, run, run_state};
 use core::ffi::c_uint;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use wayfuzz_protocol::channel::MAX_INPUT;
@@ -67,7 +66,7 @@ fn deliver_next_input(link: &'static Link, state: &mut Option<Loop>, is_loop_ove
 }
 
 fn end_run(runner: &mut Runner) {
-    if !run::is_running() {
+    if !run_state::is_running() {
         // The program forked, and this is its child.
         exit(0);
     }
@@ -76,7 +75,7 @@ fn end_run(runner: &mut Runner) {
 
 /// Ends the run in which the program exits. As for any program with a `main`, that is no failure.
 extern "C" fn on_exit() {
-    if !run::is_running() {
+    if !run_state::is_running() {
         return;
     }
     LOOP.with(|state| {

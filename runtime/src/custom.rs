@@ -3,7 +3,8 @@
 use crate::link;
 use crate::operands::{self, Wanted};
 use crate::shared::{self, Bytes};
-use crate::support::{ERROR_EXIT, TargetBuffer, exit};
+use crate::support::{ERROR_EXIT, exit};
+use crate::target_buffer::TargetBuffer;
 use alloc::vec::Vec;
 use core::ffi::c_uint;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -3,38 +3,19 @@
 
 use crate::channel::progress;
 use crate::custom::Mutators;
-use crate::link::{self, Link};
+use crate::input_file::InputFile;
+use crate::link::{self, Link, refuse};
 use crate::runner::{Ending, Runner};
-use crate::shared::{Bytes, Shared};
-use crate::support::{has_threads, process_id, refuse, was_interrupted};
-use crate::{afl, children, run, stack, units};
-use alloc::ffi::CString;
-use core::ffi::{CStr, c_int};
-use core::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use crate::support::{has_threads, was_interrupted};
+use crate::{afl, children, fork_role, run, run_state, stack, units};
+use core::ffi::c_int;
+use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::cause;
-use wayfuzz_protocol::message::{INPUT_VARIABLE, TargetInfo};
-
-const INPUT_FILE_MODE: libc::mode_t = 0o600;
-
-/// The fork server's process id, or zero if runs are not forked.
-static SERVER: AtomicI32 = AtomicI32::new(0);
+use wayfuzz_protocol::message::TargetInfo;
 
 unsafe extern "C" {
     /// Forks without taking libc's locks, each of which costs both processes a copied page.
     fn _Fork() -> libc::pid_t;
-}
-
-/// Whether this process is a fork server, or was forked from one.
-pub fn has_server() -> bool {
-    SERVER.load(Relaxed) != 0
-}
-
-pub fn is_server() -> bool {
-    SERVER.load(Relaxed) == process_id()
-}
-
-pub fn is_forked_run() -> bool {
-    has_server() && !is_server()
 }
 
 /// Starts the fork server. The program's last constructor calls it, or else `__AFL_INIT`. Under the
@@ -42,7 +23,7 @@ pub fn is_forked_run() -> bool {
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_fork_here() {
     let Some(link) = link::get() else { return };
-    if SERVER.compare_exchange(0, process_id(), Relaxed, Relaxed).is_err() {
+    if !fork_role::become_server() {
         return;
     }
     stack::install_handlers();
@@ -67,7 +48,7 @@ extern "C" fn wayfuzz_fork_here() {
 /// Ends a forked run. start.c calls it after the program's destructors.
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_end_forked_run() {
-    if !run::is_running() {
+    if !run_state::is_running() {
         return;
     }
     let is_valid = if run::has_hooks() { run::end() } else { run::is_valid() };
@@ -121,55 +102,4 @@ fn wait_for(child: libc::pid_t) -> c_int {
     // SAFETY: `status` is an integer that the call may write.
     while unsafe { libc::waitpid(child, &mut status, 0) } < 0 && was_interrupted() {}
     status
-}
-
-/// The file from which a program with a `main` reads its input.
-pub enum InputFile {
-    /// The engine has made standard input a file in memory.
-    StandardInput,
-    /// The file that `@@` stands for.
-    Named(CString),
-}
-
-impl InputFile {
-    pub fn from_environment() -> InputFile {
-        // SAFETY: the name is a C string.
-        let path = unsafe { libc::getenv(INPUT_VARIABLE.as_ptr()) };
-        if path.is_null() {
-            return InputFile::StandardInput;
-        }
-        // SAFETY: `getenv` returned a C string, which is copied at once.
-        InputFile::Named(unsafe { CStr::from_ptr(path) }.into())
-    }
-
-    /// Replaces the file's contents with an input, ready to be read from the start.
-    pub fn write(&self, input: &[Shared<u8>]) {
-        let is_written = match self {
-            InputFile::StandardInput => {
-                let fd = libc::STDIN_FILENO;
-                // SAFETY: `lseek` takes only integers.
-                overwrite(fd, input) && unsafe { libc::lseek(fd, 0, libc::SEEK_SET) } == 0
-            }
-            InputFile::Named(path) => {
-                // The file is opened anew each time, since a run may have removed it.
-                // SAFETY: the path is a C string.
-                let fd =
-                    unsafe { libc::open(path.as_ptr(), libc::O_WRONLY | libc::O_CREAT, INPUT_FILE_MODE) };
-                // SAFETY: the descriptor was opened above, and is not used again.
-                overwrite(fd, input) && unsafe { libc::close(fd) } == 0
-            }
-        };
-        if !is_written {
-            refuse("the input cannot be written for the target: check that the disk has room".into());
-        }
-    }
-}
-
-/// Makes `bytes` the whole contents of an open file, and returns whether that worked.
-fn overwrite(fd: c_int, bytes: &[Shared<u8>]) -> bool {
-    // SAFETY: the pointer and length are those of `bytes`, and `ftruncate` takes only integers.
-    unsafe {
-        libc::pwrite(fd, bytes.start().cast(), bytes.len(), 0) == bytes.len() as isize
-            && libc::ftruncate(fd, bytes.len() as i64) == 0
-    }
 }

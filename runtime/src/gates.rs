@@ -3,17 +3,9 @@
 
 use crate::shared::{Bytes, Shared};
 use crate::sync::{AtomicRef, Cursor, leak};
-use crate::units::{self, Unit};
+use crate::units::{self, GateArray, Unit};
 use alloc::vec::Vec;
 use wayfuzz_protocol::unit::gate::{LOGGING, SHUT, SOLVED};
-
-/// The gates of one domain and kind of site, in one unit.
-#[derive(Clone, Copy)]
-pub struct GateArray {
-    pub gates: &'static [Shared<u8>],
-    /// The first gate's offset in the cell space, which identifies it in every process.
-    pub first_key: u32,
-}
 
 /// Which hooks run in a batch.
 #[derive(Clone, Copy, PartialEq)]

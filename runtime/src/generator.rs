@@ -4,7 +4,7 @@
 use crate::channel::{channel, current_input, progress};
 use crate::learning::{self, Rng};
 use crate::shared::{Bytes, Shared, field};
-use crate::{link, run};
+use crate::{link, run_state};
 use core::ffi::{CStr, c_char};
 use core::fmt::Write;
 use core::sync::atomic::Ordering::Relaxed;
@@ -75,7 +75,7 @@ fn current_redraw() -> &'static Shared<Redraw> {
 /// Only a generator that reads the whole input is, since marks and redraws are offsets in that.
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_gen_start(size: usize) -> bool {
-    if link::get().is_none() || !run::is_running() || current_input().map(<[_]>::len) != Some(size) {
+    if link::get().is_none() || !run_state::is_running() || current_input().map(<[_]>::len) != Some(size) {
         return false;
     }
     let choices = choices();

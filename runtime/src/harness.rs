@@ -1,20 +1,19 @@
-//! The `main` of a libFuzzer harness: a program that has only `LLVMFuzzerTestOneInput`.
-//!
-//! Under the engine it runs batches. Started by a user, it replays the files that it is given, or
-//! else starts the engine that it carries, which in turn starts the harness.
+//! Runs inputs through a libFuzzer harness's `LLVMFuzzerTestOneInput`, and starts the engine that the
+//! harness carries.
 
 use crate::channel::progress;
 use crate::custom::Mutators;
-use crate::link::{self, Link};
+use crate::link::Link;
 use crate::runner::{Ending, Runner};
 use crate::shared::{self, Bytes, Shared};
-use crate::support::{TargetBuffer, exit, print_error, read_file};
-use crate::{leaks, replay, run, stack};
+use crate::support::{exit, print_error, read_file};
+use crate::target_buffer::TargetBuffer;
+use crate::{leaks, run, run_state, stack};
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::cause;
-use wayfuzz_protocol::message::{Checks, ENGINE_NAME, REPLAY_VARIABLE, TargetInfo};
+use wayfuzz_protocol::message::{Checks, ENGINE_NAME, TargetInfo};
 
 /// Like libFuzzer, we check this many bytes at each end of the input for a change by the harness.
 const CHECKED_BYTES: usize = 32;
@@ -27,7 +26,7 @@ const REJECT: c_int = -1;
 #[repr(C)]
 pub struct Harness {
     test: unsafe extern "C" fn(data: *const u8, size: usize) -> c_int,
-    initialize: unsafe extern "C" fn(argc: *mut c_int, argv: *mut *mut *mut c_char),
+    pub initialize: unsafe extern "C" fn(argc: *mut c_int, argv: *mut *mut *mut c_char),
     mutators: Mutators,
     engine_start: *const u8,
     engine_end: *const u8,
@@ -38,60 +37,6 @@ unsafe impl Sync for Harness {}
 
 unsafe extern "C" {
     safe fn wayfuzz_has_sanitizer_heap() -> bool;
-}
-
-/// Returns the arguments after the program's name.
-///
-/// # Safety
-/// `argc` and `argv` must point to arguments like those of `main`, whose strings are never freed.
-unsafe fn arguments(argc: *const c_int, argv: *const *mut *mut c_char) -> Vec<&'static CStr> {
-    // SAFETY: the caller vouches that `*argv` has `*argc` C strings.
-    unsafe { (1..*argc as usize).map(|index| CStr::from_ptr(*(*argv).add(index))).collect() }
-}
-
-/// Does the work of the harness's `main`, and returns its exit code.
-///
-/// # Safety
-/// `argc` and `argv` must point to the arguments of `main`.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn wayfuzz_harness_main(
-    argc: *mut c_int,
-    argv: *mut *mut *mut c_char,
-    harness: &'static Harness,
-) -> c_int {
-    let link = link::get();
-    // SAFETY: the name is a C string.
-    let is_told_to_replay = !unsafe { libc::getenv(REPLAY_VARIABLE.as_ptr()) }.is_null();
-    let start_engine_unless_replaying = |arguments: &[&CStr]| {
-        if !is_told_to_replay && !replay::is_wanted(arguments) {
-            harness.start_engine_with_command_line();
-        }
-    };
-    if link.is_none() {
-        // SAFETY: the caller passes the arguments of `main`.
-        start_engine_unless_replaying(&unsafe { arguments(argc, argv) });
-    }
-    // SAFETY: `LLVMFuzzerInitialize` takes the arguments of `main`, and must leave valid ones.
-    let arguments = unsafe {
-        (harness.initialize)(argc, argv);
-        arguments(argc, argv)
-    };
-    run::prepare_process(on_exit);
-    if let Some(link) = link {
-        harness.serve(link, &arguments);
-    }
-    start_engine_unless_replaying(&arguments);
-    replay::replay(harness, arguments)
-}
-
-/// Records a call of `exit` during a run, which for a harness is a failure.
-extern "C" fn on_exit() {
-    stack::record_death(cause::EXIT, None);
-    if run::is_running()
-        && let Some(on_death) = stack::ON_DEATH.get()
-    {
-        on_death();
-    }
 }
 
 /// Ends the process after a failure whose cause is already in the channel.
@@ -105,7 +50,7 @@ fn fail() -> ! {
 
 impl Harness {
     /// Runs the engine's batches until the process ends.
-    fn serve(&self, link: &'static Link, arguments: &[&CStr]) -> ! {
+    pub fn serve(&self, link: &'static Link, arguments: &[&CStr]) -> ! {
         let info = TargetInfo {
             has_main: false,
             has_custom_mutator: self.mutators.mutate.is_some(),
@@ -133,7 +78,7 @@ impl Harness {
         run::start();
         // SAFETY: the pointer and length are those of `copy`.
         let is_rejected = unsafe { (self.test)(copy.start(), copy.len()) } == REJECT;
-        if !run::is_running() {
+        if !run_state::is_running() {
             // The harness forked, and this is its child.
             exit(0);
         }
@@ -167,7 +112,7 @@ impl Harness {
 
     /// Starts the engine with the command line as the user typed it, whatever the program's own
     /// `main` has made of the arguments. The engine starts the harness in the same way.
-    fn start_engine_with_command_line(&self) -> ! {
+    pub fn start_engine_with_command_line(&self) -> ! {
         let line = read_file(c"/proc/self/cmdline").unwrap_or_default();
         let words = line.split_inclusive(|&byte| byte == 0).skip(1).flat_map(CStr::from_bytes_with_nul);
         self.start_engine([stack::program_path()].into_iter().chain(words))

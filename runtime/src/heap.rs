@@ -5,7 +5,7 @@ use crate::channel::{channel, progress};
 use crate::shared::field;
 use crate::support::has_threads;
 use crate::sync::AppendOnly;
-use crate::{heap_blocks, run, stack};
+use crate::{heap_blocks, run_state, stack};
 use core::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
 /// A process whose runs have leaked more than this in all is replaced.
@@ -68,7 +68,7 @@ fn add_live_bytes(bytes: i64) {
 /// Whether heap.c is to report what is allocated and freed, which it does only during a run.
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_heap_is_watched() -> bool {
-    run::is_running()
+    run_state::is_running()
 }
 
 /// Takes note of a request before the allocator sees it, and returns whether the limits allow it.

@@ -4,11 +4,11 @@
 //! changes, we compare the coverage cells with a snapshot to find the edges that were taken since
 //! the last change, and record each of them together with the old state.
 
-use crate::maps::{self, Map};
+use crate::maps::Map;
 use crate::shared::{Bytes, Shared};
 use crate::support::zeroed_pages;
 use crate::sync::{AtomicRef, leak};
-use crate::{link, run, stack, units};
+use crate::{link, map_abi, run, run_state, stack, units};
 use core::ffi::{CStr, c_int};
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use wayfuzz_protocol::kernel::{BLOCK, Block};
@@ -64,7 +64,7 @@ extern "C" fn wayfuzz_ijon_start() {
     }
     let declare = |name: &CStr, keys, reducer: Reducer, bits| {
         // SAFETY: the name comes from a `CStr`.
-        unsafe { maps::wayfuzz_map_new(name.as_ptr(), keys, reducer as c_int, 0, bits) }
+        unsafe { map_abi::wayfuzz_map_new(name.as_ptr(), keys, reducer as c_int, 0, bits) }
     };
     IJON.set(leak(Ijon {
         marks: declare(c"ijon_marks", MARK_KEYS, Reducer::LogBucket, 8),
@@ -96,16 +96,16 @@ extern "C" fn end_run() {
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_ijon_act(action: c_int, key: u32, value: u64) {
     let Some(ijon) = IJON.get() else { return };
-    if !run::is_running() {
+    if !run_state::is_running() {
         return;
     }
     let state = STATE.load(Relaxed);
     let pushed = PUSHED_BYTES.load(Relaxed);
     match action {
-        action::SET => maps::wayfuzz_map_bit(ijon.marks, (key ^ state).into(), 1),
-        action::INC => maps::wayfuzz_map_inc(ijon.marks, (key ^ state).into(), 1),
-        action::MAX => maps::wayfuzz_map_max(ijon.maxima, key.into(), value),
-        action::MIN => maps::wayfuzz_map_min(ijon.minima, key.into(), value),
+        action::SET => map_abi::wayfuzz_map_bit(ijon.marks, (key ^ state).into(), 1),
+        action::INC => map_abi::wayfuzz_map_inc(ijon.marks, (key ^ state).into(), 1),
+        action::MAX => map_abi::wayfuzz_map_max(ijon.maxima, key.into(), value),
+        action::MIN => map_abi::wayfuzz_map_min(ijon.minima, key.into(), value),
         action::XOR_STATE => ijon.change_state(state ^ key, pushed),
         action::PUSH_STATE => {
             let new_pushed = pushed << 8 | key & 0xff;
@@ -148,7 +148,7 @@ impl Ijon {
             if has_snapshot && state != 0 {
                 for edge in (0..BLOCK).filter(|&edge| now.bytes[edge] > before.bytes[edge]) {
                     let pair = ((index * BLOCK + edge) as u64) << 32 | u64::from(state);
-                    maps::wayfuzz_map_bit(self.marks, xxhash_rust::xxh3::xxh3_64(&pair.to_le_bytes()), 1);
+                    map_abi::wayfuzz_map_bit(self.marks, xxhash_rust::xxh3::xxh3_64(&pair.to_le_bytes()), 1);
                 }
             }
             snapshot.set(now);

@@ -8,7 +8,7 @@
 
 use crate::channel;
 use crate::shared::{Bytes, Shared};
-use crate::support::{ERROR_EXIT, exit, map_file, was_interrupted, zeroed_pages};
+use crate::support::{ERROR_EXIT, exit, map_file, print_error, was_interrupted, zeroed_pages};
 use crate::sync::{AtomicRef, Exclusive, leak};
 use alloc::{string::String, vec::Vec};
 use core::ffi::CStr;
@@ -44,6 +44,15 @@ static LINK: AtomicRef<Option<Link>> = AtomicRef::empty();
 #[inline(always)]
 pub fn get() -> Option<&'static Link> {
     LINK.get().or_else(connect_once)?.as_ref()
+}
+
+/// Ends the process with an error message, which is also sent to the engine if there is one.
+pub fn refuse(reason: String) -> ! {
+    print_error(&alloc::format!("wayfuzz: {reason}\n"));
+    match get() {
+        Some(link) => link.refuse(reason),
+        None => exit(ERROR_EXIT),
+    }
 }
 
 #[cold]
@@ -118,7 +127,7 @@ impl Link {
     }
 
     /// Tells the engine why the target cannot be fuzzed, and ends the process.
-    pub fn refuse(&self, reason: String) -> ! {
+    fn refuse(&self, reason: String) -> ! {
         let _socket = self.lock();
         send(&ToEngine::Refuse(reason), &mut Vec::new());
         exit(ERROR_EXIT)

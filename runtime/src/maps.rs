@@ -1,20 +1,16 @@
-//! Declares maps, and writes to those with integer keys. This is the C ABI of `<wayfuzz.h>`.
+//! The list of declared maps, and the cells of those with integer keys.
 
 use crate::shared::{Bytes, Plain, Shared};
-use crate::support::{refuse, zeroed_pages};
+use crate::support::zeroed_pages;
 use crate::sync::AppendOnly;
-use crate::{reducer_check, units};
-use alloc::{format, string::String, vec};
-use core::ffi::{CStr, c_char, c_int};
+use alloc::vec;
 use wayfuzz_protocol::kernel::BLOCK;
-use wayfuzz_protocol::reducer::{MapSpec, Reducer};
-use wayfuzz_protocol::unit::{Array, Layout, MAX_KEYS, PAGE, Role, SiteTable};
+use wayfuzz_protocol::reducer::MapSpec;
+use wayfuzz_protocol::unit::{Array, Layout, PAGE, Role};
 
 /// A reducer that a domain defines with `DSF_REDUCER`.
 pub type CustomReducer = extern "C" fn(aggregate: u64, value: u64) -> u64;
 
-/// The number of keys by which a domain asks for a key for each site: `DSF_PER_SITE`.
-const PER_SITE: u64 = u64::MAX;
 /// A map's flags are scanned after every run, so a large map gets larger groups, and not more than these.
 const MAX_GROUPS: usize = 4096;
 const MIN_GROUP_BYTES: usize = 256;
@@ -25,9 +21,9 @@ pub struct Map {
     pub custom_reducer: Option<CustomReducer>,
     /// The cells of a map with integer keys. In a map with a key for each site, this and the fields
     /// below are empty or zero, since its cells are in the object files.
-    cells: &'static [Shared<u8>],
+    pub cells: &'static [Shared<u8>],
     /// A byte for each group of cells, which is set when one of them is written.
-    flags: &'static [Shared<u8>],
+    pub flags: &'static [Shared<u8>],
     keys: u64,
     /// A cell's offset, shifted right by this, is the number of its group.
     group_shift: u32,
@@ -35,85 +31,12 @@ pub struct Map {
 
 static MAPS: AppendOnly<Map> = AppendOnly::new();
 
+pub fn add(map: Map) -> &'static Map {
+    MAPS.push(map)
+}
+
 pub fn find(domain: &str, name: &str) -> Option<&'static Map> {
     MAPS.iter().find(|map| map.spec.domain == domain && map.spec.name == name)
-}
-
-/// Declares a map for a target's own annotations, or returns the one that already has this name.
-///
-/// # Safety
-/// `name` must be a C string.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn wayfuzz_map_new(
-    name: *const c_char,
-    keys: u64,
-    reducer: c_int,
-    first: u64,
-    bits: c_int,
-) -> &'static Map {
-    // Annotations have no sites to use as keys, so that request is refused like one for zero keys.
-    let keys = if keys == PER_SITE { 0 } else { keys };
-    // SAFETY: the domain is a C string literal, and the caller vouches for the name.
-    unsafe { wayfuzz_domain_map_new(c"annotations".as_ptr(), name, keys, reducer, first, bits, None) }
-}
-
-/// Declares a domain's map, or returns the one that already has this name.
-///
-/// # Safety
-/// `domain` and `name` must be C strings.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn wayfuzz_domain_map_new(
-    domain: *const c_char,
-    name: *const c_char,
-    keys: u64,
-    reducer: c_int,
-    first: u64,
-    bits: c_int,
-    custom_reducer: Option<CustomReducer>,
-) -> &'static Map {
-    // SAFETY: the caller vouches that the domain is a C string.
-    let domain = String::from(unsafe { CStr::from_ptr(domain) }.to_string_lossy());
-    // SAFETY: the caller vouches that the name is a C string.
-    let name = String::from(unsafe { CStr::from_ptr(name) }.to_string_lossy());
-    let reducer = match Reducer::BUILT_IN.get(reducer as usize) {
-        _ if custom_reducer.is_some() => Reducer::Custom,
-        Some(&reducer) => reducer,
-        None => refuse(format!("the map {name} has no known reducer: use a DSF_REDUCE_ name")),
-    };
-    if ![8, 16, 32, 64].contains(&bits) {
-        refuse(format!("the map {name} has {bits} bits: give it 8, 16, 32 or 64"));
-    }
-    if keys != PER_SITE && !(1..=MAX_KEYS).contains(&keys) {
-        refuse(format!("the map {name} has {keys} keys: give it 1 to {MAX_KEYS}; larger keys wrap round"));
-    }
-    let keys = if keys == PER_SITE { None } else { Some(keys as u32) };
-    let mut spec = MapSpec { domain, name, keys, reducer, first, width: bits as u8 / 8 };
-    // These two reducers could never move an aggregate of zero, so zero asks for their default.
-    let only_decreases = matches!(reducer, Reducer::Min | Reducer::BitIntersect);
-    spec.first = if only_decreases && first == 0 { spec.largest() } else { first.min(spec.largest()) };
-
-    match find(&spec.domain, &spec.name) {
-        Some(known) if known.spec == spec => known,
-        Some(_) => refuse(format!(
-            "two declarations of the map {} in {} disagree: make them equal, or rename one, and rebuild every file",
-            spec.name, spec.domain
-        )),
-        None => declare(Map::without_cells(spec, custom_reducer)),
-    }
-}
-
-/// Adds a new map. One with integer keys gets cells of its own, which are loaded as a unit.
-fn declare(mut map: Map) -> &'static Map {
-    if let Some(reduce) = map.custom_reducer {
-        reducer_check::check(&map.spec, reduce);
-    }
-    let Some(keys) = map.spec.keys else { return MAPS.push(map) };
-    let layout = map.allocate_cells(keys as usize);
-    let map = MAPS.push(map);
-    let no_sites = postcard::to_allocvec(&SiteTable::default()).unwrap_or_default();
-    // SAFETY: `allocate_cells` mapped whole pages of the layout's size for the cells alone.
-    unsafe { units::load(layout, map.cells, map.flags.cast(), &no_sites) };
-    map
 }
 
 impl Map {
@@ -122,7 +45,7 @@ impl Map {
     }
 
     /// Gives the map cells and flags for its integer keys, and returns their layout.
-    fn allocate_cells(&mut self, keys: usize) -> Layout {
+    pub fn allocate_cells(&mut self, keys: usize) -> Layout {
         let stride = self.spec.stride();
         let bytes = keys * stride;
         let group_bytes = bytes.div_ceil(MAX_GROUPS).next_power_of_two().max(MIN_GROUP_BYTES);
@@ -153,6 +76,19 @@ impl Map {
         }
     }
 
+    /// Returns the value that the run has written at an integer key, or else zero.
+    #[inline(always)]
+    pub fn get(&self, key: u64) -> u64 {
+        let stride = self.spec.stride();
+        self.read_cell(&self.cells[self.wrap(key) * stride..][..stride]).unwrap_or(0)
+    }
+
+    /// Clears all that the run has written at integer keys.
+    #[inline(always)]
+    pub fn clear(&self) {
+        self.cells[..self.keys as usize * self.spec.stride()].set_all(0);
+    }
+
     /// Wraps a key round to the map's size.
     #[inline(always)]
     fn wrap(&self, key: u64) -> usize {
@@ -169,7 +105,7 @@ impl Map {
 
     /// Writes `value` at an integer key, or `combine(old, value)` if the run has already written there.
     #[inline(always)]
-    fn write(&self, key: u64, value: u64, combine: impl Fn(u64, u64) -> u64) {
+    pub fn write(&self, key: u64, value: u64, combine: impl Fn(u64, u64) -> u64) {
         match self.spec.width {
             1 => self.write_as::<u8>(key, value, combine),
             2 => self.write_as::<u16>(key, value, combine),
@@ -220,45 +156,4 @@ fn read<W: Word>(cell: &[Shared<W>]) -> Option<u64> {
     let value = cell[0].get().into();
     let is_marked = cell.get(1).is_some_and(|mark| mark.get().into() != 0);
     if value != 0 || is_marked { Some(value) } else { None }
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn wayfuzz_map_max(map: &Map, key: u64, value: u64) {
-    map.write(key, value, u64::max);
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn wayfuzz_map_min(map: &Map, key: u64, value: u64) {
-    map.write(key, value, u64::min);
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn wayfuzz_map_bit(map: &Map, key: u64, value: u64) {
-    map.write(key, value, |old, new| old | new);
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn wayfuzz_map_set(map: &Map, key: u64, value: u64) {
-    map.write(key, value, |_, new| new);
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn wayfuzz_map_inc(map: &Map, key: u64, value: u64) {
-    map.write(key, value, u64::saturating_add);
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn wayfuzz_map_get(map: &Map, key: u64) -> u64 {
-    let stride = map.spec.stride();
-    map.read_cell(&map.cells[map.wrap(key) * stride..][..stride]).unwrap_or(0)
-}
-
-/// Clears all that this run has written to a map.
-#[unsafe(no_mangle)]
-extern "C" fn wayfuzz_map_discard(map: &Map) {
-    if map.cells.is_empty() {
-        units::clear_cells(map);
-    } else {
-        map.cells[..map.keys as usize * map.spec.stride()].set_all(0);
-    }
 }

@@ -3,8 +3,8 @@
 //! One that is not idempotent would keep the same input again and again. One that depends on order
 //! would make a campaign's result depend on which worker came first.
 
+use crate::link::refuse;
 use crate::maps::CustomReducer;
-use crate::support::refuse;
 use alloc::format;
 use wayfuzz_protocol::reducer::MapSpec;
 

@@ -6,7 +6,7 @@ use crate::harness::Harness;
 use crate::shared::{self, Bytes, Shared, field};
 use crate::support::{exit, print_error, print_to, read_file, resident_mb};
 use crate::sync::{AtomicRef, leak};
-use crate::{heap, run, stack};
+use crate::{heap, run_state, stack};
 use alloc::{ffi::CString, format, vec::Vec};
 use core::ffi::{CStr, c_int, c_void};
 use core::ptr::null_mut;
@@ -175,7 +175,7 @@ unsafe extern "C" fn on_timer(signal: c_int, info: *mut libc::siginfo_t, context
     let is_too_large = resident_bytes > state().memory_limit;
     // A sanitizer that is writing its report has set the cause, and must be left to finish.
     let is_dying = progress().cause.load(Relaxed) != cause::NONE;
-    if !run::is_running() || is_dying || !(is_too_slow || is_too_large) {
+    if !run_state::is_running() || is_dying || !(is_too_slow || is_too_large) {
         return;
     }
     if progress().refused_bytes.load(Relaxed) > 0 {

@@ -4,7 +4,7 @@ use crate::channel::{channel, progress};
 use crate::shared::field;
 use crate::support::process_id;
 use crate::sync::AppendOnly;
-use crate::{heap, link, stack};
+use crate::{heap, link, run_state, stack};
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -15,7 +15,6 @@ const TRIM_THRESHOLD_BYTES: c_int = 128 << 20;
 
 static START_HOOKS: AppendOnly<extern "C" fn()> = AppendOnly::new();
 static END_HOOKS: AppendOnly<extern "C" fn()> = AppendOnly::new();
-static IS_RUNNING: AtomicBool = AtomicBool::new(false);
 static IS_VALID: AtomicBool = AtomicBool::new(true);
 
 #[unsafe(no_mangle)]
@@ -60,11 +59,6 @@ pub fn has_hooks() -> bool {
     !START_HOOKS.is_empty() || !END_HOOKS.is_empty()
 }
 
-#[inline(always)]
-pub fn is_running() -> bool {
-    IS_RUNNING.load(Relaxed)
-}
-
 /// Sets up a process that is to run many inputs without forking.
 pub fn prepare_process(on_exit: extern "C" fn()) {
     progress().pid.store(process_id() as u32, Relaxed);
@@ -85,7 +79,7 @@ pub fn prepare_process(on_exit: extern "C" fn()) {
 
 /// Leaves the run without calling its end hooks. What this process does next is no part of a run.
 pub extern "C" fn abandon() {
-    IS_RUNNING.store(false, Relaxed);
+    run_state::set_running(false);
 }
 
 #[inline(always)]
@@ -98,13 +92,13 @@ pub fn start() {
 #[inline(always)]
 pub fn start_without_hooks() {
     heap::start_run();
-    IS_RUNNING.store(true, Relaxed);
+    run_state::set_running(true);
 }
 
 /// Ends the run, and returns whether it was valid.
 #[inline(always)]
 pub fn end() -> bool {
-    IS_RUNNING.store(false, Relaxed);
+    run_state::set_running(false);
     END_HOOKS.iter().for_each(|hook| hook());
     IS_VALID.load(Relaxed)
 }

@@ -4,7 +4,7 @@ use crate::channel::{channel, progress};
 use crate::shared::{Bytes, Shared, field};
 use crate::support::zeroed_pages;
 use crate::sync::{AtomicRef, leak};
-use crate::{fork, run};
+use crate::{fork_role, run_state};
 use alloc::ffi::CString;
 use core::ffi::{CStr, c_int, c_void};
 use core::fmt::Write;
@@ -94,7 +94,9 @@ pub fn set_handler(signal: c_int, handler: Handler) {
 /// Records why and where the run is dying, unless a cause is already known. The first cause is the
 /// real one: a sanitizer, for example, goes on to abort.
 pub fn record_death(cause: u32, interrupted: Option<Interrupted>) {
-    if run::is_running() && progress().cause.compare_exchange(cause::NONE, cause, Relaxed, Relaxed).is_ok() {
+    if run_state::is_running()
+        && progress().cause.compare_exchange(cause::NONE, cause, Relaxed, Relaxed).is_ok()
+    {
         capture(field!(channel(), stack), interrupted);
     }
 }
@@ -152,7 +154,7 @@ impl Interrupted {
 /// The arguments must be those that the kernel gives to a signal handler.
 pub unsafe extern "C" fn on_sample_signal(_: c_int, _: *mut siginfo_t, context: *mut c_void) {
     // The signal goes to the whole process group, but a fork server's stack is of no use.
-    if run::is_running() && !fork::is_server() && progress().cause.load(Relaxed) == cause::NONE {
+    if run_state::is_running() && !fork_role::is_server() && progress().cause.load(Relaxed) == cause::NONE {
         // SAFETY: the context is the kernel's, and `capture` is done with it before this handler returns.
         capture(field!(channel(), stack), Some(unsafe { Interrupted::new(context) }));
     }

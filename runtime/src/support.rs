@@ -1,7 +1,7 @@
 //! Small wrappers round libc, and the allocator and panic handler that a crate without `std` must supply.
 
 use crate::shared::{self, Shared};
-use alloc::{string::String, vec::Vec};
+use alloc::vec::Vec;
 use core::ffi::{CStr, c_int};
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
@@ -69,15 +69,6 @@ pub fn resident_mb() -> u32 {
     }
 }
 
-/// Ends the process with an error message, which is also sent to the engine if there is one.
-pub fn refuse(reason: String) -> ! {
-    print_error(&alloc::format!("wayfuzz: {reason}\n"));
-    match crate::link::get() {
-        Some(link) => link.refuse(reason),
-        None => exit(ERROR_EXIT),
-    }
-}
-
 /// Ends the process at once, without running the target's exit handlers.
 pub fn exit(code: c_int) -> ! {
     // SAFETY: `_exit` runs none of the process's code, and does not return.
@@ -120,38 +111,6 @@ pub fn map_file(fd: c_int, size: usize, protection: c_int) -> &'static [Shared<u
 pub fn zeroed_pages(size: usize, sharing: c_int) -> &'static [Shared<u8>] {
     // SAFETY: a null address replaces no pages.
     unsafe { map_memory(null_mut(), size, READ_WRITE, sharing | libc::MAP_ANONYMOUS, -1, 0) }
-}
-
-/// A buffer from the target's own `malloc`, so that a sanitizer guards its ends.
-pub struct TargetBuffer {
-    start: *mut u8,
-    length: usize,
-}
-
-impl TargetBuffer {
-    #[inline(always)]
-    pub fn new(length: usize) -> TargetBuffer {
-        // SAFETY: `malloc` accepts any size.
-        let start = unsafe { libc::malloc(length) }.cast::<u8>();
-        if start.is_null() && length > 0 {
-            refuse("the target has no memory left for an input: free some, or lower --max-len".into());
-        }
-        TargetBuffer { start, length }
-    }
-
-    #[inline(always)]
-    pub fn bytes(&self) -> &[Shared<u8>] {
-        // SAFETY: the block has `length` bytes, and is freed only when `self` is dropped.
-        unsafe { shared::slice(self.start, self.length) }
-    }
-}
-
-impl Drop for TargetBuffer {
-    #[inline(always)]
-    fn drop(&mut self) {
-        // SAFETY: the block came from `malloc`, and nothing borrows it any more.
-        unsafe { libc::free(self.start.cast()) };
-    }
 }
 
 /// What the object that is linked into targets needs. Other builds, such as clippy's, get it from `std`.

@@ -5,12 +5,11 @@
 //! list's readers need no lock.
 
 use crate::channel::{channel, progress};
-use crate::fork;
-use crate::gates::GateArray;
-use crate::link::{self, Link, Socket};
+use crate::fork_role;
+use crate::link::{self, Link, Socket, refuse};
 use crate::maps::{self, Map};
 use crate::shared::{self, Bytes, Shared, field};
-use crate::support::{READ_WRITE, map_memory, refuse};
+use crate::support::{READ_WRITE, map_memory};
 use crate::sync::{AppendOnly, Cursor, leak};
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
@@ -39,6 +38,14 @@ pub struct CellArray {
     pub aggregates: &'static [Shared<u8>],
     /// The first cell of each group, and then the number of cells.
     pub group_starts: Vec<u32>,
+}
+
+/// The gates of one domain and kind of site, in one unit.
+#[derive(Clone, Copy)]
+pub struct GateArray {
+    pub gates: &'static [Shared<u8>],
+    /// The first gate's offset in the cell space, which identifies it in every process.
+    pub first_key: u32,
 }
 
 static UNITS: AppendOnly<Unit> = AppendOnly::new();
@@ -92,7 +99,7 @@ pub unsafe fn load(
     site_table: &[u8],
 ) {
     let Some(link) = link::get() else { return };
-    if fork::has_server()
+    if fork_role::has_server()
         && let Some(known) = all().find(|unit| unit.id == layout.id)
     {
         // The fork server already sweeps these cells, through a mapping of its own.
@@ -112,7 +119,7 @@ pub unsafe fn load(
         return;
     }
     let placement = ask_for_placement(&mut socket, &declaration, site_table);
-    if fork::is_forked_run() {
+    if fork_role::is_forked_run() {
         leave_for_fork_server(&declaration, &placement);
     }
     drop(socket);

@@ -1,6 +1,6 @@
 //! The declarations of the functions in shim.cpp, and the types that are passed to and from them.
 
-use super::{Frame, LoopSizes, Loops};
+use super::source::{Frame, LoopSizes, Loops};
 use inkwell::llvm_sys::prelude::{LLVMBasicBlockRef, LLVMModuleRef, LLVMValueRef};
 use std::ffi::c_void;
 use std::marker::PhantomData;

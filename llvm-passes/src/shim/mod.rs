@@ -3,10 +3,12 @@
 
 mod call;
 mod ffi;
+mod source;
 mod values;
 
 pub use call::Call;
 pub use ffi::wayfuzz_register_passes;
+pub use source::{Frame, Loop, LoopSizes, Loops};
 pub use values::*;
 
 use ffi::{RawFrame, Text, ValueSink};
@@ -16,31 +18,6 @@ use inkwell::module::Module;
 use inkwell::values::{
     AsValueRef, FunctionValue, GlobalValue, InstructionOpcode, InstructionValue, IntValue,
 };
-use std::collections::HashMap;
-
-/// A source location. An instruction that was inlined has one for each level of the call.
-#[derive(Clone, Debug, Default)]
-pub struct Frame {
-    pub file: String,
-    pub line: u32,
-    pub function: String,
-}
-
-/// A natural loop of a function.
-pub struct Loop {
-    /// How deeply the loop is nested, from 1.
-    pub depth: u32,
-    /// The location of its `for`, `while` or `do`, if it has one.
-    pub statement: Option<Frame>,
-    /// How many frames, counted from the outermost, all of its branches share.
-    pub shared_frames: usize,
-}
-
-/// A function's loops, by their header block.
-pub type Loops = HashMap<LLVMBasicBlockRef, Loop>;
-
-/// For each block in a loop, the number of blocks in the innermost loop that holds it.
-pub type LoopSizes = HashMap<LLVMBasicBlockRef, u32>;
 
 /// A value that has source locations: an instruction or a function.
 pub trait Located: AsValueRef {}

@@ -1,10 +1,11 @@
 //! Sites in the flow of control: edges, a function's entry and exits, and calls by name.
 
-use super::{Argument, Finder, traits};
+use super::finder::Finder;
+use super::hook_call::Argument;
 use crate::shim::{self, Call, Frame};
 use inkwell::basic_block::BasicBlock;
 use inkwell::values::InstructionOpcode;
-use wayfuzz_protocol::unit::{Loop, Row, is_standard_library};
+use wayfuzz_protocol::unit::{Loop, Row, is_standard_library, traits};
 
 /// Adds a site for each edge, and returns the blocks that got one. It also adds the function's loops to
 /// `loops`, and each site's other source lines to `lines`.

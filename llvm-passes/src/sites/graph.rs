@@ -1,6 +1,6 @@
 //! Records the control-flow graph and the calls, from which the engine works out distances.
 
-use super::Finder;
+use super::finder::Finder;
 use crate::shim::{self, Call};
 use inkwell::IntPredicate;
 use inkwell::basic_block::BasicBlock;

@@ -1,7 +1,8 @@
 //! Sites at the calls that may reach the heap. Each records its site for the runtime's heap hooks, but an
 //! allocation wrapper records its caller's, so that one `xmalloc` does not merge all requests into one key.
 
-use super::{Finder, SiteRef};
+use super::finder::Finder;
+use super::hook_call::SiteRef;
 use crate::forwarding::ForwardingLines;
 use crate::ir;
 use crate::shim::{self, Call};

@@ -1,10 +1,11 @@
 //! Sites at single instructions: comparisons, loads, stores, divisions and indexing.
 
-use super::Argument::{Number, Numbers, Signed, Unsigned, Xor};
-use super::{Finder, traits};
+use super::finder::Finder;
+use super::hook_call::Argument::{Number, Numbers, Signed, Unsigned, Xor};
 use crate::shim;
 use inkwell::IntPredicate;
 use inkwell::values::{BasicValue, BasicValueEnum, InstructionOpcode as Opcode, InstructionValue};
+use wayfuzz_protocol::unit::traits;
 
 /// The narrowest comparison that may be the test of a checksum.
 const MIN_CHECKSUM_BITS: u64 = 16;

@@ -1,9 +1,10 @@
 //! Sites at calls of libc's string functions. A call is observed, and never replaced.
 
-use super::Argument::{self, Number, Unsigned};
-use super::{Finder, traits};
+use super::finder::Finder;
+use super::hook_call::Argument::{self, Number, Unsigned};
 use crate::shim::{self, Call};
 use Parameter::{Pointer, Size};
+use wayfuzz_protocol::unit::traits;
 
 /// How a function's work follows from its arguments and result, as in `<wayfuzz/detail/libc.h>`.
 #[derive(Clone, Copy, PartialEq)]

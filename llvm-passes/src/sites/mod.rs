@@ -1,23 +1,25 @@
 //! Finds the sites of each kind that some domain watches, and what their hooks are to be passed.
 
 mod control;
+mod finder;
 mod graph;
 mod heap;
+mod hook_call;
 mod instructions;
 mod libc;
+
+pub use hook_call::{Argument, HookCall, SiteRef};
 
 use crate::domain::Domain;
 use crate::forwarding::ForwardingLines;
 use crate::ir;
-use crate::shim::{self, Call, Frame};
+use crate::shim::{self, Call};
+use finder::{Finder, StringTable};
 use inkwell::attributes::AttributeLoc;
 use inkwell::module::Module;
-use inkwell::values::{BasicValueEnum, FunctionValue, InstructionValue, IntValue};
-use std::collections::{BTreeSet, HashMap};
-use wayfuzz_protocol::unit::{CALL_PREFIX, Role, Row, SiteList, SiteTable, is_standard_library, traits};
-
-/// How many instructions are searched for a source line when a site's own instruction has none.
-const LINE_SEARCH_LIMIT: usize = 16;
+use inkwell::values::FunctionValue;
+use std::collections::BTreeSet;
+use wayfuzz_protocol::unit::{CALL_PREFIX, Role, SiteList, SiteTable};
 
 /// One of the plugin's two runs on a module. The names of the variants go into the module's metadata.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,41 +39,6 @@ impl Phase {
     }
 }
 
-/// A value to pass to a hook, and how to convert it to the parameter's type.
-#[derive(Clone)]
-pub enum Argument<'c> {
-    /// A value that is passed as it is, so the hook must declare its type.
-    Exact(BasicValueEnum<'c>),
-    /// An integer or a pointer, widened with zeros where the hook takes an integer.
-    Unsigned(BasicValueEnum<'c>),
-    /// An integer, widened with its sign.
-    Signed(BasicValueEnum<'c>),
-    /// The exclusive-or of integers of one type, widened with zeros.
-    Xor([IntValue<'c>; 3]),
-    /// A constant. Zero also stands for a null pointer.
-    Number(u64),
-    /// An array of constants, passed by its address.
-    Numbers(Vec<u64>),
-}
-
-/// The site that a hook call reports.
-#[derive(Clone, Copy)]
-pub enum SiteRef {
-    /// A site of this module, by its index in the list for its kind.
-    Own { index: u32, traits: u32 },
-    /// The site that the function's caller recorded.
-    Caller,
-}
-
-/// A place where a hook is to be called.
-pub struct HookCall<'c> {
-    pub event: &'static str,
-    pub site: SiteRef,
-    /// The instruction before which the call goes.
-    pub before: InstructionValue<'c>,
-    pub arguments: Vec<Argument<'c>>,
-}
-
 /// The hook calls for one kind of site.
 pub struct KindCalls<'c> {
     /// The index of each function's first site, and then the number of sites.
@@ -84,77 +51,6 @@ pub struct Sites<'c> {
     pub table: SiteTable,
     /// The hook calls for each of `table.lists`, in the same order.
     pub calls: Vec<KindCalls<'c>>,
-}
-
-/// The state for collecting the sites of one kind in one function.
-struct Finder<'a, 'c> {
-    module: &'a Module<'c>,
-    function: FunctionValue<'c>,
-    strings: &'a mut StringTable,
-    rows: &'a mut Vec<Row>,
-    hook_calls: &'a mut Vec<HookCall<'c>>,
-}
-
-impl<'c> Finder<'_, 'c> {
-    /// Returns the function's instructions, except those that a sanitizer or this pass added.
-    fn instructions(&self) -> Vec<InstructionValue<'c>> {
-        let mut instructions = ir::instructions(self.function);
-        instructions.retain(|&instruction| !ir::is_nosanitize(self.module, instruction));
-        instructions
-    }
-
-    /// Adds a site at the instruction's line, or else at the nearest line in its block. Where the standard
-    /// library was inlined, that is the line of its caller.
-    fn add_site(&mut self, at: InstructionValue<'c>, traits: u32) -> SiteRef {
-        let later = std::iter::successors(Some(at), |instruction| instruction.get_next_instruction());
-        let frame = later.take(LINE_SEARCH_LIMIT).find_map(|instruction| {
-            let frames = shim::frames(instruction).into_iter().filter(|frame| frame.line > 0);
-            frames.min_by_key(|frame| is_standard_library(&frame.file))
-        });
-        self.add_site_at_frame(frame, traits)
-    }
-
-    /// Adds a site at a frame, or else at the function's definition.
-    fn add_site_at_frame(&mut self, frame: Option<Frame>, traits: u32) -> SiteRef {
-        let frame = frame.or_else(|| shim::frames(self.function).pop()).unwrap_or_else(|| Frame {
-            file: self.module.get_source_file_name().to_string_lossy().into_owned(),
-            line: 0,
-            function: self.function.get_name().to_string_lossy().into_owned(),
-        });
-        self.rows.push(self.strings.row(frame));
-        SiteRef::Own { index: self.rows.len() as u32 - 1, traits }
-    }
-
-    fn add_hook_call(
-        &mut self,
-        event: &'static str,
-        site: SiteRef,
-        before: InstructionValue<'c>,
-        arguments: Vec<Argument<'c>>,
-    ) {
-        self.hook_calls.push(HookCall { event, site, before, arguments });
-    }
-}
-
-/// The names of files and functions in a site table, each stored once.
-#[derive(Default)]
-struct StringTable {
-    strings: Vec<String>,
-    numbers: HashMap<String, u32>,
-}
-
-impl StringTable {
-    /// Returns the index of a string, which is added if it is new.
-    fn number(&mut self, text: String) -> u32 {
-        *self.numbers.entry(text).or_insert_with_key(|text| {
-            self.strings.push(text.clone());
-            self.strings.len() as u32 - 1
-        })
-    }
-
-    fn row(&mut self, frame: Frame) -> Row {
-        Row { file: self.number(frame.file), line: frame.line, function: self.number(frame.function) }
-    }
 }
 
 /// Finds the sites of this phase for every kind that some domain watches.

@@ -4,6 +4,7 @@ mod afl;
 mod arguments;
 mod clang;
 mod domains;
+mod environment;
 mod exports;
 mod plan;
 mod rust;
@@ -11,20 +12,18 @@ mod tool;
 mod toolkit;
 
 pub use domains::domain_name;
+pub use environment::BITCODE_VARIABLE;
 pub use rust::RUST_TARGET;
 pub use toolkit::{Assets, Toolkit};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use arguments::Arguments;
+use environment::text_variable;
 use plan::{Plan, Steps};
-use std::env::VarError;
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
-
-/// The environment variable that gives the plugin the paths of the compiled domains.
-pub const BITCODE_VARIABLE: &str = "WAYFUZZ_BITCODE";
 
 /// The flag that keeps a shared library loaded, since the runtime keeps pointers to its cells.
 const KEEP_LOADED: &str = "-Wl,-z,nodelete";
@@ -108,15 +107,4 @@ fn allow_unused(flags: Vec<OsString>) -> impl Iterator<Item = OsString> {
         .into_iter()
         .chain(flags)
         .chain(["--end-no-unused-arguments".into()])
-}
-
-/// Reads an environment variable that may be unset, but must be text if it is set.
-fn text_variable(name: &str) -> Result<Option<String>> {
-    match std::env::var(name) {
-        Ok(text) => Ok(Some(text)),
-        Err(VarError::NotPresent) => Ok(None),
-        Err(VarError::NotUnicode(value)) => {
-            bail!("{name} is {value:?}, which is not UTF-8: correct or unset it")
-        }
-    }
 }

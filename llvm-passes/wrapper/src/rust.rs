@@ -1,6 +1,8 @@
 //! Instruments Rust on stable: rustc leaves bitcode, and lld loads the plugin and optimises it.
 
-use crate::{BITCODE_VARIABLE, Toolkit, text_variable, tool};
+use crate::environment::{BITCODE_VARIABLE, text_variable};
+use crate::tool;
+use crate::toolkit::Toolkit;
 use anyhow::{Context, Result, anyhow, ensure};
 use std::path::{Path, PathBuf};
 use std::process::Command;

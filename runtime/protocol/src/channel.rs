@@ -3,14 +3,12 @@
 //! A target may write over it, so any bytes are a valid `Channel`, and the engine bounds every count
 //! that it reads.
 
+pub use crate::batch_limits::{MAX_BATCH, MAX_INPUT};
+
 use crate::choices::Choices;
 use crate::unit::traits;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-/// The most bytes in one input, and in all the inputs of a batch together.
-pub const MAX_INPUT: usize = 64 << 20;
-/// The most inputs in a batch.
-pub const MAX_BATCH: usize = 1 << 14;
 /// The most reports that a batch can leave.
 pub const MAX_REPORTS: usize = 1 << 22;
 /// The most records of its parent that a batch's runs are compared with.

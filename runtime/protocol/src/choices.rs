@@ -1,7 +1,7 @@
 //! The part of the channel for a generator from `<wayfuzz/gen.h>`, which reads an input as a series
 //! of choices.
 
-use crate::channel::{MAX_BATCH, MAX_INPUT};
+use crate::batch_limits::{MAX_BATCH, MAX_INPUT};
 
 const MAX_MARKS: usize = 1 << 14;
 const MAX_SHOWN_BYTES: usize = 4 << 10;

@@ -2,7 +2,7 @@
 //!
 //! Functions and their types are identified by hashes, which are equal in every unit.
 
-use crate::unit::Row;
+use crate::row::Row;
 use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
 

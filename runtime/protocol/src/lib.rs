@@ -5,6 +5,7 @@
 
 extern crate alloc;
 
+mod batch_limits;
 pub mod channel;
 pub mod choices;
 pub mod flags;
@@ -13,6 +14,7 @@ pub mod kernel;
 pub mod message;
 pub mod reducer;
 pub mod repair;
+mod row;
 pub mod unit;
 
 /// The protocol's version. It changes whenever a target built by one release could misread the engine of

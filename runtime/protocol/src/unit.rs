@@ -4,6 +4,8 @@
 //! The engine gives each unit a place in the cell space. A cell's byte offset there is its key,
 //! and its aggregate lies at the same offset in the aggregate space.
 
+pub use crate::row::Row;
+
 use crate::graph::Graph;
 use crate::reducer::MapSpec;
 use alloc::{string::String, vec::Vec};
@@ -148,14 +150,6 @@ pub struct SiteList {
     pub kind: String,
     /// The location of each site.
     pub rows: Vec<Row>,
-}
-
-/// A source location. `file` and `function` are indexes into `SiteTable::strings`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Row {
-    pub file: u32,
-    pub line: u32,
-    pub function: u32,
 }
 
 /// Whether a source file is part of the C++ or Rust standard library. Templates and generics from those

@@ -1,0 +1,83 @@
+//! Collects the sites and hook calls that the other files of this folder find in a function.
+
+use super::hook_call::{Argument, HookCall, SiteRef};
+use crate::ir;
+use crate::shim::{self, Frame};
+use inkwell::module::Module;
+use inkwell::values::{FunctionValue, InstructionValue};
+use std::collections::HashMap;
+use wayfuzz_protocol::unit::{Row, is_standard_library};
+
+/// How many instructions are searched for a source line when a site's own instruction has none.
+const LINE_SEARCH_LIMIT: usize = 16;
+
+/// The state for collecting the sites of one kind in one function.
+pub struct Finder<'a, 'c> {
+    pub module: &'a Module<'c>,
+    pub function: FunctionValue<'c>,
+    pub strings: &'a mut StringTable,
+    pub rows: &'a mut Vec<Row>,
+    pub hook_calls: &'a mut Vec<HookCall<'c>>,
+}
+
+impl<'c> Finder<'_, 'c> {
+    /// Returns the function's instructions, except those that a sanitizer or this pass added.
+    pub fn instructions(&self) -> Vec<InstructionValue<'c>> {
+        let mut instructions = ir::instructions(self.function);
+        instructions.retain(|&instruction| !ir::is_nosanitize(self.module, instruction));
+        instructions
+    }
+
+    /// Adds a site at the instruction's line, or else at the nearest line in its block. Where the standard
+    /// library was inlined, that is the line of its caller.
+    pub fn add_site(&mut self, at: InstructionValue<'c>, traits: u32) -> SiteRef {
+        let later = std::iter::successors(Some(at), |instruction| instruction.get_next_instruction());
+        let frame = later.take(LINE_SEARCH_LIMIT).find_map(|instruction| {
+            let frames = shim::frames(instruction).into_iter().filter(|frame| frame.line > 0);
+            frames.min_by_key(|frame| is_standard_library(&frame.file))
+        });
+        self.add_site_at_frame(frame, traits)
+    }
+
+    /// Adds a site at a frame, or else at the function's definition.
+    pub fn add_site_at_frame(&mut self, frame: Option<Frame>, traits: u32) -> SiteRef {
+        let frame = frame.or_else(|| shim::frames(self.function).pop()).unwrap_or_else(|| Frame {
+            file: self.module.get_source_file_name().to_string_lossy().into_owned(),
+            line: 0,
+            function: self.function.get_name().to_string_lossy().into_owned(),
+        });
+        self.rows.push(self.strings.row(frame));
+        SiteRef::Own { index: self.rows.len() as u32 - 1, traits }
+    }
+
+    pub fn add_hook_call(
+        &mut self,
+        event: &'static str,
+        site: SiteRef,
+        before: InstructionValue<'c>,
+        arguments: Vec<Argument<'c>>,
+    ) {
+        self.hook_calls.push(HookCall { event, site, before, arguments });
+    }
+}
+
+/// The names of files and functions in a site table, each stored once.
+#[derive(Default)]
+pub struct StringTable {
+    pub strings: Vec<String>,
+    numbers: HashMap<String, u32>,
+}
+
+impl StringTable {
+    /// Returns the index of a string, which is added if it is new.
+    fn number(&mut self, text: String) -> u32 {
+        *self.numbers.entry(text).or_insert_with_key(|text| {
+            self.strings.push(text.clone());
+            self.strings.len() as u32 - 1
+        })
+    }
+
+    pub fn row(&mut self, frame: Frame) -> Row {
+        Row { file: self.number(frame.file), line: frame.line, function: self.number(frame.function) }
+    }
+}
