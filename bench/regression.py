@@ -69,9 +69,9 @@ def edges(work: Work, build: Build, seed: int) -> float:
         return judged(work, build.fuzzer(work.target)(trial).inputs)
 
 
-def corpus(library: str, runs: int, build: Build, seed: int) -> set[bytes]:
+def corpus(library: str, program: Path, runs: int, build: Build, seed: int) -> set[bytes]:
     with trial_of(Work(library, "corpus", CORPUS_SECONDS, MAX_LEN), seed) as trial:
-        build.fuzzer(library, "--runs", str(runs))(trial)
+        fuzzers.wayfuzz_from(build.commands, program, "--runs", str(runs))(trial)
         if json.loads((trial.folder / "stats.json").read_text())["elapsed_s"] >= CORPUS_SECONDS:
             raise SystemExit(f"{runs} runs of {library} took over {CORPUS_SECONDS} s: give fewer with --runs")
         return {path.read_bytes() for path in (trial.folder / "queue").iterdir()}
@@ -149,7 +149,9 @@ def compare(sides: Pair[Build], options: argparse.Namespace) -> bool:
             verdicts.append(report_ratio(f"`{work.target}`, edges, {work.seconds} s", [next(scores) for _ in seeds]))
     if options.same_corpus:
         for library in options.libraries:
-            corpora = on_each_core(partial(run_both, sides, partial(corpus, library, options.runs)), seeds)
+            # Both fuzz the old build's target, since a target's addresses reach its comparisons, and so the corpus.
+            measure = partial(corpus, library, sides.old.program(library), options.runs)
+            corpora = on_each_core(partial(run_both, sides, measure), seeds)
             verdicts.append(report_corpora(f"`{library}`, corpus entries, {options.runs:,} runs", list(corpora)))
     return all(verdicts)
 

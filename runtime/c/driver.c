@@ -1,5 +1,5 @@
 /* Implements `LLVMFuzzerRunDriver`, which passes a harness's functions and the embedded engine to
- * harness.rs. main.c calls it, and so may a program's own `main`. */
+ * harness_main.rs. main.c calls it, and so may a program's own `main`. */
 #include <stdint.h>
 #include <stdlib.h>
 
