@@ -61,7 +61,8 @@ fn walk(paths: &[PathBuf], knows_fuzzers: bool) -> Result<Vec<SeedFile>> {
 }
 
 fn is_wanted(entry: &DirEntry, knows_fuzzers: bool, fuzzers: &mut Vec<bool>) -> bool {
-    let (name, path) = (entry.file_name(), entry.path());
+    let name = entry.file_name();
+    let path = entry.path();
     fuzzers.truncate(entry.depth());
     let is_wanted = match fuzzers[..] {
         [] => true,

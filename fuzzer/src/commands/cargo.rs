@@ -10,7 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Stdio};
 use wayfuzz_exec::Target;
-use wayfuzz_wrapper::{RUST_TARGET, Toolkit};
+use wayfuzz_wrapper::{RUST_TARGET, Toolkit, text_variable};
 
 /// Cargo passes the name of its subcommand as the first argument.
 #[derive(Parser)]
@@ -177,7 +177,7 @@ impl Build {
         if self.no_default_features {
             command.arg("--no-default-features");
         }
-        let domains = self.domains.clone().or_else(|| std::env::var("WAYPOINTS").ok());
+        let domains = if self.domains.is_some() { self.domains.clone() } else { text_variable("WAYPOINTS")? };
         let linker = sibling("wayfuzz-cc")?;
         Toolkit::unpack(&ASSETS)?.instrument_cargo(
             &mut command,

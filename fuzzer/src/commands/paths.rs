@@ -4,7 +4,7 @@ use crate::text;
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use wayfuzz_wrapper::{BITCODE_VARIABLE, Toolkit};
+use wayfuzz_wrapper::{BITCODE_VARIABLE, Toolkit, text_variable};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,7 +18,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let toolkit = Toolkit::unpack(&crate::installation::ASSETS)?;
-    let list = arguments.domains.or_else(|| std::env::var("WAYPOINTS").ok());
+    let list = if arguments.domains.is_some() { arguments.domains } else { text_variable("WAYPOINTS")? };
     let paths: [(&str, &str, OsString); _] = [
         ("plugin", "WAYFUZZ_PLUGIN", toolkit.plugin().into()),
         ("headers", "WAYFUZZ_HEADERS", toolkit.headers().into()),

@@ -40,8 +40,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
         write(path, serde_json::to_string_pretty(&report::sarif(&stored)?)? + "\n")?;
     }
     let home = if stored.copy.is_some() { Path::new("") } else { &arguments.out };
-    match arguments.html.or(arguments.sarif.is_none().then(|| home.join("report.html"))) {
-        Some(path) => write(&path, report::html(&stored)?),
-        None => Ok(()),
+    match (arguments.html, arguments.sarif) {
+        (Some(path), _) => write(&path, report::html(&stored)?),
+        (None, None) => write(&home.join("report.html"), report::html(&stored)?),
+        (None, Some(_)) => Ok(()),
     }
 }

@@ -130,6 +130,6 @@ impl Ensemble {
                 input => parcel.inputs.extend(input),
             }
         }
-        (!parcel.is_empty()).then_some(parcel)
+        if parcel.is_empty() { None } else { Some(parcel) }
     }
 }

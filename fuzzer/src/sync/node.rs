@@ -160,7 +160,7 @@ impl Node {
         let _ = campaign.save_json(BOOKMARK, &Bookmark { reader, read, level_at });
         if let Err(error) = last {
             text::note(&format!(
-                "the last news did not reach {}: {}; it is sent when this campaign resumes",
+                "the last waypoints and findings did not reach {}: {}; they are sent when this campaign resumes",
                 self.store_name(),
                 reason(&error)
             ));

@@ -12,13 +12,12 @@ mod tool;
 mod toolkit;
 
 pub use domains::domain_name;
-pub use environment::BITCODE_VARIABLE;
+pub use environment::{BITCODE_VARIABLE, text_variable};
 pub use rust::RUST_TARGET;
 pub use toolkit::{Assets, Toolkit};
 
 use anyhow::{Context, Result};
 use arguments::Arguments;
-use environment::text_variable;
 use plan::{Plan, Steps};
 use std::ffi::{OsStr, OsString};
 use std::io::Write;

@@ -143,8 +143,8 @@ mod tests {
             let editor = Editor { input: &input, outline: &outline, pool: &pool, grammar: None, max_len: 40 };
             prop_assert!((0..9).filter_map(|_| editor.mutant(random)).all(|mutant| mutant.len() <= 40));
             prop_assert!(outline.pattern(&input, random).is_none_or(|pattern| pattern.expand(1) == input));
-            let hole = pick_redraw(&outline, input.len(), 40, 4, random);
-            prop_assert!(hole.start <= hole.end && hole.end <= 30 && hole.room <= 40);
+            let redraw = pick_redraw(&outline, input.len(), 40, 4, random);
+            prop_assert!(redraw.start <= redraw.end && redraw.end <= 30 && redraw.room <= 40);
         }
     }
 }
