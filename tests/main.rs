@@ -21,6 +21,7 @@ mod libraries;
 mod library;
 mod pass;
 mod projects;
+mod released;
 mod report;
 mod rust;
 mod search;
