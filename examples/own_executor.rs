@@ -3,13 +3,13 @@
 //! Run it with `cargo run --release --example own_executor`
 
 use wayfuzz::{Batch, Executor, Failure, Fuzzer, Havoc, Launch, Location, MapHandle, Outcome};
-use wayfuzz::{Reducer, Result, RunOptions, RunValues, SharedKeys};
+use wayfuzz::{Reducer, Result, RunOptions, RunValues};
 
 const INSTRUCTIONS: &[u8] = b"1d+x";
 const STACK_SLOTS: usize = 40;
 
 struct Machine {
-    keys: SharedKeys,
+    launch: Launch,
     /// How often each instruction ran.
     coverage: MapHandle,
     /// The deepest that the stack has been. This is the goal.
@@ -17,12 +17,11 @@ struct Machine {
 }
 
 impl Machine {
-    fn launch(launch: Launch) -> Result<Box<dyn Executor>> {
-        let keys = launch.keys;
+    fn start(launch: Launch) -> Result<Box<dyn Executor>> {
         let coverage =
-            keys.declare_map("coverage", "instructions", Reducer::LogBucket, INSTRUCTIONS.len())?;
-        let depth = keys.declare_map("depth", "deepest", Reducer::Max, 1)?;
-        Ok(Box::new(Machine { keys, coverage, depth }))
+            launch.declare_map("coverage", "instructions", Reducer::LogBucket, INSTRUCTIONS.len())?;
+        let depth = launch.declare_map("depth", "deepest", Reducer::Max, 1)?;
+        Ok(Box::new(Machine { launch, coverage, depth }))
     }
 
     /// Runs one input as a program, up to the first byte that is no instruction.
@@ -52,12 +51,12 @@ impl Machine {
 
 impl Executor for Machine {
     fn run(&mut self, batch: &mut Batch, options: &RunOptions) -> Result<Outcome> {
-        Ok(self.keys.run_each(batch, options, |input, values| self.interpret(input, values)))
+        Ok(self.launch.run_each(batch, options, |input, values| self.interpret(input, values)))
     }
 }
 
 fn main() -> Result<()> {
-    let search = Fuzzer::for_executor(Machine::launch)?
+    let search = Fuzzer::for_executor(Machine::start)?
         .stage(Havoc::default)
         .random_seed(1)
         .runs(200_000)
@@ -66,6 +65,7 @@ fn main() -> Result<()> {
     for finding in search.findings() {
         println!("{}: {}, on \"{}\"", finding.location, finding.summary, finding.input().escape_ascii());
     }
-    println!("{} runs, {} waypoints", search.snapshot().runs, search.corpus().len());
+    let figures = search.snapshot();
+    println!("{} runs, deepest stack {}", figures.runs, figures.best("depth", "deepest").unwrap_or(0));
     Ok(())
 }

@@ -2,7 +2,7 @@
 //!
 //! Run it on a program that wayfuzz-cc built: `cargo run --release --example own_stage -- PROGRAM`
 
-use wayfuzz::{Batch, Context, EvaluateOptions, Event, Fuzzer, Havoc, Lane, Result, Search, Stage};
+use wayfuzz::{Batch, Context, EvaluateOptions, Event, Fuzzer, Havoc, Lane, Result, Search, Stage, Waypoint};
 
 /// The bytes of each new waypoint that have yet to be tried, as the input and an offset in it.
 #[derive(Default)]
@@ -11,7 +11,8 @@ struct EveryByte {
 }
 
 impl Stage for EveryByte {
-    fn on_waypoint(&mut self, input: &[u8]) {
+    fn on_waypoint(&mut self, waypoint: &Waypoint) {
+        let input = &waypoint.input;
         // The offset after the last byte tries one more, so that inputs can grow.
         self.pending.extend((0..=input.len()).map(|offset| (input.to_vec(), offset)));
     }

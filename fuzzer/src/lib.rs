@@ -52,11 +52,9 @@ pub use wayfuzz_core::schedule::Lane;
 pub use wayfuzz_core::turn::Turn;
 pub use wayfuzz_engine::{
     Context, EvaluateOptions, Evaluation, Event, Finding, Fuzzer, Mutants, Observer, Problem, Search,
-    Snapshot, Stage,
+    Snapshot, Stage, Waypoint,
 };
-pub use wayfuzz_exec::{
-    Batch, Executor, Failure, Launch, MapHandle, Outcome, RunOptions, RunValues, SharedKeys,
-};
+pub use wayfuzz_exec::{Batch, Executor, Failure, Launch, MapHandle, Outcome, RunOptions, RunValues};
 pub use wayfuzz_protocol::reducer::Reducer;
 pub use wayfuzz_stages::{Comparisons, Havoc, with_standard_stages};
 

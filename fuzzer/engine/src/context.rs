@@ -30,6 +30,8 @@ pub struct Context {
     /// The task of the stage's lane whose turn it is, or `None` in an urgent turn.
     pub(crate) task: Option<usize>,
     pub(crate) coverage_finds: u64,
+    /// Whether the limit on runs has kept some of a stage's new inputs from running.
+    pub(crate) was_refused_runs: bool,
     /// It stands in for the cost of an input that is admitted without calibration.
     pub(crate) last_calibrated_cost: Option<Cost>,
     info: TargetInfo,
@@ -54,6 +56,7 @@ impl Context {
             notices: Notices::default(),
             task: None,
             coverage_finds: 0,
+            was_refused_runs: false,
             last_calibrated_cost: None,
             shared,
         })

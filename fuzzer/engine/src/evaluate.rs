@@ -8,7 +8,7 @@ use std::time::Instant;
 use wayfuzz_core::roles::Counter;
 use wayfuzz_core::turn::Turn;
 use wayfuzz_exec::{Batch, Failure, Outcome, RunOptions};
-use wayfuzz_protocol::channel::{IntegerOperands, MAX_INPUT, Report};
+use wayfuzz_protocol::channel::{IntegerOperands, Report};
 use wayfuzz_protocol::message::Detail;
 
 /// The rest of a turn's mutants are dropped after this many failures, each of which takes a new process.
@@ -17,6 +17,7 @@ const MOST_FAILURES_IN_A_TURN: usize = 8;
 impl Context {
     /// Runs a batch of inputs, and does all that follows from it: counts the runs, adds the inputs that move a key
     /// to the corpus, and triages each failure. It goes on after a failure, so a stage has nothing to check.
+    /// An input that is longer than [`Context::max_len`] is cut first.
     pub fn evaluate(&mut self, batch: &mut Batch, options: EvaluateOptions) -> Result<Evaluation> {
         self.evaluate_for(None, batch, options)
     }
@@ -29,16 +30,16 @@ impl Context {
         options: EvaluateOptions,
     ) -> Result<Evaluation> {
         let EvaluateOptions { purpose, run: mut options } = options;
-        ensure!(
-            batch.fits_one_call() || batch.iter().all(|input| input.len() <= MAX_INPUT),
-            "a stage made an input of over 64 MiB: keep its inputs within `Context::max_len`"
-        );
+        if purpose == Purpose::Explore {
+            batch.cut_inputs_to(self.max_len());
+        }
         if purpose == Purpose::Sequence {
             return self.evaluate_sequence(batch);
         }
         let wanted = batch.len();
         let is_limited = matches!(purpose, Purpose::Explore | Purpose::Experiment { .. });
         let allowed = if is_limited { self.shared.claim_runs(wanted) } else { wanted };
+        self.was_refused_runs |= purpose == Purpose::Explore && allowed < wanted;
         let mut evaluation = Evaluation::default();
         let mut rest = Batch::default();
         // A generator's batch shrinks to the inputs that ran.
@@ -78,6 +79,9 @@ impl Context {
     pub(crate) fn run(&mut self, batch: &mut Batch, options: &mut RunOptions) -> Result<Outcome> {
         options.timeout = Some(self.timeout.current());
         let outcome = self.executor.run(batch, options)?;
+        if outcome.needs_restart {
+            self.executor.restart()?;
+        }
         self.check_outcome(outcome, batch)
     }
 
@@ -101,6 +105,9 @@ impl Context {
         let began = Instant::now();
         let outcome = executor.run(batch, options)?;
         evaluation.measured_time += began.elapsed();
+        if outcome.needs_restart {
+            executor.restart()?;
+        }
         self.check_outcome(outcome, batch)
     }
 
@@ -172,7 +179,11 @@ impl Context {
             return self.shared.triage(failure, input, self.executor.history(), &mut self.notices);
         }
         if !self.shared.is_reproduced(failure, input)? {
-            match self.executor.run_one(input, Detail::Operands)?.failure {
+            let outcome = self.executor.run_one(input, Detail::Operands)?;
+            if outcome.needs_restart {
+                self.executor.restart()?;
+            }
+            match outcome.failure {
                 Some(failure) => {
                     self.shared.triage(&failure, input, self.executor.history(), &mut self.notices)?
                 }

@@ -47,7 +47,9 @@ impl Fuzzer {
     /// A fuzzer of a program that `wayfuzz-cc` built. The words are the program and its arguments, in which `@@`
     /// stands for the input's file.
     pub fn for_program(words: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Fuzzer> {
-        let target = Target::new(words.into_iter().map(Into::into).collect())?;
+        let words: Vec<_> = words.into_iter().map(Into::into).collect();
+        ensure!(!words.is_empty(), "no target is given: name a program that wayfuzz-cc built");
+        let target = Target::new(words)?;
         Ok(Fuzzer::new(Launcher::native(&target, Selection::default(), Limits::default())?))
     }
 
@@ -131,6 +133,12 @@ impl Fuzzer {
         self
     }
 
+    /// Sets how many megabytes a run of a native target may ask the heap for. Zero is no limit.
+    pub fn memory_limit_mb(mut self, megabytes: u64) -> Fuzzer {
+        self.launcher.limits_mut().checks = Limits::new(0, megabytes).checks;
+        self
+    }
+
     /// Seeds the random numbers. With [`runs`](Fuzzer::runs) and one worker, the corpus is then the same every time.
     pub fn random_seed(mut self, seed: u64) -> Fuzzer {
         self.options.random_seed = seed;
@@ -157,6 +165,8 @@ impl Fuzzer {
     }
 
     /// Searches until a limit is reached or an observer stops it. Returns the search, for its corpus and findings.
+    ///
+    /// After an error, those can still be had from the search that observers get with [`Event::Finished`].
     pub fn run(mut self, observers: &mut [&mut dyn Observer]) -> Result<Search> {
         self.prepare()?;
         let literals =

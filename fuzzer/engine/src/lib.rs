@@ -43,4 +43,4 @@ pub use place::{Place, Places};
 pub use search::{HeldRecord, Search};
 pub use seed::Seed;
 pub use snapshot::{DomainSnapshot, MapSnapshot, Snapshot};
-pub use stage::{Mutants, Stage};
+pub use stage::{Mutants, Stage, Waypoint};

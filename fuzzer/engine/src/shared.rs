@@ -80,6 +80,11 @@ impl Shared {
         self.options.runs.map_or(wanted, |runs| wanted.min(runs.saturating_sub(claimed) as usize))
     }
 
+    /// Whether all the runs that the search may do have been done, and not only reserved.
+    pub fn has_done_all_runs(&self) -> bool {
+        self.options.runs.is_some_and(|runs| self.counts.runs.load(Relaxed) >= runs)
+    }
+
     pub fn release_runs(&self, unused: usize) {
         self.counts.claimed.fetch_sub(unused as u64, Relaxed);
     }

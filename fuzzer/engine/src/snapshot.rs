@@ -75,6 +75,12 @@ pub struct MapSnapshot {
 }
 
 impl Snapshot {
+    /// The most extreme value that has moved a key of a domain's map, such as the greatest under `Reducer::Max`.
+    pub fn best(&self, domain: &str, map: &str) -> Option<u64> {
+        let domain = self.domains.iter().find(|known| known.name == domain)?;
+        domain.maps.iter().find(|known| known.name == map)?.best
+    }
+
     /// The figures that the corpus and the keys have. The rest are zero.
     pub(crate) fn of(corpus: &Corpus, keys: &Keys) -> Snapshot {
         let enabled = (0..keys.domains.len()).filter(|&index| keys.domains[index].enabled);

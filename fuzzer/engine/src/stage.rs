@@ -4,6 +4,7 @@ use crate::context::Context;
 use crate::evaluation::Evaluation;
 use crate::notice::Notice;
 use anyhow::Result;
+use std::sync::Arc;
 use wayfuzz_core::corpus::Corpus;
 use wayfuzz_core::keys::Keys;
 use wayfuzz_core::mutate::Random;
@@ -22,7 +23,7 @@ use wayfuzz_exec::{Batch, RunOptions};
 pub trait Stage {
     /// Is told of each input that enters the corpus, whichever worker or stage found it. That includes seeds, and
     /// shorter inputs that replace older ones. An input that has been replaced already may be left out.
-    fn on_waypoint(&mut self, input: &[u8]) {}
+    fn on_waypoint(&mut self, waypoint: &Waypoint) {}
 
     /// Adds mutants of `turn.parent`. Stages are asked in the order in which they were added to the fuzzer, and
     /// havoc fills all the room that is left.
@@ -73,6 +74,13 @@ pub trait Stage {
     fn end_turn(&mut self, turn: &Turn, evaluation: &Evaluation, cost: Cost, context: &mut Context) {}
 }
 
+/// An input that has entered the corpus.
+#[non_exhaustive]
+pub struct Waypoint {
+    /// Its bytes.
+    pub input: Arc<[u8]>,
+}
+
 /// The mutants of one turn, which the stages gather and the engine then runs.
 #[derive(Default)]
 #[non_exhaustive]
@@ -88,6 +96,7 @@ pub struct Mutants {
     /// If this is set, the mutants run with exactly these options.
     #[doc(hidden)]
     pub run_options: Option<RunOptions>,
+    max_len: usize,
 }
 
 impl Mutants {
@@ -97,15 +106,16 @@ impl Mutants {
         if self.batch.is_full() { 0 } else { self.wanted.saturating_sub(self.batch.len()) }
     }
 
-    /// Adds a mutant, if there is room for it.
+    /// Adds a mutant, if there is room for it. One that is longer than [`Context::max_len`] is cut.
     pub fn push(&mut self, input: &[u8]) {
         if self.room() > 0 {
-            self.batch.push(input);
+            self.batch.push(&input[..input.len().min(self.max_len)]);
         }
     }
 
     /// Starts a new turn, and keeps the batch's memory.
-    pub(crate) fn reset(&mut self, wanted: usize) {
+    pub(crate) fn reset(&mut self, wanted: usize, max_len: usize) {
+        self.max_len = max_len;
         self.batch.clear();
         self.wanted = wanted;
         self.is_complete = false;

@@ -9,6 +9,11 @@ use anyhow::Result;
 use std::sync::Arc;
 use wayfuzz_exec::{Batch, Launcher};
 
+/// A stage that does nothing, for a search that only runs its seeds or their copies.
+pub struct Idle;
+
+impl Stage for Idle {}
+
 struct Script(Arc<dyn Fn(&mut Context) + Send + Sync>);
 
 impl Stage for Script {

@@ -34,7 +34,13 @@ impl Shared {
             let mut finding = Finding::new(id, Problem::of(failure), place.location, summarise(failure));
             finding.failure = Some(failure.clone());
             finding.found_s = self.seconds();
-            self.replay(&mut finding, input, if needs_history { history } else { None })?;
+            if let Err(error) = self.replay(&mut finding, input, if needs_history { history } else { None }) {
+                // The search ends here, and must not take the input with it.
+                finding.reproducible = false;
+                finding.set_inputs(vec![input.to_vec()]);
+                self.list(finding, notices);
+                return Err(error);
+            }
             if notices.follows_writes {
                 notices.list.push(self.failed_run(failure, input)?);
             }
@@ -109,7 +115,12 @@ impl Shared {
 
     /// Lists a finding and tells the observers, unless one with its id is as good. Returns whether it did.
     pub fn record(&self, mut finding: Finding, notices: &mut Notices) -> Result<bool> {
-        finding.learn_generated_value(&self.launcher)?;
+        let learned = finding.learn_generated_value(&self.launcher);
+        let is_listed = self.list(finding, notices);
+        learned.map(|()| is_listed)
+    }
+
+    fn list(&self, finding: Finding, notices: &mut Notices) -> bool {
         let ends_search = self.options.stops_at.contains(&finding.plain_kind());
         // The lock is held until the event is sent, so that observers get a finding's versions in order.
         let mut findings = self.findings.lock().unwrap();
@@ -124,7 +135,7 @@ impl Shared {
         if ends_search {
             self.launcher.stop().set();
         }
-        Ok(is_listed)
+        is_listed
     }
 }
 

@@ -2,22 +2,25 @@
 
 use crate::clock::COUNTED_FAILURE;
 use crate::context::Context;
-use crate::evaluation::{EvaluateOptions, Purpose};
+use crate::evaluation::{EvaluateOptions, Evaluation, Purpose};
 use crate::notice::Notice;
 use crate::shared::Shared;
-use crate::stage::{Mutants, Stage};
+use crate::stage::{Mutants, Stage, Waypoint};
 use crate::state_drift_check::StateDriftCheck;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use wayfuzz_core::records::EntryId;
-use wayfuzz_core::schedule::{Cost, Demand, StageSchedule, StageTurn};
+use wayfuzz_core::schedule::{Cost, Demand, Lane, SHORTEST_TURN, StageSchedule, StageTurn};
 use wayfuzz_core::technique::Technique;
 use wayfuzz_core::turn::Turn;
 use wayfuzz_exec::{Batch, RunOptions};
 use wayfuzz_protocol::channel::MAX_INPUT;
 use wayfuzz_protocol::message::Detail;
+
+/// How long a worker waits before it asks again for runs that others have reserved.
+const WAIT_FOR_RUNS: Duration = Duration::from_millis(1);
 
 /// One thread of a search, with its own executor and its own instance of each stage.
 pub struct Worker {
@@ -33,7 +36,12 @@ pub struct Worker {
 impl Worker {
     pub fn new(shared: Arc<Shared>, number: usize, stages: Vec<Box<dyn Stage>>) -> Result<Worker> {
         let mut context = Context::new(shared, number)?;
-        context.schedule = StageSchedule::new(stages.iter().map(|stage| stage.lane(&context)));
+        let lanes: Vec<_> = stages.iter().map(|stage| stage.lane(&context)).collect();
+        ensure!(
+            lanes.iter().all(Lane::is_valid),
+            "a stage's lane is out of range: give it a finite share of 0 or more, and a finite head start"
+        );
+        context.schedule = StageSchedule::new(lanes);
         context.notices.follows_writes = stages.iter().any(|stage| stage.follows_writes());
         Ok(Worker {
             number,
@@ -54,13 +62,17 @@ impl Worker {
             demands.extend(self.stages.iter().map(|stage| demand_of(stage.as_ref(), &self.context)));
             if let Some(turn) = self.context.schedule.next(&demands) {
                 self.take_stage_turn(turn)?;
-            } else if let Some(cost) = self.take_mutation_turn()? {
+                if self.context.was_refused_runs && self.context.shared.has_done_all_runs() {
+                    break;
+                }
+            } else if let Some(cost) = self.take_mutation_turn(demands.contains(&Demand::Share))? {
                 self.context.schedule.charge_mutation(cost, &demands);
             } else {
                 break;
             }
             self.tell_stages();
         }
+        self.tell_stages();
         if self.context.options().lets_target_exit && !self.context.executor.finish() {
             self.context.shared.counts.failed_exits.fetch_add(1, Relaxed);
         }
@@ -107,7 +119,8 @@ impl Worker {
             self.context.read_corpus(|corpus| (corpus.admitted_since(self.told_up_to), corpus.admitted()));
         self.told_up_to = admitted;
         for input in waypoints {
-            self.stages.iter_mut().for_each(|stage| stage.on_waypoint(&input));
+            let waypoint = Waypoint { input };
+            self.stages.iter_mut().for_each(|stage| stage.on_waypoint(&waypoint));
         }
     }
 
@@ -121,15 +134,33 @@ impl Worker {
     }
 
     /// Mutates the scheduler's next parent, and runs the mutants. Returns the cost, or `None` once the runs are used up.
-    fn take_mutation_turn(&mut self) -> Result<Option<Cost>> {
+    /// `is_stage_waiting` says whether some stage has work for a turn of its own.
+    fn take_mutation_turn(&mut self, is_stage_waiting: bool) -> Result<Option<Cost>> {
         let began = Instant::now();
         let turn = self.begin_turn();
         let runs = self.context.shared.claim_runs(turn.runs);
         if runs == 0 {
-            return Ok(None);
+            self.cancel_turn(&turn);
+            if self.context.shared.has_done_all_runs() {
+                return Ok(None);
+            }
+            // Other workers have reserved the last runs, and may yet leave some of them.
+            std::thread::sleep(WAIT_FOR_RUNS);
+            return Ok(Some(0.0));
         }
         self.state_drift_check.before_turn(&turn, &mut self.context)?;
         self.gather_mutants(&turn, runs)?;
+        if self.mutants.batch.is_empty() {
+            if is_stage_waiting {
+                self.cancel_turn(&turn);
+                return Ok(Some(SHORTEST_TURN));
+            }
+            // No stage has anything to run, and a search with a limit on its runs must still come to an end.
+            self.mutants.batch.push(&turn.parent);
+        }
+        if self.context.options().only_ascii {
+            self.mutants.batch.make_printable();
+        }
         let mutated = Instant::now();
         let options = EvaluateOptions::new(Purpose::Mutants, self.run_options(&turn));
         let evaluation = self.context.evaluate_for(Some(&turn), &mut self.mutants.batch, options)?;
@@ -156,20 +187,21 @@ impl Worker {
         turn
     }
 
+    /// Ends a turn in which nothing ran, and gives back what was reserved for it.
+    fn cancel_turn(&mut self, turn: &Turn) {
+        self.context.shared.release_runs(turn.runs);
+        self.context.shared.corpus.lock().unwrap().end_turn(turn, 0.0, None);
+        let nothing = Evaluation::default();
+        self.stages.iter_mut().for_each(|stage| stage.end_turn(turn, &nothing, 0.0, &mut self.context));
+    }
+
     fn gather_mutants(&mut self, turn: &Turn, runs: usize) -> Result<()> {
-        self.mutants.reset(runs);
+        self.mutants.reset(runs, self.context.max_len());
         for stage in &mut self.stages {
             stage.mutate(turn, &mut self.mutants, &mut self.context)?;
             if self.mutants.is_complete {
                 break;
             }
-        }
-        // Every stage may decline, and a search with a limit on its runs must still come to an end.
-        if self.mutants.batch.is_empty() {
-            self.mutants.batch.push(&turn.parent);
-        }
-        if self.context.options().only_ascii {
-            self.mutants.batch.make_printable();
         }
         Ok(())
     }

@@ -96,6 +96,15 @@ impl Batch {
         }
     }
 
+    /// Cuts each input that is longer than this.
+    #[doc(hidden)]
+    pub fn cut_inputs_to(&mut self, max_len: usize) {
+        if self.iter().any(|input| input.len() > max_len) {
+            let whole = std::mem::take(self);
+            whole.iter().for_each(|input| self.push(&input[..input.len().min(max_len)]));
+        }
+    }
+
     /// Whether one call of an executor can take all of it.
     #[doc(hidden)]
     pub fn fits_one_call(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Lets an executor that is not native declare maps and sites. Each declaration becomes a unit, as the plugin makes them.
 
+use crate::launch::Launch;
 use crate::roles::ROLES;
-use crate::shared_keys::SharedKeys;
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 use wayfuzz_core::location::Location;
@@ -26,7 +26,7 @@ impl MapHandle {
     }
 }
 
-impl SharedKeys {
+impl Launch {
     /// Declares a map with the integer keys from 0 up to `keys`, and values of 64 bits.
     ///
     /// A domain with the name of a built-in one plays its part: `"coverage"` is scheduled as coverage, and its values
@@ -82,7 +82,7 @@ impl SharedKeys {
         let id = xxh3_64(&postcard::to_allocvec(&(&maps, &table))?);
         let groups = arrays[0].starts.len() as u32 - 1;
         let layout = Layout { id, size: size.next_multiple_of(PAGE) as u32, groups, arrays };
-        let unit = self.lock().add_unit(Declaration { layout, maps }, &table)?;
+        let unit = self.keys.lock().add_unit(Declaration { layout, maps }, &table)?;
         Ok(MapHandle { first_key: unit.placement.base, stride, keys })
     }
 }

@@ -14,13 +14,14 @@ pub type MutateBytes<'a> = &'a mut dyn FnMut(&[u8], usize) -> Vec<u8>;
 /// Runs batches of inputs, and reports the keys that they moved.
 ///
 /// Each worker has an executor of its own. More are made to replay a failure before it is believed, so a new
-/// executor should start from a clean state.
+/// executor should start from a clean state, and has to work while others are alive.
 pub trait Executor {
     /// Runs the inputs in order, and stops after the first that fails. An error ends the whole search, so it is
     /// for a target that cannot be run at all, and not for a failure of one input.
     fn run(&mut self, batch: &mut Batch, options: &RunOptions) -> Result<Outcome>;
 
-    /// Discards whatever state earlier runs have left in the target. The default does nothing.
+    /// Discards whatever state earlier runs have left in the target. It is called after each failure, and when an
+    /// input no longer does what it did. The default does nothing.
     fn restart(&mut self) -> Result<()> {
         Ok(())
     }

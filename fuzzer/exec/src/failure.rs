@@ -44,13 +44,13 @@ pub enum Failure {
 
 impl Failure {
     /// A crash with a message of one line. The stack has the innermost frame first, and that is the finding's place.
-    pub fn crash(message: impl Into<String>, stack: Vec<Location>) -> Failure {
-        Failure::Crash {
-            status: 0,
-            cause: cause::NONE,
-            stack: Stack::Frames(stack),
-            message: Some(message.into()),
+    /// Without a stack, the message stands in for the place.
+    pub fn crash(message: impl Into<String>, mut stack: Vec<Location>) -> Failure {
+        let message = message.into();
+        if stack.is_empty() {
+            stack.push(Location { function: message.clone(), ..Location::default() });
         }
+        Failure::Crash { status: 0, cause: cause::NONE, stack: Stack::Frames(stack), message: Some(message) }
     }
 
     /// A run that was given up at its timeout, with the stack that it had then.

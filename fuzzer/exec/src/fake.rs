@@ -10,7 +10,6 @@ use crate::limits::Limits;
 use crate::options::RunOptions;
 use crate::outcome::Outcome;
 use crate::run_values::RunValues;
-use crate::shared_keys::SharedKeys;
 use anyhow::Result;
 use std::sync::Arc;
 use wayfuzz_core::keys::Selection;
@@ -114,7 +113,7 @@ impl Fake {
     /// The same with some domains on.
     pub fn launcher_with(self, selection: Selection) -> Launcher {
         let make = move |launch: Launch| -> Result<Box<dyn Executor>> {
-            let maps = self.maps.iter().map(|map| declare(map, &launch.keys)).collect::<Result<_>>()?;
+            let maps = self.maps.iter().map(|map| declare(map, &launch)).collect::<Result<_>>()?;
             Ok(Box::new(FakeExecutor { fake: self.clone(), launch, maps, runs: 0 }))
         };
         let launcher = Launcher::new(make, selection, Limits::default()).expect("the keys have memory");
@@ -123,12 +122,12 @@ impl Fake {
     }
 }
 
-fn declare(map: &FakeMap, keys: &SharedKeys) -> Result<MapHandle> {
+fn declare(map: &FakeMap, launch: &Launch) -> Result<MapHandle> {
     let sites = |count: usize| Vec::from_iter((1..=count as u32).map(line));
     match *map {
-        FakeMap::Keys(domain, name, reducer, count) => keys.declare_map(domain, name, reducer, count),
+        FakeMap::Keys(domain, name, reducer, count) => launch.declare_map(domain, name, reducer, count),
         FakeMap::Sites(domain, name, reducer, count) => {
-            keys.declare_sites(domain, name, reducer, &sites(count))
+            launch.declare_sites(domain, name, reducer, &sites(count))
         }
         FakeMap::Graph(ref successors) => {
             let sites = sites(successors.len());
@@ -147,7 +146,7 @@ fn declare(map: &FakeMap, keys: &SharedKeys) -> Result<MapHandle> {
                 tabled: Vec::new(),
             };
             let spec = map_spec(wayfuzz_domains::COVERAGE, "edges", Reducer::LogBucket, sites.len())?;
-            keys.declare_with(spec, function_starts(&sites), table, true)
+            launch.declare_with(spec, function_starts(&sites), table, true)
         }
     }
 }
@@ -162,7 +161,7 @@ struct FakeExecutor {
 impl Executor for FakeExecutor {
     fn run(&mut self, batch: &mut Batch, options: &RunOptions) -> Result<Outcome> {
         let mut operands = Vec::new();
-        let mut outcome = self.launch.keys.run_each(batch, options, |input, values| {
+        let mut outcome = self.launch.run_each(batch, options, |input, values| {
             let earlier_runs = self.runs;
             self.runs += 1;
             let operands = &mut operands;

@@ -19,23 +19,24 @@ pub enum Output {
     Show,
 }
 
-/// What a new executor is given: the keys in which to declare its maps, and its limits.
+/// An executor's link to its search. Through it the executor declares its maps, at any time, and reports its runs.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Launch {
-    /// The keys to declare maps in. They are not the same for every executor of a search.
-    pub keys: SharedKeys,
-    #[doc(hidden)]
-    pub limits: Limits,
+    pub(crate) keys: SharedKeys,
+    pub(crate) limits: Limits,
     /// Once this is set, a batch that is taking long is given up.
-    #[doc(hidden)]
-    pub stop: Stop,
+    pub(crate) stop: Stop,
     pub(crate) output: Output,
     /// Set once a run in any executor of the target has started a generator.
     pub(crate) has_generator: Arc<AtomicBool>,
 }
 
 impl Launch {
+    /// Whether the search has been told to end. An executor may then give up a slow run, and report no failure for it.
+    pub fn is_stopped(&self) -> bool {
+        self.stop.is_set()
+    }
+
     /// How long each run of a batch with these options may take before it is a hang.
     pub fn timeout(&self, options: &RunOptions) -> Duration {
         options.timeout.unwrap_or(self.limits.timeout)

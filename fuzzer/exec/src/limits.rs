@@ -31,7 +31,7 @@ impl Limits {
         }
     }
 
-    /// The limits for measuring costs. Those runs are made as hungry as can be, so memory always has a limit.
+    /// The limits for measuring costs. Those runs are made to take all that they can, so memory always has a limit.
     pub(crate) fn for_measuring(self) -> Limits {
         let bounded = |limit| if limit == u64::MAX { Limits::DEFAULT_MEMORY_MB << 20 } else { limit };
         let memory = bounded(self.checks.memory);

@@ -6,7 +6,7 @@ use wayfuzz_protocol::choices::Redraw;
 use wayfuzz_protocol::message::Detail;
 
 /// What an executor is to do and report in one batch. An executor of your own passes it on to
-/// [`SharedKeys::run_each`](crate::SharedKeys::run_each).
+/// [`Launch::run_each`](crate::Launch::run_each).
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct RunOptions {

@@ -7,7 +7,7 @@ use wayfuzz_protocol::channel::Report;
 use wayfuzz_protocol::choices::Mark;
 
 /// What happened in a batch: how many inputs ran, which keys they moved, and whether the last one failed.
-/// An executor of your own gets it from [`SharedKeys::run_each`](crate::SharedKeys::run_each).
+/// An executor of your own gets it from [`Launch::run_each`](crate::Launch::run_each).
 #[derive(Default)]
 #[non_exhaustive]
 pub struct Outcome {
@@ -26,6 +26,9 @@ pub struct Outcome {
     /// Whether the target's state is lost, so that the next batch starts afresh.
     #[doc(hidden)]
     pub has_exited: bool,
+    /// Whether the engine has to restart the executor. A native one replaces its own process.
+    #[doc(hidden)]
+    pub needs_restart: bool,
     /// The time and the index of the input that took the longest, if any took long.
     #[doc(hidden)]
     pub slowest: (Duration, usize),

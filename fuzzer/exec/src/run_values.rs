@@ -3,9 +3,9 @@
 use crate::batch::Batch;
 use crate::declare::MapHandle;
 use crate::failure::Failure;
+use crate::launch::Launch;
 use crate::options::RunOptions;
 use crate::outcome::Outcome;
-use crate::shared_keys::SharedKeys;
 use rustc_hash::FxHashMap;
 use wayfuzz_core::keys::Keys;
 use wayfuzz_protocol::channel::{MATCHED_PARENT, ParentRecord, Report};
@@ -28,9 +28,9 @@ impl RunValues {
     }
 }
 
-impl SharedKeys {
+impl Launch {
     /// Does all of [`Executor::run`](crate::Executor::run) but the running: calls `run` for each input until one
-    /// fails, and compares what each wrote with the aggregates.
+    /// fails or the search ends, and compares what each wrote with the aggregates.
     pub fn run_each(
         &self,
         batch: &Batch,
@@ -48,11 +48,14 @@ impl SharedKeys {
             written[start..].sort_unstable_by_key(|report| report.key);
             if outcome.failure.is_some() {
                 outcome.has_exited = true;
+                outcome.needs_restart = true;
+            }
+            if outcome.failure.is_some() || self.is_stopped() {
                 break;
             }
         }
         // The lock is taken only now, since a run may declare a map and other workers are waiting for it.
-        let keys = self.lock();
+        let keys = self.keys.lock();
         for reports in written.chunk_by(|a, b| a.input == b.input) {
             let length = batch.input(reports[0].input as usize).len();
             report_run(reports, length, options, &keys, &mut outcome.reports);

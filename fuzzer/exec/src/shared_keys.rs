@@ -9,8 +9,7 @@ use wayfuzz_core::keys::{Keys, Selection};
 use wayfuzz_core::roles::Counter;
 use wayfuzz_protocol::unit::SPACE;
 
-/// The maps, keys and aggregates of one search. An executor declares its maps here, at any time.
-/// Clones refer to the same keys.
+/// The maps, keys and aggregates of one search. Clones refer to the same keys.
 #[derive(Clone)]
 pub struct SharedKeys {
     keys: Arc<Mutex<Keys>>,
@@ -20,7 +19,6 @@ pub struct SharedKeys {
 
 impl SharedKeys {
     /// Starts with no keys.
-    #[doc(hidden)]
     pub fn new(selection: Selection) -> Result<SharedKeys> {
         let SharedFile { file, bytes } = SharedFile::read_only_to_others(c"wayfuzz-aggregates", SPACE)?;
         Ok(SharedKeys {
@@ -30,7 +28,6 @@ impl SharedKeys {
     }
 
     /// No executor may be called while the guard lives, since a target may load a unit in any run.
-    #[doc(hidden)]
     pub fn lock(&self) -> MutexGuard<'_, Keys> {
         self.keys.lock().expect("a thread panicked while it had the keys")
     }

@@ -95,6 +95,10 @@ impl Symbols {
     /// The innermost line of the user's own code that is to blame.
     pub fn locate(&mut self, failure: &Failure, keys: &Keys) -> Location {
         let mut own = |stack: &Stack| -> Vec<Location> {
+            // An executor that gives source lines has chosen its frames itself.
+            if let Stack::Frames(frames) = stack {
+                return frames.clone();
+            }
             let all: Vec<_> = self.frames(stack).into_iter().map(|frame| frame.location).collect();
             // Code that another compiler built has lines, but no sites.
             let has_sites = all.iter().any(|location| keys.is_own_code(location));

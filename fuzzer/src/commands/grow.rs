@@ -14,7 +14,7 @@ use wayfuzz_exec::Target;
 pub struct Arguments {
     /// The campaign's folder, which is made if need be
     out: PathBuf,
-    /// Slow or hungry inputs, or folders of them, to add to the campaign's own
+    /// Inputs that are slow or take much memory, or folders of them, to add to the campaign's own
     inputs: Vec<PathBuf>,
     /// Stop after this long
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "10")]

@@ -37,7 +37,7 @@ enum Command {
     Trace(trace::Arguments),
     /// Run a finding again, and print its stack or sanitizer report
     Replay(replay::Arguments),
-    /// Find the patterns in slow or hungry inputs, and prove how their cost grows
+    /// Find the patterns in inputs that are slow or take much memory, and prove how their cost grows
     Grow(grow::Arguments),
     /// Write a finding's pattern, at about some size, to standard output
     Expand(expand::Arguments),

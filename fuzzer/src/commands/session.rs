@@ -214,8 +214,8 @@ impl Session {
 
     /// The files that the search for growth is to take patterns from, beside the seeds that it sees run.
     fn growth_seeds(&self, findings: &[StoredFinding]) -> Vec<PathBuf> {
-        let hungry = findings.iter().filter(|finding| matches!(finding.kind, Kind::Hang | Kind::Oom));
-        let mut paths: Vec<_> = hungry.map(|finding| self.folder.join(&finding.input)).collect();
+        let costly = findings.iter().filter(|finding| matches!(finding.kind, Kind::Hang | Kind::Oom));
+        let mut paths: Vec<_> = costly.map(|finding| self.folder.join(&finding.input)).collect();
         if self.task == Task::Grow {
             paths.extend(self.seeds.iter().map(|seed| seed.path.clone()));
         }

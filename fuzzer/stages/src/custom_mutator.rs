@@ -26,9 +26,9 @@ impl Stage for CustomMutator {
     fn mutate(&mut self, turn: &Turn, mutants: &mut Mutants, context: &mut Context) -> Result<()> {
         let info = context.target_info();
         mutants.is_complete = info.has_custom_mutator;
-        let crossovers = if info.has_custom_crossover { mutants.wanted / RUNS_PER_CROSSOVER } else { 0 };
-        let mutations = if info.has_custom_mutator { mutants.wanted - crossovers } else { 0 };
-        if crossovers + mutations == 0 || !mutants.batch.is_empty() {
+        let crossovers = if info.has_custom_crossover { mutants.room() / RUNS_PER_CROSSOVER } else { 0 };
+        let mutations = if info.has_custom_mutator { mutants.room() - crossovers } else { 0 };
+        if crossovers + mutations == 0 {
             return Ok(());
         }
         // The parent's operands are looked for in whatever the mutator passes to `LLVMFuzzerMutate`.

@@ -39,11 +39,7 @@ impl Generator {
 
 impl Stage for Generator {
     fn mutate(&mut self, turn: &Turn, mutants: &mut Mutants, context: &mut Context) -> Result<()> {
-        if !context.launcher().has_generator() || !context.may_make_any_bytes() {
-            return Ok(());
-        }
-        // A redraw applies to every input of its batch, so a turn that another stage has begun is left to havoc.
-        if !mutants.batch.is_empty() {
+        if mutants.room() == 0 || !context.launcher().has_generator() || !context.may_make_any_bytes() {
             return Ok(());
         }
         let has_role = |role| context.launcher().keys().lock().has_role(role);
@@ -65,6 +61,12 @@ impl Stage for Generator {
             self.outlines.add_edits(&turn.parent, &outline, None, mutants.wanted / 2, mutants, context);
             mutants.is_complete = mutants.room() == 0;
             return Ok(());
+        }
+        if !mutants.batch.is_empty() {
+            // Every input of a batch with redraws gets one, so the mutants of earlier stages run by themselves.
+            context.evaluate(&mut mutants.batch, EvaluateOptions::default())?;
+            mutants.wanted = mutants.room();
+            mutants.batch.clear();
         }
         let whole_one_in = if starts_afresh { 1 } else { WHOLE_ONE_IN };
         let mut options = RunOptions::default();

@@ -43,7 +43,9 @@ impl Stage for GrammarStage {
             None => count /= 2,
         }
         self.add_new_sentences(count, mutants, context);
-        mutants.is_complete = mutants.room() == 0;
+        // Beside a custom mutator no stage changes bytes, and the mutator is only for a turn that has no sentence.
+        let stands_in_for_mutator = context.target_info().has_custom_mutator && !mutants.batch.is_empty();
+        mutants.is_complete = mutants.room() == 0 || stands_in_for_mutator;
         Ok(())
     }
 }

@@ -19,9 +19,12 @@ pub enum Reducer {
     /// Keeps the bits that every value has had.
     BitIntersect = 4,
     /// A function in the target, which the engine cannot call.
+    #[doc(hidden)]
     Custom = 5,
 }
 
+// Users of the library name reducers, and need none of this.
+#[doc(hidden)]
 impl Reducer {
     /// All reducers but `Custom`, in the order of their numbers.
     pub const BUILT_IN: [Reducer; 5] =

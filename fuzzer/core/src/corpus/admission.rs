@@ -26,6 +26,7 @@ pub struct Candidate<'a> {
 
 /// What an input added to the aggregates.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Gain {
     /// It moved no key, though it may have been kept for being shorter.
     Nothing,

@@ -32,6 +32,12 @@ impl Lane {
         Lane { head_start: seconds * 1e9, ..self }
     }
 
+    /// Whether its numbers are ones that the scheduler can work with.
+    #[doc(hidden)]
+    pub fn is_valid(&self) -> bool {
+        self.share.is_finite() && self.share >= 0.0 && self.head_start.is_finite()
+    }
+
     /// Divides the lane's time among tasks, in proportion to their weights.
     #[doc(hidden)]
     pub fn with_tasks(self, task_weights: &'static [f64]) -> Lane {

@@ -1,4 +1,4 @@
-use crate::testing::{corpus_of, evaluate, finding_lines, run_script};
+use crate::testing::{Idle, corpus_of, evaluate, finding_lines, run_script};
 use crate::{Context, EvaluateOptions, Event, Fuzzer, Mutants, Purpose, Search, Stage};
 use anyhow::{Result, bail};
 use std::sync::Arc;
@@ -25,10 +25,6 @@ fn target() -> Fake {
         _ => Ok(()),
     })
 }
-
-struct Idle;
-
-impl Stage for Idle {}
 
 #[test]
 fn a_batch_goes_on_after_each_failure_and_each_is_triaged() {
@@ -174,4 +170,55 @@ fn after_three_hangs_the_timeout_is_short_and_a_run_that_is_only_slow_is_still_n
         run_script(fake.launcher(), |context| drop(evaluate(context, ["loops", "loops", "loops", "slow"])));
     assert_eq!(shortened.load(Relaxed), 1);
     assert_eq!(finding_lines(&search), [1]);
+}
+
+#[test]
+fn an_executor_is_restarted_after_a_failure() {
+    let fake = Fake::new([], |run| match run.input {
+        b"crash" => Err(crash_at(1)),
+        b"next" if run.earlier_runs > 0 => Err(crash_at(2)),
+        _ => Ok(()),
+    });
+    let search = run_script(fake.launcher(), |context| drop(evaluate(context, ["crash", "next"])));
+    assert_eq!(finding_lines(&search), [1]);
+}
+
+#[test]
+fn crashes_without_a_stack_are_told_apart_by_their_messages() {
+    let fake = Fake::new([], |run| match run.input {
+        [] => Ok(()),
+        input => Err(Failure::crash(input[..1].escape_ascii().to_string(), Vec::new())),
+    });
+    let search = run_script(fake.launcher(), |context| drop(evaluate(context, ["a", "b", "aa"])));
+    assert_eq!(Vec::from_iter(search.findings().into_iter().map(|finding| finding.summary)), ["a", "b"]);
+}
+
+#[test]
+fn a_crash_reaches_the_observers_though_no_executor_can_be_made_to_replay_it() {
+    struct Crashes(wayfuzz_exec::Launch);
+    impl Executor for Crashes {
+        fn run(&mut self, batch: &mut Batch, options: &RunOptions) -> Result<Outcome> {
+            Ok(self.0.run_each(
+                batch,
+                options,
+                |input, _| if input.is_empty() { Ok(()) } else { Err(crash_at(1)) },
+            ))
+        }
+    }
+    let made = AtomicUsize::new(0);
+    // The first is for the check at the start, and the second is the worker's.
+    let fuzzer = Fuzzer::for_executor(move |launch| match made.fetch_add(1, Relaxed) {
+        0 | 1 => Ok(Box::new(Crashes(launch))),
+        _ => bail!("the port is in use"),
+    });
+    let mut heard = Vec::new();
+    let mut observer = |event: &Event, _: &Search| {
+        if let Event::Finding(finding) = event {
+            heard.push((finding.input().to_vec(), finding.reproducible));
+        }
+        Ok(())
+    };
+    let result = fuzzer.unwrap().stage(|| Idle).seeds(["x"]).run(&mut [&mut observer]);
+    assert_eq!(result.err().unwrap().to_string(), "the port is in use");
+    assert_eq!(heard, [(b"x".to_vec(), false)]);
 }

@@ -1,8 +1,8 @@
-use crate::testing::{corpus_of, evaluate, run_script};
-use crate::{Fuzzer, Stage};
+use crate::Fuzzer;
+use crate::testing::{Idle, corpus_of, evaluate, run_script};
 use wayfuzz_core::keys::{KeyName, Selection};
 use wayfuzz_exec::fake::{Fake, FakeMap, line};
-use wayfuzz_exec::{Batch, Executor, Launch, Outcome, RunOptions, SharedKeys};
+use wayfuzz_exec::{Batch, Executor, Launch, Outcome, RunOptions};
 use wayfuzz_protocol::reducer::Reducer;
 
 /// Each map's only key gets the number that the input is.
@@ -49,7 +49,7 @@ fn a_domain_that_is_off_keeps_nothing() {
 #[test]
 fn sites_that_are_declared_during_the_search_join_their_map_and_have_their_lines() {
     /// Each byte loads a module with one site, at the line of that number.
-    struct Loader(SharedKeys);
+    struct Loader(Launch);
     impl Executor for Loader {
         fn run(&mut self, batch: &mut Batch, options: &RunOptions) -> anyhow::Result<Outcome> {
             Ok(self.0.run_each(batch, options, |input, values| {
@@ -65,9 +65,7 @@ fn sites_that_are_declared_during_the_search_join_their_map_and_have_their_lines
             }))
         }
     }
-    struct Idle;
-    impl Stage for Idle {}
-    let fuzzer = Fuzzer::for_executor(|launch: Launch| Ok(Box::new(Loader(launch.keys)))).unwrap();
+    let fuzzer = Fuzzer::for_executor(|launch: Launch| Ok(Box::new(Loader(launch)))).unwrap();
     let search = fuzzer.stage(|| Idle).seeds([[7], [9], [7]]).runs(0).run(&mut []).unwrap();
     let (_, records) = search.take_changes_and_records();
     let keys = search.launcher().keys().lock();
@@ -78,8 +76,11 @@ fn sites_that_are_declared_during_the_search_join_their_map_and_have_their_lines
 
 #[test]
 fn a_map_that_cannot_work_is_refused_with_the_next_step() {
-    let keys = SharedKeys::new(Selection::default()).unwrap();
-    let error = |reducer, count| keys.declare_map("goal", "value", reducer, count).unwrap_err().to_string();
+    let error = |reducer, count| {
+        let make =
+            move |launch: Launch| Err(launch.declare_map("goal", "value", reducer, count).unwrap_err());
+        Fuzzer::for_executor(make).unwrap().stage(|| Idle).run(&mut []).err().unwrap().to_string()
+    };
     assert!(error(Reducer::Max, 0).contains("give it from 1 to"));
     assert!(error(Reducer::Max, usize::MAX).contains("give it from 1 to"));
     assert!(error(Reducer::Custom, 1).contains("choose a built-in one"));

@@ -82,21 +82,23 @@ fn a_slow_parent_gets_fewer_runs_for_its_time() {
     assert!(ratio(&runs_of(&["a", &long]), b"a", b"b") > 7.0);
 }
 
+/// It has a lane with this share, and always has work.
+struct Own(f64);
+impl Stage for Own {
+    fn lane(&self, _: &Context) -> Lane {
+        Lane::new(self.0)
+    }
+    fn has_work(&self, _: &Context) -> bool {
+        true
+    }
+    fn take_turn(&mut self, context: &mut Context) -> Result<()> {
+        evaluate(context, ["#"; 2000]);
+        Ok(())
+    }
+}
+
 #[test]
 fn a_stage_with_a_lane_gets_its_share_beside_mutation() {
-    struct Own(f64);
-    impl Stage for Own {
-        fn lane(&self, _: &Context) -> Lane {
-            Lane::new(self.0)
-        }
-        fn has_work(&self, _: &Context) -> bool {
-            true
-        }
-        fn take_turn(&mut self, context: &mut Context) -> Result<()> {
-            evaluate(context, ["#"; 2000]);
-            Ok(())
-        }
-    }
     for share in [0.25, 3.0] {
         let counts = Counts::default();
         let search =
@@ -131,8 +133,8 @@ fn a_seed_gives_the_same_corpus_and_another_seed_another() {
 fn each_workers_stage_is_told_of_the_seeds_that_the_others_ran() {
     struct Listener(Vec<Vec<u8>>, Arc<Mutex<usize>>);
     impl Stage for Listener {
-        fn on_waypoint(&mut self, input: &[u8]) {
-            self.0.push(input.to_vec());
+        fn on_waypoint(&mut self, waypoint: &crate::Waypoint) {
+            self.0.push(waypoint.input.to_vec());
             if self.0.len() == 3 {
                 self.0.sort();
                 assert_eq!(self.0, [b"a", b"b", b"c"]);
@@ -153,4 +155,43 @@ fn each_workers_stage_is_told_of_the_seeds_that_the_others_ran() {
         fuzzer.stage(move || Listener(Vec::new(), shared.clone())).time(std::time::Duration::from_secs(60));
     fuzzer.run(&mut [&mut stop_once_told]).unwrap();
     assert_eq!(*told.lock().unwrap(), 3);
+}
+
+#[test]
+fn a_lane_gets_all_the_runs_if_no_stage_mutates_and_any_share_ends_at_the_limit() {
+    for share in [0.1, 1e12] {
+        let counts = Counts::default();
+        counting(&counts).seeds(["a"]).runs(10_002).stage(move || Own(share)).run(&mut []).unwrap();
+        assert_eq!(counts.lock().unwrap()[&b'#'], 10_000);
+    }
+}
+
+#[test]
+fn a_share_that_is_no_number_is_refused() {
+    let result = counting(&Counts::default()).stage(|| Own(f64::NAN)).run(&mut []);
+    assert!(result.err().unwrap().to_string().contains("give it a finite share"));
+}
+
+#[test]
+fn workers_do_all_the_runs_though_each_turn_leaves_some() {
+    let search = counting(&Counts::default()).runs(3000).workers(3).stage(|| Appends).run(&mut []).unwrap();
+    assert_eq!(search.snapshot().runs, 3000);
+}
+
+#[test]
+fn no_stage_can_get_an_input_past_the_longest_length() {
+    let fuzzer = counting(&Counts::default()).seeds(["ab"]).max_len(2).runs(500);
+    assert_eq!(corpus_of(&fuzzer.stage(|| Appends).run(&mut []).unwrap()), ["ab"]);
+    let counts = Counts::default();
+    struct Long;
+    impl Stage for Long {
+        fn has_work(&self, _: &Context) -> bool {
+            true
+        }
+        fn take_turn(&mut self, context: &mut Context) -> Result<()> {
+            evaluate(context, ["xyz"]);
+            Ok(())
+        }
+    }
+    assert_eq!(corpus_of(&counting(&counts).max_len(2).runs(5).stage(|| Long).run(&mut []).unwrap()), ["xy"]);
 }

@@ -1,8 +1,9 @@
 use crate::{Comparisons, Havoc, StandardStages};
 use std::sync::Arc;
 use wayfuzz_core::structure::Grammar;
-use wayfuzz_engine::Fuzzer;
+use wayfuzz_core::turn::Turn;
 use wayfuzz_engine::testing::finding_lines;
+use wayfuzz_engine::{Context, Fuzzer, Mutants, Stage};
 use wayfuzz_exec::fake::{Fake, FakeMap, crash_at};
 use wayfuzz_protocol::message::Detail;
 use wayfuzz_protocol::reducer::Reducer;
@@ -72,4 +73,34 @@ fn a_failure_while_a_generator_marks_its_choices_is_a_finding() {
     });
     fake.has_generator = true;
     assert_eq!(findings_of(fake, StandardStages::default()), [2]);
+}
+
+#[test]
+fn a_stage_that_takes_some_of_the_room_leaves_the_rest_to_a_custom_mutator_or_a_generator() {
+    struct Own;
+    impl Stage for Own {
+        fn mutate(&mut self, _: &Turn, mutants: &mut Mutants, _: &mut Context) -> anyhow::Result<()> {
+            mutants.push(b"own");
+            Ok(())
+        }
+    }
+    for has_generator in [false, true] {
+        // The fake's custom mutator returns its parent, and its generator leaves it as it is.
+        let mut fake = Fake::new([EDGES], move |run| {
+            run.set(0, usize::from(run.input == b"a"), 1);
+            let is_theirs =
+                if has_generator { !run.options.redraws.is_empty() } else { run.earlier_runs > 100 };
+            match run.input {
+                b"own" if !run.options.redraws.is_empty() => Err(crash_at(1)),
+                b"a" if is_theirs && run.options.shorter_than != 2 && run.options.detail == Detail::Moves => {
+                    Err(crash_at(2))
+                }
+                _ => Ok(()),
+            }
+        });
+        fake.has_generator = has_generator;
+        fake.info.has_custom_mutator = !has_generator;
+        let fuzzer = Fuzzer::new(fake.launcher()).seeds(["a"]).random_seed(1).runs(20_000).stage(|| Own);
+        assert_eq!(finding_lines(&crate::with_standard_stages(fuzzer).run(&mut []).unwrap()), [2]);
+    }
 }
