@@ -28,6 +28,7 @@ mod search;
 mod seeds;
 mod services;
 mod structure;
+mod summary;
 mod survival;
 mod sync;
 mod threads;

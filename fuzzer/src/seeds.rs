@@ -23,23 +23,40 @@ pub struct SeedFile {
 impl SeedFile {
     /// The seed that reads this file when its turn comes.
     pub fn into_seed(self) -> Seed {
-        Seed::new(self.bytes, move |most| read(&self.path, most))
+        let name = self.path.to_string_lossy().into_owned();
+        Seed::new(self.bytes, move |most| read(&self.path, most)).named(&name)
     }
+}
+
+/// The seeds that the user may have counted on, and that a listing lacks.
+#[derive(Default)]
+pub struct MissingSeeds {
+    /// How many files and folders could not be listed. Hidden folders and loops of links are left out on purpose.
+    pub skipped: usize,
+    /// The folders that were named, and gave no seed.
+    pub empty_folders: Vec<PathBuf>,
 }
 
 /// Lists every file in and under the paths, but of a fuzzer's folder only its inputs.
 pub fn list(paths: &[PathBuf]) -> Result<Vec<SeedFile>> {
+    Ok(walk(paths, true)?.0)
+}
+
+/// Does the same, and also returns what is missing from the list.
+pub fn list_with_missing(paths: &[PathBuf]) -> Result<(Vec<SeedFile>, MissingSeeds)> {
     walk(paths, true)
 }
 
 /// Lists every file in and under the paths. It is for callers of libFuzzer, which write to the folders that they read, and delete those that they have merged.
 pub fn list_all(paths: &[PathBuf]) -> Result<Vec<SeedFile>> {
-    walk(paths, false)
+    Ok(walk(paths, false)?.0)
 }
 
-fn walk(paths: &[PathBuf], knows_fuzzers: bool) -> Result<Vec<SeedFile>> {
+fn walk(paths: &[PathBuf], knows_fuzzers: bool) -> Result<(Vec<SeedFile>, MissingSeeds)> {
     let mut seeds = Vec::new();
+    let mut missing = MissingSeeds::default();
     for root in paths {
+        let listed_before = seeds.len();
         let readable = if root.is_dir() { root.read_dir().map(drop) } else { root.metadata().map(drop) };
         readable.with_context(|| format!("cannot read the inputs in {root:?}; check the path"))?;
         // For each folder on the way to an entry, whether it is a fuzzer's.
@@ -49,15 +66,24 @@ fn walk(paths: &[PathBuf], knows_fuzzers: bool) -> Result<Vec<SeedFile>> {
             match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
                 Ok((file, path)) if file.is_file() => seeds.push(SeedFile { path, bytes: file.len() }),
                 Ok((file, _)) if file.is_dir() => {}
-                Ok((_, path)) => skip(&path, "it is not a plain file"),
+                Ok((_, path)) => {
+                    skip(&path, "it is not a plain file");
+                    missing.skipped += 1;
+                }
                 Err(error) => match error.io_error() {
-                    Some(cause) => skip(error.path().unwrap_or(root), cause),
+                    Some(cause) => {
+                        skip(error.path().unwrap_or(root), cause);
+                        missing.skipped += 1;
+                    }
                     None => skip(error.path().unwrap_or(root), "it links to a folder that it is in"),
                 },
             }
         }
+        if root.is_dir() && seeds.len() == listed_before {
+            missing.empty_folders.push(root.clone());
+        }
     }
-    Ok(seeds)
+    Ok((seeds, missing))
 }
 
 fn is_wanted(entry: &DirEntry, knows_fuzzers: bool, fuzzers: &mut Vec<bool>) -> bool {

@@ -134,7 +134,7 @@ impl Context {
     ) -> Result<()> {
         let first = evaluation.runs;
         if purpose.admits() {
-            self.shared.count(&outcome, part);
+            self.shared.count(&outcome, part, self.timeout.current());
             self.admit_waypoints(part, &outcome, turn, purpose == Purpose::Import, evaluation)?;
         } else {
             let renumbered = |report: &Report| Report { input: report.input + first as u32, ..*report };

@@ -118,6 +118,9 @@ pub struct Finding {
     /// When it was first found, in seconds into the campaign.
     #[doc(hidden)]
     pub found_s: f64,
+    /// The name of the seed that has just failed in this way, if it was a seed.
+    #[doc(hidden)]
+    pub seed: Option<Arc<str>>,
     /// What the target's generator makes of the input, or of a few rounds of the pattern.
     #[doc(hidden)]
     pub generated: Option<String>,
@@ -150,6 +153,7 @@ impl Finding {
             summary,
             reproducible: true,
             found_s: 0.0,
+            seed: None,
             generated: None,
             inputs: Arc::default(),
             input_bytes: 0,

@@ -5,6 +5,7 @@ use crate::finding::{Finding, Kind};
 use crate::place::Place;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
+use std::sync::Arc;
 use wayfuzz_core::location::Location;
 use wayfuzz_exec::Failure;
 
@@ -41,14 +42,14 @@ impl KnownFindings {
     }
 
     /// Notes that a finding has happened. Returns an event if it is one of an earlier session that had not yet.
-    pub fn meet(&mut self, id: &str, location: &Location) -> Option<Event> {
+    pub fn meet(&mut self, id: &str, location: &Location, seed: Option<Arc<str>>) -> Option<Event> {
         let known = self.list.iter_mut().find(|finding| finding.id == id)?;
         if !self.met.insert(id.to_owned()) {
             return None;
         }
         // The target may have been rebuilt.
         known.location = location.clone();
-        Some(Event::FindingMetAgain(known.clone()))
+        Some(Event::FindingMetAgain(Finding { seed, ..known.clone() }))
     }
 
     /// Whether a failure with this id would be a new finding, or give a known one a better input.

@@ -1,6 +1,7 @@
 //! What the built-in stages are told, beside new waypoints.
 
 use crate::finding::Finding;
+use std::sync::Arc;
 use wayfuzz_core::corpus::Parent;
 use wayfuzz_core::keys::Write;
 use wayfuzz_core::location::Location;
@@ -33,4 +34,6 @@ pub struct Notices {
     pub list: Vec<Notice>,
     /// Whether some stage wants to know all that each waypoint and each finding writes.
     pub follows_writes: bool,
+    /// The name of the seed that is being run, for the findings that it makes.
+    pub seed: Option<Arc<str>>,
 }

@@ -42,6 +42,12 @@ pub struct Shared {
 pub struct Counts {
     pub runs: AtomicU64,
     pub invalid_runs: AtomicU64,
+    pub failed_runs: AtomicU64,
+    pub hung_runs: AtomicU64,
+    pub hung_ms: AtomicU64,
+    pub seeds: AtomicU64,
+    pub failed_seeds: AtomicU64,
+    pub unread_seeds: AtomicU64,
     /// In seconds into the campaign.
     pub last_waypoint_s: AtomicU64,
     pub resident_mb: AtomicU64,
@@ -89,8 +95,8 @@ impl Shared {
         self.counts.claimed.fetch_sub(unused as u64, Relaxed);
     }
 
-    /// Adds a batch's runs to the counters.
-    pub fn count(&self, outcome: &Outcome, batch: &Batch) {
+    /// Adds a batch's runs to the counters. `timeout` is the one that they had.
+    pub fn count(&self, outcome: &Outcome, batch: &Batch, timeout: Duration) {
         self.counts.resident_mb.fetch_max(outcome.resident_mb.into(), Relaxed);
         let (time, index) = outcome.slowest;
         if !time.is_zero() && index < batch.len() {
@@ -101,6 +107,13 @@ impl Shared {
         }
         self.counts.runs.fetch_add(outcome.ran as u64, Relaxed);
         self.counts.invalid_runs.fetch_add(outcome.invalid as u64, Relaxed);
+        if let Some(failure) = &outcome.failure {
+            self.counts.failed_runs.fetch_add(1, Relaxed);
+            if failure.is_hang() {
+                self.counts.hung_runs.fetch_add(1, Relaxed);
+                self.counts.hung_ms.fetch_add(timeout.as_millis() as u64, Relaxed);
+            }
+        }
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -109,6 +122,14 @@ impl Shared {
             elapsed: self.options.began.elapsed(),
             runs: self.counts.runs.load(Relaxed),
             invalid_runs: self.counts.invalid_runs.load(Relaxed),
+            failed_runs: self.counts.failed_runs.load(Relaxed),
+            hung_runs: self.counts.hung_runs.load(Relaxed),
+            hung_time: Duration::from_millis(self.counts.hung_ms.load(Relaxed)),
+            seeds: self.counts.seeds.load(Relaxed),
+            failed_seeds: self.counts.failed_seeds.load(Relaxed),
+            unread_seeds: self.counts.unread_seeds.load(Relaxed),
+            restarts: self.launcher.restarts().count(),
+            restart_time: self.launcher.restarts().time(),
             last_waypoint_s: self.counts.last_waypoint_s.load(Relaxed),
             resident_mb: self.counts.resident_mb.load(Relaxed),
             failed_exits: self.counts.failed_exits.load(Relaxed),

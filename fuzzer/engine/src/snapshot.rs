@@ -21,6 +21,25 @@ pub struct Snapshot {
     pub edges: usize,
     #[doc(hidden)]
     pub invalid_runs: u64,
+    /// How many of the runs failed, how many of those timed out, and the time that the latter were given.
+    #[doc(hidden)]
+    pub failed_runs: u64,
+    #[doc(hidden)]
+    pub hung_runs: u64,
+    #[doc(hidden)]
+    pub hung_time: Duration,
+    /// How many seeds have run, how many of those crashed or timed out, and how many more could not be read.
+    #[doc(hidden)]
+    pub seeds: u64,
+    #[doc(hidden)]
+    pub failed_seeds: u64,
+    #[doc(hidden)]
+    pub unread_seeds: u64,
+    /// How many processes have taken the place of an earlier one, and the time that they took to start.
+    #[doc(hidden)]
+    pub restarts: u64,
+    #[doc(hidden)]
+    pub restart_time: Duration,
     #[doc(hidden)]
     pub waypoint_bytes: usize,
     /// How many inputs have been offered to the corpus.

@@ -24,7 +24,7 @@ impl Shared {
         let place = self.place_of(failure, input)?;
         let mut findings = self.findings.lock().unwrap();
         let id = findings.id_of(kind, &place);
-        if let Some(event) = findings.meet(&id, &place.location) {
+        if let Some(event) = findings.meet(&id, &place.location, notices.seed.clone()) {
             self.announce(event);
         }
         let is_worth_a_replay = findings.is_worth_a_replay(&id, failure, input);
@@ -115,6 +115,7 @@ impl Shared {
 
     /// Lists a finding and tells the observers, unless one with its id is as good. Returns whether it did.
     pub fn record(&self, mut finding: Finding, notices: &mut Notices) -> Result<bool> {
+        finding.seed = notices.seed.clone();
         let learned = finding.learn_generated_value(&self.launcher);
         let is_listed = self.list(finding, notices);
         learned.map(|()| is_listed)

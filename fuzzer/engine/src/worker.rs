@@ -88,14 +88,23 @@ impl Worker {
         while !shared.is_stopped() {
             let Some(seed) = shared.seeds.lock().unwrap().pop() else { break };
             let is_run_whole = shared.options.runs_long_seeds_whole && seed.length <= MAX_INPUT as u64;
-            let Some(input) = (seed.read)(if is_run_whole { MAX_INPUT } else { max_len }) else { continue };
+            let Some(input) = (seed.read)(if is_run_whole { MAX_INPUT } else { max_len }) else {
+                shared.counts.unread_seeds.fetch_add(1, Relaxed);
+                continue;
+            };
+            self.context.notices.seed = seed.name;
             self.context.notices.list.push(Notice::Seed(input.clone()));
             // Only the whole of a long seed can show that it fails.
             if input.len() > max_len {
                 self.run_one(&input, Purpose::Rerun, Detail::Operands)?;
             }
-            self.run_one(&input[..input.len().min(max_len)], Purpose::Seeds, Detail::Moves)?;
+            let evaluation =
+                self.run_one(&input[..input.len().min(max_len)], Purpose::Seeds, Detail::Moves)?;
+            let has_failed = evaluation.failures.iter().any(|(_, failure)| failure.cuts_run_short());
+            shared.counts.seeds.fetch_add(1, Relaxed);
+            shared.counts.failed_seeds.fetch_add(has_failed.into(), Relaxed);
         }
+        self.context.notices.seed = None;
         if !shared.is_stopped() {
             shared.loaded.get_or_init(|| shared.snapshot());
         }
@@ -103,11 +112,11 @@ impl Worker {
         Ok(())
     }
 
-    fn run_one(&mut self, input: &[u8], purpose: Purpose, detail: Detail) -> Result<()> {
-        self.context
-            .evaluate(&mut Batch::of(input), EvaluateOptions::new(purpose, RunOptions::reporting(detail)))?;
+    fn run_one(&mut self, input: &[u8], purpose: Purpose, detail: Detail) -> Result<Evaluation> {
+        let options = EvaluateOptions::new(purpose, RunOptions::reporting(detail));
+        let evaluation = self.context.evaluate(&mut Batch::of(input), options)?;
         self.tell_stages();
-        Ok(())
+        Ok(evaluation)
     }
 
     /// Tells the stages of the waypoints and the notices that have come since the last call.

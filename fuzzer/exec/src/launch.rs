@@ -2,6 +2,7 @@
 
 use crate::limits::Limits;
 use crate::options::RunOptions;
+use crate::restarts::Restarts;
 use crate::shared_keys::SharedKeys;
 use crate::stop::Stop;
 use std::sync::Arc;
@@ -29,6 +30,7 @@ pub struct Launch {
     pub(crate) output: Output,
     /// Set once a run in any executor of the target has started a generator.
     pub(crate) has_generator: Arc<AtomicBool>,
+    pub(crate) restarts: Arc<Restarts>,
 }
 
 impl Launch {

@@ -6,6 +6,7 @@ use crate::launch::{Launch, Output};
 use crate::limits::Limits;
 use crate::native::NativeExecutor;
 use crate::options::RunOptions;
+use crate::restarts::Restarts;
 use crate::shared_keys::SharedKeys;
 use crate::stop::Stop;
 use crate::target::Target;
@@ -39,6 +40,7 @@ impl Launcher {
             stop: Stop::default(),
             output: Output::Usual,
             has_generator: Arc::default(),
+            restarts: Arc::default(),
         };
         Ok(Launcher { make: Arc::new(make), launch })
     }
@@ -76,6 +78,11 @@ impl Launcher {
     /// Whether some run has started a generator of `<wayfuzz/gen.h>`.
     pub fn has_generator(&self) -> bool {
         self.launch.has_generator.load(Relaxed)
+    }
+
+    /// The restarts of its executors so far.
+    pub fn restarts(&self) -> &Restarts {
+        &self.launch.restarts
     }
 
     /// Makes an ordinary executor.

@@ -17,6 +17,7 @@ mod memory;
 mod native;
 mod options;
 mod outcome;
+mod restarts;
 mod roles;
 mod run_values;
 mod shared_keys;

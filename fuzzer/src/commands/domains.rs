@@ -1,6 +1,6 @@
 //! `wayfuzz domains` and `wayfuzz new-domain`, and what other commands say of a target's domains.
 
-use super::chosen;
+use super::{blind_spots, chosen};
 use crate::text::{self, count};
 use anyhow::{Context, Result, bail, ensure};
 use std::ffi::OsString;
@@ -160,12 +160,7 @@ pub fn describe_selection(keys: &Keys) -> String {
             rebuild_line(keys, &names)
         );
     }
-    if on.contains(&DIFF) && keys.selection.patch.is_none() {
-        description += "\nthe domain diff has nothing to do without --diff PATCH";
-    }
-    if on.contains(&NEAR) && keys.aims == 0 {
-        description += "\nthe domain near has nothing to do without --aim, --aim-from or --diff";
-    }
+    description.extend(blind_spots::idle_domains(keys).iter().map(|sentence| format!("\n{sentence}")));
     description
 }
 

@@ -43,8 +43,10 @@ pub fn run(arguments: Arguments) -> Result<bool> {
             (Target::new(target)?, Default::default())
         }
     };
+    let (seeds, missing_seeds) = crate::seeds::list_with_missing(&inputs)?;
     Session {
-        seeds: crate::seeds::list(&inputs)?,
+        seeds,
+        missing_seeds,
         time: Some(time),
         runs,
         random_seed: seed,

@@ -1,5 +1,6 @@
 //! The command line. Commands parse, call and print.
 
+mod blind_spots;
 pub mod cargo;
 mod check;
 mod chosen;

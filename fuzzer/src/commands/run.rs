@@ -117,9 +117,12 @@ pub fn fuzz(target: Target, out: PathBuf, only: Option<Vec<String>>, options: Op
         memory_limit_mb: options.memory_limit.unwrap_or(earlier.memory_limit_mb),
     };
     let dictionaries = options.dictionaries.iter().map(|path| dictionary::load(path)?.into_words());
+    let dictionary = dictionaries.collect::<Result<Vec<_>>>()?.concat();
+    let (seeds, missing_seeds) = seeds::list_with_missing(&options.seeds)?;
     let session = Session {
-        dictionary: dictionaries.collect::<Result<Vec<_>>>()?.concat(),
-        seeds: seeds::list(&options.seeds)?,
+        dictionary,
+        seeds,
+        missing_seeds,
         selection: Selection {
             only,
             no_coverage: options.no_coverage,

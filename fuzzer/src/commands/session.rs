@@ -1,5 +1,6 @@
 //! One session of a campaign: checks all that it was given, and then searches with the standard stages and observers.
 
+use super::blind_spots::{self, Setup};
 use super::status::Status;
 use super::{domains, measure, show};
 use crate::campaign::layout::{GRAMMAR, QUEUE};
@@ -9,7 +10,7 @@ use crate::campaign::{
 };
 use crate::files::read_input;
 use crate::interrupt::stop_on_signals;
-use crate::seeds::{self, SeedFile};
+use crate::seeds::{self, MissingSeeds, SeedFile};
 use crate::sync::{Node, Store, Syncer};
 use crate::text;
 use anyhow::{Result, ensure};
@@ -19,7 +20,7 @@ use std::time::Duration;
 use wayfuzz_core::growth::Resource;
 use wayfuzz_core::keys::Selection;
 use wayfuzz_core::structure::Grammar;
-use wayfuzz_engine::{Fuzzer, Kind, Observer, Options};
+use wayfuzz_engine::{Fuzzer, Kind, Observer, Options, Search};
 use wayfuzz_exec::{Launcher, Limits, Target, is_interrupted};
 use wayfuzz_stages::StandardStages;
 use wayfuzz_stages::directed::AimSpecs;
@@ -31,6 +32,7 @@ pub struct Session {
     /// Where waypoints go, if not to the campaign's own queue.
     pub queue: Option<Queue>,
     pub seeds: Vec<SeedFile>,
+    pub missing_seeds: MissingSeeds,
     pub dictionary: Vec<Vec<u8>>,
     pub selection: Selection,
     pub settings: Settings,
@@ -72,6 +74,7 @@ pub struct ReadySession {
     pub live: Arc<LiveCampaign>,
     /// Whether the campaign was there before.
     pub resumes: bool,
+    setup: Setup,
     fuzzer: Fuzzer,
     saver: Saver,
     syncer: Option<Syncer>,
@@ -85,6 +88,7 @@ impl Session {
             folder,
             queue: None,
             seeds: Vec::new(),
+            missing_seeds: MissingSeeds::default(),
             dictionary: Vec::new(),
             selection: Selection::default(),
             settings,
@@ -108,19 +112,24 @@ impl Session {
         let store = self.store.as_ref().map(|store| store.name.clone());
         let is_aiming = !self.aims.is_empty();
         let is_replay = self.task == Task::Replay;
-        let ready = self.prepare()?;
+        let mut ready = self.prepare()?;
+        let setup = std::mem::take(&mut ready.setup);
         let live = ready.live.clone();
         let verb = match (is_replay, ready.resumes) {
             (true, _) => None,
             (false, true) => Some("resuming"),
             (false, false) => Some("fuzzing"),
         };
-        ready.run(&mut Status::new(live.clone(), verb))?;
+        let search = ready.run(&mut Status::new(live.clone(), verb))?;
         let stored = &live.campaign.stored;
         let findings = live.findings();
         text::print(&show::findings(&findings, &folder, &stored.manifest.target));
         if is_aiming && let Some(aims) = show::aims(&stored.records()?.aims, &folder, false) {
             text::print(&format!("\n{aims}"));
+        }
+        let blind_spots = if is_replay { Vec::new() } else { blind_spots::describe(&setup, &search) };
+        if !blind_spots.is_empty() {
+            text::note(&format!("\nwarning: this run may have missed bugs:\n  {}", blind_spots.join("\n  ")));
         }
         text::note(&format!("\nfor each domain's records: wayfuzz show {}", text::quoted(&folder)));
         if let Some(store) = store {
@@ -135,11 +144,13 @@ impl Session {
         stop_on_signals();
         let stored = Stored::find_unless_damaged(&self.folder)?;
         let launcher = Launcher::native(&self.target, self.selection.clone(), self.limits)?;
-        self.target.forks = launcher.check()?.has_main;
+        let info = launcher.check()?;
+        self.target.forks = info.has_main;
         ensure!(!is_interrupted(), "stopped before the target had started: nothing was saved");
         let directed = domains::take_aim(&self.aims, &mut launcher.keys().lock())?;
         domains::check_selection(&launcher.keys().lock())?;
-        if self.task == Task::Grow && launcher.for_costs()?.is_none() {
+        let counts_costs = launcher.for_costs()?.is_some();
+        if self.task == Task::Grow && !counts_costs {
             return Err(measure::cannot_count(&launcher, Resource::Time));
         }
         let functions = launcher.keys().lock().functions();
@@ -163,7 +174,12 @@ impl Session {
             ..StandardStages::default()
         };
         stages.inbox.add(unlisted_failures(&self.folder, &findings)?);
-        self.warn_of_long_seeds();
+        let setup = Setup {
+            cut_seeds: self.warn_of_long_seeds(),
+            missing_seeds: std::mem::take(&mut self.missing_seeds),
+            has_custom_mutator: info.has_custom_mutator,
+            counts_costs,
+        };
         for path in self.growth_seeds(&findings) {
             stages.growth.add_seed(&read_input(&path).unwrap_or_default());
         }
@@ -179,6 +195,7 @@ impl Session {
         let queue = self.queue.unwrap_or_else(|| Queue::new(self.folder.join(QUEUE), self.folder));
         Ok(ReadySession {
             resumes: stored.is_some(),
+            setup,
             fuzzer,
             saver: Saver::new(live.clone(), queue),
             syncer: node.map(|node| Syncer::new(node, live.clone(), has_seeds)),
@@ -222,29 +239,31 @@ impl Session {
         paths
     }
 
-    fn warn_of_long_seeds(&self) {
-        let max_len = self.settings.max_len as u64;
-        let long: Vec<_> =
-            self.seeds.iter().map(|seed| seed.bytes).filter(|&bytes| bytes > max_len).collect();
-        let (Some(&longest), Task::Fuzz) = (long.iter().max(), self.task) else { return };
+    /// Says which seeds are too long. Returns the sentence that says so again at the end.
+    fn warn_of_long_seeds(&self) -> Option<String> {
+        let max_len = self.settings.max_len;
+        let long = self.seeds.iter().map(|seed| seed.bytes).filter(|&bytes| bytes > max_len as u64);
+        let (Some(longest), Task::Fuzz) = (long.clone().max(), self.task) else { return None };
         let option = if self.libfuzzer.is_some() { "-max_len=" } else { "--max-len " };
         let remedy = if longest <= Options::LONGEST_MUTANT as u64 {
             format!("{option}{longest} keeps them whole")
         } else {
             format!("{option}{} is the most", Options::LONGEST_MUTANT)
         };
-        text::note(&format!("{} will be cut to {max_len} bytes; {remedy}", text::count(long.len(), "seed")));
+        let seeds = text::count(long.count(), "seed");
+        text::note(&format!("{seeds} will be cut to {max_len} bytes; {remedy}"));
+        Some(format!("{seeds} had to be cut to {max_len} bytes, so the rest was never mutated: {remedy}"))
     }
 }
 
 impl ReadySession {
     /// Searches. `display` is the observer that tells the user how that is going.
-    pub fn run(mut self, display: &mut dyn Observer) -> Result<()> {
+    pub fn run(mut self, display: &mut dyn Observer) -> Result<Search> {
         let mut observers: Vec<&mut dyn Observer> = vec![&mut self.saver];
         if let Some(syncer) = &mut self.syncer {
             observers.push(syncer);
         }
         observers.push(display);
-        self.fuzzer.run(&mut observers).map(drop)
+        self.fuzzer.run(&mut observers)
     }
 }

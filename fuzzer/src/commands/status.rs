@@ -9,7 +9,7 @@ use console::Term;
 use std::sync::Arc;
 use std::time::Duration;
 use wayfuzz_core::roles::DomainRole;
-use wayfuzz_engine::{Event, Observer, Search, Snapshot};
+use wayfuzz_engine::{Event, Finding, Observer, Search, Snapshot};
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(250);
 /// In a log, the first line comes after this long. Each wait is then twice the last, up to the longest.
@@ -39,7 +39,7 @@ impl Observer for Status {
         match event {
             Event::Started => self.begin(search),
             Event::Finding(finding) | Event::FindingMetAgain(finding) => {
-                self.say(&format!("found {}", self.live.headline(&finding.id)));
+                self.announce(finding);
             }
             Event::Tick => self.update(search),
             Event::Finished => self.finish(search),
@@ -103,6 +103,14 @@ impl Status {
             self.warn_of_domains(&snapshot);
         }
         self.say(&table(search, &self.live.stats(&snapshot)).join("\n"));
+    }
+
+    fn announce(&mut self, finding: &Finding) {
+        let mut line = format!("found {}", self.live.headline(&finding.id));
+        if let Some(seed) = &finding.seed {
+            line += &format!(", in the seed {}", text::quoted(&**seed));
+        }
+        self.say(&line);
     }
 
     fn announce_aims(&mut self) {

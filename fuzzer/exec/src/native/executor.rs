@@ -68,6 +68,7 @@ pub struct NativeExecutor {
     /// The file that `@@` stands for.
     input_file: Option<NamedTempFile>,
     process: Option<Process>,
+    has_started_before: bool,
     history: History,
     leaks: u32,
     first_resident_mb: Option<u32>,
@@ -109,6 +110,7 @@ impl Executor for NativeExecutor {
         if self.process.is_some() {
             return Ok(());
         }
+        let began = Instant::now();
         let input_file = self.input_file.as_ref().map(NamedTempFile::path);
         let command = command(&self.target, input_file, self.launch.output, self.captured.as_ref())?;
         let mut process = Process::spawn(command, &self.launch.keys, tick_for(self.launch.limits.timeout))?;
@@ -117,6 +119,9 @@ impl Executor for NativeExecutor {
             self.process = Some(process);
             self.first_resident_mb = None;
             self.history.restart();
+        }
+        if std::mem::replace(&mut self.has_started_before, true) {
+            self.launch.restarts.add(began.elapsed());
         }
         Ok(())
     }
@@ -191,6 +196,7 @@ impl NativeExecutor {
             captured,
             input_file,
             process: None,
+            has_started_before: false,
             history: History::default(),
             leaks: 0,
             first_resident_mb: None,
