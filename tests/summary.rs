@@ -1,6 +1,6 @@
 //! What `run` says as it ends, and what decides its exit code.
 
-use crate::lab::{Lab, Run};
+use crate::lab::{Lab, Run, findings, list};
 
 const WARNING: &str = "warning: this run may have missed bugs:";
 /// A function with many edges, which mutation soon reaches.
@@ -108,4 +108,57 @@ fn a_search_that_is_off_is_named() {
     lab.write("patch", "--- a/target.c\n+++ b/target.c\n@@ -13 +13 @@\n-old\n+new\n");
     warns(&run(&lab, 0, "--runs 200 --domains cmp --diff patch"), &["add diff to --domains"]);
     warns(&run(&lab, 0, "--runs 200 --domains diff --diff patch"), &["a line that the patch changes"]);
+}
+
+/// The id of the first finding in `out`.
+fn first_id(lab: &Lab) -> String {
+    list(&lab.sh("wayfuzz show out --json").json()["findings"])[0]["id"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn an_accepted_finding_neither_stops_a_run_nor_sets_its_exit_code() {
+    let lab = parser(
+        "if (size == 3 && !memcmp(data, \"old\", 3)) abort();
+        if (size == 9 && !memcmp(data, \"brand new\", 9)) __builtin_trap();",
+    );
+    lab.write("old/a", "old").write("old/b", "passes").write("new/a", "brand new").write("new/b", [b'a'; 20]);
+    run(&lab, 1, "-i old --runs 0");
+    let id = first_id(&lab);
+    lab.write("known", format!("\u{feff}# ours\r\n{}  reported\r\n", id[..4].to_uppercase()));
+
+    let options = "-i old --accept known --stop-on-finding --runs 300 --max-len 8";
+    let fresh = run(&lab, 0, options);
+    fresh
+        .says("old/a (accepted)")
+        .says("300 runs")
+        .says(&format!("0 findings\n\nand 1 accepted finding\n  {id}"));
+    lab.ok(&format!("wayfuzz run -o out --seed 1 {options} -- ./target")).says("600 runs");
+    lab.ok("wayfuzz check out --accept known");
+    lab.exits(1, "wayfuzz run -o out --runs 0 -- ./target");
+
+    run(&lab, 1, "-i old -i new --accept known --stop-on-finding").says("1 seed never ran");
+    assert_eq!(findings(&lab.sh("wayfuzz show out --json").json()), [("crash", 8), ("crash", 9)]);
+}
+
+#[test]
+fn an_accepted_bomb_does_not_stop_a_run() {
+    let lab = Lab::new();
+    lab.source(
+        "target.c",
+        "HARNESS { for (size_t i = 0; i < size; i++) for (size_t j = 0; j < i; j++) KEEP(j); return 0; }",
+    )
+    .ok("WAYPOINTS=perf wayfuzz-cc -O1 -g target.c -o target");
+    let options = "--runs 300000 --max-len 16 --stop-on-finding";
+    run(&lab, 1, options).says("superlinear").omits("300,000 runs");
+    lab.write("known", first_id(&lab));
+    run(&lab, 0, &format!("{options} --accept known")).says("(accepted)").says("300,000 runs");
+}
+
+#[test]
+fn a_bad_accept_file_is_refused_before_anything_is_written() {
+    let lab = parser("");
+    lab.write("known", "3f2a\nzlib is fine\n");
+    run(&lab, 2, "--runs 1 --accept known").says("line 2 starts with \"zlib\"");
+    run(&lab, 2, "--runs 1 --accept absent").says("cannot read the accepted findings in \"absent\"");
+    assert!(!lab.path("out").exists());
 }

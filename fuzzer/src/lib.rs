@@ -26,6 +26,7 @@
 //! What this documentation shows keeps working in later releases. Items that it hides, and the crates that this one
 //! is built from, may change. docs/library.md walks through two whole programs.
 
+mod accept_file;
 mod aim_file;
 mod campaign;
 mod commands;

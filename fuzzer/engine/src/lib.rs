@@ -2,6 +2,7 @@
 //!
 //! This crate knows no stage and no file format. It is internal: programs use the crate `wayfuzz`.
 
+mod accepted;
 mod adaptive_timeout;
 mod admission;
 mod clock;
@@ -31,6 +32,7 @@ mod tests;
 mod triage;
 mod worker;
 
+pub use accepted::Accepted;
 pub use context::Context;
 pub use evaluation::{EvaluateOptions, Evaluation, Purpose};
 pub use event::Event;

@@ -1,5 +1,6 @@
 //! The settings of one search.
 
+use crate::accepted::Accepted;
 use crate::finding::Kind;
 use std::time::{Duration, Instant};
 use wayfuzz_core::mutate::fresh_seed;
@@ -26,6 +27,8 @@ pub struct Options {
     pub is_repeatable: bool,
     /// The kinds of finding that end the search, as `Finding::plain_kind` gives them.
     pub stops_at: Vec<Kind>,
+    /// The findings that do not end it, whatever their kind.
+    pub accepted: Accepted,
     /// The empty input is run before the seeds.
     pub runs_empty_input: bool,
     /// Mutants have only printable ASCII and white space.
@@ -45,6 +48,11 @@ impl Options {
     pub const LONGEST_MUTANT: usize = MAX_INPUT / 2;
     /// The most that `workers` may be.
     pub const MOST_WORKERS: usize = 1024;
+
+    /// Whether a finding ends the search.
+    pub(crate) fn ends_at(&self, kind: Kind, id: &str) -> bool {
+        self.stops_at.contains(&kind) && !self.accepted.has(id)
+    }
 }
 
 impl Default for Options {
@@ -60,6 +68,7 @@ impl Default for Options {
             random_seed: fresh_seed() >> 32,
             is_repeatable: false,
             stops_at: Vec::new(),
+            accepted: Accepted::default(),
             runs_empty_input: true,
             only_ascii: false,
             runs_long_seeds_whole: true,

@@ -30,6 +30,7 @@ impl Shared {
         let is_worth_a_replay = findings.is_worth_a_replay(&id, failure, input);
         let needs_history = !findings.get(&id).is_some_and(Finding::can_be_replayed);
         drop(findings);
+        let ends_search = self.options.ends_at(kind, &id);
         if is_worth_a_replay {
             let mut finding = Finding::new(id, Problem::of(failure), place.location, summarise(failure));
             finding.failure = Some(failure.clone());
@@ -46,7 +47,7 @@ impl Shared {
             }
             self.record(finding, notices)?;
         }
-        if self.options.stops_at.contains(&kind) {
+        if ends_search {
             self.launcher.stop().set();
         }
         Ok(())
@@ -122,7 +123,7 @@ impl Shared {
     }
 
     fn list(&self, finding: Finding, notices: &mut Notices) -> bool {
-        let ends_search = self.options.stops_at.contains(&finding.plain_kind());
+        let ends_search = self.options.ends_at(finding.plain_kind(), &finding.id);
         // The lock is held until the event is sent, so that observers get a finding's versions in order.
         let mut findings = self.findings.lock().unwrap();
         let event = findings.record(finding);

@@ -2,13 +2,14 @@
 
 use super::chosen;
 use super::measure::CostExecutor;
+use crate::accept_file;
 use crate::campaign::StoredFinding;
 use crate::campaign::layout::QUEUE;
 use crate::files::read_input;
 use crate::seeds::{self, SeedFile};
 use crate::sync::view;
 use crate::text::{self, count};
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use serde::Serialize;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -65,8 +66,7 @@ struct Report {
 /// Returns whether some failure is still there, or is new, and has not been accepted.
 pub fn run(arguments: Arguments) -> Result<bool> {
     let stored = view::open(&arguments.out)?;
-    let accepted = arguments.accept.as_deref().map(read_accepted).transpose()?.unwrap_or_default();
-    let is_accepted = |id: &str| accepted.iter().any(|start| id.starts_with(start));
+    let accepted = accept_file::load(arguments.accept.as_deref())?;
     let target = chosen::target(&stored, arguments.target)?;
     let findings = stored.findings()?;
     let launcher = chosen::launcher(&target, stored.manifest.options.limits())?;
@@ -87,7 +87,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         };
         report.findings.push(Checked {
             fixed: now.is_none(),
-            accepted: is_accepted(&finding.id),
+            accepted: accepted.has(&finding.id),
             now,
             finding,
         });
@@ -100,7 +100,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         let failure = checker.new_failure(&read_input(&path)?, name)?;
         report
             .new_failures
-            .extend(failure.map(|failure| NewFailure { accepted: is_accepted(&failure.id), ..failure }));
+            .extend(failure.map(|failure| NewFailure { accepted: accepted.has(&failure.id), ..failure }));
     }
     if arguments.json {
         text::print_json(&report)?
@@ -109,28 +109,6 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     }
     Ok(report.findings.iter().any(|checked| !checked.fixed && !checked.accepted)
         || report.new_failures.iter().any(|failure| !failure.accepted))
-}
-
-fn read_accepted(path: &Path) -> Result<Vec<String>> {
-    let bytes = read_input(path)?;
-    parse_accepted(&text::decode(&bytes)).with_context(|| format!("the accepted findings in {path:?}"))
-}
-
-/// Reads the ids that start the lines of a file. What follows an id on its line is the user's note, so lines of `wayfuzz show` can be pasted.
-fn parse_accepted(text: &str) -> Result<Vec<String>> {
-    let mut ids = Vec::new();
-    for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
-        let Some(word) = line.split('#').next().and_then(|rest| rest.split_whitespace().next()) else {
-            continue;
-        };
-        let id = word.trim_end_matches([':', ',']).to_ascii_lowercase();
-        ensure!(
-            (4..=8).contains(&id.len()) && id.bytes().all(|digit| digit.is_ascii_hexdigit()),
-            "line {number} starts with {word:?}, which is no id: give 4 to 8 of its hex digits, or start a comment with #"
-        );
-        ids.push(id);
-    }
-    Ok(ids)
 }
 
 /// Runs findings and kept inputs on the new build.
@@ -228,26 +206,5 @@ impl Report {
             count(self.new_failures.len(), "new failure"),
             count(self.kept_inputs, "kept input")
         )
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use proptest::prelude::*;
-
-    #[test]
-    fn a_line_that_starts_with_no_id_is_named() {
-        assert!(parse_accepted("# why\n3f2a\nzlib is fine\n").unwrap_err().to_string().starts_with("line 3"));
-    }
-
-    proptest! {
-        #![proptest_config(wayfuzz_core::testing::seeded())]
-
-        #[test]
-        fn ids_are_read_whatever_surrounds_them(ids in proptest::collection::vec("[0-9a-f]{4,8}", 0..5), note in "( [ -~]{0,9})?", end in "\r\n|\n\n|\r") {
-            let text: String = ids.iter().map(|id| format!(" {}{note}{end}# comment{end}", id.to_uppercase())).collect();
-            prop_assert_eq!(parse_accepted(&text).unwrap(), ids);
-        }
     }
 }

@@ -4,7 +4,7 @@ use super::session::Session;
 use crate::campaign::layout::GRAMMAR;
 use crate::campaign::{Settings, Stored};
 use crate::sync::Store;
-use crate::{aim_file, dictionary, grammar_file, patch, seeds};
+use crate::{accept_file, aim_file, dictionary, grammar_file, patch, seeds};
 use anyhow::{Result, ensure};
 use clap::value_parser;
 use std::ffi::OsString;
@@ -66,9 +66,12 @@ pub struct Options {
     /// Keep no input for its coverage alone
     #[arg(long)]
     no_coverage: bool,
-    /// Stop at the first finding
+    /// Stop at the first finding that is not accepted
     #[arg(long)]
     stop_on_finding: bool,
+    /// A file with the ids of findings that neither stop the run nor set its exit code, one at the start of each line
+    #[arg(long, value_name = "FILE")]
+    accept: Option<PathBuf>,
     /// With the domain near, close in on FILE:LINE or a function; may be repeated
     #[arg(long, value_name = "FILE:LINE|FUNCTION", value_parser = aim_file::parse_argument)]
     aim: Vec<AimSpec>,
@@ -93,7 +96,7 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
         .ok_or("give a number of seconds")
 }
 
-/// Returns whether the campaign has findings.
+/// Returns whether the campaign has findings that are not accepted.
 pub fn run(arguments: Arguments) -> Result<bool> {
     let names = |list: String| {
         let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
@@ -134,6 +137,7 @@ pub fn fuzz(target: Target, out: PathBuf, only: Option<Vec<String>>, options: Op
         workers: options.workers.unwrap_or(1).into(),
         random_seed: options.seed,
         stops_at: if options.stop_on_finding { Kind::ALL.into() } else { Vec::new() },
+        accepted: accept_file::load(options.accept.as_deref())?,
         aims: AimSpecs {
             from_files: options
                 .aim_from

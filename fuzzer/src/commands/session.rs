@@ -20,7 +20,7 @@ use std::time::Duration;
 use wayfuzz_core::growth::Resource;
 use wayfuzz_core::keys::Selection;
 use wayfuzz_core::structure::Grammar;
-use wayfuzz_engine::{Fuzzer, Kind, Observer, Options, Search};
+use wayfuzz_engine::{Accepted, Fuzzer, Kind, Observer, Options, Search};
 use wayfuzz_exec::{Launcher, Limits, Target, is_interrupted};
 use wayfuzz_stages::StandardStages;
 use wayfuzz_stages::directed::AimSpecs;
@@ -42,6 +42,7 @@ pub struct Session {
     pub workers: usize,
     pub random_seed: Option<u64>,
     pub stops_at: Vec<Kind>,
+    pub accepted: Accepted,
     /// It is set if the harness was started with libFuzzer's command line.
     pub libfuzzer: Option<LibFuzzerCompat>,
     pub task: Task,
@@ -98,6 +99,7 @@ impl Session {
             workers: 1,
             random_seed: None,
             stops_at: Vec::new(),
+            accepted: Accepted::default(),
             libfuzzer: None,
             task: Task::Fuzz,
             store: None,
@@ -106,7 +108,8 @@ impl Session {
         }
     }
 
-    /// Searches with a live status, and then prints the findings. Returns whether the campaign has any.
+    /// Searches with a live status, and then prints the findings. Returns whether the campaign has any that
+    /// are not accepted.
     pub fn run_and_show(self) -> Result<bool> {
         let folder = self.folder.clone();
         let store = self.store.as_ref().map(|store| store.name.clone());
@@ -122,8 +125,14 @@ impl Session {
         };
         let search = ready.run(&mut Status::new(live.clone(), verb))?;
         let stored = &live.campaign.stored;
-        let findings = live.findings();
+        let (accepted, findings): (Vec<_>, Vec<_>) =
+            live.findings().into_iter().partition(|finding| search.options().accepted.has(&finding.id));
         text::print(&show::findings(&findings, &folder, &stored.manifest.target));
+        if !accepted.is_empty() {
+            let lines: String =
+                accepted.iter().map(|finding| format!("\n  {}", finding.headline())).collect();
+            text::print(&format!("\nand {}{lines}", text::count(accepted.len(), "accepted finding")));
+        }
         if is_aiming && let Some(aims) = show::aims(&stored.records()?.aims, &folder, false) {
             text::print(&format!("\n{aims}"));
         }
@@ -217,6 +226,7 @@ impl Session {
                 && self.workers == 1
                 && self.store.is_none(),
             stops_at: self.stops_at.clone(),
+            accepted: self.accepted.clone(),
             // The empty input is seldom a sentence of the grammar. libFuzzer runs it even under `-runs=0`.
             runs_empty_input: self.grammar.is_none() && (self.runs != Some(0) || is_libfuzzers),
             only_ascii: self.libfuzzer.is_some_and(|compat| compat.only_ascii),

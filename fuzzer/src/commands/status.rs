@@ -39,7 +39,7 @@ impl Observer for Status {
         match event {
             Event::Started => self.begin(search),
             Event::Finding(finding) | Event::FindingMetAgain(finding) => {
-                self.announce(finding);
+                self.announce(finding, search);
             }
             Event::Tick => self.update(search),
             Event::Finished => self.finish(search),
@@ -105,10 +105,13 @@ impl Status {
         self.say(&table(search, &self.live.stats(&snapshot)).join("\n"));
     }
 
-    fn announce(&mut self, finding: &Finding) {
+    fn announce(&mut self, finding: &Finding, search: &Search) {
         let mut line = format!("found {}", self.live.headline(&finding.id));
         if let Some(seed) = &finding.seed {
             line += &format!(", in the seed {}", text::quoted(&**seed));
+        }
+        if search.options().accepted.has(&finding.id) {
+            line += " (accepted)";
         }
         self.say(&line);
     }
