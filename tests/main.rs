@@ -19,6 +19,7 @@ mod lab;
 mod libfuzzer;
 mod libraries;
 mod library;
+mod ooms;
 mod pass;
 mod projects;
 mod released;

@@ -12,6 +12,8 @@ pub struct Limits {
     pub checks: Checks,
     /// The bytes that the process may have in memory, by whatever means it got them.
     pub resident: Option<u64>,
+    /// A run that is filling memory may go on past the timeout, to see whether it is an oom.
+    pub gives_overtime: bool,
 }
 
 impl Limits {
@@ -28,6 +30,7 @@ impl Limits {
             timeout: Duration::from_millis(or_none(timeout_ms)),
             checks: Checks { memory, request: memory, leaks: true, changed_input: false },
             resident: None,
+            gives_overtime: true,
         }
     }
 
@@ -36,7 +39,11 @@ impl Limits {
         let bounded = |limit| if limit == u64::MAX { Limits::DEFAULT_MEMORY_MB << 20 } else { limit };
         let memory = bounded(self.checks.memory);
         let request = bounded(self.checks.request).min(memory);
-        Limits { checks: Checks { memory, request, leaks: false, changed_input: false }, ..Limits::default() }
+        Limits {
+            checks: Checks { memory, request, leaks: false, changed_input: false },
+            gives_overtime: false,
+            ..Limits::default()
+        }
     }
 }
 

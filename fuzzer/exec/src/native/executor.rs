@@ -2,6 +2,7 @@
 
 use super::channel::{read_crash, read_outcome, sample_stacks, send_batch};
 use super::custom_mutator::request_mutants;
+use super::overtime::Overtime;
 use super::process::{Event, Process};
 use super::spawn::command;
 use super::watchdog::{Watchdog, tick_for};
@@ -70,6 +71,7 @@ pub struct NativeExecutor {
     process: Option<Process>,
     has_started_before: bool,
     history: History,
+    overtime: Overtime,
     leaks: u32,
     first_resident_mb: Option<u32>,
 }
@@ -198,6 +200,7 @@ impl NativeExecutor {
             process: None,
             has_started_before: false,
             history: History::default(),
+            overtime: Overtime::default(),
             leaks: 0,
             first_resident_mb: None,
         })
@@ -310,6 +313,9 @@ impl NativeExecutor {
             }
             Ending::Lost(failure) => failure,
         };
+        if failure.as_ref().is_some_and(Failure::is_hang) {
+            self.overtime.give(&mut process, &mut watchdog, &self.launch)?;
+        }
         process.end();
         if !process.is_intact() {
             return Ok(None);

@@ -3,6 +3,7 @@
 mod channel;
 mod custom_mutator;
 mod executor;
+mod overtime;
 mod process;
 mod spawn;
 mod watchdog;

@@ -5,6 +5,7 @@ use rustix::process::Signal;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use wayfuzz_protocol::channel::{Progress, cause};
+use wayfuzz_protocol::unit::PAGE;
 
 /// A silent process is looked at this many times in its timeout, within these bounds.
 const TICKS_PER_TIMEOUT: u32 = 16;
@@ -19,6 +20,9 @@ const EXCUSED: u32 = 16;
 /// States in /proc/PID/stat.
 const STOPPED: char = 'T';
 const DEBUGGED: char = 't';
+/// Fields of /proc/PID/statm.
+const RESIDENT_FIELD: usize = 1;
+const DATA_FIELD: usize = 5;
 
 /// The time between two looks at a process that is silent.
 pub fn tick_for(timeout: Duration) -> Duration {
@@ -33,18 +37,27 @@ struct Look {
     waited: Duration,
 }
 
+/// The bytes that a process has in memory, and those that it has mapped for data. A run may add to either alone.
+#[derive(Clone, Copy)]
+struct Memory {
+    resident: u64,
+    mapped: u64,
+}
+
 /// Times the runs of one batch.
 pub struct Watchdog {
     /// The furthest input that the runner was seen at. It never goes back, whatever the target writes.
     pub current: usize,
     /// The time and the index of the input that was seen to take the longest.
     pub slowest: (Duration, usize),
+    pub timeout: Duration,
     inputs: usize,
-    timeout: Duration,
     /// The time of the current input so far.
     charged: Duration,
     stops: u32,
     last_look: Option<Look>,
+    /// The memory of the process at the first look at the current input.
+    first_memory: Option<Memory>,
 }
 
 impl Watchdog {
@@ -57,6 +70,7 @@ impl Watchdog {
             charged: Duration::ZERO,
             stops: 0,
             last_look: None,
+            first_memory: None,
         }
     }
 
@@ -73,6 +87,18 @@ impl Watchdog {
         self.current = self.inputs - 1;
     }
 
+    /// Gives the current input its whole time once more.
+    pub fn start_again(&mut self) {
+        self.charged = Duration::ZERO;
+    }
+
+    /// How much the process's memory has grown since the first look at the current input.
+    pub fn grown_bytes(&self, process: &Process) -> u64 {
+        let now = memory_of(process.channel.progress.pid.load(Relaxed));
+        let (Some(first), Some(now)) = (self.first_memory, now) else { return 0 };
+        now.resident.saturating_sub(first.resident).max(now.mapped.saturating_sub(first.mapped))
+    }
+
     /// Whether the current input has used up its time. It is called after each tick of silence.
     pub fn has_expired(&mut self, process: &Process) -> bool {
         let progress = &process.channel.progress;
@@ -80,6 +106,7 @@ impl Watchdog {
         let pid = progress.pid.load(Relaxed);
         let waited = if progress.forks.load(Relaxed) < EXCUSED { time_without_a_core(pid) } else { None };
         let look = Look { at: Instant::now(), waited: waited.unwrap_or_default() };
+        self.first_memory = self.first_memory.or_else(|| memory_of(pid));
         let state = state_of(pid);
         if state == Some(STOPPED) {
             // It may have stopped itself, and then nobody else will wake it.
@@ -102,6 +129,12 @@ impl Watchdog {
 fn time_without_a_core(pid: u32) -> Option<Duration> {
     let figures = std::fs::read_to_string(format!("/proc/{pid}/schedstat")).ok()?;
     figures.split(' ').nth(1)?.parse().ok().map(Duration::from_nanos)
+}
+
+fn memory_of(pid: u32) -> Option<Memory> {
+    let figures = std::fs::read_to_string(format!("/proc/{pid}/statm")).ok()?;
+    let bytes = |field| Some(figures.split(' ').nth(field)?.parse::<u64>().ok()? * PAGE as u64);
+    Some(Memory { resident: bytes(RESIDENT_FIELD)?, mapped: bytes(DATA_FIELD)? })
 }
 
 fn state_of(pid: u32) -> Option<char> {

@@ -72,6 +72,8 @@ fn work(mut target: Target) -> Result<u8> {
     let limits = Limits {
         checks: Checks { memory, request, leaks: flags.is_set("detect_leaks"), changed_input: true },
         resident: Some(memory),
+        // libFuzzer's callers end a harness that is still running soon after its timeout.
+        gives_overtime: false,
         ..Limits::new(flags.positive("timeout").unwrap_or(0).saturating_mul(1000), 0)
     };
     let domains = launcher.keys().lock().domains.iter().map(|domain| domain.name.clone()).collect();

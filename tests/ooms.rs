@@ -1,0 +1,23 @@
+//! Whether an input is an oom does not depend on how busy the machine is. Sleeping stands in for a busy one.
+
+use crate::lab::{Lab, findings, list};
+
+#[test]
+fn a_run_that_reaches_the_memory_limit_after_its_timeout_is_an_oom() {
+    let lab = Lab::with_target(
+        "-g",
+        "HARNESS { for (int i = 0; size == 1 && i < *data; i++) { KEEP(malloc(4 << 20)); usleep(20000); }
+        return 0; }",
+    );
+    lab.write("past", [200]).write("short-of-it", [30]);
+    let limits = "--runs 0 --timeout 300 --memory-limit 128";
+    let shown = lab.fuzz(&format!("-i past {limits}"));
+    assert_eq!(findings(&shown), [("oom", 1)]);
+    let finding = &list(&shown["findings"])[0];
+    assert_eq!(finding["reproducible"], true);
+    lab.exits(1, &format!("wayfuzz replay out {}", finding["id"])).says("oom  target.c:1");
+
+    lab.ok("rm -r out");
+    let shown = lab.fuzz(&format!("-i short-of-it {limits}"));
+    assert_eq!(list(&shown["findings"]).iter().map(|finding| &finding["kind"]).collect::<Vec<_>>(), ["hang"]);
+}
