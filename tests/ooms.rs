@@ -21,3 +21,13 @@ fn a_run_that_reaches_the_memory_limit_after_its_timeout_is_an_oom() {
     let shown = lab.fuzz(&format!("-i short-of-it {limits}"));
     assert_eq!(list(&shown["findings"]).iter().map(|finding| &finding["kind"]).collect::<Vec<_>>(), ["hang"]);
 }
+
+#[test]
+fn memory_that_earlier_runs_left_is_blamed_on_no_input() {
+    let lab = Lab::with_target(
+        "-fsanitize=address,fuzzer",
+        "HARNESS { for (int i = 0; i < 24; i++) { void *block = malloc(1 << 20); KEEP(memset(block, 1, 1 << 20)); free(block); }
+        usleep(120000); return 0; }",
+    );
+    lab.ok("./target -seed=1 -runs=12 -rss_limit_mb=128").says("Done 12 runs").omits("out-of-memory");
+}

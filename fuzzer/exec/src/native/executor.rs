@@ -24,7 +24,7 @@ use std::process::ExitStatus;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
-use wayfuzz_protocol::channel::{IDLE, cause};
+use wayfuzz_protocol::channel::{IDLE, Report, cause};
 use wayfuzz_protocol::message::{Checks, Detail, Done, MutateRequest, TargetInfo, ToRunner};
 
 /// An instrumented target sends a message from its first constructor. One that is silent for this long is not instrumented.
@@ -320,7 +320,11 @@ impl NativeExecutor {
         if !process.is_intact() {
             return Ok(None);
         }
+        let is_too_large = matches!(failure, Some(Failure::Oom { .. }));
         let mut outcome = read_outcome(&process, batch, options, watchdog.current + 1, failure);
+        if is_too_large && (watchdog.current > 0 || self.first_resident_mb.is_some()) {
+            return self.run_last_alone(outcome, batch, options);
+        }
         // The last run could not report, but its cells are still there.
         let wants_cells = options.detail == Detail::Everything
             || (options.is_measurement && options.detail == Detail::Writes)
@@ -339,6 +343,23 @@ impl NativeExecutor {
             }
         }
         Ok(Some(outcome))
+    }
+
+    /// Runs a batch's last input again in a new process, after the old one had too much in memory. Earlier runs
+    /// may have left that there, as they do in ASan's quarantine, so only this run says whether the input is an oom.
+    fn run_last_alone(
+        &mut self,
+        mut outcome: Outcome,
+        batch: &Batch,
+        options: &RunOptions,
+    ) -> Result<Option<Outcome>> {
+        let last = outcome.ran - 1;
+        let options = RunOptions { timeout: options.timeout, ..RunOptions::reporting(options.detail) };
+        let Some(alone) = self.run_guarded(&mut Batch::of(batch.input(last)), &options)? else {
+            return Ok(None);
+        };
+        outcome.reports.extend(alone.reports.iter().map(|report| Report { input: last as u32, ..*report }));
+        Ok(Some(Outcome { failure: alone.failure, ..outcome }))
     }
 
     fn await_batch(
