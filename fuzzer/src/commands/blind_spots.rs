@@ -19,11 +19,11 @@ const MOST_LOST_SHARE: f64 = 0.4;
 const LEAST_LOST_TIME: Duration = Duration::from_secs(1);
 /// Fewer runs than this say nothing of what the target does with its inputs.
 const RUNS_TO_JUDGE: u64 = 100;
-/// A harness alone has about this many edges.
-const HARNESS_EDGES: usize = 4;
-/// So many edges are a handful, in a target that has over so many times as many.
+/// A harness alone may have this many edges.
+const HARNESS_EDGES: usize = 8;
+/// Reaching this few edges is too few, if the target has more than the second number for each of them.
 const HANDFUL_OF_EDGES: usize = 12;
-const EDGES_PER_REACHED_EDGE: usize = 4;
+const EDGES_PER_REACHED_EDGE: usize = 2;
 
 /// What is known before the search starts.
 #[derive(Default)]
@@ -31,9 +31,10 @@ pub struct Setup {
     pub missing_seeds: MissingSeeds,
     /// The sentence about seeds that are cut, if some are.
     pub cut_seeds: Option<String>,
-    pub has_custom_mutator: bool,
-    /// Whether some domain that is on counts a cost.
-    pub counts_costs: bool,
+    /// Whether a domain counts a cost, and a custom mutator keeps the search for growth from using it.
+    pub mutator_stops_growth: bool,
+    /// Whether the time is meant for patterns, which are not counted as runs.
+    pub favours_growth: bool,
 }
 
 /// One sentence for each blind spot of a search that has ended, with its cause and the next step.
@@ -44,7 +45,8 @@ pub fn describe(setup: &Setup, search: &Search) -> Vec<String> {
     // With `--runs 0` the user asked for no search.
     if options.runs != Some(0) {
         let has_findings = !search.findings().is_empty();
-        sentences.extend(of_runs(&snapshot, options).or_else(|| of_edges(&snapshot, has_findings)));
+        let first = of_runs(&snapshot, options).or_else(|| of_few_runs(setup, &snapshot, options));
+        sentences.extend(first.or_else(|| of_edges(&snapshot, has_findings)));
         sentences.extend(of_searches(setup, &search.launcher().keys().lock()));
     }
     sentences
@@ -141,14 +143,17 @@ fn of_runs(snapshot: &Snapshot, options: &Options) -> Option<String> {
             "the harness rejected {} as invalid: give valid seeds with -i, or a --grammar",
             of_all(invalid_runs)
         ))
-    } else if runs < RUNS_TO_JUDGE && is_out_of_time(snapshot, options) {
-        Some(format!(
-            "the time ran out after only {}: give a longer --time, or make the target quicker",
-            count(runs as usize, "run")
-        ))
     } else {
         None
     }
+}
+
+fn of_few_runs(setup: &Setup, snapshot: &Snapshot, options: &Options) -> Option<String> {
+    if snapshot.runs >= RUNS_TO_JUDGE || setup.favours_growth || !is_out_of_time(snapshot, options) {
+        return None;
+    }
+    let runs = count(snapshot.runs as usize, "run");
+    Some(format!("the time ran out after only {runs}: give a longer --time, or make the target quicker"))
 }
 
 fn of_edges(snapshot: &Snapshot, has_findings: bool) -> Option<String> {
@@ -178,13 +183,17 @@ fn of_edges(snapshot: &Snapshot, has_findings: bool) -> Option<String> {
 
 fn of_searches(setup: &Setup, keys: &Keys) -> Vec<String> {
     let mut sentences = idle_domains(keys);
-    if setup.counts_costs && setup.has_custom_mutator {
+    if setup.mutator_stops_growth {
         sentences.push(
             "the search for growth (complexity bombs) was off, since the harness has a custom mutator: build it without LLVMFuzzerCustomMutator to search for them"
                 .to_owned(),
         );
     }
-    if keys.changed_lines().next().is_some() && !keys.changed_lines().any(|(_, reached)| reached) {
+    // It is coverage that tells which lines were reached.
+    if !keys.selection.no_coverage
+        && keys.changed_lines().next().is_some()
+        && !keys.changed_lines().any(|(_, reached)| reached)
+    {
         sentences.push(
             "no input that passes reached a line that the patch changes: give seeds that come near one, or a harness that calls that code"
                 .to_owned(),
@@ -238,8 +247,9 @@ mod tests {
     fn few_runs_are_named_only_if_the_time_ended_them() {
         let mut snapshot = healthy();
         snapshot.runs = 12;
-        assert!(of_runs(&snapshot, &for_ten_seconds(1)).unwrap().contains("only 12 runs"));
-        assert_eq!(of_runs(&snapshot, &Options::default()), None);
+        let said = |options| of_few_runs(&Setup::default(), &snapshot, &options);
+        assert!(said(for_ten_seconds(1)).unwrap().contains("only 12 runs"));
+        assert_eq!(said(Options::default()), None);
     }
 
     #[test]

@@ -158,8 +158,7 @@ impl Session {
         ensure!(!is_interrupted(), "stopped before the target had started: nothing was saved");
         let directed = domains::take_aim(&self.aims, &mut launcher.keys().lock())?;
         domains::check_selection(&launcher.keys().lock())?;
-        let counts_costs = launcher.for_costs()?.is_some();
-        if self.task == Task::Grow && !counts_costs {
+        if self.task == Task::Grow && launcher.for_costs()?.is_none() {
             return Err(measure::cannot_count(&launcher, Resource::Time));
         }
         let functions = launcher.keys().lock().functions();
@@ -186,8 +185,8 @@ impl Session {
         let setup = Setup {
             cut_seeds: self.warn_of_long_seeds(),
             missing_seeds: std::mem::take(&mut self.missing_seeds),
-            has_custom_mutator: info.has_custom_mutator,
-            counts_costs,
+            mutator_stops_growth: info.has_custom_mutator && launcher.for_costs()?.is_some(),
+            favours_growth: stages.favours_growth,
         };
         for path in self.growth_seeds(&findings) {
             stages.growth.add_seed(&read_input(&path).unwrap_or_default());
