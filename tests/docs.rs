@@ -127,6 +127,11 @@ fn the_page_on_domains_finds_a_bug_with_the_domain_that_it_quotes() {
 }
 
 #[test]
+fn the_page_on_explaining_ranks_a_cause_first() {
+    follow_opening("explaining");
+}
+
+#[test]
 fn the_glossary_traces_an_input() {
     follow_opening("glossary");
 }

@@ -10,6 +10,7 @@ mod clusters;
 mod docs;
 mod domains;
 mod examples;
+mod explain;
 mod findings;
 mod growth;
 mod hooks;

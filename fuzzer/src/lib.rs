@@ -31,6 +31,7 @@ mod aim_file;
 mod campaign;
 mod commands;
 mod dictionary;
+mod explain;
 mod files;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;

@@ -8,6 +8,7 @@ mod distil;
 mod doctor;
 mod domains;
 mod expand;
+mod explain;
 mod grow;
 pub mod libfuzzer;
 mod manual;
@@ -38,6 +39,8 @@ enum Command {
     Trace(trace::Arguments),
     /// Run a finding again, and print its stack or sanitizer report
     Replay(replay::Arguments),
+    /// Show the bytes that a finding needs, and the lines at which failing and passing runs part
+    Explain(explain::Arguments),
     /// Find the patterns in inputs that are slow or take much memory, and prove how their cost grows
     Grow(grow::Arguments),
     /// Write a finding's pattern, at about some size, to standard output
@@ -71,6 +74,7 @@ pub fn run_command_line() -> Result<u8> {
         Command::Show(arguments) => show::run(arguments)?,
         Command::Trace(arguments) => trace::run(arguments)?,
         Command::Replay(arguments) => replay::run(arguments)?,
+        Command::Explain(arguments) => explain::run(arguments).map(|()| false)?,
         Command::Grow(arguments) => grow::run(arguments)?,
         Command::Expand(arguments) => expand::run(arguments).map(|()| false)?,
         Command::Min(arguments) => min::run(arguments).map(|()| false)?,
