@@ -138,3 +138,25 @@ fn a_program_with_its_own_main_is_explained() {
     let explained = explain(&lab, &find(&lab, "", &["......x."]));
     assert_eq!((ranges(&explained), top_lines(&explained)), (vec![(6, 1)], vec![1]));
 }
+
+#[test]
+fn a_ranking_with_no_clear_line_says_so_and_a_domain_clears_it_up() {
+    let lab = Lab::with_target(
+        "-g",
+        "int zero, *volatile slots[256]; HARNESS { if (size == 0) return 0;
+        for (int i = 0; i < 255; i++) slots[i] = &zero;
+        KEEP(*slots[data[0]]); return 0; }",
+    );
+    lab.write("seeds/last", b"\xff");
+    let id = find(&lab, "", &[]);
+    lab.ok(&format!("wayfuzz explain out {id} --time 300")).says("name a build with -O0 or more domains");
+    lab.domain(
+        "largest.cpp",
+        "DSF_NEW(index, DSF_PER_SITE, DSF_REDUCE_MAX, 0); DSF_ON_INDEX(site, at) { DSF_MAX(index, site, at); }",
+    );
+    lab.ok("WAYPOINTS=./largest.cpp wayfuzz-cc -O1 -g target.c -o indexed");
+    let run = lab.ok(&format!("wayfuzz explain out {id} --time 300 -- ./indexed"));
+    run.says("1. target.c:3")
+        .says("largest.index is at least 255 in 100% of failing runs and 0%")
+        .omits("-O0");
+}

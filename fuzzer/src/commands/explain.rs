@@ -22,6 +22,8 @@ const SHOWN_BYTES: usize = 24;
 const SHOWN_LINES: usize = 5;
 /// The most characters that are shown of a source line.
 const SHOWN_COLUMNS: usize = 100;
+/// If no line has this score, the user is told not to trust the ranking.
+const CLEAR_SCORE: f64 = 0.3;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -162,14 +164,16 @@ fn describe_nearest(nearest: Option<&Nearest>) -> String {
 }
 
 fn describe_lines(lines: &[Difference]) -> String {
-    if lines.is_empty() {
-        return "No line tells failing runs from passing ones: try a build with -g, -O0 and more domains, after `--`."
-            .into();
+    const ADVICE: &str = "name a build with -O0 or more domains after `--`";
+    let Some(best) = lines.first() else {
+        return format!("No line tells failing runs from passing ones: {ADVICE}.");
+    };
+    let listed = describe_differences(lines);
+    let mut text = format!("Lines at which failing and passing runs part, the clearest first:\n{listed}");
+    if best.score < CLEAR_SCORE {
+        text += &format!("\nNone is clear, so the failure may depend on a value that no key has: {ADVICE}.");
     }
-    format!(
-        "Lines at which failing and passing runs part, the clearest first:\n{}",
-        describe_differences(lines)
-    )
+    text
 }
 
 fn describe_differences(differences: &[Difference]) -> String {
