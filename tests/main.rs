@@ -22,6 +22,7 @@ mod libraries;
 mod library;
 mod ooms;
 mod pass;
+mod places;
 mod projects;
 mod released;
 mod report;

@@ -7,7 +7,7 @@ use crate::runner::{Ending, Runner};
 use crate::shared::{Bytes, Shared};
 use crate::support::{exit, zeroed_pages};
 use crate::sync::{AtomicRef, Exclusive};
-use crate::{channel, run, run_state};
+use crate::{channel, death, run, run_state};
 use core::ffi::c_uint;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use wayfuzz_protocol::channel::MAX_INPUT;
@@ -75,7 +75,7 @@ fn end_run(runner: &mut Runner) {
 
 /// Ends the run in which the program exits. As for any program with a `main`, that is no failure.
 extern "C" fn on_exit() {
-    if !run_state::is_running() {
+    if !run_state::is_running() || death::record_if_in_handler() {
         return;
     }
     LOOP.with(|state| {

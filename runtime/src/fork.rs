@@ -7,7 +7,7 @@ use crate::input_file::InputFile;
 use crate::link::{self, Link, refuse};
 use crate::runner::{Ending, Runner};
 use crate::support::{has_threads, was_interrupted};
-use crate::{afl, children, fork_role, run, run_state, stack, units};
+use crate::{afl, children, death, fork_role, run, run_state, signals, units};
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::cause;
@@ -26,7 +26,7 @@ extern "C" fn wayfuzz_fork_here() {
     if !fork_role::become_server() {
         return;
     }
-    stack::install_handlers();
+    signals::install_handlers();
     // Each page that a forked run writes is copied, so whatever can be set once is set here.
     run::start_without_hooks();
     let info = TargetInfo { has_main: true, ..TargetInfo::default() };
@@ -51,6 +51,7 @@ extern "C" fn wayfuzz_end_forked_run() {
     if !run_state::is_running() {
         return;
     }
+    death::record_if_in_handler();
     let is_valid = if run::has_hooks() { run::end() } else { run::is_valid() };
     if !is_valid {
         progress().invalid.store(1, Relaxed);

@@ -20,6 +20,12 @@ pub fn is_server() -> bool {
     SERVER.load(Relaxed) == process_id()
 }
 
+/// Whether this process is a forked run itself, and not a child of one.
+pub fn is_child_of_server() -> bool {
+    // SAFETY: `getppid` takes no arguments, and cannot fail.
+    SERVER.load(Relaxed) == unsafe { libc::getppid() }
+}
+
 pub fn is_forked_run() -> bool {
     has_server() && !is_server()
 }

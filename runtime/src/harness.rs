@@ -8,7 +8,7 @@ use crate::runner::{Ending, Runner};
 use crate::shared::{self, Bytes, Shared};
 use crate::support::{exit, print_error, read_file};
 use crate::target_buffer::TargetBuffer;
-use crate::{leaks, run, run_state, stack};
+use crate::{death, leaks, run, run_state, stack};
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::Ordering::Relaxed;
@@ -42,7 +42,7 @@ unsafe extern "C" {
 /// Ends the process after a failure whose cause is already in the channel.
 #[cold]
 fn fail() -> ! {
-    match stack::ON_DEATH.get() {
+    match death::ON_DEATH.get() {
         Some(on_death) => on_death(),
         None => exit(1),
     }
@@ -83,7 +83,7 @@ impl Harness {
             exit(0);
         }
         if checks.changed_input && is_changed(copy, input) {
-            stack::record_death(cause::CHANGED_INPUT, None);
+            death::record(cause::CHANGED_INPUT);
             fail();
         }
         if is_rejected {

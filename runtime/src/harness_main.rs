@@ -4,7 +4,7 @@
 //! else starts the engine that it carries, which in turn starts the harness.
 
 use crate::harness::Harness;
-use crate::{link, replay, run, run_state, stack};
+use crate::{death, link, replay, run, run_state};
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int};
 use wayfuzz_protocol::channel::cause;
@@ -56,9 +56,9 @@ unsafe extern "C" fn wayfuzz_harness_main(
 
 /// Records a call of `exit` during a run, which for a harness is a failure.
 extern "C" fn on_exit() {
-    stack::record_death(cause::EXIT, None);
+    death::record(cause::EXIT);
     if run_state::is_running()
-        && let Some(on_death) = stack::ON_DEATH.get()
+        && let Some(on_death) = death::ON_DEATH.get()
     {
         on_death();
     }

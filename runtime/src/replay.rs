@@ -6,7 +6,7 @@ use crate::harness::Harness;
 use crate::shared::{self, Bytes, Shared, field};
 use crate::support::{exit, print_error, print_to, read_file, resident_mb};
 use crate::sync::{AtomicRef, leak};
-use crate::{heap, run_state, stack};
+use crate::{death, heap, run_state, signals, stack};
 use alloc::{ffi::CString, format, vec::Vec};
 use core::ffi::{CStr, c_int, c_void};
 use core::ptr::null_mut;
@@ -85,10 +85,10 @@ pub fn replay(harness: &'static Harness, arguments: Vec<&'static CStr>) -> c_int
         run_start_ms: AtomicU64::new(0),
         standard_error: silence_target(line.number("close_fd_mask")),
     }));
-    stack::ON_DEATH.set(&(explain_death as fn() -> !));
-    stack::set_handler(libc::SIGALRM, on_timer);
-    stack::set_handler(libc::SIGINT, on_interrupt);
-    stack::set_handler(libc::SIGTERM, on_interrupt);
+    death::ON_DEATH.set(&(explain_death as fn() -> !));
+    signals::set_handler(libc::SIGALRM, on_timer);
+    signals::set_handler(libc::SIGINT, on_interrupt);
+    signals::set_handler(libc::SIGTERM, on_interrupt);
     set_timer(CHECK_INTERVAL_SECONDS);
 
     let runs = line.number("runs").max(1);
@@ -168,7 +168,7 @@ extern "C" fn on_interrupt(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
 ///
 /// # Safety
 /// The arguments must be those that the kernel gives to a signal handler.
-unsafe extern "C" fn on_timer(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+unsafe extern "C" fn on_timer(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
     let seconds = now_ms().saturating_sub(state().run_start_ms.load(Relaxed)) / 1000;
     let resident_bytes = u64::from(resident_mb()) << 20;
     let is_too_slow = state().timeout_seconds.is_some_and(|limit| seconds >= limit);
@@ -181,8 +181,8 @@ unsafe extern "C" fn on_timer(signal: c_int, info: *mut libc::siginfo_t, context
     if progress().refused_bytes.load(Relaxed) > 0 {
         explain_death();
     }
-    // SAFETY: these are the kernel's arguments to this handler.
-    unsafe { stack::on_sample_signal(signal, info, context) };
+    // SAFETY: the context is the kernel's, and this handler does not return.
+    signals::take_sample(unsafe { stack::Interrupted::new(context) });
     let stack = field!(channel(), stack);
     if is_too_large { explain(c"memory", resident_bytes, stack) } else { explain(c"hang", seconds, stack) }
 }

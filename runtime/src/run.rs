@@ -4,7 +4,7 @@ use crate::channel::{channel, progress};
 use crate::shared::field;
 use crate::support::process_id;
 use crate::sync::AppendOnly;
-use crate::{heap, link, run_state, stack};
+use crate::{heap, link, run_state, signals, stack};
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -62,7 +62,7 @@ pub fn has_hooks() -> bool {
 /// Sets up a process that is to run many inputs without forking.
 pub fn prepare_process(on_exit: extern "C" fn()) {
     progress().pid.store(process_id() as u32, Relaxed);
-    stack::install_handlers();
+    signals::install_handlers();
     stack::load_unwinder();
     // SAFETY: both handlers are functions of the program itself, which is never unloaded.
     unsafe {

@@ -1,43 +1,35 @@
-//! Records a run's stack in the channel: when it crashes or exits, and when the engine asks for a sample.
+//! Unwinds a thread's stack, even a damaged one, and writes it to the channel.
 
-use crate::channel::{channel, progress};
 use crate::shared::{Bytes, Shared, field};
-use crate::support::zeroed_pages;
 use crate::sync::{AtomicRef, leak};
-use crate::{fork_role, run_state};
 use alloc::ffi::CString;
 use core::ffi::{CStr, c_int, c_void};
 use core::fmt::Write;
 use core::ptr::null_mut;
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::{Relaxed, Release};
-use libc::{REG_RIP, REG_RSP, siginfo_t, ucontext_t};
+use core::sync::atomic::Ordering::Release;
+use libc::{REG_CR2, REG_ERR, REG_RAX, REG_RIP, REG_RSP, REG_TRAPNO, ucontext_t};
 use wayfuzz_protocol::channel::{Stack, cause};
-use wayfuzz_protocol::message::SAMPLE_SIGNAL;
 
-const FATAL_SIGNALS: [c_int; 7] =
-    [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
-/// The standard signals have numbers below this.
-const SIGNAL_COUNT: usize = 32;
 const MAX_FRAMES: usize = 96;
-/// The size of the stack that handlers run on, so that they work after a stack overflow.
-const SIGNAL_STACK_BYTES: usize = 1 << 20;
 /// A fault nearer than this to the stack pointer is taken for a stack overflow.
 const STACK_OVERFLOW_DISTANCE: usize = 64 << 10;
 /// No code is mapped below this address, so a jump there came from a null pointer.
 const LOWEST_CODE_ADDRESS: usize = 64 << 10;
+/// How far below the stack pointer we look for the last call of a function that has returned to nowhere.
+const SEARCHED_STACK_BYTES: usize = 64 << 10;
+/// The processor's number for a page fault, and the bit of its error code that says that it was a write.
+const PAGE_FAULT: usize = 14;
+const WRITE_FAULT: usize = 2;
+/// The first byte and the length of the instruction that calls a function directly.
+const CALL_OPCODE: u8 = 0xe8;
+const CALL_BYTES: usize = 5;
 
-/// A signal handler of the kind that `SA_SIGINFO` asks for.
-type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
-
-/// For each signal, the address of the handler that ours replaced, or else `SIG_DFL` or `SIG_IGN`.
-static PREVIOUS_HANDLERS: [AtomicUsize; SIGNAL_COUNT] = [const { AtomicUsize::new(libc::SIG_DFL) }; _];
 static PROGRAM_PATH: AtomicRef<CString> = AtomicRef::empty();
-/// A function that reports a failed run and ends the process, in place of a fatal signal's default action.
-pub static ON_DEATH: AtomicRef<fn() -> !> = AtomicRef::empty();
 
 unsafe extern "C" {
-    safe fn wayfuzz_on_sanitizer_death(callback: extern "C" fn());
+    /// The top of the first thread's stack.
+    safe static __libc_stack_end: usize;
+    fn wayfuzz_call_risky(function: unsafe extern "C" fn(*mut c_void), argument: *mut c_void) -> bool;
 }
 
 /// Returns the path of this program's executable. Only the first call allocates.
@@ -56,56 +48,14 @@ fn read_program_path() -> &'static CString {
     path
 }
 
-/// Installs the handlers for fatal signals, for the engine's sample signal, and for a sanitizer's report.
-pub fn install_handlers() {
-    // The handlers need the path, and must not allocate.
-    program_path();
-    let pages = zeroed_pages(SIGNAL_STACK_BYTES, libc::MAP_PRIVATE);
-    let stack = libc::stack_t { ss_sp: pages.start().cast(), ss_flags: 0, ss_size: pages.len() };
-    // SAFETY: the pages are used for nothing else, and are never unmapped.
-    unsafe { libc::sigaltstack(&stack, null_mut()) };
-    for signal in FATAL_SIGNALS {
-        set_handler(signal, on_fatal_signal);
-    }
-    set_handler(SAMPLE_SIGNAL, on_sample_signal);
-    wayfuzz_on_sanitizer_death(on_sanitizer_death);
-}
-
 /// Has glibc load its unwinder. It would otherwise do so at the first capture, when the heap may be damaged.
 pub fn load_unwinder() {
     // SAFETY: the array has room for the one frame that is asked for.
     unsafe { libc::backtrace([null_mut()].as_mut_ptr(), 1) };
 }
 
-/// Installs a signal handler, and remembers the one that it replaces.
-pub fn set_handler(signal: c_int, handler: Handler) {
-    // SAFETY: all zeros is a valid `sigaction`, and the handler has the type that `SA_SIGINFO` asks for.
-    let previous = unsafe {
-        let mut action: libc::sigaction = core::mem::zeroed();
-        let mut previous: libc::sigaction = core::mem::zeroed();
-        action.sa_sigaction = handler as usize;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
-        libc::sigaction(signal, &action, &mut previous);
-        previous
-    };
-    PREVIOUS_HANDLERS[signal as usize].store(previous.sa_sigaction, Relaxed);
-}
-
-/// Records why and where the run is dying, unless a cause is already known. The first cause is the
-/// real one: a sanitizer, for example, goes on to abort.
-pub fn record_death(cause: u32, interrupted: Option<Interrupted>) {
-    if run_state::is_running()
-        && progress().cause.compare_exchange(cause::NONE, cause, Relaxed, Relaxed).is_ok()
-    {
-        capture(field!(channel(), stack), interrupted);
-    }
-}
-
-extern "C" fn on_sanitizer_death() {
-    record_death(cause::SANITIZER, None);
-}
-
 /// The saved registers of the code that a signal interrupted.
+#[derive(Clone, Copy)]
 pub struct Interrupted {
     /// The unwinder reads the registers from here too, so no reference to them is kept.
     context: *mut ucontext_t,
@@ -113,8 +63,8 @@ pub struct Interrupted {
 
 impl Interrupted {
     /// # Safety
-    /// `context` must be the third argument of a signal handler that returns only after the result is dropped.
-    unsafe fn new(context: *mut c_void) -> Interrupted {
+    /// `context` must be the third argument of a signal handler that returns only after the last use of the result.
+    pub unsafe fn new(context: *mut c_void) -> Interrupted {
         Interrupted { context: context.cast() }
     }
 
@@ -128,103 +78,136 @@ impl Interrupted {
         unsafe { (*self.context).uc_mcontext.gregs[number as usize] = value as i64 };
     }
 
-    /// Fills `frames` as `backtrace` does. Returns their number, and the interrupted instruction's address.
-    fn backtrace(&self, frames: &mut [*mut c_void]) -> (usize, usize) {
-        let instruction = self.register(REG_RIP);
-        if instruction >= LOWEST_CODE_ADDRESS {
-            return (backtrace(frames), instruction);
+    /// Where the registers are saved.
+    pub fn address(&self) -> usize {
+        self.context.addr()
+    }
+
+    pub fn stack_pointer(&self) -> usize {
+        self.register(REG_RSP)
+    }
+
+    /// Whether the signal made a system call, such as a sleep, return early.
+    pub fn has_ended_a_wait(&self) -> bool {
+        self.register(REG_RAX) as isize == -(libc::EINTR as isize)
+    }
+
+    /// What a bad access to this address means, as one of the protocol's causes.
+    pub fn cause_of_fault_at(&self, address: usize) -> u32 {
+        let stack_pointer = self.stack_pointer();
+        if address.abs_diff(stack_pointer) >= STACK_OVERFLOW_DISTANCE || self.has_jumped_to_nowhere() {
+            return cause::SIGNAL;
         }
-        // After a call through a null pointer there is no code to unwind from, so the call is undone
+        // The descriptor of any thread but the first lies just above its stack.
+        // SAFETY: `pthread_self` takes no arguments, and cannot fail.
+        let tops = [__libc_stack_end, unsafe { libc::pthread_self() } as usize];
+        if !tops.iter().any(|top| (stack_pointer..=address).contains(top)) {
+            cause::STACK_OVERFLOW
+        } else if self.register(REG_ERR) & WRITE_FAULT != 0 {
+            cause::SMASHED_STACK
+        } else {
+            cause::SIGNAL
+        }
+    }
+
+    /// Whether the fault was in fetching an instruction.
+    fn has_jumped_to_nowhere(&self) -> bool {
+        let instruction = self.register(REG_RIP);
+        instruction < LOWEST_CODE_ADDRESS
+            || (self.register(REG_TRAPNO) == PAGE_FAULT && self.register(REG_CR2) == instruction)
+    }
+
+    /// Fills `frames` as `backtrace` does. Returns the address of the instruction to blame, and whether the stack is whole.
+    fn backtrace(&self, frames: &mut [*mut c_void]) -> (usize, bool) {
+        let instruction = self.register(REG_RIP);
+        if !self.has_jumped_to_nowhere() {
+            return (instruction, backtrace(frames));
+        }
+        let stack_pointer = self.stack_pointer();
+        let Some(return_address) = read::<usize>(stack_pointer).filter(|&word| is_in_a_file(word)) else {
+            return (last_call_below(stack_pointer).unwrap_or(instruction), false);
+        };
+        // After a call through a bad pointer there is no code to unwind from, so the call is undone
         // while the unwinder looks.
-        let stack_pointer = self.register(REG_RSP);
-        // SAFETY: the call has just pushed its return address at the stack pointer.
-        let call = unsafe { *(stack_pointer as *const usize) }.wrapping_sub(1);
-        self.set_register(REG_RIP, call);
+        self.set_register(REG_RIP, return_address - 1);
         self.set_register(REG_RSP, stack_pointer + size_of::<usize>());
-        let count = backtrace(frames);
+        let is_whole = backtrace(frames);
         self.set_register(REG_RIP, instruction);
         self.set_register(REG_RSP, stack_pointer);
-        (count, call)
+        (return_address - 1, is_whole)
     }
 }
 
-/// Records where the run is. The engine asks for that when a run takes too much time or memory.
-///
-/// # Safety
-/// The arguments must be those that the kernel gives to a signal handler.
-pub unsafe extern "C" fn on_sample_signal(_: c_int, _: *mut siginfo_t, context: *mut c_void) {
-    // The signal goes to the whole process group, but a fork server's stack is of no use.
-    if run_state::is_running() && !fork_role::is_server() && progress().cause.load(Relaxed) == cause::NONE {
-        // SAFETY: the context is the kernel's, and `capture` is done with it before this handler returns.
-        capture(field!(channel(), stack), Some(unsafe { Interrupted::new(context) }));
+/// Calls a function that may read a bad address, and that has nothing to drop. Returns false if it did.
+fn survives(mut function: &mut dyn FnMut()) -> bool {
+    unsafe extern "C" fn call(function: *mut c_void) {
+        // SAFETY: `survives` passes the address of its argument.
+        unsafe { (*function.cast::<&mut dyn FnMut()>())() }
     }
+    // SAFETY: the argument is what `call` expects, and outlives the call.
+    unsafe { wayfuzz_call_risky(call, (&raw mut function).cast()) }
 }
 
-/// Records a crash, and then lets the signal take the course that it would have without us.
-///
-/// # Safety
-/// The arguments must be those that the kernel gives to a signal handler.
-unsafe extern "C" fn on_fatal_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
-    // SAFETY: the context is the kernel's, and `record_death` is done with it before this handler returns.
-    let interrupted = unsafe { Interrupted::new(context) };
-    // SAFETY: the kernel passes a whole `siginfo_t`. The address in it is only used as a number.
-    let fault_address = unsafe { (*info).si_addr() }.addr();
-    let is_near_stack = fault_address.abs_diff(interrupted.register(REG_RSP)) < STACK_OVERFLOW_DISTANCE;
-    let cause = if signal == libc::SIGSEGV && is_near_stack { cause::STACK_OVERFLOW } else { cause::SIGNAL };
-    record_death(cause, Some(interrupted));
-
-    let previous = PREVIOUS_HANDLERS[signal as usize].load(Relaxed);
-    if previous > libc::SIG_IGN {
-        // SAFETY: `sigaction` gave this address as a handler. One that takes only the signal's number
-        // ignores the other two registers.
-        unsafe { core::mem::transmute::<usize, Handler>(previous)(signal, info, context) };
-        // A sanitizer's handler would have exited. The target's own has dealt with the fault.
-        progress().cause.store(cause::NONE, Relaxed);
-    } else if let Some(on_death) = ON_DEATH.get() {
-        on_death();
-    } else {
-        // SAFETY: both calls take only integers, and are allowed in a signal handler.
-        unsafe {
-            libc::signal(signal, libc::SIG_DFL);
-            libc::raise(signal);
-        }
-    }
+/// Reads an integer from an address that may be bad.
+fn read<T: Copy>(address: usize) -> Option<T> {
+    let mut value = None;
+    // SAFETY: a fault ends the read, and callers ask only for integers.
+    survives(&mut || value = Some(unsafe { (address as *const T).read_volatile() }));
+    value
 }
 
-/// Fills `frames` with the return addresses on this thread's stack, and returns their number.
+/// The last call that a function made before it returned. That call's return address is still below the stack pointer.
+fn last_call_below(stack_pointer: usize) -> Option<usize> {
+    let slots =
+        (stack_pointer.saturating_sub(SEARCHED_STACK_BYTES)..stack_pointer).step_by(size_of::<usize>());
+    let follows_a_call =
+        |&word: &usize| is_in_a_file(word) && read(word.wrapping_sub(CALL_BYTES)) == Some(CALL_OPCODE);
+    slots.rev().map_while(read::<usize>).find(follows_a_call).map(|return_address| return_address - 1)
+}
+
+fn is_in_a_file(address: usize) -> bool {
+    FrameWriter { text: &[], length: 0, address: 0 }.add(address)
+}
+
+/// Fills the start of `frames`, which are null, with the return addresses on this thread's stack.
+/// Returns false if it ends at one that has been overwritten.
 #[inline(always)]
-fn backtrace(frames: &mut [*mut c_void]) -> usize {
-    // SAFETY: the pointer and length are those of `frames`.
-    unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as c_int) as usize }
+fn backtrace(frames: &mut [*mut c_void]) -> bool {
+    let has_returned = survives(&mut || {
+        // SAFETY: the pointer and length are those of `frames`.
+        unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as c_int) };
+    });
+    // An unwinder that fails before its first frame could not be loaded, which says nothing of the stack.
+    has_returned || frames[0].is_null()
 }
 
 /// Writes this thread's stack to the channel. In a signal handler it starts at the interrupted instruction.
-pub fn capture(stack: &Shared<Stack>, interrupted: Option<Interrupted>) {
+/// Returns false if it ends at a return address that has been overwritten.
+pub fn capture(stack: &Shared<Stack>, interrupted: Option<Interrupted>) -> bool {
     let mut frames = [null_mut(); MAX_FRAMES];
-    let mut instruction = None;
-    let count = match interrupted {
+    let (instruction, is_whole) = match interrupted {
         Some(interrupted) => {
-            let (count, address) = interrupted.backtrace(&mut frames);
-            instruction = Some(address);
-            count
+            let (instruction, is_whole) = interrupted.backtrace(&mut frames);
+            (Some(instruction), is_whole)
         }
-        None => backtrace(&mut frames),
+        None => (None, backtrace(&mut frames)),
     };
-    let is_interrupted = |frame: &*mut c_void| Some(frame.addr()) == instruction;
-    let first = frames[..count].iter().position(is_interrupted).unwrap_or(0);
+    let first_caller = match frames.iter().position(|frame| Some(frame.addr()) == instruction) {
+        Some(index) => index + 1,
+        None if instruction.is_some() && !is_whole => MAX_FRAMES,
+        None => 0,
+    };
     // A return address may belong to the line after the call, so the byte before it is used.
-    let address =
-        |frame: &*mut c_void| if is_interrupted(frame) { frame.addr() } else { frame.addr().wrapping_sub(1) };
-    write(stack, frames[first..count].iter().map(address));
+    let callers = frames[first_caller..].iter().map_while(|frame| frame.addr().checked_sub(1));
+    write(stack, instruction.into_iter().chain(callers));
+    is_whole
 }
 
 /// Writes a stack to the channel, with a line for each address that is in a loaded file.
 pub fn write(stack: &Shared<Stack>, addresses: impl Iterator<Item = usize>) {
     let mut writer = FrameWriter { text: field!(stack, text).elements(), length: 0, address: 0 };
     for address in addresses {
-        writer.address = address;
-        // SAFETY: the callback expects a `FrameWriter`, and nothing else uses this one during the call.
-        unsafe { libc::dl_iterate_phdr(Some(write_frame_if_in_file), (&raw mut writer).cast()) };
+        writer.add(address);
     }
     field!(stack, length).atomic().store(writer.length as u32, Release);
 }
@@ -238,6 +221,13 @@ struct FrameWriter<'a> {
 }
 
 impl FrameWriter<'_> {
+    /// Writes the line of a frame, if it is in a loaded file. Returns whether it is.
+    fn add(&mut self, address: usize) -> bool {
+        self.address = address;
+        // SAFETY: the callback expects a `FrameWriter`, and nothing else uses this one during the call.
+        unsafe { libc::dl_iterate_phdr(Some(write_frame_if_in_file), (&raw mut *self).cast()) != 0 }
+    }
+
     fn push(&mut self, bytes: &[u8]) {
         if let Some(free) = self.text.get(self.length..self.length + bytes.len()) {
             free.write(bytes);
@@ -264,7 +254,7 @@ unsafe extern "C" fn write_frame_if_in_file(
 ) -> c_int {
     // SAFETY: the loader passes a description that is valid during this call.
     let file = unsafe { &*file };
-    // SAFETY: `write` passes its writer, and does not touch it until the search is over.
+    // SAFETY: `add` passes its writer, and does not touch it until the search is over.
     let writer = unsafe { &mut *writer.cast::<FrameWriter>() };
     // SAFETY: the loader gives the address and the number of the file's program headers.
     let segments = unsafe { core::slice::from_raw_parts(file.dlpi_phdr, file.dlpi_phnum.into()) };

@@ -235,6 +235,12 @@ pub fn summarise(failure: &Failure) -> String {
             "a wild write into wayfuzz's shared memory; ASan would name its line".to_owned()
         }
         Failure::Crash { cause: cause::STACK_OVERFLOW, .. } => "stack overflow".to_owned(),
+        Failure::Crash { cause: cause::SMASHED_STACK, .. } => "a smashed stack".to_owned(),
+        Failure::Crash { cause: cause::SIGNAL, status, .. }
+            if ExitStatus::from_raw(*status).code().is_some() =>
+        {
+            format!("a deadly signal, whose handler ended with {}", ExitStatus::from_raw(*status))
+        }
         Failure::Crash { cause: cause::SANITIZER, .. } => "a sanitizer's report".to_owned(),
         Failure::Crash { status, .. } => ExitStatus::from_raw(*status).to_string(),
     }

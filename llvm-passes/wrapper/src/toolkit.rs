@@ -151,7 +151,7 @@ fn build(assets: &Assets, clang: &Path, major: u32, folder: &Path) -> Result<()>
             anyhow!("could not build the runtime, since {error:#}: install clang-{major} and binutils")
         })
     };
-    let always_linked = "heap.o start.o";
+    let always_linked = "heap.o signals.o start.o threads.o";
     let linked_on_demand = "main.o driver.o afl_loop.o afl_init.o";
     let objects = format!("{always_linked} {linked_on_demand}");
     let sources: String =

@@ -127,6 +127,8 @@ pub mod cause {
     pub const FORKS: u32 = 7;
     /// The target wrote over a `Guard`. Only the engine uses this value.
     pub const WILD_WRITE: u32 = 8;
+    /// The run got a fatal signal after it wrote over a return address.
+    pub const SMASHED_STACK: u32 = 9;
 }
 
 /// A stack as text, with one frame to a line, innermost first. A frame is an address in hex, a space, and

@@ -6,6 +6,7 @@ mod executor;
 mod overtime;
 mod process;
 mod spawn;
+mod threads;
 mod watchdog;
 
 pub use executor::NativeExecutor;

@@ -4,13 +4,14 @@ use super::spawn::spawn;
 use crate::memory::{SharedChannel, SharedFile, memory_file};
 use crate::shared_keys::SharedKeys;
 use anyhow::{Result, bail};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpgid, kill_process_group, waitid};
 use std::fs::File;
 use std::io::{ErrorKind, PipeWriter, Read, Seek, Write};
 use std::ops::Range;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use wayfuzz_core::keys::Unit;
 use wayfuzz_protocol::channel::Guard;
@@ -185,6 +186,12 @@ impl Process {
         if self.status.is_none() {
             let _ = kill_process_group(Pid::from_child(&self.child), signal);
         }
+    }
+
+    /// The process that runs the input, if the id that the target gives is that of one in our group.
+    pub fn runner(&self) -> Option<Pid> {
+        let runner = Pid::from_raw(self.channel.progress.pid.load(Relaxed).try_into().ok()?)?;
+        if getpgid(Some(runner)) == Ok(Pid::from_child(&self.child)) { Some(runner) } else { None }
     }
 
     /// Kills the process and all that it started, and returns its status. One that is already exiting keeps its own.

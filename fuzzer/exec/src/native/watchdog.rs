@@ -1,6 +1,7 @@
 //! Decides when a run hangs. Time in which it was stopped, or waited for a core, does not count.
 
 use super::process::Process;
+use super::threads::state_of;
 use rustix::process::Signal;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -135,8 +136,4 @@ fn memory_of(pid: u32) -> Option<Memory> {
     let figures = std::fs::read_to_string(format!("/proc/{pid}/statm")).ok()?;
     let bytes = |field| Some(figures.split(' ').nth(field)?.parse::<u64>().ok()? * PAGE as u64);
     Some(Memory { resident: bytes(RESIDENT_FIELD)?, mapped: bytes(DATA_FIELD)? })
-}
-
-fn state_of(pid: u32) -> Option<char> {
-    std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?.rsplit_once(") ")?.1.chars().next()
 }

@@ -38,7 +38,9 @@ pub fn explain(words: &[OsString]) -> Result<u8> {
 fn sanitizers_code(failure: &Failure) -> Option<u8> {
     match *failure {
         Failure::Crash {
-            status, cause: cause::SANITIZER | cause::SIGNAL | cause::STACK_OVERFLOW, ..
+            status,
+            cause: cause::SANITIZER | cause::SIGNAL | cause::STACK_OVERFLOW | cause::SMASHED_STACK,
+            ..
         } => ExitStatus::from_raw(status).code().filter(|&code| code != 0).map(|code| code as u8),
         _ => None,
     }

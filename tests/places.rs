@@ -1,0 +1,120 @@
+//! Every failure has a place, whatever the build, the thread and the target's own signal handlers.
+
+use crate::lab::{Lab, findings, list};
+use serde_json::Value;
+
+const NOINLINE: &str = "'-DNOINLINE=__attribute__((noinline))'";
+/// The two kinds of target, as the start of a function that has `data` and `size`.
+const ENTRIES: [&str; 2] = ["HARNESS {", "int main(void) { char data[9]; long size = read(0, data, 9);"];
+
+fn c_target(flags: &str, source: &str) -> Lab {
+    Lab::with_target(&format!("{NOINLINE} -include signal.h {flags}"), source)
+}
+
+fn cxx_target(flags: &str, source: &str) -> Lab {
+    let lab = Lab::new();
+    lab.source("target.cc", source).ok(&format!("wayfuzz-c++ -O1 {NOINLINE} {flags} target.cc -o target"));
+    lab
+}
+
+/// Runs each letter as a seed, and checks that each finding happens again.
+#[track_caller]
+fn run_letters(lab: &Lab, letters: &str) -> Value {
+    for letter in letters.chars() {
+        lab.write(&format!("seeds/{letter}"), letter.to_string());
+    }
+    let shown = lab.fuzz("-i seeds --runs 0 --timeout 300");
+    assert!(list(&shown["findings"]).iter().all(|finding| finding["reproducible"] == true), "{shown}");
+    shown
+}
+
+/// A text of each finding, by its JSON pointer, sorted.
+fn texts<'a>(shown: &'a Value, pointer: &str) -> Vec<&'a str> {
+    let text = |finding: &'a Value| finding.pointer(pointer).unwrap().as_str().unwrap();
+    let mut texts: Vec<_> = list(&shown["findings"]).iter().map(text).collect();
+    texts.sort();
+    texts
+}
+
+#[test]
+fn a_run_that_ends_its_own_process_is_placed_at_the_call() {
+    let lab = c_target(
+        "",
+        "HARNESS { if (!size) return 0; if (data[0] == 'e') _exit(0);
+        if (data[0] == 'k') raise(SIGKILL);
+        if (data[0] == 'l') kill(getpid(), SIGKILL);
+        if (data[0] == 'u') raise(SIGUSR1);
+        if (data[0] == 'v' && !vfork()) _Exit(1); return 0; }",
+    );
+    assert_eq!(findings(&run_letters(&lab, "ekluv")), [1, 2, 3, 4].map(|line| ("crash", line)));
+}
+
+#[test]
+fn a_smashed_stack_is_placed_and_is_no_stack_overflow() {
+    let smash = |name, byte, count| {
+        format!(
+            "NOINLINE void {name}(void) {{ char small[32], *volatile to = small; memset(to, {byte}, {count}); KEEP(0); }}\n"
+        )
+    };
+    let source = [smash("letters", 65, 200), smash("zeros", 0, 200), smash("far", 65, 1 << 24)].concat()
+        + "HARNESS { if (size) (data[0] == 'a' ? letters : data[0] == 'b' ? zeros : far)(); KEEP(0); return 0; }";
+    let shown = run_letters(&c_target("-fno-builtin", &source), "abc");
+    assert_eq!(findings(&shown), [1, 2, 3].map(|line| ("crash", line)));
+    assert_eq!(texts(&shown, "/summary"), ["a smashed stack"; 3]);
+}
+
+#[test]
+fn a_fault_is_placed_at_its_line_whatever_its_handler_does_to_end_the_run() {
+    let handler = "static char how; static void handle(int number) { if (how == 'a') _exit(0); if (how == 'b') exit(0); \
+        if (how == 'c') abort(); signal(number, SIG_DFL); if (how == 'd') raise(number); }";
+    let faults: String = ('a'..='e')
+        .map(|letter| format!("\nif (how == '{letter}') *(volatile int *){} = 1;", letter as u8))
+        .collect();
+    for (entry, flags) in [(ENTRIES[0], ""), (ENTRIES[1], ""), (ENTRIES[0], "-fsanitize=address")] {
+        let source = format!(
+            "{handler} {entry} signal(SIGSEGV, handle); how = size ? data[0] : 0; {faults} return 0; }}"
+        );
+        let shown = run_letters(&c_target(&format!("-O0 {flags}"), &source), "abcde");
+        assert_eq!(findings(&shown), [2, 3, 4, 5, 6].map(|line| ("crash", line)), "{entry} {flags}");
+    }
+}
+
+#[test]
+fn a_fault_that_the_target_recovers_from_is_forgotten() {
+    for entry in ENTRIES {
+        let source = format!(
+            "#include <setjmp.h>
+            static sigjmp_buf back; static void handle(int number) {{ siglongjmp(back, 1); }}
+            {entry} assert(signal(SIGILL, handle) == SIG_DFL); if (!sigsetjmp(back, 1)) __builtin_trap();
+            assert(signal(SIGILL, SIG_DFL) == handle);
+            if (size && data[0] == 'c') *(volatile int *)8 = 1;
+            if (size && data[0] == 'h') for (;;) KEEP(0); return 0; }}"
+        );
+        assert_eq!(findings(&run_letters(&c_target("-O0", &source), "ach")), [("crash", 5), ("hang", 6)]);
+    }
+}
+
+#[test]
+fn a_hang_in_sleep_is_placed_at_the_call() {
+    for entry in ENTRIES {
+        let source = format!(
+            "NOINLINE void nap(void) {{ sleep(1000); KEEP(0); }}
+            {entry} if (size && data[0] == 'a') nap();
+            if (size && data[0] == 'b') abort(); return 0; }}"
+        );
+        assert_eq!(findings(&run_letters(&c_target("", &source), "ab")), [("crash", 3), ("hang", 1)]);
+    }
+}
+
+#[test]
+fn a_failure_on_a_thread_is_placed_in_that_thread_though_it_blocks_signals() {
+    let source = "NOINLINE int deep(int n) { volatile char pad[256]; pad[0] = n; return n < 0 ? 0 : deep(n + 1) + pad[0]; }
+        NOINLINE void spin() { for (;;) KEEP(0); }
+        NOINLINE void nap() { sleep(1000); KEEP(0); }
+        HARNESS { std::thread([=] { sigset_t all; sigfillset(&all); pthread_sigmask(SIG_BLOCK, &all, 0); \
+        if (!size) return; if (data[0] == 'd') KEEP(deep(0)); if (data[0] == 's') spin(); if (data[0] == 'n') nap(); \
+        }).join(); return 0; }";
+    let shown = run_letters(&cxx_target("-include thread -include signal.h", source), "dns");
+    assert_eq!(findings(&shown), [("crash", 1), ("hang", 2), ("hang", 3)]);
+    assert!(texts(&shown, "/summary").contains(&"stack overflow"));
+}
