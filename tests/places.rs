@@ -118,3 +118,30 @@ fn a_failure_on_a_thread_is_placed_in_that_thread_though_it_blocks_signals() {
     assert_eq!(findings(&shown), [("crash", 1), ("hang", 2), ("hang", 3)]);
     assert!(texts(&shown, "/summary").contains(&"stack overflow"));
 }
+
+#[test]
+fn an_exception_gives_its_type_and_text_at_the_line_that_called_the_library() {
+    let lab = cxx_target(
+        "",
+        "#include <stdexcept>\n#include <vector>
+        HARNESS { if (size && data[0] == 'a') throw std::length_error(\"too many rows\");
+        if (size && data[0] == 'b') throw 7;
+        if (size && data[0] == 'c') KEEP(std::vector<int>(size).at(5)); return 0; }",
+    );
+    let shown = run_letters(&lab, "abc");
+    assert_eq!(findings(&shown), [("crash", 3), ("crash", 4), ("crash", 5)]);
+    let summaries = texts(&shown, "/summary");
+    assert_eq!(summaries[..2], ["uncaught int", "uncaught std::length_error: too many rows"]);
+    assert!(summaries[2].starts_with("uncaught std::out_of_range: vector"), "{summaries:?}");
+}
+
+#[test]
+fn tsans_summary_is_whole() {
+    let lab = c_target(
+        "-fsanitize=thread",
+        "#include <pthread.h>
+        HARNESS { pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; if (size) pthread_mutex_unlock(&lock); return 0; }",
+    );
+    let summary = "ThreadSanitizer: unlock of an unlocked mutex (or by a wrong thread)";
+    assert_eq!(texts(&run_letters(&lab, "a"), "/summary"), [summary]);
+}

@@ -19,6 +19,7 @@ mod notice;
 mod observer;
 mod options;
 mod place;
+mod printed;
 mod search;
 mod seed;
 mod shared;

@@ -5,6 +5,7 @@ use crate::event::Event;
 use crate::finding::{Finding, Kind, Problem, summarise};
 use crate::notice::{Notice, Notices};
 use crate::place::Place;
+use crate::printed::summary_in;
 use crate::shared::Shared;
 use anyhow::Result;
 use wayfuzz_core::location::Location;
@@ -139,16 +140,4 @@ impl Shared {
         }
         is_listed
     }
-}
-
-/// The summary of a crash in what the target printed: "AddressSanitizer: heap-buffer-overflow", UBSan's sentence,
-/// or the message of a panic in Rust.
-fn summary_in(printed: &str) -> Option<String> {
-    let mut from_panic =
-        printed.lines().skip_while(|line| !(line.starts_with("thread '") && line.contains(" panicked at ")));
-    let panic = from_panic.nth(1).map(|message| format!("panic: {message:.200}"));
-    let undefined = printed.lines().find_map(|line| line.split_once(" runtime error: "));
-    let undefined = undefined.map(|(_, sentence)| format!("UndefinedBehaviorSanitizer: {sentence}"));
-    let summary = printed.lines().find_map(|line| line.strip_prefix("SUMMARY: "));
-    undefined.or(panic).or(summary.map(|line| line.split(' ').take(2).collect::<Vec<_>>().join(" ")))
 }
