@@ -145,3 +145,78 @@ fn tsans_summary_is_whole() {
     let summary = "ThreadSanitizer: unlock of an unlocked mutex (or by a wrong thread)";
     assert_eq!(texts(&run_letters(&lab, "a"), "/summary"), [summary]);
 }
+
+#[test]
+fn a_stripped_targets_failures_are_told_apart_by_their_offsets() {
+    let source = "NOINLINE void one(char *block) { KEEP(block[1ul << 40]); } NOINLINE void two(char *block) { KEEP(block[1ul << 41]); }
+        NOINLINE void spin(void) { for (volatile int i = 0;; i++) if (i % 3) KEEP(i); }
+        HARNESS { if (size != 1) return 0; char *block = malloc(1); KEEP(block);
+        if (data[0] == 'a') one(block); if (data[0] == 'b') two(block); if (data[0] == 'h') spin();
+        if (data[0] == 'c') { KEEP(1); exit(1); } if (data[0] == 'd') { KEEP(2); exit(2); }
+        if (data[0] == 'm') KEEP(malloc(3ul << 30)); if (data[0] == 'n') KEEP(calloc(5ul << 30, 1));
+        if (data[0] == 'x') KEEP(block[1]); if (data[0] == 'y') block[2] = 1; KEEP(block); free(block); return 0; }";
+    for (flags, letters) in [("-s", "abcdhmn"), ("-s -fsanitize=address", "mnxy")] {
+        let lab = c_target(&format!("{flags} -mllvm -enable-tail-merge=0"), source);
+        let shown = run_letters(&lab, letters);
+        let places = texts(&shown, "/location/function");
+        assert!(places.iter().all(|place| place.starts_with("target+0x")), "{places:?}");
+        assert_eq!(
+            places.iter().collect::<std::collections::BTreeSet<_>>().len(),
+            letters.len(),
+            "{places:?}"
+        );
+        lab.ok("rm -r out");
+        assert_eq!(texts(&run_letters(&lab, letters), "/id"), texts(&shown, "/id"));
+    }
+}
+
+#[test]
+fn split_dwarf_names_functions_as_whole_dwarf_does() {
+    let source =
+        "NOINLINE void f(void) { *(volatile int *)8 = 1; } HARNESS { if (size) f(); KEEP(0); return 0; }";
+    let [whole, split] = ["-g", "-g -gsplit-dwarf"].map(|flags| run_letters(&c_target(flags, source), "a"));
+    assert_eq!(
+        (texts(&split, "/location/function"), texts(&split, "/id")),
+        (vec!["f"], texts(&whole, "/id"))
+    );
+}
+
+#[test]
+fn code_that_was_merged_from_two_lines_gets_a_line_of_its_function() {
+    let lab = c_target(
+        "-O2",
+        "NOINLINE void check(const uint8_t *data) { if (data[0] == 'a')
+        abort(); KEEP(0); if (data[0] == 'b')
+        abort(); }
+        HARNESS { if (size) check(data); return 0; }",
+    );
+    let shown = run_letters(&lab, "a");
+    assert_eq!(texts(&shown, "/location/function"), ["check"]);
+    assert!(matches!(findings(&shown)[..], [("crash", 1..=3)]), "{shown}");
+}
+
+#[test]
+fn a_function_that_libc_inlines_is_blamed_on_its_caller() {
+    let lab = c_target("-O2", "\nHARNESS { char *volatile text = 0; if (size) KEEP(atoi(text)); return 0; }");
+    assert_eq!(findings(&run_letters(&lab, "a")), [("crash", 2)]);
+}
+
+#[test]
+fn a_search_goes_on_with_its_build_when_the_file_is_replaced() {
+    let lab =
+        c_target("", "HARNESS { if (size) rename(\"other\", \"target\");\nif (size) abort(); return 0; }");
+    lab.source("other.c", "\n\n\nHARNESS { if (size) *(volatile int *)8 = 1; return 0; }");
+    lab.ok("wayfuzz-cc other.c -o other");
+    assert_eq!(findings(&run_letters(&lab, "abc")), [("crash", 2)]);
+    assert!(!lab.path("other").exists());
+}
+
+#[test]
+fn crashes_that_leave_no_stack_are_told_apart_by_how_they_end() {
+    let lab = c_target(
+        "-include sys/syscall.h",
+        "HARNESS { if (size && data[0] == 'e') syscall(SYS_exit_group, 3);
+        if (size && data[0] == 'k') syscall(SYS_kill, getpid(), SIGKILL); return 0; }",
+    );
+    assert_eq!(texts(&run_letters(&lab, "ek"), "/summary"), ["exit status: 3", "signal: 9 (SIGKILL)"]);
+}

@@ -1,5 +1,6 @@
 //! Where a finding is, and the id that follows from that.
 
+use crate::finding::summarise;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use wayfuzz_core::location::Location;
@@ -57,9 +58,18 @@ pub struct Places {
 }
 
 impl Places {
+    /// The line that a failure's stack blames. A crash that left no stack is known by how it ended instead.
+    pub fn locate(&mut self, failure: &Failure, launcher: &Launcher) -> Location {
+        let location = self.symbols.locate(failure, &launcher.keys().lock());
+        if location == Location::default() && matches!(failure, Failure::Crash { .. }) {
+            return Location { function: format!("an unknown place ({})", summarise(failure)), ..location };
+        }
+        location
+    }
+
     /// The place of an input's failure. It may run the input again.
     pub fn of(&mut self, failure: &Failure, input: &[u8], launcher: &Launcher) -> Result<Place> {
-        let mut location = self.symbols.locate(failure, &launcher.keys().lock());
+        let mut location = self.locate(failure, launcher);
         let in_sum = matches!(failure, Failure::Oom { in_sum: true, .. });
         if in_sum && launcher.keys().lock().counts(Counter::Requested) {
             if !self.heaviest.contains_key(&location) {

@@ -60,7 +60,7 @@ impl Shared {
 
     /// The line of the user's code that a failure's stack blames.
     pub fn locate(&self, failure: &Failure) -> Location {
-        self.places.lock().unwrap().symbols.locate(failure, &self.launcher.keys().lock())
+        self.places.lock().unwrap().locate(failure, &self.launcher)
     }
 
     /// Whether the failure is at the place of a finding that has been reproduced.

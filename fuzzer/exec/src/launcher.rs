@@ -4,7 +4,7 @@ use crate::batch::Batch;
 use crate::executor::Executor;
 use crate::launch::{Launch, Output};
 use crate::limits::Limits;
-use crate::native::NativeExecutor;
+use crate::native::{NativeExecutor, ProgramFile};
 use crate::options::RunOptions;
 use crate::restarts::Restarts;
 use crate::shared_keys::SharedKeys;
@@ -48,8 +48,9 @@ impl Launcher {
     /// A launcher of a program that wayfuzz-cc built, with new keys.
     pub fn native(target: &Target, selection: Selection, limits: Limits) -> Result<Launcher> {
         let target = target.clone();
+        let program = ProgramFile::open(target.program()).map(Arc::new);
         Launcher::new(
-            move |launch| Ok(Box::new(NativeExecutor::new(target.clone(), launch)?)),
+            move |launch| Ok(Box::new(NativeExecutor::new(target.clone(), program.clone(), launch)?)),
             selection,
             limits,
         )

@@ -4,6 +4,7 @@
 //! It is internal: programs use the crate `wayfuzz`.
 
 mod batch;
+mod blame;
 mod declare;
 mod executor;
 mod failure;

@@ -1,13 +1,13 @@
-//! Names the frames of a stack, and chooses the one that a failure is known by.
+//! Names the frames of a stack.
 
-use crate::failure::{Failure, Stack};
+use crate::failure::Stack;
+use crate::native::DELETED;
 use rustc_hash::FxHashMap;
 use std::path::Path;
-use wayfuzz_core::keys::Keys;
 use wayfuzz_core::location::Location;
 
-/// A frame that is in a stack more often than this is a part of a recursion.
-const MOST_REPEATS: usize = 2;
+/// How far before an instruction with no line we look for one of the same function that has a line.
+const LINE_SEARCH_BYTES: u64 = 512;
 /// The runtime's own frames are among this many at the top of a stack.
 const RUNTIME_DEPTH: usize = 8;
 
@@ -64,22 +64,15 @@ impl Symbols {
         let address = u64::from_str_radix(address, 16).ok()?;
         let open = || if Path::new(module).is_file() { addr2line::Loader::new(module).ok() } else { None };
         let loader = self.modules.entry(module.to_owned()).or_insert_with(open).as_ref();
-        let unknown = Frame { address, module: module.to_owned(), location: Location::default(), column: 0 };
+        let unknown = Frame { address, module: name_of(module), location: Location::default(), column: 0 };
         let mut frames = Vec::new();
-        let mut inlined = loader.and_then(|loader| loader.find_frames(address).ok());
-        while let Some(frame) = inlined.as_mut().and_then(|frames| frames.next().ok()?) {
-            let at = frame.location.as_ref();
-            let function = frame.function.as_ref().and_then(|name| name.demangle().ok());
-            let location = Location {
-                file: at.and_then(|at| at.file).unwrap_or_default().to_owned(),
-                line: at.and_then(|at| at.line).unwrap_or(0),
-                function: function.unwrap_or_default().into_owned(),
-            };
-            frames.push(Frame {
-                location,
-                column: at.and_then(|at| at.column).unwrap_or(0),
-                ..unknown.clone()
-            });
+        if let Some(loader) = loader {
+            for (mut location, column) in lines_at(loader, address) {
+                if location.line == 0 {
+                    location = line_before(loader, address, &location).unwrap_or(location);
+                }
+                frames.push(Frame { location, column, ..unknown.clone() });
+            }
         }
         if frames.is_empty() {
             frames.push(unknown);
@@ -91,53 +84,50 @@ impl Symbols {
         }
         Some(frames)
     }
+}
 
-    /// The innermost line of the user's own code that is to blame.
-    pub fn locate(&mut self, failure: &Failure, keys: &Keys) -> Location {
-        let mut own = |stack: &Stack| -> Vec<Location> {
-            // An executor that gives source lines has chosen its frames itself.
-            if let Stack::Frames(frames) = stack {
-                return frames.clone();
-            }
-            let all: Vec<_> = self.frames(stack).into_iter().map(|frame| frame.location).collect();
-            // Code that another compiler built has lines, but no sites.
-            let has_sites = all.iter().any(|location| keys.is_own_code(location));
-            let is_own = |at: &Location| if has_sites { keys.is_own_code(at) } else { at.line > 0 };
-            all.into_iter().filter(is_own).collect()
-        };
-        let found = match failure {
-            Failure::Crash { stack, .. } if failure.is_stack_overflow() => in_recursion(own(stack)),
-            Failure::Crash { stack, .. } => own(stack).into_iter().next(),
-            Failure::Oom { stack, .. } | Failure::Leak { stack } => {
-                let frames = own(stack);
-                frames.iter().find(|frame| !keys.forwards(frame)).or(frames.first()).cloned()
-            }
-            Failure::Hang { samples } => in_every_sample(samples.iter().map(own).collect()),
-        };
-        found.unwrap_or_default()
+/// The path by which a user knows a module. A program that has been replaced is reached through a descriptor.
+fn name_of(module: &str) -> String {
+    match std::fs::read_link(module) {
+        Ok(path) if module.starts_with("/proc/") => {
+            path.to_string_lossy().trim_end_matches(DELETED).to_owned()
+        }
+        _ => module.to_owned(),
     }
 }
 
-/// The place of a stack overflow. The stack may run out at any point of a cycle of calls, so it is the cycle's least frame.
-fn in_recursion(frames: Vec<Location>) -> Option<Location> {
-    let repeats = |frame: &&Location| frames.iter().filter(|other| other == frame).count() > MOST_REPEATS;
-    frames.iter().filter(repeats).min().or(frames.first()).cloned()
+/// The line and the column of each call that is inlined at an address, the innermost first.
+fn lines_at(loader: &addr2line::Loader, address: u64) -> Vec<(Location, u32)> {
+    let mut lines = Vec::new();
+    let mut inlined = loader.find_frames(address).ok();
+    while let Some(frame) = inlined.as_mut().and_then(|frames| frames.next().ok()?) {
+        let at = frame.location.as_ref();
+        let location = Location {
+            file: at.and_then(|at| at.file).unwrap_or_default().to_owned(),
+            line: at.and_then(|at| at.line).unwrap_or(0),
+            function: frame.function.as_ref().and_then(function_name).unwrap_or_default(),
+        };
+        lines.push((location, at.and_then(|at| at.column).unwrap_or(0)));
+    }
+    lines
 }
 
-/// The place of a hang. The slow loop is in the innermost function that the run never left.
-fn in_every_sample(mut samples: Vec<Vec<Location>>) -> Option<Location> {
-    samples.retain(|sample| !sample.is_empty());
-    let line_in = |sample: &[Location], function: &Location| {
-        sample
-            .iter()
-            .find(|frame| frame.function == function.function && frame.file == function.file)
-            .map(|frame| frame.line)
-    };
-    let first = samples.first()?;
-    let function = first.iter().find(|frame| samples.iter().all(|sample| line_in(sample, frame).is_some()));
-    let function = function.unwrap_or(&first[0]);
-    let line = samples.iter().filter_map(|sample| line_in(sample, function)).filter(|&line| line > 0).min();
-    Some(Location { line: line.unwrap_or(0), ..function.clone() })
+fn function_name(name: &addr2line::FunctionName<impl addr2line::gimli::Reader>) -> Option<String> {
+    let raw = name.raw_name().ok()?;
+    // Split DWARF does not give the language, and a C function called `f` would be demangled as the type `float`.
+    Some(if raw.starts_with('_') { name.demangle().ok()? } else { raw }.into_owned())
+}
+
+/// The nearest earlier line of a function, for code that the compiler made up or merged from several lines.
+fn line_before(loader: &addr2line::Loader, address: u64, lineless: &Location) -> Option<Location> {
+    let start = loader.find_symbol_info(address).map_or(0, |symbol| symbol.address());
+    let earlier = (start.max(address.saturating_sub(LINE_SEARCH_BYTES))..address).rev();
+    let mut lines = earlier.flat_map(|address| lines_at(loader, address)).map(|(location, _)| location);
+    lines.find(|at| {
+        at.line > 0
+            && at.function == lineless.function
+            && (at.file == lineless.file || lineless.file.is_empty())
+    })
 }
 
 /// Writes one frame a line, in the form that sanitizers use, without the runtime's own frames.

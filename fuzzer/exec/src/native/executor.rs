@@ -4,6 +4,7 @@ use super::channel::{read_crash, read_outcome, sample_stacks, send_batch};
 use super::custom_mutator::request_mutants;
 use super::overtime::Overtime;
 use super::process::{Event, Process};
+use super::program_file::ProgramFile;
 use super::spawn::command;
 use super::watchdog::{Watchdog, tick_for};
 use crate::batch::Batch;
@@ -21,6 +22,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
@@ -63,6 +65,7 @@ enum Ending {
 /// The executor of a program that wayfuzz-cc built.
 pub struct NativeExecutor {
     target: Target,
+    program: Option<Arc<ProgramFile>>,
     launch: Launch,
     info: TargetInfo,
     captured: Option<File>,
@@ -93,6 +96,9 @@ impl Executor for NativeExecutor {
             outcome.failure = None;
             outcome.reports.clear();
         }
+        if let (Some(program), Some(failure)) = (&self.program, &mut outcome.failure) {
+            program.redirect(failure);
+        }
         if outcome.has_generator {
             self.launch.has_generator.store(true, Relaxed);
         }
@@ -113,9 +119,7 @@ impl Executor for NativeExecutor {
             return Ok(());
         }
         let began = Instant::now();
-        let input_file = self.input_file.as_ref().map(NamedTempFile::path);
-        let command = command(&self.target, input_file, self.launch.output, self.captured.as_ref())?;
-        let mut process = Process::spawn(command, &self.launch.keys, tick_for(self.launch.limits.timeout))?;
+        let mut process = self.spawn()?;
         if let Some(info) = self.await_ready(&mut process)? {
             self.info = info;
             self.process = Some(process);
@@ -181,7 +185,7 @@ impl Executor for NativeExecutor {
 
 impl NativeExecutor {
     /// The process is started only once it is needed.
-    pub fn new(target: Target, launch: Launch) -> Result<NativeExecutor> {
+    pub fn new(target: Target, program: Option<Arc<ProgramFile>>, launch: Launch) -> Result<NativeExecutor> {
         let mut input_file = None;
         if target.takes_file() {
             let file = NamedTempFile::with_prefix("wayfuzz-input-");
@@ -193,6 +197,7 @@ impl NativeExecutor {
         }
         Ok(NativeExecutor {
             target,
+            program,
             launch,
             info: TargetInfo::default(),
             captured,
@@ -204,6 +209,23 @@ impl NativeExecutor {
             leaks: 0,
             first_resident_mb: None,
         })
+    }
+
+    /// Starts a process of the build that the search began with.
+    fn spawn(&self) -> Result<Process> {
+        let spawn = |stand_in: Option<&str>| {
+            let input_file = self.input_file.as_ref().map(NamedTempFile::path);
+            let command =
+                command(&self.target, stand_in, input_file, self.launch.output, self.captured.as_ref())?;
+            Process::spawn(command, &self.launch.keys, tick_for(self.launch.limits.timeout))
+        };
+        let stand_in = || self.program.as_ref()?.stand_in();
+        if let Some(stand_in) = stand_in() {
+            return spawn(Some(&stand_in));
+        }
+        let spawned = spawn(None);
+        // The file may have been replaced in between.
+        stand_in().map_or(spawned, |stand_in| spawn(Some(&stand_in)))
     }
 
     /// Waits until a new process can take inputs. Returns `None` if the search is stopped meanwhile.

@@ -5,9 +5,11 @@ mod custom_mutator;
 mod executor;
 mod overtime;
 mod process;
+mod program_file;
 mod spawn;
 mod threads;
 mod watchdog;
 
 pub use executor::NativeExecutor;
+pub use program_file::{DELETED, ProgramFile};
 pub use spawn::SECRET_VARIABLES;

@@ -61,15 +61,18 @@ pub fn spawn(mut command: Command, passed: [BorrowedFd; 4]) -> Result<(Child, Pi
     Ok((child, lifeline))
 }
 
-/// The target's command, with its environment and its output. `captured` is the file for `Output::Capture`.
+/// The target's command, with its environment and its output. `captured` is the file for `Output::Capture`, and
+/// `stand_in` a path to run in place of the program's.
 pub fn command(
     target: &Target,
+    stand_in: Option<&str>,
     input_file: Option<&Path>,
     output: Output,
     captured: Option<&File>,
 ) -> Result<Command> {
     let name = |variable: &'static CStr| OsStr::from_bytes(variable.to_bytes());
-    let mut command = Command::new(target.program());
+    let mut command = Command::new(stand_in.map_or(target.program(), Path::new));
+    command.arg0(target.program());
     let file = input_file.map(Path::to_string_lossy).unwrap_or_default();
     command.args(target.command.iter().skip(1).map(|word| word.replace("@@", &file)));
     command.envs(input_file.map(|file| (name(INPUT_VARIABLE), file)));

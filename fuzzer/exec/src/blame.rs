@@ -1,0 +1,168 @@
+//! Chooses the frame that a failure is known by.
+
+use crate::failure::Failure;
+use crate::symbols::{Frame, Symbols};
+use wayfuzz_core::keys::Keys;
+use wayfuzz_core::location::Location;
+use wayfuzz_protocol::channel::cause;
+use wayfuzz_protocol::unit::is_standard_library;
+
+/// A frame that is in a stack more often than this is a part of a recursion.
+const MOST_REPEATS: usize = 2;
+/// The frames of the runtime and of a sanitizer are among this many at the top of a stack.
+const REPORTER_DEPTH: usize = 16;
+/// The folders of the system's libraries.
+const SYSTEM_FOLDERS: [&str; 4] = ["/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"];
+/// The ends of the paths of headers from which the C library inlines functions.
+const LIBC_HEADERS: [&str; 5] = [
+    "/usr/include/ctype.h",
+    "/usr/include/inttypes.h",
+    "/usr/include/stdio.h",
+    "/usr/include/stdlib.h",
+    "/usr/include/wchar.h",
+];
+/// Parts of the paths of other headers that come with the compiler and its libraries.
+const TOOLCHAIN_FOLDERS: [&str; 3] = ["-linux-gnu/c++/", "/lib/clang/", "/usr/include/bits/"];
+/// How the names start by which a target calls a sanitizer or the runtime. Even a stripped program exports them.
+const ENTRY_PREFIXES: [&str; 9] = [
+    "__asan_",
+    "__msan_",
+    "__tsan_",
+    "__ubsan_",
+    "__interceptor_",
+    "___interceptor_",
+    "operator new",
+    "operator delete",
+    "wayfuzz_",
+];
+/// The functions of libc that lead into the runtime.
+const ENTRIES: [&str; 16] = [
+    "malloc",
+    "calloc",
+    "realloc",
+    "memalign",
+    "aligned_alloc",
+    "posix_memalign",
+    "valloc",
+    "free",
+    "exit",
+    "_exit",
+    "_Exit",
+    "fork",
+    "__fork",
+    "__libc_fork",
+    "raise",
+    "kill",
+];
+
+impl Symbols {
+    /// The innermost line of the user's own code that is to blame. If no frame has a line, the result has no file,
+    /// and a module and an offset for its function. It is unknown only if nothing is left of the stack.
+    pub fn locate(&mut self, failure: &Failure, keys: &Keys) -> Location {
+        let stacks: Vec<_> = match failure {
+            Failure::Hang { samples } => samples.iter().map(|sample| self.frames(sample)).collect(),
+            _ => vec![self.frames(failure.stack())],
+        };
+        let lines = stacks.iter().map(|frames| own_lines(frames, keys)).collect();
+        let offsets = || stacks.iter().map(|frames| own_offsets(frames, failure)).collect();
+        choose(lines, failure, keys).or_else(|| choose(offsets(), failure, keys)).unwrap_or_default()
+    }
+}
+
+/// Chooses among the frames of each of a failure's stacks.
+fn choose(mut stacks: Vec<Vec<Location>>, failure: &Failure, keys: &Keys) -> Option<Location> {
+    if failure.is_hang() {
+        return in_every_sample(stacks);
+    }
+    let mut frames = stacks.pop()?;
+    if frames.iter().any(|frame| frame.line > 0) {
+        frames.retain(|frame| frame.line > 0);
+    }
+    match failure {
+        Failure::Crash { .. } if failure.is_stack_overflow() => in_recursion(frames),
+        Failure::Oom { .. } | Failure::Leak { .. } => {
+            frames.iter().find(|frame| !keys.forwards(frame)).or(frames.first()).cloned()
+        }
+        _ => frames.into_iter().next(),
+    }
+}
+
+/// The lines of the frames that are the user's, or else of those that have any.
+fn own_lines(frames: &[Frame], keys: &Keys) -> Vec<Location> {
+    let those = |is_wanted: &dyn Fn(&Location) -> bool| -> Option<Vec<Location>> {
+        let found: Vec<_> =
+            frames.iter().map(|frame| &frame.location).filter(|at| is_wanted(at)).cloned().collect();
+        if found.is_empty() { None } else { Some(found) }
+    };
+    those(&|at| keys.is_own_code(at) && !comes_with_the_compiler(&at.file))
+        // Code that another compiler built has lines, but no sites.
+        .or_else(|| those(&|at| at.line > 0 && !comes_with_the_compiler(&at.file)))
+        .or_else(|| those(&|at| at.line > 0))
+        .unwrap_or_default()
+}
+
+fn comes_with_the_compiler(file: &str) -> bool {
+    is_standard_library(file)
+        || LIBC_HEADERS.iter().any(|header| file.ends_with(header))
+        || TOOLCHAIN_FOLDERS.iter().any(|folder| file.contains(folder))
+}
+
+/// The modules and offsets of the frames that are the user's, or else of all.
+fn own_offsets(frames: &[Frame], failure: &Failure) -> Vec<Location> {
+    let is_entry = |frame: &Frame| {
+        let name = frame.location.function.as_str();
+        ENTRIES.contains(&name) || ENTRY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+    };
+    // The runtime's loop lies under the harness, so the search for the outermost entry ends there.
+    let after_entry = frames
+        .iter()
+        .take(REPORTER_DEPTH)
+        .take_while(|frame| !frame.location.function.starts_with("wayfuzz_harness"));
+    let after_entry =
+        after_entry.enumerate().filter(|(_, frame)| is_entry(frame)).last().map_or(0, |(index, _)| index + 1);
+    let is_own = |frame: &&Frame| {
+        frame.module.contains('/') && !SYSTEM_FOLDERS.iter().any(|folder| frame.module.starts_with(folder))
+    };
+    // A hang's innermost address differs from one sample to the next, unless a symbol names its function.
+    let varies = failure.is_hang() && frames.first().is_some_and(|frame| frame.location.function.is_empty());
+    let own: Vec<_> = frames.iter().skip(after_entry.max(varies.into())).filter(is_own).collect();
+    // What is left of a smashed stack may be the frame of an earlier call, in the runtime or in libc.
+    let is_stray = |frame: &Frame| !is_own(&frame) || !frame.location.function.is_empty();
+    if matches!(failure, Failure::Crash { cause: cause::SMASHED_STACK, .. }) && frames.iter().all(is_stray) {
+        return Vec::new();
+    }
+    let chosen =
+        if own.is_empty() { frames.iter().filter(|frame| !frame.module.is_empty()).collect() } else { own };
+    let place = |frame: &Frame| {
+        let offset = format!("{}+{:#x}", frame.module.rsplit('/').next().unwrap_or_default(), frame.address);
+        let function = match frame.location.function.as_str() {
+            "" => offset,
+            name if failure.is_hang() => name.to_owned(),
+            name => format!("{name} ({offset})"),
+        };
+        Location { function, ..Location::default() }
+    };
+    chosen.into_iter().map(place).collect()
+}
+
+/// The place of a stack overflow. The stack may run out at any point of a cycle of calls, so it is the cycle's least frame.
+fn in_recursion(frames: Vec<Location>) -> Option<Location> {
+    let repeats = |frame: &&Location| frames.iter().filter(|other| other == frame).count() > MOST_REPEATS;
+    frames.iter().filter(repeats).min().or(frames.first()).cloned()
+}
+
+/// The place of a hang. The slow loop is in the innermost function that the run never left.
+fn in_every_sample(mut samples: Vec<Vec<Location>>) -> Option<Location> {
+    samples.retain(|sample| !sample.is_empty());
+    let line_in = |sample: &[Location], function: &Location| {
+        sample
+            .iter()
+            .find(|frame| frame.function == function.function && frame.file == function.file)
+            .map(|frame| frame.line)
+    };
+    let first = samples.first()?;
+    let function = first.iter().find(|frame| samples.iter().all(|sample| line_in(sample, frame).is_some()));
+    let function = function.unwrap_or(&first[0]);
+    let line = samples.iter().filter_map(|sample| line_in(sample, function)).filter(|&line| line > 0).min();
+    Some(Location { line: line.unwrap_or(0), ..function.clone() })
+}
