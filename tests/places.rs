@@ -220,3 +220,36 @@ fn crashes_that_leave_no_stack_are_told_apart_by_how_they_end() {
     );
     assert_eq!(texts(&run_letters(&lab, "ek"), "/summary"), ["exit status: 3", "signal: 9 (SIGKILL)"]);
 }
+
+#[test]
+fn a_recursion_in_the_standard_library_is_blamed_on_its_caller() {
+    let lab = cxx_target(
+        "-include regex",
+        "HARNESS { if (!size) return 0; std::string text(1 << 20, 'a'); std::regex pattern(\"a*\");
+        if (data[0] == 'a') KEEP(std::regex_match(text, pattern));
+        if (data[0] == 'b') KEEP(std::regex_search(text, pattern)); return 0; }",
+    );
+    assert_eq!(findings(&run_letters(&lab, "ab")), [("crash", 2), ("crash", 3)]);
+}
+
+#[test]
+fn a_fault_is_placed_though_its_signal_is_ignored() {
+    let lab = c_target(
+        "-O0",
+        "HARNESS { signal(SIGSEGV, SIG_IGN); signal(SIGABRT, SIG_IGN); raise(SIGSEGV);
+        if (size && data[0] == 'a') abort();
+        if (size && data[0] == 's') *(volatile int *)8 = 1; return 0; }",
+    );
+    assert_eq!(findings(&run_letters(&lab, "asx")), [("crash", 2), ("crash", 3)]);
+}
+
+#[test]
+fn a_static_program_starts_threads_and_has_their_faults_placed() {
+    let lab = c_target(
+        "-static -include pthread.h",
+        "static void *run(void *letter) { if (*(char *)letter == 'a') *(volatile int *)8 = 1; return 0; }
+        int main(void) { char letter = getchar(); pthread_t thread; assert(!pthread_create(&thread, 0, run, &letter));
+        return pthread_join(thread, 0); }",
+    );
+    assert_eq!(findings(&run_letters(&lab, "ab")), [("crash", 1)]);
+}

@@ -7,13 +7,22 @@ use crate::support::process_id;
 use crate::sync::AtomicRef;
 use crate::{fork_role, run_state};
 use core::ptr::null_mut;
-use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 use wayfuzz_protocol::channel::cause;
+use wayfuzz_protocol::message::OUTER_FRAMES_VARIABLE;
 
 /// A function that reports a failed run and ends the process, in place of a fatal signal's default action.
 pub static ON_DEATH: AtomicRef<fn() -> !> = AtomicRef::empty();
 /// The latest fault for which a handler of the target's was called, and has not returned. It may have jumped out.
 static HANDLED: AtomicPtr<Fault> = AtomicPtr::new(null_mut());
+static WANTS_OUTER_FRAMES: AtomicBool = AtomicBool::new(false);
+
+/// Reads what the engine wants of a stack. A dying run could not, since it may have written over the environment.
+pub fn read_environment() {
+    // SAFETY: the name is a C string, and so is the value if there is one.
+    let is_set = unsafe { libc::getenv(OUTER_FRAMES_VARIABLE.as_ptr()).cast::<u8>().as_ref() } == Some(&b'1');
+    WANTS_OUTER_FRAMES.store(is_set, Relaxed);
+}
 
 /// A deadly signal that a handler of ours has received.
 #[derive(Clone, Copy)]
@@ -91,6 +100,8 @@ fn record_first(cause: u32, interrupted: Option<Interrupted>) {
         let is_whole = stack::capture(field!(channel(), stack), interrupted);
         if !is_whole && interrupted.is_some() {
             progress().cause.store(cause::SMASHED_STACK, Relaxed);
+        } else if cause == cause::STACK_OVERFLOW && WANTS_OUTER_FRAMES.load(Relaxed) {
+            stack::add_outer_frames(field!(channel(), stack));
         }
     }
 }

@@ -70,6 +70,7 @@ unsafe extern "C" {
 pub fn install_handlers() {
     // The handlers need the path, and must not allocate.
     stack::program_path();
+    death::read_environment();
     let pages = zeroed_pages(SIGNAL_STACK_BYTES, libc::MAP_PRIVATE);
     let stack = libc::stack_t { ss_sp: pages.start().cast(), ss_flags: 0, ss_size: pages.len() };
     // SAFETY: the pages are used for nothing else, and are never unmapped.
@@ -108,11 +109,8 @@ fn our_handler() -> usize {
 
 /// Returns the action to give the kernel in place of `action`, which is remembered if that is ours.
 fn put_ours_in_front(signal: c_int, action: sigaction) -> sigaction {
-    let is_deadly = match action.sa_sigaction {
-        SIG_IGN => false,
-        SIG_DFL => FATAL_SIGNALS.contains(&signal) || ENDING_SIGNALS.contains(&signal),
-        _ => FATAL_SIGNALS.contains(&signal),
-    };
+    let is_deadly = FATAL_SIGNALS.contains(&signal)
+        || (action.sa_sigaction == SIG_DFL && ENDING_SIGNALS.contains(&signal));
     if !is_deadly {
         return action;
     }
@@ -217,7 +215,8 @@ unsafe extern "C" fn on_deadly_signal(signal: c_int, info: *mut siginfo_t, conte
 
     let action = &ACTIONS[signal as usize];
     let handler = action.handler.load(Relaxed);
-    if handler == SIG_DFL {
+    // The kernel lets no process ignore a fault.
+    if handler == SIG_DFL || (handler == SIG_IGN && sender.is_none()) {
         return die(signal, fault, sender);
     }
     if action.flags.load(Relaxed) & SA_RESETHAND != 0 {
@@ -226,13 +225,16 @@ unsafe extern "C" fn on_deadly_signal(signal: c_int, info: *mut siginfo_t, conte
     // SAFETY: `sigaction` was given this address as a handler. One that takes only the signal's number
     // ignores the other two registers.
     let call_handler = || unsafe { core::mem::transmute::<usize, Handler>(handler)(signal, info, context) };
-    if !action.is_the_targets.load(Relaxed) {
+    let has_handler = handler != SIG_IGN;
+    if has_handler && !action.is_the_targets.load(Relaxed) {
         // A sanitizer's report may take long, and the engine waits for a run that is known to be dying.
         fault.record();
         call_handler();
         return progress().cause.store(cause::NONE, Relaxed);
     }
-    fault.while_handled(call_handler);
+    if has_handler {
+        fault.while_handled(call_handler);
+    }
     if action.handler.load(Relaxed) == SIG_DFL && is_pending(signal) {
         // The handler has raised it again.
         fault.record();

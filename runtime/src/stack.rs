@@ -1,16 +1,20 @@
 //! Unwinds a thread's stack, even a damaged one, and writes it to the channel.
 
 use crate::shared::{Bytes, Shared, field};
+use crate::support::zeroed_pages;
 use crate::sync::{AtomicRef, leak};
 use alloc::ffi::CString;
 use core::ffi::{CStr, c_int, c_void};
 use core::fmt::Write;
 use core::ptr::null_mut;
-use core::sync::atomic::Ordering::Release;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 use libc::{REG_CR2, REG_ERR, REG_RAX, REG_RIP, REG_RSP, REG_TRAPNO, ucontext_t};
 use wayfuzz_protocol::channel::{Stack, cause};
 
 const MAX_FRAMES: usize = 96;
+/// How many of the outermost frames are kept of a stack that has overflowed, if it has fewer than the second number.
+const OUTER_FRAMES: usize = 96;
+const MAX_DEPTH: usize = 1 << 20;
 /// A fault nearer than this to the stack pointer is taken for a stack overflow.
 const STACK_OVERFLOW_DISTANCE: usize = 64 << 10;
 /// No code is mapped below this address, so a jump there came from a null pointer.
@@ -201,6 +205,28 @@ pub fn capture(stack: &Shared<Stack>, interrupted: Option<Interrupted>) -> bool 
     let callers = frames[first_caller..].iter().map_while(|frame| frame.addr().checked_sub(1));
     write(stack, instruction.into_iter().chain(callers));
     is_whole
+}
+
+/// Adds the outermost frames of this thread's stack to those that `capture` has written, if it left any out.
+pub fn add_outer_frames(stack: &Shared<Stack>) {
+    let pages = zeroed_pages(MAX_DEPTH * size_of::<usize>(), libc::MAP_PRIVATE);
+    // SAFETY: the pages are new, aligned and of that size, and nothing else uses them.
+    let frames = unsafe { core::slice::from_raw_parts_mut(pages.start().cast(), MAX_DEPTH) };
+    backtrace(frames);
+    let depth = frames.iter().take_while(|frame| !frame.is_null()).count();
+    let length = field!(stack, length).atomic();
+    let mut writer = FrameWriter {
+        text: field!(stack, text).elements(),
+        length: length.load(Relaxed) as usize,
+        address: 0,
+    };
+    if (MAX_FRAMES..MAX_DEPTH).contains(&depth) {
+        writer.push(b"\n");
+        for frame in &frames[depth.saturating_sub(OUTER_FRAMES)..depth] {
+            writer.add(frame.addr() - 1);
+        }
+    }
+    length.store(writer.length as u32, Release);
 }
 
 /// Writes a stack to the channel, with a line for each address that is in a loaded file.

@@ -70,6 +70,12 @@ impl Places {
     /// The place of an input's failure. It may run the input again.
     pub fn of(&mut self, failure: &Failure, input: &[u8], launcher: &Launcher) -> Result<Place> {
         let mut location = self.locate(failure, launcher);
+        if self.symbols.overflows_in_a_library(failure)
+            && let Some(again) = launcher.replayer()?.run_one(input, Detail::Moves)?.failure
+            && again.is_stack_overflow()
+        {
+            location = self.locate(&again, launcher);
+        }
         let in_sum = matches!(failure, Failure::Oom { in_sum: true, .. });
         if in_sum && launcher.keys().lock().counts(Counter::Requested) {
             if !self.heaviest.contains_key(&location) {

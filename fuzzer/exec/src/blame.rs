@@ -59,6 +59,13 @@ impl Symbols {
     /// The innermost line of the user's own code that is to blame. If no frame has a line, the result has no file,
     /// and a module and an offset for its function. It is unknown only if nothing is left of the stack.
     pub fn locate(&mut self, failure: &Failure, keys: &Keys) -> Location {
+        if self.overflows_in_a_library(failure) {
+            let mut outer = self.outer_frames(failure.stack());
+            outer.retain(|frame| !is_a_librarys(frame));
+            if let Some(caller) = own_lines(&outer, keys).into_iter().next() {
+                return caller;
+            }
+        }
         let stacks: Vec<_> = match failure {
             Failure::Hang { samples } => samples.iter().map(|sample| self.frames(sample)).collect(),
             _ => vec![self.frames(failure.stack())],
@@ -67,6 +74,28 @@ impl Symbols {
         let offsets = || stacks.iter().map(|frames| own_offsets(frames, failure)).collect();
         choose(lines, failure, keys).or_else(|| choose(offsets(), failure, keys)).unwrap_or_default()
     }
+
+    /// Whether the failure is a recursion in the standard library, whose caller only a replay's stack shows.
+    pub fn overflows_in_a_library(&mut self, failure: &Failure) -> bool {
+        if !failure.is_stack_overflow() {
+            return false;
+        }
+        let frames = self.frames(failure.stack());
+        // The innermost frames may be the allocator's, or a sanitizer's.
+        let has_line_of_users = frames.iter().any(|frame| frame.location.line > 0 && !is_a_librarys(frame));
+        frames.len() > REPORTER_DEPTH
+            && !has_line_of_users
+            && frames[REPORTER_DEPTH..].iter().all(is_a_librarys)
+    }
+}
+
+fn is_a_librarys(frame: &Frame) -> bool {
+    let file = &frame.location.file;
+    if file.is_empty() { is_in_a_system_library(frame) } else { comes_with_the_compiler(file) }
+}
+
+fn is_in_a_system_library(frame: &Frame) -> bool {
+    SYSTEM_FOLDERS.iter().any(|folder| frame.module.starts_with(folder))
 }
 
 /// Chooses among the frames of each of a failure's stacks.
@@ -120,9 +149,7 @@ fn own_offsets(frames: &[Frame], failure: &Failure) -> Vec<Location> {
         .take_while(|frame| !frame.location.function.starts_with("wayfuzz_harness"));
     let after_entry =
         after_entry.enumerate().filter(|(_, frame)| is_entry(frame)).last().map_or(0, |(index, _)| index + 1);
-    let is_own = |frame: &&Frame| {
-        frame.module.contains('/') && !SYSTEM_FOLDERS.iter().any(|folder| frame.module.starts_with(folder))
-    };
+    let is_own = |frame: &&Frame| frame.module.contains('/') && !is_in_a_system_library(frame);
     // A hang's innermost address differs from one sample to the next, unless a symbol names its function.
     let varies = failure.is_hang() && frames.first().is_some_and(|frame| frame.location.function.is_empty());
     let own: Vec<_> = frames.iter().skip(after_entry.max(varies.into())).filter(is_own).collect();

@@ -8,8 +8,10 @@ use wayfuzz_core::location::Location;
 
 /// How far before an instruction with no line we look for one of the same function that has a line.
 const LINE_SEARCH_BYTES: u64 = 512;
+/// What stands between the innermost and the outermost frames of a stack that is too deep to have them all.
+const GAP: &str = "\n\n";
 /// The runtime's own frames are among this many at the top of a stack.
-const RUNTIME_DEPTH: usize = 8;
+const RUNTIME_DEPTH: usize = 12;
 
 /// One call in a stack.
 #[derive(Clone, Default)]
@@ -36,11 +38,19 @@ impl Symbols {
     /// The frames of a stack, the innermost first. Inlined calls are frames of their own.
     pub fn frames(&mut self, stack: &Stack) -> Vec<Frame> {
         match stack {
-            Stack::Addresses(lines) => self.frames_at(lines),
+            Stack::Addresses(lines) => {
+                self.frames_at(lines.split_once(GAP).map_or(lines, |(inner, _)| inner))
+            }
             Stack::Frames(places) => {
                 places.iter().map(|at| Frame { location: at.clone(), ..Frame::default() }).collect()
             }
         }
+    }
+
+    /// The outermost frames of a stack that has overflowed. Only a replay takes the time to find them.
+    pub(crate) fn outer_frames(&mut self, stack: &Stack) -> Vec<Frame> {
+        let Stack::Addresses(lines) = stack else { return Vec::new() };
+        self.frames_at(lines.split_once(GAP).map_or("", |(_, outer)| outer))
     }
 
     fn frames_at(&mut self, stack: &str) -> Vec<Frame> {

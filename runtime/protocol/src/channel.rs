@@ -132,7 +132,7 @@ pub mod cause {
 }
 
 /// A stack as text, with one frame to a line, innermost first. A frame is an address in hex, a space, and
-/// the file that the address is in.
+/// the file that the address is in. An empty line stands for frames that are left out.
 #[repr(C)]
 pub struct Stack {
     /// The number of bytes in use in `text`.

@@ -34,6 +34,9 @@ pub const AGGREGATES_FD: i32 = 203;
 /// death kills them all.
 pub const LIFELINE_FD: i32 = 204;
 
+/// The variable that is `1` if a stack overflow is to leave its outermost frames too, which takes long.
+pub const OUTER_FRAMES_VARIABLE: &core::ffi::CStr = c"WAYFUZZ_OUTER_FRAMES";
+
 /// The signal that asks a runner for its stack. It is SIGURG, which a process with no handler ignores.
 pub const SAMPLE_SIGNAL: i32 = 23;
 

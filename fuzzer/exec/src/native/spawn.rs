@@ -77,6 +77,8 @@ pub fn command(
     command.args(target.command.iter().skip(1).map(|word| word.replace("@@", &file)));
     command.envs(input_file.map(|file| (name(INPUT_VARIABLE), file)));
     command.env(name(VERSION_VARIABLE), wayfuzz_protocol::VERSION.to_string());
+    // It is set either way, so that the stack starts at the same address in a replay.
+    command.env(name(OUTER_FRAMES_VARIABLE), if output == Output::Usual { "0" } else { "1" });
     // Otherwise every forked run would bind its symbols again.
     command.env("LD_BIND_NOW", "1");
     for secret in SECRET_VARIABLES {
