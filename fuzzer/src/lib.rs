@@ -32,6 +32,7 @@ mod campaign;
 mod commands;
 mod dictionary;
 mod explain;
+mod export;
 mod files;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;

@@ -13,6 +13,7 @@ mod ir;
 mod literals;
 mod shim;
 mod sites;
+mod source_lines;
 mod unit;
 
 use anyhow::{Context, Result, ensure};

@@ -97,6 +97,17 @@ void wayfuzz_frames(Value *value, FrameSink sink, void *context) {
         emit(at->getScope(), at->getLine());
 }
 
+// Lists a frame for each source line that has an instruction in the function.
+void wayfuzz_distinct_lines(Function *function, FrameSink sink, void *context) {
+    DenseSet<std::pair<DIFile *, unsigned>> seen;
+    for (Instruction &instruction : instructions(function))
+        for (DILocation *at = instruction.getDebugLoc(); at; at = at->getInlinedAt())
+            if (seen.insert({at->getFile(), at->getLine()}).second) {
+                Frame frame = frame_of(at->getScope(), at->getLine());
+                sink(context, &frame);
+            }
+}
+
 // Gives `added` a location. A call that may be inlined needs a location if its function has debug information.
 void wayfuzz_copy_location(Instruction *added, Instruction *neighbour) {
     if (neighbour->getDebugLoc()) added->setDebugLoc(neighbour->getDebugLoc());

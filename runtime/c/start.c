@@ -19,6 +19,12 @@ WEAK void __sanitizer_set_report_fd(void *fd);
 WEAK void __sanitizer_set_death_callback(void (*callback)(void));
 WEAK void wayfuzz_leave_harness(void);
 WEAK void __asan_handle_no_return(void);
+WEAK int __asan_report_present(void);
+WEAK const char *__asan_get_report_description(void);
+WEAK size_t __asan_get_report_access_size(void);
+WEAK int __asan_get_report_access_type(void);
+/* A `std::type_info` starts with its virtual table and its mangled name. */
+WEAK const char *const *__cxa_current_exception_type(void);
 void wayfuzz_fork_here(void), wayfuzz_end_forked_run(void);
 
 /* Whether the processor has the instructions that the fast sweep uses. */
@@ -30,6 +36,23 @@ bool wayfuzz_has_avx2(void) {
 /* Has a sanitizer, if there is one, call `callback` before it ends the process. */
 void wayfuzz_on_sanitizer_death(void (*callback)(void)) {
     if (__sanitizer_set_death_callback) __sanitizer_set_death_callback(callback);
+}
+
+/* The class of the error that ASan has reported, or null. */
+const char *wayfuzz_asan_error(void) {
+    return __asan_report_present && __asan_report_present() ? __asan_get_report_description() : NULL;
+}
+
+/* Whether that error was a "read" or a "write", or null if it was neither. */
+const char *wayfuzz_asan_access(void) {
+    if (!wayfuzz_asan_error() || !__asan_get_report_access_size()) return NULL;
+    return __asan_get_report_access_type() ? "write" : "read";
+}
+
+/* The mangled type of the C++ exception that is being handled, or null. */
+const char *wayfuzz_exception_type(void) {
+    const char *const *type = __cxa_current_exception_type ? __cxa_current_exception_type() : NULL;
+    return type ? type[1] : NULL;
 }
 
 /* Has a sanitizer, if there is one, write its reports to `fd`. */

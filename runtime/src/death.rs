@@ -5,7 +5,8 @@ use crate::shared::field;
 use crate::stack::{self, Interrupted};
 use crate::support::process_id;
 use crate::sync::AtomicRef;
-use crate::{fork_role, run_state};
+use crate::{death_note, fork_role, run_state};
+use core::ffi::c_int;
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 use wayfuzz_protocol::channel::cause;
@@ -29,6 +30,7 @@ pub fn read_environment() {
 pub struct Fault {
     /// One of the protocol's causes.
     pub cause: u32,
+    pub signal: c_int,
     pub interrupted: Interrupted,
 }
 
@@ -48,7 +50,7 @@ impl Fault {
     /// Records it as the run's death, unless it happened in the handler of an earlier fault, which is then to blame.
     pub fn record(self) {
         let fault = handled_fault(self.interrupted.stack_pointer()).unwrap_or(self);
-        record_first(fault.cause, Some(fault.interrupted));
+        record_first(fault.cause, Some(fault));
     }
 }
 
@@ -80,7 +82,7 @@ fn handled_fault(stack_pointer: usize) -> Option<Fault> {
 pub fn record_if_in_handler() -> bool {
     let on_this_stack = 0u8;
     let Some(fault) = handled_fault((&raw const on_this_stack).addr()) else { return false };
-    record_first(fault.cause, Some(fault.interrupted));
+    record_first(fault.cause, Some(fault));
     true
 }
 
@@ -93,12 +95,16 @@ pub fn record(cause: u32) {
 
 /// Records a death unless a cause is already known. The first cause is the real one: a sanitizer, for
 /// example, goes on to abort.
-fn record_first(cause: u32, interrupted: Option<Interrupted>) {
+fn record_first(cause: u32, fault: Option<Fault>) {
     if run_state::is_running()
         && progress().cause.compare_exchange(cause::NONE, cause, Relaxed, Relaxed).is_ok()
     {
-        let is_whole = stack::capture(field!(channel(), stack), interrupted);
-        if !is_whole && interrupted.is_some() {
+        let is_whole = stack::capture(field!(channel(), stack), fault.map(|fault| fault.interrupted));
+        stack::add_note(field!(channel(), stack), |note| match fault {
+            Some(fault) => death_note::of_signal(note, fault.signal, fault.interrupted),
+            None => death_note::of_sanitizer(note),
+        });
+        if !is_whole && fault.is_some() {
             progress().cause.store(cause::SMASHED_STACK, Relaxed);
         } else if cause == cause::STACK_OVERFLOW && WANTS_OUTER_FRAMES.load(Relaxed) {
             stack::add_outer_frames(field!(channel(), stack));

@@ -21,6 +21,7 @@ mod channel;
 mod children;
 mod custom;
 mod death;
+mod death_note;
 mod fork;
 mod fork_role;
 mod gates;

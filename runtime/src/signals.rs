@@ -211,7 +211,7 @@ unsafe extern "C" fn on_deadly_signal(signal: c_int, info: *mut siginfo_t, conte
     let (sender, address) = unsafe { (sender_of(&*info), (*info).si_addr().addr()) };
     let is_bad_access = signal == libc::SIGSEGV && sender.is_none();
     let cause = if is_bad_access { interrupted.cause_of_fault_at(address) } else { cause::SIGNAL };
-    let fault = Fault { cause, interrupted };
+    let fault = Fault { cause, signal, interrupted };
 
     let action = &ACTIONS[signal as usize];
     let handler = action.handler.load(Relaxed);

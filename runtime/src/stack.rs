@@ -9,7 +9,7 @@ use core::fmt::Write;
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 use libc::{REG_CR2, REG_ERR, REG_RAX, REG_RIP, REG_RSP, REG_TRAPNO, ucontext_t};
-use wayfuzz_protocol::channel::{Stack, cause};
+use wayfuzz_protocol::channel::{NOTE_MARK, Stack, cause};
 
 const MAX_FRAMES: usize = 96;
 /// How many of the outermost frames are kept of a stack that has overflowed, if it has fewer than the second number.
@@ -114,6 +114,15 @@ impl Interrupted {
         }
     }
 
+    /// What a page fault was for, which is `read`, `write` or `jump`, and its address.
+    pub fn faulting_access(&self) -> Option<(&'static str, usize)> {
+        if self.has_jumped_to_nowhere() {
+            return Some(("jump", self.register(REG_RIP)));
+        }
+        let access = if self.register(REG_ERR) & WRITE_FAULT != 0 { "write" } else { "read" };
+        if self.register(REG_TRAPNO) == PAGE_FAULT { Some((access, self.register(REG_CR2))) } else { None }
+    }
+
     /// Whether the fault was in fetching an instruction.
     fn has_jumped_to_nowhere(&self) -> bool {
         let instruction = self.register(REG_RIP);
@@ -214,18 +223,33 @@ pub fn add_outer_frames(stack: &Shared<Stack>) {
     let frames = unsafe { core::slice::from_raw_parts_mut(pages.start().cast(), MAX_DEPTH) };
     backtrace(frames);
     let depth = frames.iter().take_while(|frame| !frame.is_null()).count();
+    if (MAX_FRAMES..MAX_DEPTH).contains(&depth) {
+        append(stack, |writer| {
+            writer.push(b"\n");
+            for frame in &frames[depth.saturating_sub(OUTER_FRAMES)..depth] {
+                writer.add(frame.addr() - 1);
+            }
+        });
+    }
+}
+
+/// Adds the line on which a dying run describes its error.
+pub fn add_note(stack: &Shared<Stack>, describe: impl FnOnce(&mut dyn Write) -> core::fmt::Result) {
+    append(stack, |writer| {
+        writer.push(NOTE_MARK.as_bytes());
+        let _ = describe(writer);
+        writer.push(b"\n");
+    });
+}
+
+fn append(stack: &Shared<Stack>, add: impl FnOnce(&mut FrameWriter)) {
     let length = field!(stack, length).atomic();
     let mut writer = FrameWriter {
         text: field!(stack, text).elements(),
         length: length.load(Relaxed) as usize,
         address: 0,
     };
-    if (MAX_FRAMES..MAX_DEPTH).contains(&depth) {
-        writer.push(b"\n");
-        for frame in &frames[depth.saturating_sub(OUTER_FRAMES)..depth] {
-            writer.add(frame.addr() - 1);
-        }
-    }
+    add(&mut writer);
     length.store(writer.length as u32, Release);
 }
 

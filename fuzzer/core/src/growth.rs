@@ -4,6 +4,9 @@ use crate::pattern::Pattern;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
+/// A longer pattern is worth keeping if it costs more than this many times what the shortest does.
+const LEAST_COSTLIER_FACTOR: f64 = 1.5;
+
 /// What a run uses up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -64,6 +67,53 @@ pub struct Growth {
     pub pattern: Pattern,
     /// The runs that show it, the smallest first.
     pub measured: Vec<Measurement>,
+    /// A longer pattern with the same growth, if one is known that costs much more at the same size.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub costliest: Option<Box<Costliest>>,
+}
+
+/// A pattern that shrinking would have lost.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Costliest {
+    /// The pattern.
+    pub pattern: Pattern,
+    /// How many times as much it costs as the finding's own pattern.
+    pub factor: f64,
+}
+
+impl Growth {
+    /// Keeps a pattern as the costliest, if it costs enough more than the finding's own, and than the one so far.
+    pub fn keep_if_costliest(&mut self, pattern: &Pattern, factor: f64) {
+        let is_costliest =
+            factor > self.costliest.as_ref().map_or(LEAST_COSTLIER_FACTOR, |known| known.factor);
+        if is_costliest && factor.is_finite() && *pattern != self.pattern {
+            self.costliest = Some(Box::new(Costliest { pattern: pattern.clone(), factor }));
+        }
+    }
+
+    /// Keeps the costliest pattern of a proof that this one replaces, unless this one is of a higher order.
+    pub fn inherit_from(&mut self, replaced: &Growth) {
+        let Some((theirs, ours)) = replaced.measured.last().zip(self.measured.last()) else { return };
+        if replaced.order.power().round() == self.order.power().round() {
+            let factor = theirs.times_as_costly_as(ours, self.order);
+            self.keep_if_costliest(&replaced.pattern, factor);
+            if let Some(theirs) = &replaced.costliest {
+                self.keep_if_costliest(&theirs.pattern, factor * theirs.factor);
+            }
+        }
+    }
+}
+
+impl Measurement {
+    /// How many times the other's cost this run's pattern would have at the other's size.
+    pub fn times_as_costly_as(&self, other: &Measurement, order: Order) -> f64 {
+        let scale = other.bytes as f64 / self.bytes as f64;
+        let count = match order {
+            Order::Exponential => (self.count as f64).powf(scale),
+            Order::Power(power) => self.count as f64 * scale.powf(power),
+        };
+        count / other.count as f64
+    }
 }
 
 /// One run of a proof.

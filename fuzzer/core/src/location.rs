@@ -1,5 +1,6 @@
 //! A line of the target's source.
 
+use crate::function_name::abbreviated;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -18,6 +19,18 @@ impl Location {
     /// The last part of the file's path.
     pub fn file_name(&self) -> &str {
         self.file.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The same place, with a function's name that fits in a headline.
+    #[doc(hidden)]
+    pub fn abbreviated(&self) -> Location {
+        // A place with no file has a module and an offset, or a message, for its function.
+        let function = if self.file.is_empty() && !self.function.contains("::") {
+            self.function.clone()
+        } else {
+            abbreviated(&self.function)
+        };
+        Location { function, ..self.clone() }
     }
 }
 

@@ -1,5 +1,8 @@
-//! Findings: failures and proven growth, grouped by the source line that is to blame.
+//! Findings: failures and proven growth, told apart by their errors and their places.
 
+use crate::clues::Clues;
+use crate::error_class::ErrorClass;
+use crate::severity::Diagnosis;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::os::unix::process::ExitStatusExt;
@@ -105,14 +108,26 @@ impl Problem {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Finding {
-    /// Eight hex digits that follow from the kind and the place, and stay the same when lines move.
+    /// Eight hex digits that follow from the error, its place and its callers, and stay the same when lines move.
     pub id: String,
+    /// The id that format 1 gives it.
+    #[doc(hidden)]
+    pub legacy_id: String,
     /// What is wrong.
     pub problem: Problem,
     /// The line that is to blame.
     pub location: Location,
     /// What happened, in a few words.
     pub summary: String,
+    /// The class of its error, and how bad that is.
+    #[doc(hidden)]
+    pub diagnosis: Diagnosis,
+    /// The calls of the user's code that were in progress, the innermost first.
+    #[doc(hidden)]
+    pub stack: Vec<Location>,
+    /// What it shows of its cause.
+    #[doc(hidden)]
+    pub clues: Clues,
     /// Whether the input failed in the same way when a new executor ran it alone.
     pub reproducible: bool,
     /// When it was first found, in seconds into the campaign.
@@ -143,11 +158,22 @@ impl Finding {
     #[doc(hidden)]
     pub const SHOWN_ROUNDS: usize = 3;
 
-    /// A reproducible finding with no inputs yet.
+    /// A reproducible finding with no inputs yet, of which no more is known than the arguments say.
     #[doc(hidden)]
     pub fn new(id: String, problem: Problem, location: Location, summary: String) -> Finding {
+        let diagnosis = match &problem {
+            Problem::Crash => Diagnosis::of_crash(&ErrorClass::from_summary(&summary)),
+            Problem::Hang => Diagnosis::of_hang(),
+            Problem::Oom { .. } => Diagnosis::of_oom(),
+            Problem::Superlinear(growth) => Diagnosis::of_growth(growth.resource),
+            Problem::Leak => Diagnosis::of_leak(),
+        };
         Finding {
+            legacy_id: id.clone(),
             id,
+            diagnosis,
+            stack: vec![location.clone()],
+            clues: Clues::default(),
             problem,
             location,
             summary,

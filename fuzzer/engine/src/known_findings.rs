@@ -1,12 +1,11 @@
 //! The findings so far, and which failures are worth a replay beside them.
 
 use crate::event::Event;
-use crate::finding::{Finding, Kind};
-use crate::place::Place;
+use crate::finding::Finding;
+use crate::signatures::Signatures;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::sync::Arc;
-use wayfuzz_core::location::Location;
 use wayfuzz_exec::Failure;
 
 /// How many inputs are replayed for a finding that none has reproduced. One that failed only after others may
@@ -18,8 +17,7 @@ pub struct KnownFindings {
     pub list: Vec<Finding>,
     /// The ids of those that have happened in this session.
     met: FxHashSet<String>,
-    /// A cache, since an id takes reading the source.
-    ids: FxHashMap<(Kind, Place), String>,
+    pub signatures: Signatures,
     failed_replays: FxHashMap<String, u32>,
 }
 
@@ -28,7 +26,7 @@ impl KnownFindings {
         KnownFindings {
             list,
             met: FxHashSet::default(),
-            ids: FxHashMap::default(),
+            signatures: Signatures::default(),
             failed_replays: FxHashMap::default(),
         }
     }
@@ -37,18 +35,16 @@ impl KnownFindings {
         self.list.iter().find(|finding| finding.id == id)
     }
 
-    pub fn id_of(&mut self, kind: Kind, place: &Place) -> String {
-        self.ids.entry((kind, place.clone())).or_insert_with(|| place.id(kind.name())).clone()
-    }
-
     /// Notes that a finding has happened. Returns an event if it is one of an earlier session that had not yet.
-    pub fn meet(&mut self, id: &str, location: &Location, seed: Option<Arc<str>>) -> Option<Event> {
-        let known = self.list.iter_mut().find(|finding| finding.id == id)?;
-        if !self.met.insert(id.to_owned()) {
+    pub fn meet(&mut self, now: &Finding, seed: Option<Arc<str>>) -> Option<Event> {
+        if self.met.contains(&now.id) {
             return None;
         }
+        let known = self.list.iter_mut().find(|finding| finding.id == now.id)?;
+        self.met.insert(now.id.clone());
         // The target may have been rebuilt.
-        known.location = location.clone();
+        known.location = now.location.clone();
+        known.stack = now.stack.clone();
         Some(Event::FindingMetAgain(Finding { seed, ..known.clone() }))
     }
 

@@ -1,7 +1,7 @@
 //! The settings of one search.
 
 use crate::accepted::Accepted;
-use crate::finding::Kind;
+use crate::finding::{Finding, Kind};
 use std::time::{Duration, Instant};
 use wayfuzz_core::mutate::fresh_seed;
 use wayfuzz_protocol::channel::MAX_INPUT;
@@ -50,8 +50,8 @@ impl Options {
     pub const MOST_WORKERS: usize = 1024;
 
     /// Whether a finding ends the search.
-    pub(crate) fn ends_at(&self, kind: Kind, id: &str) -> bool {
-        self.stops_at.contains(&kind) && !self.accepted.has(id)
+    pub(crate) fn ends_at(&self, finding: &Finding) -> bool {
+        self.stops_at.contains(&finding.plain_kind()) && !self.accepted.has(&finding.id, &finding.legacy_id)
     }
 }
 

@@ -1,16 +1,17 @@
-//! Where a finding is, and the id that follows from that.
+//! Where a finding is: the line that is to blame, and its callers.
 
 use crate::finding::summarise;
 use anyhow::Result;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use wayfuzz_core::location::Location;
 use wayfuzz_core::roles::Counter;
-use wayfuzz_exec::sources::read_source;
 use wayfuzz_exec::symbols::Symbols;
 use wayfuzz_exec::{Failure, Launcher};
 use wayfuzz_protocol::message::Detail;
 
-const ID_DIGITS: usize = 8;
+/// How many callers a finding is known by. Two bugs behind more helpers than this are one finding. With more, one
+/// bug would be a finding for each way to reach it.
+const MOST_CALLERS: usize = 4;
 
 /// The place in the source that a finding is known by.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -19,33 +20,8 @@ pub struct Place {
     pub location: Location,
     /// Whether the line is the cause itself. Otherwise it is any line of the function, and only the function counts.
     pub is_exact: bool,
-}
-
-impl Place {
-    /// The id of a finding here: a hash of `label`, which names the kind, and of what stays the same when lines
-    /// move, which is the function and the text of the line.
-    pub fn id(&self, label: &str) -> String {
-        let location = &self.location;
-        let line = if self.is_exact {
-            line_text(location).unwrap_or(location.line.to_string())
-        } else {
-            String::new()
-        };
-        let identity = [label, location.file_name(), &location.function, &line].join("\n");
-        sha1_smol::Sha1::from(identity).digest().to_string()[..ID_DIGITS].to_owned()
-    }
-}
-
-/// The line without its spaces, and how many earlier lines read the same.
-fn line_text(location: &Location) -> Option<String> {
-    let mut lines = read_source(location)?;
-    if lines.len() < location.line as usize {
-        return None;
-    }
-    lines.truncate(location.line as usize);
-    lines.iter_mut().for_each(|line| line.retain(|letter| !letter.is_whitespace()));
-    let line = lines.pop()?;
-    Some(format!("{line} {}", lines.iter().filter(|earlier| **earlier == line).count()))
+    /// The calls that led there, the innermost first.
+    pub callers: Vec<Location>,
 }
 
 /// Finds the places of failures, and remembers what that took.
@@ -84,8 +60,32 @@ impl Places {
             }
             location = self.heaviest[&location].clone();
         }
-        Ok(Place { location, is_exact: !in_sum && !failure.is_hang() })
+        let callers = if in_sum || failure.is_stack_overflow() {
+            Vec::new()
+        } else {
+            callers_of(
+                &location,
+                self.symbols.own_frames(failure, &launcher.keys().lock()),
+                failure.is_hang(),
+            )
+        };
+        Ok(Place { location, is_exact: !in_sum && !failure.is_hang(), callers })
     }
+}
+
+/// The callers of a line in a stack, up to where a recursion begins: its depth says nothing of the bug.
+fn callers_of(location: &Location, stack: Vec<Location>, is_hang: bool) -> Vec<Location> {
+    let is_here =
+        |frame: &Location| frame.function == location.function && (is_hang || frame.line == location.line);
+    let Some(start) = stack.iter().position(is_here) else { return Vec::new() };
+    let mut functions = FxHashSet::default();
+    let distinct =
+        stack[start..].iter().take_while(|frame| functions.insert((&frame.file, &frame.function))).count();
+    // A hang in a recursion is sampled at any point of it.
+    if is_hang && start + distinct < stack.len() {
+        return Vec::new();
+    }
+    stack[start + 1..start + distinct].iter().take(MOST_CALLERS).cloned().collect()
 }
 
 /// The line that asks the heap for the most bytes in the input's run.

@@ -2,15 +2,15 @@
 
 use crate::finding::Finding;
 use crate::options::Options;
+use crate::place::Places;
 use crate::shared::Shared;
 use crate::snapshot::Snapshot;
 use std::cmp::Reverse;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use wayfuzz_core::corpus::Changes;
-use wayfuzz_core::location::Location;
 use wayfuzz_core::records::EntryId;
-use wayfuzz_exec::{Failure, Launcher};
+use wayfuzz_exec::Launcher;
 
 /// A search that is running or has ended. Clones refer to the same search, and may be sent to other threads.
 #[derive(Clone)]
@@ -54,10 +54,10 @@ impl Search {
         self.0.findings.lock().unwrap().get(id).cloned()
     }
 
-    /// The line of the user's code that a failure's stack blames.
+    /// The debug information, with what has been looked up in it so far.
     #[doc(hidden)]
-    pub fn locate(&self, failure: &Failure) -> Location {
-        self.0.locate(failure)
+    pub fn places(&self) -> &Mutex<Places> {
+        &self.0.places
     }
 
     /// The time since the search began.

@@ -1,14 +1,14 @@
 //! Turns a failure into a new finding, or into a better input for a known one. Each is run again before it is believed.
 
+use crate::describe::Signature;
 use crate::earlier::inputs_needed_for;
+use crate::error_class::ErrorClass;
 use crate::event::Event;
-use crate::finding::{Finding, Kind, Problem, summarise};
+use crate::finding::{Finding, Kind};
 use crate::notice::{Notice, Notices};
 use crate::place::Place;
-use crate::printed::summary_in;
 use crate::shared::Shared;
 use anyhow::Result;
-use wayfuzz_core::location::Location;
 use wayfuzz_exec::{Failure, History};
 use wayfuzz_protocol::message::Detail;
 
@@ -21,88 +21,128 @@ impl Shared {
         history: Option<&History>,
         notices: &mut Notices,
     ) -> Result<()> {
-        let kind = Kind::of(failure);
-        let place = self.place_of(failure, input)?;
+        let signature = self.signature_of(failure, input)?;
         let mut findings = self.findings.lock().unwrap();
-        let id = findings.id_of(kind, &place);
-        if let Some(event) = findings.meet(&id, &place.location, notices.seed.clone()) {
-            self.announce(event);
-        }
-        let is_worth_a_replay = findings.is_worth_a_replay(&id, failure, input);
-        let needs_history = !findings.get(&id).is_some_and(Finding::can_be_replayed);
+        let seen = findings.signatures.count(&signature, || {
+            let is_certain = signature.kind != Kind::Crash || ErrorClass::from_note(failure).is_some();
+            (self.describe(failure, &signature.place, ""), is_certain)
+        });
+        let known = findings.get(&seen.finding.id);
+        let needs_history = !known.is_some_and(Finding::can_be_replayed);
+        let is_known = seen.is_certain && known.is_some();
+        let is_worth_a_replay = if is_known {
+            findings.is_worth_a_replay(&seen.finding.id, failure, input)
+        } else {
+            seen.is_due_for_a_replay()
+        };
         drop(findings);
-        let ends_search = self.options.ends_at(kind, &id);
-        if is_worth_a_replay {
-            let mut finding = Finding::new(id, Problem::of(failure), place.location, summarise(failure));
-            finding.failure = Some(failure.clone());
+        if is_known && !signature.is_ambiguous() {
+            self.meet(&seen.finding, notices);
+        }
+        if is_worth_a_replay || signature.is_ambiguous() {
+            let history = if needs_history { history } else { None };
+            let mut finding = match self.replay(failure, &signature, input, history) {
+                Ok(finding) => finding,
+                Err(error) => {
+                    // The search ends here, and must not take the input with it.
+                    self.list(self.unconfirmed(failure, &signature.place, input), notices);
+                    return Err(error);
+                }
+            };
             finding.found_s = self.seconds();
-            if let Err(error) = self.replay(&mut finding, input, if needs_history { history } else { None }) {
-                // The search ends here, and must not take the input with it.
-                finding.reproducible = false;
-                finding.set_inputs(vec![input.to_vec()]);
-                self.list(finding, notices);
-                return Err(error);
-            }
+            self.meet(&finding, notices);
             if notices.follows_writes {
                 notices.list.push(self.failed_run(failure, input)?);
             }
             self.record(finding, notices)?;
-        }
-        if ends_search {
+        } else if is_known && self.options.ends_at(&seen.finding) {
             self.launcher.stop().set();
         }
         Ok(())
     }
 
-    fn place_of(&self, failure: &Failure, input: &[u8]) -> Result<Place> {
-        self.places.lock().unwrap().of(failure, input, &self.launcher)
+    fn signature_of(&self, failure: &Failure, input: &[u8]) -> Result<Signature> {
+        self.places.lock().unwrap().signature(failure, input, &self.launcher)
     }
 
-    /// The line of the user's code that a failure's stack blames.
-    pub fn locate(&self, failure: &Failure) -> Location {
-        self.places.lock().unwrap().locate(failure, &self.launcher)
+    fn describe(&self, failure: &Failure, place: &Place, printed: &str) -> Finding {
+        let mut places = self.places.lock().unwrap();
+        places.describe(failure, place, printed, &self.launcher.keys().lock())
     }
 
-    /// Whether the failure is at the place of a finding that has been reproduced.
+    /// Tells the observers if the finding is one of an earlier session that had not yet happened in this one.
+    fn meet(&self, finding: &Finding, notices: &Notices) {
+        if let Some(event) = self.findings.lock().unwrap().meet(finding, notices.seed.clone()) {
+            self.announce(event);
+        }
+    }
+
+    /// Whether the failure is a finding that has been reproduced, as far as that shows without a replay.
     pub fn is_reproduced(&self, failure: &Failure, input: &[u8]) -> Result<bool> {
-        let place = self.place_of(failure, input)?;
-        let mut findings = self.findings.lock().unwrap();
-        let id = findings.id_of(Kind::of(failure), &place);
-        Ok(findings.get(&id).is_some_and(|finding| finding.reproducible))
+        let id = self.describe(failure, &self.signature_of(failure, input)?.place, "").id;
+        Ok(self.findings.lock().unwrap().get(&id).is_some_and(|finding| finding.reproducible))
     }
 
-    /// Runs the input in a new executor, and gives the finding its inputs and what that run showed.
-    fn replay(&self, finding: &mut Finding, input: &[u8], history: Option<&History>) -> Result<()> {
-        let kind = finding.problem.kind();
-        let mut replayer = self.launcher.replayer()?;
-        finding.reproducible = match replayer.run_one(input, Detail::Moves)?.failure {
-            Some(again) if Kind::of(&again) == kind => {
-                let place = self.place_of(&again, input)?;
-                !place.is_exact || place.location == finding.location
-            }
-            _ => false,
-        };
-        let mut inputs = Vec::new();
-        if kind == Kind::Crash
-            && !finding.reproducible
-            && let Some(history) = history
-        {
+    /// The finding of a failure that no replay has shown.
+    fn unconfirmed(&self, failure: &Failure, place: &Place, input: &[u8]) -> Finding {
+        let mut finding = self.describe(failure, place, "");
+        finding.reproducible = false;
+        finding.found_s = self.seconds();
+        finding.set_inputs(vec![input.to_vec()]);
+        finding
+    }
+
+    /// Runs the input in a new executor, after earlier inputs if it needs them. Returns the finding that it shows.
+    fn replay(
+        &self,
+        failure: &Failure,
+        signature: &Signature,
+        input: &[u8],
+        history: Option<&History>,
+    ) -> Result<Finding> {
+        if let Some(finding) = self.replay_in_order(failure, signature, vec![input.to_vec()])? {
+            return Ok(finding);
+        }
+        if let (Kind::Crash, Some(history)) = (signature.kind, history) {
+            let locate = |again: &Failure| self.places.lock().unwrap().locate(again, &self.launcher);
             let is_the_same =
-                |again: &Failure| Kind::of(again) == kind && self.locate(again) == finding.location;
-            inputs = inputs_needed_for(input, history, &self.launcher, is_the_same)?;
+                |again: &Failure| Kind::of(again) == Kind::Crash && locate(again) == signature.place.location;
+            let mut inputs = inputs_needed_for(input, history, &self.launcher, is_the_same)?;
+            inputs.push(input.to_vec());
+            if inputs.len() > 1
+                && let Some(finding) = self.replay_in_order(failure, signature, inputs)?
+            {
+                return Ok(finding);
+            }
         }
-        inputs.push(input.to_vec());
-        if inputs.len() > 1 {
-            replayer = self.launcher.replayer()?;
-            replayer.run_in_order(&inputs)?;
+        Ok(self.unconfirmed(failure, &signature.place, input))
+    }
+
+    /// The finding that the last of the inputs shows in a new executor, if it fails where it did before.
+    fn replay_in_order(
+        &self,
+        failure: &Failure,
+        signature: &Signature,
+        inputs: Vec<Vec<u8>>,
+    ) -> Result<Option<Finding>> {
+        let mut replayer = self.launcher.replayer()?;
+        let Some((index, again)) = replayer.run_in_order(&inputs)? else { return Ok(None) };
+        let now = self.signature_of(&again, &inputs[index])?;
+        let is_here = !now.place.is_exact || now.place.location == signature.place.location;
+        if now.kind != signature.kind || !is_here || index + 1 < inputs.len() {
+            return Ok(None);
         }
-        if kind == Kind::Crash
-            && let Some(summary) = summary_in(&replayer.captured_output())
-        {
-            finding.summary = summary;
-        }
+        // What a wild access hits depends on the heap. The input is saved for the error that it has in a new process.
+        let mut finding = match now.kind {
+            Kind::Crash => self.describe(&again, &now.place, &replayer.captured_output()),
+            _ => self.describe(failure, &signature.place, ""),
+        };
+        finding.reproducible = inputs.len() == 1;
         finding.set_inputs(inputs);
-        Ok(())
+        if now.kind == Kind::Crash {
+            self.findings.lock().unwrap().signatures.confirm(&now, &finding);
+        }
+        Ok(Some(finding))
     }
 
     /// Runs an input that fails once more, for all that it writes. It is no waypoint, so nothing else would show that.
@@ -124,7 +164,7 @@ impl Shared {
     }
 
     fn list(&self, finding: Finding, notices: &mut Notices) -> bool {
-        let ends_search = self.options.ends_at(finding.plain_kind(), &finding.id);
+        let ends_search = self.options.ends_at(&finding);
         // The lock is held until the event is sent, so that observers get a finding's versions in order.
         let mut findings = self.findings.lock().unwrap();
         let event = findings.record(finding);

@@ -1,7 +1,7 @@
 //! Chooses the frame that a failure is known by.
 
-use crate::failure::Failure;
-use crate::symbols::{Frame, Symbols};
+use crate::failure::{Failure, Stack};
+use crate::symbols::{Frame, HARNESS, Symbols};
 use wayfuzz_core::keys::Keys;
 use wayfuzz_core::location::Location;
 use wayfuzz_protocol::channel::cause;
@@ -59,6 +59,9 @@ impl Symbols {
     /// The innermost line of the user's own code that is to blame. If no frame has a line, the result has no file,
     /// and a module and an offset for its function. It is unknown only if nothing is left of the stack.
     pub fn locate(&mut self, failure: &Failure, keys: &Keys) -> Location {
+        if let Stack::Frames(frames) = failure.stack() {
+            return frames.first().cloned().unwrap_or_default();
+        }
         if self.overflows_in_a_library(failure) {
             let mut outer = self.outer_frames(failure.stack());
             outer.retain(|frame| !is_a_librarys(frame));
@@ -73,6 +76,29 @@ impl Symbols {
         let lines = stacks.iter().map(|frames| own_lines(frames, keys)).collect();
         let offsets = || stacks.iter().map(|frames| own_offsets(frames, failure)).collect();
         choose(lines, failure, keys).or_else(|| choose(offsets(), failure, keys)).unwrap_or_default()
+    }
+
+    /// The frames of a failure's stack that are the user's own, as `locate` names them. The innermost is first.
+    pub fn own_frames(&mut self, failure: &Failure, keys: &Keys) -> Vec<Location> {
+        if let Stack::Frames(frames) = failure.stack() {
+            return frames.clone();
+        }
+        let mut frames = self.frames(failure.stack());
+        if self.overflows_in_a_library(failure) {
+            frames.extend(self.outer_frames(failure.stack()));
+        }
+        let lines = own_lines(&frames, keys);
+        let mut own = if lines.is_empty() { own_offsets(&frames, failure) } else { lines };
+        if let Some(harness) = own.iter().position(|frame| frame.function.starts_with(HARNESS)) {
+            own.truncate(harness + 1);
+        }
+        own
+    }
+
+    /// The lines of a stack that have sites of the user's code, the innermost first.
+    pub fn instrumented_frames(&mut self, stack: &Stack, keys: &Keys) -> Vec<Location> {
+        let lines = self.frames(stack).into_iter().map(|frame| frame.location);
+        lines.filter(|at| keys.is_own_code(at) && !comes_with_the_compiler(&at.file)).collect()
     }
 
     /// Whether the failure is a recursion in the standard library, whose caller only a replay's stack shows.

@@ -28,9 +28,9 @@ impl Stack {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Failure {
     /// `status` is the process's wait status, and `cause` is one of the protocol's. `message` is set by an
-    /// executor that has words of its own for the crash.
+    /// executor that has words of its own for the crash. `note` is the runtime's line about the error, if it left one.
     #[doc(hidden)]
-    Crash { status: i32, cause: u32, stack: Stack, message: Option<String> },
+    Crash { status: i32, cause: u32, stack: Stack, message: Option<String>, note: Option<String> },
     /// `samples` are stacks that were taken after the timeout.
     #[doc(hidden)]
     Hang { samples: Vec<Stack> },
@@ -50,7 +50,13 @@ impl Failure {
         if stack.is_empty() {
             stack.push(Location { function: message.clone(), ..Location::default() });
         }
-        Failure::Crash { status: 0, cause: cause::NONE, stack: Stack::Frames(stack), message: Some(message) }
+        Failure::Crash {
+            status: 0,
+            cause: cause::NONE,
+            stack: Stack::Frames(stack),
+            message: Some(message),
+            note: None,
+        }
     }
 
     /// A run that was given up at its timeout, with the stack that it had then.
@@ -62,6 +68,13 @@ impl Failure {
     #[doc(hidden)]
     pub fn bytes(&self) -> Option<u64> {
         if let Failure::Oom { bytes, .. } = self { Some(*bytes) } else { None }
+    }
+
+    /// The value that a crash's note gives for a name.
+    #[doc(hidden)]
+    pub fn noted(&self, name: &str) -> Option<&str> {
+        let Failure::Crash { note: Some(note), .. } = self else { return None };
+        note.split(' ').find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
     }
 
     /// Its stack, or a hang's first.

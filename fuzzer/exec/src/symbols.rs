@@ -6,6 +6,8 @@ use rustc_hash::FxHashMap;
 use std::path::Path;
 use wayfuzz_core::location::Location;
 
+/// The function through which a harness gets its input.
+pub const HARNESS: &str = "LLVMFuzzerTestOneInput";
 /// How far before an instruction with no line we look for one of the same function that has a line.
 const LINE_SEARCH_BYTES: u64 = 512;
 /// What stands between the innermost and the outermost frames of a stack that is too deep to have them all.
@@ -143,7 +145,7 @@ fn line_before(loader: &addr2line::Loader, address: u64, lineless: &Location) ->
 /// Writes one frame a line, in the form that sanitizers use, without the runtime's own frames.
 pub fn render(frames: &[Frame]) -> String {
     let is_runtime = |frame: &Frame| frame.location.function.starts_with("wayfuzz");
-    let harness = frames.iter().position(|frame| frame.location.function == "LLVMFuzzerTestOneInput");
+    let harness = frames.iter().position(|frame| frame.location.function == HARNESS);
     let frames = &frames[..harness.map_or(frames.len(), |index| index + 1)];
     let first = frames.iter().take(RUNTIME_DEPTH).rposition(is_runtime).map_or(0, |index| index + 1);
     let line = |(number, Frame { address, module, location, column }): (usize, &Frame)| {

@@ -1,21 +1,10 @@
-//! A finding as `findings.json` has it, and as the commands describe it.
+//! A finding as `findings.json` has it.
 
-use super::layout::is_campaign;
-use crate::text;
 use serde::{Deserialize, Serialize};
 use std::path::{Component, Path};
-use wayfuzz_core::growth::{Growth, Measurement, Resource};
+use wayfuzz_core::growth::Growth;
 use wayfuzz_core::location::Location;
-use wayfuzz_engine::{Finding, Kind, Problem};
-use wayfuzz_exec::Target;
-
-/// How many of a proof's largest runs are shown.
-const SHOWN_MEASUREMENTS: usize = 3;
-/// The expansion that the user is told to try costs about this many times what the last measurement did.
-/// Its size stays within these multiples of that one's.
-const SUGGESTED_COST_FACTOR: f64 = 30.0;
-const LEAST_SUGGESTED_SIZE: f64 = 1.25;
-const MOST_SUGGESTED_SIZE: f64 = 4.0;
+use wayfuzz_engine::{Clues, Diagnosis, Finding, Kind, Problem};
 
 /// The contents of `findings.json`.
 #[derive(Serialize, Deserialize)]
@@ -29,6 +18,21 @@ pub struct StoredFinding {
     pub id: String,
     pub kind: Kind,
     pub location: Location,
+    #[serde(flatten)]
+    pub diagnosis: Diagnosis,
+    #[serde(default)]
+    pub stack: Vec<Location>,
+    /// The id that findings of one likely cause share, which is that of the first of them.
+    #[serde(default)]
+    pub group: String,
+    #[serde(default)]
+    pub clues: Clues,
+    /// The id that format 1 gives this failure.
+    #[serde(default)]
+    pub legacy_id: String,
+    /// The ids under which a campaign of format 1 listed this very failure. Until it is migrated, `id` is one of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_ids: Vec<String>,
     /// The path inside the campaign of the worst input: the largest request, or else the shortest.
     pub input: String,
     pub input_bytes: usize,
@@ -45,12 +49,23 @@ pub struct StoredFinding {
     pub ratio: Option<u64>,
     #[serde(flatten)]
     pub growth: Option<Growth>,
+    /// The kind of build that the times in `growth` were measured on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timed_on: Option<Build>,
     /// What the target's generator makes of the input, or of three rounds of the pattern.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub generated: Option<String>,
     pub summary: String,
     /// When it was first found, in seconds into the campaign.
     pub found_s: f64,
+}
+
+/// A kind of build of the target.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Build {
+    /// One with wayfuzz's instrumentation, which is several times slower than a plain one.
+    Instrumented,
 }
 
 /// The inputs that have to run before a finding's own.
@@ -68,12 +83,18 @@ pub fn count_kinds(findings: &[StoredFinding]) -> [usize; Kind::ALL.len()] {
 
 impl StoredFinding {
     /// A finding whose inputs have no paths yet.
-    pub(super) fn unsaved(finding: &Finding) -> StoredFinding {
+    pub fn unsaved(finding: &Finding) -> StoredFinding {
         let bytes = finding.problem.bytes();
         StoredFinding {
             id: finding.id.clone(),
             kind: finding.problem.kind(),
             location: finding.location.clone(),
+            diagnosis: finding.diagnosis.clone(),
+            stack: finding.stack.clone(),
+            group: finding.id.clone(),
+            clues: finding.clues.clone(),
+            legacy_id: finding.legacy_id.clone(),
+            former_ids: Vec::new(),
             input: String::new(),
             input_bytes: finding.input_bytes,
             reproducible: finding.reproducible,
@@ -81,6 +102,7 @@ impl StoredFinding {
             bytes,
             ratio: bytes.map(|bytes| bytes / finding.input_bytes.max(1) as u64),
             growth: finding.problem.growth().cloned(),
+            timed_on: finding.problem.growth().map(|_| Build::Instrumented),
             generated: finding.generated.clone(),
             summary: finding.summary.clone(),
             found_s: finding.found_s,
@@ -97,6 +119,13 @@ impl StoredFinding {
             (None, Kind::Crash | Kind::Superlinear) => Problem::Crash,
         };
         let mut finding = Finding::new(self.id.clone(), problem, self.location.clone(), self.summary.clone());
+        // A finding of format 1 has none of these fields, and keeps what its summary says.
+        if !self.legacy_id.is_empty() {
+            finding.legacy_id = self.legacy_id.clone();
+            finding.diagnosis = self.diagnosis.clone();
+            finding.stack = self.stack.clone();
+            finding.clues = self.clues.clone();
+        }
         finding.reproducible = self.reproducible;
         finding.found_s = self.found_s;
         finding.generated = self.generated.clone();
@@ -115,84 +144,34 @@ impl StoredFinding {
             && (self.kind == Kind::Superlinear) == self.growth.is_some()
     }
 
+    /// Whether it has, or had in format 1, an id that starts so.
+    pub fn answers_to(&self, start: &str) -> bool {
+        self.id.starts_with(start) || self.former_ids.iter().any(|id| id.starts_with(start))
+    }
+
     pub fn can_be_replayed(&self) -> bool {
         self.reproducible || self.earlier.is_some()
+    }
+
+    /// Whether what its own input or pattern shows now is this finding, and not another failure.
+    pub fn is_shown_by(&self, now: &Finding) -> bool {
+        // A large expansion of a pattern may run out of time, memory or stack before its growth is proven.
+        let is_exhausted = self.growth.is_some()
+            && now.problem.growth().is_none()
+            && self.to_finding().plain_kind() == now.problem.kind()
+            && (now.problem.kind() != Kind::Crash || now.diagnosis.cwe == self.diagnosis.cwe)
+            && now.stack.iter().any(|frame| frame.function == self.location.function);
+        now.id == self.id || is_exhausted || (self.awaits_migration() && self.agrees_in_format_1(now))
+    }
+
+    /// Whether another finding is of its kind and at its line. A build with other flags may name the error differently.
+    pub fn is_at_place_of(&self, now: &Finding) -> bool {
+        let is_here = now.location == self.location || now.legacy_id == self.legacy_id;
+        now.problem.kind() == self.kind && (is_here || self.is_shown_by(now))
     }
 
     /// Whether it is to take the place of another with the same id.
     pub fn is_better_than(&self, other: &StoredFinding) -> bool {
         self.to_finding().is_better_than(&other.to_finding())
-    }
-
-    /// One line that says what and where it is.
-    pub fn headline(&self) -> String {
-        let StoredFinding { id, location, summary, .. } = self;
-        let doubt = match &self.earlier {
-            Some(earlier) => {
-                format!(" (needs {} in the same process)", text::count(earlier.inputs, "earlier input"))
-            }
-            None if self.reproducible => String::new(),
-            None => " (did not replay in a fresh process)".into(),
-        };
-        match self.kind {
-            Kind::Superlinear => format!("{id}  superlinear  {summary}  {location}"),
-            kind => format!("{id}  {}  {location}: {summary}{doubt}", kind.name()),
-        }
-    }
-
-    /// The lines that follow the headline, each with its label. `folder` is the campaign's, as the user names it.
-    pub fn details(&self, folder: &Path, target: &Target) -> Vec<(&'static str, String)> {
-        let mut details = Vec::new();
-        if let Some(value) = &self.generated {
-            let rounds = if self.growth.is_some() {
-                format!("  (n = {})", Finding::SHOWN_ROUNDS)
-            } else {
-                String::new()
-            };
-            details.push(("generated", format!("{value:.600}{rounds}")));
-        }
-        details.extend(match &self.growth {
-            Some(growth) => self.growth_details(growth, folder, target),
-            None => self.failure_details(folder, target),
-        });
-        details
-    }
-
-    fn failure_details(&self, folder: &Path, target: &Target) -> Vec<(&'static str, String)> {
-        let ratio = self.ratio.map(|ratio| format!("; it asks for {} times that", text::grouped(ratio)));
-        let size = text::count(self.input_bytes, "byte") + &ratio.unwrap_or_default();
-        let input = format!("{} ({size})", text::quoted(folder.join(&self.input)));
-        let earlier =
-            self.earlier.iter().map(|earlier| folder.join(&earlier.folder)).filter(|path| path.exists());
-        let earlier = earlier.map(|path| ("after", text::quoted(path)));
-        // A store is not trusted to name a program, so the user has to.
-        let build =
-            if is_campaign(folder) { String::new() } else { format!(" -- {}", target.command_line()) };
-        let replay = format!("wayfuzz replay {} {}{build}", text::quoted(folder), text::quoted(&self.id));
-        [("input", input)].into_iter().chain(earlier).chain([("try it", replay)]).collect()
-    }
-
-    fn growth_details(&self, growth: &Growth, folder: &Path, target: &Target) -> Vec<(&'static str, String)> {
-        let describe = |at: &Measurement| {
-            let cost = match growth.resource {
-                Resource::Time => format!("{:.3} s", at.seconds),
-                _ => format!("takes {}", text::abbreviated(at.count as f64, "B")),
-            };
-            format!("{} {cost}", text::abbreviated(at.bytes as f64, "B"))
-        };
-        let mut measured: Vec<_> =
-            growth.measured.iter().rev().take(SHOWN_MEASUREMENTS).rev().map(describe).collect();
-        if growth.resource == Resource::Stack {
-            measured.push(format!("{} overflows it", text::abbreviated(self.input_bytes as f64, "B")));
-        }
-        let factor = SUGGESTED_COST_FACTOR.powf(1.0 / growth.order.power());
-        let bytes = self.input_bytes as f64 * factor.clamp(LEAST_SUGGESTED_SIZE, MOST_SUGGESTED_SIZE);
-        let expand = format!(
-            "wayfuzz expand {} {} {bytes:.0} > bomb && {}",
-            text::quoted(folder),
-            text::quoted(&self.id),
-            target.on_file("bomb")
-        );
-        vec![("pattern", growth.pattern.to_string()), ("measured", measured.join(" · ")), ("try it", expand)]
     }
 }

@@ -1,6 +1,7 @@
 //! Writes a campaign folder.
 
 use super::finding::{Earlier, FindingsFile, StoredFinding};
+use super::groups::assign_groups;
 use super::layout::{EARLIER, FINDINGS, FIRST, MANIFEST, PROGRESS, QUEUE, RECORDS, STATS, folder_of};
 use super::manifest::Manifest;
 use super::progress::Moment;
@@ -82,7 +83,9 @@ impl Campaign {
     }
 
     pub fn save_findings(&self, findings: &[StoredFinding]) -> Result<()> {
-        self.save_json(FINDINGS, &FindingsFile { findings: findings.to_vec() })?;
+        let mut findings = findings.to_vec();
+        assign_groups(&mut findings);
+        self.save_json(FINDINGS, &FindingsFile { findings })?;
         self.flush(FINDINGS)
     }
 
@@ -114,6 +117,10 @@ impl Campaign {
                 return Ok(false);
             }
             stored.found_s = known.found_s;
+            stored.former_ids = known.former_ids.clone();
+            if let Some((growth, replaced)) = stored.growth.as_mut().zip(known.growth.as_ref()) {
+                growth.inherit_from(replaced);
+            }
         }
         let path = |ending: &str| format!("{}/{}{ending}", folder_of(stored.kind), stored.id);
         // A finding that is being recovered has a first input already.
@@ -137,6 +144,24 @@ impl Campaign {
             self.remove_inputs(old);
         }
         Ok(true)
+    }
+
+    /// Records a finding of another campaign, and the ids that it had there in format 1.
+    pub fn adopt(
+        &self,
+        list: &mut Vec<StoredFinding>,
+        finding: &Finding,
+        former_ids: &[String],
+    ) -> Result<()> {
+        self.record(list, finding)?;
+        if former_ids.is_empty() {
+            return Ok(());
+        }
+        for known in list.iter_mut().filter(|known| known.id == finding.id) {
+            known.former_ids.retain(|id| !former_ids.contains(id));
+            known.former_ids.extend_from_slice(former_ids);
+        }
+        self.save_findings(list)
     }
 
     /// Saves a finding's inputs. The last goes to the path that the finding has, and it is told where the others are.

@@ -2,10 +2,10 @@
 
 use super::finding::{StoredFinding, count_kinds};
 use super::folder::Campaign;
+use super::groups::assign_groups;
 use super::stats::{DomainStats, Stats, Traffic};
 use anyhow::Result;
 use std::sync::Mutex;
-use wayfuzz_core::location::Location;
 use wayfuzz_engine::{Finding, Kind, Snapshot};
 use wayfuzz_stages::StandardStages;
 
@@ -24,7 +24,9 @@ impl LiveCampaign {
 
     /// The findings that have been saved.
     pub fn findings(&self) -> Vec<StoredFinding> {
-        self.findings.lock().unwrap().clone()
+        let mut findings = self.findings.lock().unwrap().clone();
+        assign_groups(&mut findings);
+        findings
     }
 
     /// The headline of a finding that has been saved.
@@ -38,9 +40,10 @@ impl LiveCampaign {
     }
 
     /// Notes that a finding is at another line in this build.
-    pub(super) fn relocate(&self, id: &str, location: &Location) {
-        for finding in self.findings.lock().unwrap().iter_mut().filter(|finding| finding.id == id) {
-            finding.location = location.clone();
+    pub(super) fn relocate(&self, now: &Finding) {
+        for finding in self.findings.lock().unwrap().iter_mut().filter(|finding| finding.id == now.id) {
+            finding.location = now.location.clone();
+            finding.stack = now.stack.clone();
         }
     }
 

@@ -7,7 +7,7 @@ use wayfuzz_engine::Options;
 use wayfuzz_exec::{Limits, Target};
 
 /// The version of the campaign's format, and of the sync store's.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 /// How many of the target's functions a manifest lists.
 const LISTED_FUNCTIONS: usize = 32;
 

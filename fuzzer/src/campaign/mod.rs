@@ -5,7 +5,10 @@
 mod afl;
 pub mod aims;
 mod finding;
+mod finding_text;
 mod folder;
+mod format_1;
+mod groups;
 pub mod layout;
 mod live;
 mod manifest;
@@ -21,6 +24,7 @@ mod stored;
 pub use finding::FindingsFile;
 pub use finding::{StoredFinding, count_kinds};
 pub use folder::Campaign;
+pub use groups::{Group, counted, worst_first};
 pub use live::LiveCampaign;
 pub use manifest::{FORMAT, Manifest, Settings};
 pub use recover::unlisted_failures;

@@ -56,6 +56,7 @@ pub fn findings(stored: &Stored) -> Result<Vec<StoredFinding>> {
             Ok(each
                 .filter_map(|finding| serde_json::from_value(finding.clone()).ok())
                 .filter(StoredFinding::is_sound)
+                .map(StoredFinding::with_all_fields)
                 .collect())
         }
         Err(_) if !path.exists() => {
@@ -78,7 +79,13 @@ pub fn unlisted_failures(folder: &Path, findings: &[StoredFinding]) -> Result<Pa
         paths.sort_by_key(|path| (!path.to_string_lossy().ends_with(FIRST), path.clone()));
         for path in paths {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            if findings.iter().any(|finding| finding.can_be_replayed() && name.starts_with(&finding.id)) {
+            // Format 1 may have kept the inputs of two crashes under one id, so only the listed one is known.
+            let owns = |finding: &StoredFinding| {
+                name.starts_with(&finding.id) && !finding.awaits_migration()
+                    || folder.join(&finding.input) == path
+                    || kind != Kind::Crash && finding.former_ids.iter().any(|id| name.starts_with(id))
+            };
+            if findings.iter().any(|finding| finding.can_be_replayed() && owns(finding)) {
                 continue;
             }
             let Ok(input) = read_input(&path) else { continue };

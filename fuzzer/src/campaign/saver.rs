@@ -38,7 +38,7 @@ impl Observer for Saver {
         match event {
             Event::Finding(finding) | Event::BetterInput(finding) => self.live.record(finding),
             Event::FindingMetAgain(finding) => {
-                self.live.relocate(&finding.id, &finding.location);
+                self.live.relocate(finding);
                 Ok(())
             }
             Event::Tick => self.tick(search),

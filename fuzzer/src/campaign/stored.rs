@@ -2,7 +2,10 @@
 
 use super::afl;
 use super::finding::{FindingsFile, StoredFinding};
-use super::layout::{FINDINGS, MANIFEST, PROGRESS, QUEUE, RECORDS, STATS, folder_of, is_campaign};
+use super::groups::assign_groups;
+use super::layout::{
+    EARLIER, FINDINGS, FIRST, MANIFEST, PROGRESS, QUEUE, RECORDS, STATS, folder_of, is_campaign,
+};
 use super::manifest::{FORMAT, Manifest};
 use super::progress::Moment;
 use super::records::Records;
@@ -111,11 +114,22 @@ impl Stored {
             "{path:?} is missing: restore it, or {}",
             how_to_rebuild(&path)
         );
-        let findings = findings.unwrap_or_default();
+        let mut findings: Vec<_> =
+            findings.into_iter().flatten().map(StoredFinding::with_all_fields).collect();
+        assign_groups(&mut findings);
         if let Some(broken) = findings.iter().find(|finding| !finding.is_sound()) {
             bail!(anyhow::anyhow!("in the finding {:?}", broken.id).context(Damaged(path)));
         }
         Ok(findings)
+    }
+
+    /// The first input that was found for a finding, unless it needs earlier ones or may show another failure.
+    pub fn first_input_of(&self, finding: &StoredFinding) -> Option<Vec<u8>> {
+        let name = format!("{}{FIRST}", finding.id);
+        if finding.awaits_migration() || self.folder.join(EARLIER).join(&name).exists() {
+            return None;
+        }
+        read_input(&self.folder.join(folder_of(finding.kind)).join(name)).ok()
     }
 
     /// A finding's inputs, in the order in which they are to run.

@@ -7,11 +7,17 @@ use std::ffi::OsString;
 use wayfuzz_core::keys::Selection;
 use wayfuzz_exec::{Launcher, Limits, Target};
 
-/// The one finding whose id starts with `id`.
+/// The one finding whose id starts with `id`. If there is none, an id of format 1 will do.
 pub fn finding(stored: &Stored, id: &str) -> Result<StoredFinding> {
     let id = id.to_ascii_lowercase();
     let mut findings = stored.findings()?;
-    findings.retain(|finding| finding.id.starts_with(&id));
+    if findings.iter().any(|finding| finding.id.starts_with(&id)) {
+        findings.retain(|finding| finding.id.starts_with(&id));
+    } else if findings.iter().any(|finding| finding.answers_to(&id)) {
+        findings.retain(|finding| finding.answers_to(&id));
+    } else {
+        findings.retain(|finding| finding.legacy_id.starts_with(&id));
+    }
     let count = match findings.len() {
         1 => return Ok(findings.remove(0)),
         0 => "no finding has an id that starts",

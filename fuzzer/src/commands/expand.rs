@@ -17,6 +17,9 @@ pub struct Arguments {
     /// The size to come closest to from below; each unit is there at least once
     #[arg(value_parser = clap::value_parser!(u32).range(1..=MAX_EXPANSION as i64))]
     bytes: u32,
+    /// Use the costliest pattern that is known for the finding, and not the shortest
+    #[arg(long)]
+    costliest: bool,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
@@ -25,7 +28,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let growth = finding.growth.with_context(|| {
         format!("{} has no pattern: its input is {input}, in which `wayfuzz grow` may find one", finding.id)
     })?;
-    let expansion = growth.pattern.expand(growth.pattern.rounds_in(arguments.bytes as usize));
+    let pattern = match growth.costliest {
+        Some(costliest) if arguments.costliest => costliest.pattern,
+        _ => growth.pattern,
+    };
+    let expansion = pattern.expand(pattern.rounds_in(arguments.bytes as usize));
     let mut out = std::io::stdout().lock();
     match out.write_all(&expansion).and_then(|()| out.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),

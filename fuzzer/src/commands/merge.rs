@@ -75,7 +75,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         for stored in source.findings()? {
             let mut finding = stored.to_finding();
             finding.set_inputs(source.inputs_of(&stored)?);
-            campaign.record(&mut findings, &finding)?;
+            campaign.adopt(&mut findings, &finding, &stored.former_ids)?;
         }
     }
     drop(campaign);

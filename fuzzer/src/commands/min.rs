@@ -9,12 +9,12 @@ use crate::text;
 use anyhow::{Result, bail};
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use wayfuzz_core::growth::Growth;
 use wayfuzz_core::structure::choices;
 use wayfuzz_core::trim::trim;
 use wayfuzz_engine::{Finding, Kind, Places, Problem, summarise};
-use wayfuzz_exec::symbols::Symbols;
 use wayfuzz_exec::{Batch, Launcher, RunOptions, is_interrupted};
 use wayfuzz_protocol::choices::mode;
 use wayfuzz_stages::growth::{GrowthProbe, Verdict, shrink_and_prove};
@@ -67,18 +67,23 @@ fn shortest_input(
     time: Duration,
 ) -> Result<Option<Finding>> {
     let began = Instant::now();
+    let mut places = Places::default();
+    let Some(before) = places.replay(&inputs, launcher)?.filter(|now| finding.is_at_place_of(now)) else {
+        return Ok(None);
+    };
     let input = inputs.pop().unwrap_or_default();
     let mut executor = launcher.executor()?;
-    let mut places = Places::default();
     let mut last_failure = None;
     // Each try has a fresh process, so that the result needs no other runs than the finding has.
-    let mut fails = |input: &[u8]| {
+    let mut run = |input: &[u8]| {
         let all: Vec<_> = inputs.iter().map(Vec::as_slice).chain([input]).collect();
-        let Some((_, failure)) = executor.run_in_order(&all)? else { return Ok(false) };
-        let place = places.of(&failure, input, launcher)?;
-        // The id has the line's text, which is lost if the sources are gone.
-        let is_here = place.location == finding.location || place.id(finding.kind.name()) == finding.id;
-        let holds = Kind::of(&failure) == finding.kind && is_here && failure.bytes() >= finding.bytes;
+        let Some((_, failure)) = executor.run_in_order(&all)? else { return Ok(None) };
+        anyhow::Ok(Some((places.signature(&failure, input, launcher)?, failure)))
+    };
+    let Some((wanted, _)) = run(&input)? else { return Ok(None) };
+    let mut fails = |input: &[u8]| {
+        let Some((signature, failure)) = run(input)? else { return Ok(false) };
+        let holds = signature.is_like(&wanted) && failure.bytes() >= finding.bytes;
         if holds {
             last_failure = Some(failure);
         }
@@ -98,6 +103,12 @@ fn shortest_input(
         shrunk.summary = summarise(&oom);
     }
     inputs.push(input);
+    // A signature does not show all errors, and a shorter input must not trade this one for another.
+    if finding.kind == Kind::Crash
+        && places.replay(&inputs, launcher)?.is_none_or(|after| after.id != before.id)
+    {
+        inputs = before.inputs.to_vec();
+    }
     shrunk.set_inputs(inputs);
     Ok(Some(shrunk))
 }
@@ -137,9 +148,8 @@ fn shortest_pattern(
             let Verdict::Proven(bomb) = shrink_and_prove(&mut runner, &probe, suspect, |_, _| true)? else {
                 continue;
             };
-            let locate = |failure: &_| Symbols::default().locate(failure, &launcher.keys().lock());
-            let mut shrunk = bomb.finding(bomb.place(&mut runner, locate)?);
-            if shrunk.id == finding.id || shrunk.location == finding.location {
+            let mut shrunk = bomb.finding(&mut runner, &Mutex::default())?;
+            if finding.is_at_place_of(&shrunk) {
                 shrunk.id = finding.id.clone();
                 return Ok(Some(shrunk));
             }

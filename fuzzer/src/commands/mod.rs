@@ -9,15 +9,18 @@ mod doctor;
 mod domains;
 mod expand;
 mod explain;
+mod export;
 mod grow;
 pub mod libfuzzer;
 mod manual;
 mod measure;
 mod merge;
+mod migrate;
 mod min;
 mod paths;
 mod replay;
 mod report;
+mod rerun;
 mod run;
 mod session;
 mod show;
@@ -41,6 +44,8 @@ enum Command {
     Replay(replay::Arguments),
     /// Show the bytes that a finding needs, and the lines at which failing and passing runs part
     Explain(explain::Arguments),
+    /// Write an advisory, the input and a regression test, for a maintainer who has no wayfuzz
+    Export(export::Arguments),
     /// Find the patterns in inputs that are slow or take much memory, and prove how their cost grows
     Grow(grow::Arguments),
     /// Write a finding's pattern, at about some size, to standard output
@@ -75,6 +80,7 @@ pub fn run_command_line() -> Result<u8> {
         Command::Trace(arguments) => trace::run(arguments)?,
         Command::Replay(arguments) => replay::run(arguments)?,
         Command::Explain(arguments) => explain::run(arguments).map(|()| false)?,
+        Command::Export(arguments) => export::run(arguments).map(|()| false)?,
         Command::Grow(arguments) => grow::run(arguments)?,
         Command::Expand(arguments) => expand::run(arguments).map(|()| false)?,
         Command::Min(arguments) => min::run(arguments).map(|()| false)?,

@@ -82,7 +82,7 @@ fn replay_growth(finding: &StoredFinding, growth: &Growth, target: &Target, stor
         }
     };
     text::print(&format!(
-        "{}\n  {}\n{:>12} {:>16} {:>9}",
+        "{}\n  {}\n{:>12} {:>16} {:>9} (instrumented build)",
         finding.headline(),
         growth.pattern,
         "bytes",

@@ -2,7 +2,8 @@
 
 use super::blind_spots::{self, Setup};
 use super::status::Status;
-use super::{domains, measure, show};
+use super::{domains, measure, migrate, show};
+use crate::accept_file;
 use crate::campaign::layout::{GRAMMAR, QUEUE};
 use crate::campaign::queue::Queue;
 use crate::campaign::{
@@ -20,7 +21,7 @@ use std::time::Duration;
 use wayfuzz_core::growth::Resource;
 use wayfuzz_core::keys::Selection;
 use wayfuzz_core::structure::Grammar;
-use wayfuzz_engine::{Accepted, Fuzzer, Kind, Observer, Options, Search};
+use wayfuzz_engine::{Fuzzer, Kind, Observer, Options, Search};
 use wayfuzz_exec::{Launcher, Limits, Target, is_interrupted};
 use wayfuzz_stages::StandardStages;
 use wayfuzz_stages::directed::AimSpecs;
@@ -42,7 +43,8 @@ pub struct Session {
     pub workers: usize,
     pub random_seed: Option<u64>,
     pub stops_at: Vec<Kind>,
-    pub accepted: Accepted,
+    /// The ids in the accept file.
+    pub accepted: Vec<String>,
     /// It is set if the harness was started with libFuzzer's command line.
     pub libfuzzer: Option<LibFuzzerCompat>,
     pub task: Task,
@@ -99,7 +101,7 @@ impl Session {
             workers: 1,
             random_seed: None,
             stops_at: Vec::new(),
-            accepted: Accepted::default(),
+            accepted: Vec::new(),
             libfuzzer: None,
             task: Task::Fuzz,
             store: None,
@@ -125,14 +127,16 @@ impl Session {
         };
         let search = ready.run(&mut Status::new(live.clone(), verb))?;
         let stored = &live.campaign.stored;
+        let listed = &search.options().accepted;
         let (accepted, findings): (Vec<_>, Vec<_>) =
-            live.findings().into_iter().partition(|finding| search.options().accepted.has(&finding.id));
+            live.findings().into_iter().partition(|finding| listed.has(&finding.id, &finding.legacy_id));
         text::print(&show::findings(&findings, &folder, &stored.manifest.target));
         if !accepted.is_empty() {
             let lines: String =
                 accepted.iter().map(|finding| format!("\n  {}", finding.headline())).collect();
             text::print(&format!("\nand {}{lines}", text::count(accepted.len(), "accepted finding")));
         }
+        accept_file::warn_of_legacy_ids(listed, &accepted);
         if is_aiming && let Some(aims) = show::aims(&stored.records()?.aims, &folder, false) {
             text::print(&format!("\n{aims}"));
         }
@@ -171,7 +175,12 @@ impl Session {
             .map(|store| Node::join(store, manifest.clone(), functions, lasts))
             .transpose()?;
 
-        let (campaign, findings) = Campaign::begin(&self.folder, manifest)?;
+        let (campaign, mut findings) = Campaign::begin(&self.folder, manifest)?;
+        migrate::own_findings(&campaign, &mut findings, &launcher)?;
+        if let Some(copy) = node.as_ref().and_then(Node::copy_if_of_format_1) {
+            migrate::findings_of_store(&copy, &campaign, &mut findings, &launcher)?;
+        }
+        options.accepted = accept_file::resolve(&self.accepted, &findings);
         self.grammar.iter().try_for_each(|grammar| campaign.save(GRAMMAR, grammar.text.as_bytes()))?;
         options.earlier_seconds = campaign.earlier.elapsed_s;
         let stages = StandardStages {
@@ -225,7 +234,6 @@ impl Session {
                 && self.workers == 1
                 && self.store.is_none(),
             stops_at: self.stops_at.clone(),
-            accepted: self.accepted.clone(),
             // The empty input is seldom a sentence of the grammar. libFuzzer runs it even under `-runs=0`.
             runs_empty_input: self.grammar.is_none() && (self.runs != Some(0) || is_libfuzzers),
             only_ascii: self.libfuzzer.is_some_and(|compat| compat.only_ascii),

@@ -1,9 +1,9 @@
 //! `wayfuzz show`
 
-use crate::campaign::StoredFinding;
 use crate::campaign::aims::AimRecord;
 use crate::campaign::records::{ChangedLine, Records};
 use crate::campaign::stats::Stats;
+use crate::campaign::{Group, StoredFinding, counted, worst_first};
 use crate::sync::view;
 use crate::text::{self, count, grouped};
 use anyhow::Result;
@@ -38,7 +38,8 @@ struct Shown {
 /// Returns whether the campaign has findings.
 pub fn run(arguments: Arguments) -> Result<bool> {
     let stored = view::open(&arguments.out)?;
-    let shown = Shown { findings: stored.findings()?, stats: stored.stats()?, records: stored.records()? };
+    let worst = worst_first(stored.findings()?).concat();
+    let shown = Shown { findings: worst, stats: stored.stats()?, records: stored.records()? };
     if arguments.json {
         text::print_json(&shown)?;
     } else {
@@ -58,9 +59,14 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     Ok(!shown.findings.is_empty())
 }
 
+/// One entry for each group of findings, the worst first.
 pub fn findings(findings: &[StoredFinding], folder: &Path, target: &Target) -> String {
-    let each = findings.iter().map(|each| format!("\n\n{}", finding(each, folder, target)));
-    count(findings.len(), "finding") + &each.collect::<String>()
+    let groups = worst_first(findings.to_vec());
+    let entry = |group: &Group| {
+        let others = group[1..].iter().map(|other| format!("\n  {:9} {}", "also", other.headline()));
+        format!("\n\n{}{}", finding(&group[0], folder, target), String::from_iter(others))
+    };
+    counted(&groups) + &groups.iter().map(entry).collect::<String>()
 }
 
 pub fn finding(finding: &StoredFinding, folder: &Path, target: &Target) -> String {

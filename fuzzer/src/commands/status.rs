@@ -110,7 +110,7 @@ impl Status {
         if let Some(seed) = &finding.seed {
             line += &format!(", in the seed {}", text::quoted(&**seed));
         }
-        if search.options().accepted.has(&finding.id) {
+        if search.options().accepted.has(&finding.id, &finding.legacy_id) {
             line += " (accepted)";
         }
         self.say(&line);

@@ -8,7 +8,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 use std::time::Duration;
 use wayfuzz_core::keys::{Write, rank};
-use wayfuzz_engine::{Kind, Places};
+use wayfuzz_engine::{Kind, Places, Signature};
 use wayfuzz_exec::{Batch, Executor, Failure, Launcher, Outcome, Output, RunOptions, Stop};
 use wayfuzz_protocol::message::Detail;
 use xxhash_rust::xxh3::xxh3_64;
@@ -50,6 +50,8 @@ pub struct MutantRunner<'a> {
     launcher: &'a Launcher,
     executor: Box<dyn Executor>,
     places: Places,
+    /// How the finding's own input fails.
+    signature: Option<Signature>,
     timeout: Duration,
     /// Whether the failure depends on what its process has run before, so that each run needs a new process.
     is_stateful: bool,
@@ -68,6 +70,11 @@ impl<'a> MutantRunner<'a> {
         input: &'a [u8],
         launcher: &'a Launcher,
     ) -> Result<Option<MutantRunner<'a>>> {
+        let mut places = Places::default();
+        let now = places.replay(&[earlier, &[input.to_vec()]].concat(), launcher)?;
+        if !now.is_some_and(|now| finding.is_at_place_of(&now)) {
+            return Ok(None);
+        }
         let mut runner = MutantRunner {
             samples: Samples::new(Vec::new()),
             failing: 0,
@@ -78,7 +85,8 @@ impl<'a> MutantRunner<'a> {
             input,
             launcher,
             executor: launcher.executor()?,
-            places: Places::default(),
+            places,
+            signature: None,
             timeout: launcher.limits().timeout,
             is_stateful: !earlier.is_empty(),
             needs_restart: true,
@@ -200,9 +208,9 @@ impl<'a> MutantRunner<'a> {
         if Kind::of(failure) != finding.kind {
             return Ok(false);
         }
-        let place = self.places.of(failure, input, self.launcher)?;
-        // The id has the line's text, which is lost if the sources are gone.
-        Ok(place.location == finding.location || place.id(finding.kind.name()) == finding.id)
+        let signature = self.places.signature(failure, input, self.launcher)?;
+        // The first run is that of the finding's own input.
+        Ok(self.signature.get_or_insert_with(|| signature.clone()).is_like(&signature))
     }
 
     /// Each key that a run wrote, with its value as `Values` has it.

@@ -3,10 +3,9 @@
 //! It has no script, and all text that comes from the target or the user is escaped.
 
 use super::plot::{Plot, Point, Reference, Scale};
-use crate::campaign::Stored;
-use crate::campaign::StoredFinding;
 use crate::campaign::progress::Moment;
 use crate::campaign::records::MapRecords;
+use crate::campaign::{Group, Stored, counted, worst_first};
 use crate::text::{self, count, grouped};
 use anyhow::Result;
 use std::collections::BTreeSet;
@@ -36,12 +35,12 @@ fn escaped(text: &str) -> String {
 
 /// Renders the report of a campaign: its findings, its hottest source lines and its progress over time.
 pub fn html(stored: &Stored) -> Result<String> {
-    let findings = stored.findings()?;
+    let groups = worst_first(stored.findings()?);
     let stats = stored.stats()?;
     let records = stored.records()?;
     let program =
         escaped(&stored.manifest.target.program().file_name().unwrap_or_default().to_string_lossy());
-    let articles: String = findings.iter().map(|finding| article(finding, stored)).collect();
+    let articles: String = groups.iter().map(|group| article(group, stored)).collect();
     let aims = records.aims.iter().map(|aim| aim.describe(stored.name()));
     let nodes: String = stats
         .node_table()
@@ -75,13 +74,14 @@ pub fn html(stored: &Stored) -> Result<String> {
         grouped(stats.execs),
         count(stats.patterns as usize, "pattern"),
         stats.elapsed_s,
-        count(findings.len(), "finding"),
+        counted(&groups),
         progress(&stored.progress())
     ))
 }
 
-/// Renders one finding.
-fn article(finding: &StoredFinding, stored: &Stored) -> String {
+/// Renders a group: its worst finding whole, and a line for each of the others.
+fn article(group: &Group, stored: &Stored) -> String {
+    let finding = &group[0];
     let mut details = finding.details(stored.name(), &stored.manifest.target);
     let mut start = Vec::new();
     let file = std::fs::File::open(stored.folder.join(&finding.input));
@@ -92,10 +92,12 @@ fn article(finding: &StoredFinding, stored: &Stored) -> String {
         let more = if finding.input_bytes > start.len() { "…" } else { "" };
         details.insert(0, ("bytes", format!("\"{}\"{more}", start.escape_ascii())));
     }
+    details.extend(group[1..].iter().map(|other| ("also", other.headline())));
     let details: String =
         details.iter().map(|(name, value)| format!("<dt>{name}</dt><dd>{}</dd>", escaped(value))).collect();
     format!(
-        "\n<article><h3>{}</h3><dl>{details}</dl><div class=\"row\">{}{}</div></article>",
+        "\n<article class=\"{}\"><h3>{}</h3><dl>{details}</dl><div class=\"row\">{}{}</div></article>",
+        finding.diagnosis.severity.name(),
         escaped(&finding.headline()),
         finding.growth.as_ref().map(growth_plot).unwrap_or_default(),
         excerpt(&finding.location, FINDING_CONTEXT)

@@ -5,9 +5,10 @@ use super::exchange::{Counts, Exchange};
 use super::s3;
 use super::status::{PROGRAM, Reporter};
 use super::store::{Store, reason};
+use super::view;
 use crate::campaign::layout::BOOKMARK;
 use crate::campaign::stats::Traffic;
-use crate::campaign::{FORMAT, LiveCampaign, Manifest, StoredFinding};
+use crate::campaign::{FORMAT, LiveCampaign, Manifest, Stored, StoredFinding};
 use crate::text;
 use anyhow::{Result, bail};
 use rustc_hash::FxHashSet;
@@ -46,6 +47,8 @@ pub struct Node {
     /// The corpus's entries before this id have been sent.
     sent_up_to: u64,
     sent_findings: FxHashSet<FindingVersion>,
+    /// Whether a node of format 1 made the store.
+    is_of_format_1: bool,
     /// As in `Bookmark`, while it still holds.
     level_at: Option<(String, u64)>,
     traffic: Traffic,
@@ -72,6 +75,7 @@ impl Node {
             functions,
             sent_up_to: 0,
             sent_findings: FxHashSet::default(),
+            is_of_format_1: false,
             level_at: None,
             is_unreachable: false,
         };
@@ -94,6 +98,11 @@ impl Node {
         self.is_unreachable
     }
 
+    /// A merged copy of the store, if a node of format 1 made it and it can be read now.
+    pub fn copy_if_of_format_1(&self) -> Option<Stored> {
+        if self.is_of_format_1 { view::download(&self.exchange.store).ok() } else { None }
+    }
+
     fn store_name(&self) -> String {
         text::quoted(&self.exchange.store.name)
     }
@@ -113,7 +122,7 @@ impl Node {
                     theirs.target.program()
                 )
             }
-            Ok(_) => {}
+            Ok(theirs) => self.is_of_format_1 = theirs.format == 1,
             Err(_) => store.put(PROGRAM, serde_json::to_vec_pretty(ours)?)?,
         }
         self.unchecked = None;

@@ -12,7 +12,7 @@ use crate::campaign::{Campaign, Manifest, Stored, StoredFinding, count_kinds};
 use crate::text;
 use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use wayfuzz_core::keys::KeyName;
 
@@ -44,7 +44,7 @@ fn get_json<T: DeserializeOwned>(store: &Store, name: &str) -> Result<Option<T>>
 }
 
 /// Merges the nodes' reports into a campaign in a temporary folder.
-fn download(store: &Store) -> Result<Stored> {
+pub(super) fn download(store: &Store) -> Result<Stored> {
     let manifest: Manifest = get_json(store, PROGRAM)?
         .context("it has no sound program.json; give what followed --sync, or start a node to write one")?;
     let mut sessions: Vec<(String, Status)> = Vec::new();
@@ -83,12 +83,21 @@ fn download(store: &Store) -> Result<Stored> {
 fn best_findings<'a>(all: impl Iterator<Item = &'a StoredFinding>) -> Vec<StoredFinding> {
     let mut best: Vec<StoredFinding> = Vec::new();
     for finding in all.filter(|finding| finding.is_sound() && !finding.input.contains('/')) {
-        match best.iter_mut().find(|known| known.id == finding.id) {
-            Some(known) if finding.is_better_than(known) => *known = finding.clone(),
-            Some(_) => {}
-            None => best.push(finding.clone()),
+        let mut finding = finding.clone().with_all_fields();
+        let Some(known) = best.iter_mut().find(|known| known.id == finding.id) else {
+            best.push(finding);
+            continue;
+        };
+        if finding.is_better_than(known) {
+            std::mem::swap(known, &mut finding);
         }
+        finding.former_ids.retain(|id| !known.former_ids.contains(id));
+        known.former_ids.extend(finding.former_ids);
     }
+    // A newer node has run the input of such a finding, and lists it under its new id.
+    let migrated = best.iter().filter(|finding| !finding.awaits_migration());
+    let migrated: BTreeSet<_> = migrated.flat_map(|finding| finding.former_ids.clone()).collect();
+    best.retain(|finding| !migrated.contains(&finding.id));
     best.sort_by(|a, b| a.found_s.total_cmp(&b.found_s));
     best
 }

@@ -63,6 +63,7 @@ unsafe extern "C" {
     pub fn wayfuzz_register_passes(builder: *mut c_void);
     pub fn wayfuzz_emit_error(module: LLVMModuleRef, message: Text);
     pub fn wayfuzz_frames(value: LLVMValueRef, sink: FrameSink, frames: &mut Vec<Frame>);
+    pub fn wayfuzz_distinct_lines(function: LLVMValueRef, sink: FrameSink, frames: &mut Vec<Frame>);
     pub fn wayfuzz_copy_location(added: LLVMValueRef, neighbour: LLVMValueRef);
     pub fn wayfuzz_resolves_ifunc(function: LLVMValueRef) -> bool;
     pub fn wayfuzz_may_allocate(call: LLVMValueRef) -> bool;

@@ -36,14 +36,23 @@ fn collect_values(
     values.into_iter()
 }
 
+extern "C" fn push_frame(frames: &mut Vec<Frame>, raw: &RawFrame) {
+    frames.push(raw.read());
+}
+
+/// Returns a frame for each source line that has an instruction in the function.
+pub fn distinct_lines(function: FunctionValue) -> Vec<Frame> {
+    let mut frames = Vec::new();
+    // SAFETY: the value is a function, as the shim expects.
+    unsafe { ffi::wayfuzz_distinct_lines(function.as_value_ref(), push_frame, &mut frames) };
+    frames
+}
+
 /// Returns the source locations of an instruction, innermost first, or that of a function's definition.
 pub fn frames(value: impl Located) -> Vec<Frame> {
-    extern "C" fn push(frames: &mut Vec<Frame>, raw: &RawFrame) {
-        frames.push(raw.read());
-    }
     let mut frames = Vec::new();
     // SAFETY: `Located` admits only instructions and functions, the two kinds that the shim casts to.
-    unsafe { ffi::wayfuzz_frames(value.as_value_ref(), push, &mut frames) };
+    unsafe { ffi::wayfuzz_frames(value.as_value_ref(), push_frame, &mut frames) };
     frames
 }
 

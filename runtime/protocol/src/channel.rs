@@ -217,3 +217,7 @@ impl StringOperands {
         a.iter().zip(b).any(|(a, b)| a != b)
     }
 }
+
+/// What starts the line of a `Stack` on which a dying run says what it knows of its error, as words of the form
+/// `name=value`. The names are `signal`, `asan`, `exception`, `access` and `address`.
+pub const NOTE_MARK: &str = "#";

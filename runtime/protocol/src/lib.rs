@@ -11,6 +11,7 @@ pub mod choices;
 pub mod flags;
 pub mod graph;
 pub mod kernel;
+pub mod line_hashes;
 pub mod message;
 pub mod reducer;
 pub mod repair;

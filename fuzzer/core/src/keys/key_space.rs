@@ -13,6 +13,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use wayfuzz_protocol::channel::Report;
+use wayfuzz_protocol::line_hashes::HashedLines;
 use wayfuzz_protocol::message::{Declaration, Placement};
 use wayfuzz_protocol::reducer::{MapSpec, Reducer, read_value};
 use wayfuzz_protocol::unit::{Array, Role, SiteTable};
@@ -106,6 +107,8 @@ pub struct Keys {
     pub(super) files: FxHashSet<PathBuf>,
     /// The lines at which an allocation wrapper passes on its caller's request.
     pub(super) forwarding: FxHashSet<(PathBuf, u32)>,
+    /// For each file, the hash of each line that has code.
+    pub(super) line_hashes: FxHashMap<PathBuf, FxHashMap<u32, u32>>,
     /// For each line of the patch that has code, the coverage keys of that code.
     pub(super) changed_lines: BTreeMap<Location, Vec<u32>>,
     roles: Roles,
@@ -130,6 +133,7 @@ impl Keys {
             tables: Vec::new(),
             files: FxHashSet::default(),
             forwarding: FxHashSet::default(),
+            line_hashes: FxHashMap::default(),
             changed_lines: BTreeMap::new(),
             roles,
             aggregates,
@@ -155,7 +159,12 @@ impl Keys {
         if let Some(known) = self.unit(unit.layout.id) {
             return Ok(known);
         }
-        let table: SiteTable = postcard::from_bytes(site_table).context(DAMAGED)?;
+        let (table, rest): (SiteTable, _) = postcard::take_from_bytes(site_table).context(DAMAGED)?;
+        let hashed: Vec<HashedLines> =
+            if rest.is_empty() { Vec::new() } else { postcard::from_bytes(rest).context(DAMAGED)? };
+        for HashedLines { file, lines } in hashed {
+            self.line_hashes.entry(file.into()).or_default().extend(lines);
+        }
         ensure!(is_consistent(&unit, &table), DAMAGED);
         let base = self.used;
         let end = base + unit.layout.size as usize;

@@ -2,6 +2,7 @@
 
 use super::key_space::{KeyRange, Keys};
 use super::site_table::location;
+use crate::function_name::unqualified;
 use crate::location::Location;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
@@ -67,6 +68,40 @@ impl Keys {
     /// Whether a frame is in the user's instrumented code.
     pub fn is_own_code(&self, frame: &Location) -> bool {
         self.files.contains(Path::new(&frame.file)) && !is_standard_library(&frame.file)
+    }
+
+    /// The paths of the files that have sites, in order.
+    pub fn files(&self) -> BTreeSet<String> {
+        self.files.iter().map(|file| file.to_string_lossy().into_owned()).collect()
+    }
+
+    /// The hash that the compiler took of a line's text.
+    pub fn line_hash(&self, at: &Location) -> Option<u32> {
+        self.line_hashes.get(Path::new(&at.file))?.get(&at.line).copied()
+    }
+
+    /// How many lines lie between the first and the last site of the function that a line is in.
+    pub fn function_span(&self, at: &Location) -> u32 {
+        let name = unqualified(&at.function);
+        let mut lines = BTreeSet::new();
+        for table in &self.tables {
+            let strings = |is_wanted: &dyn Fn(&str) -> bool| -> Vec<u32> {
+                (0..)
+                    .zip(&table.strings)
+                    .filter(|(_, text)| is_wanted(text))
+                    .map(|(index, _)| index)
+                    .collect()
+            };
+            let files = strings(&|text| Path::new(text) == Path::new(&at.file));
+            if files.is_empty() {
+                continue;
+            }
+            let functions = strings(&|text| text.contains(&name) && unqualified(text) == name);
+            let rows = table.lists.iter().flat_map(|list| &list.rows);
+            let own = rows.filter(|row| files.contains(&row.file) && functions.contains(&row.function));
+            lines.extend(own.map(|row| row.line).filter(|&line| line > 0));
+        }
+        lines.last().zip(lines.first()).map_or(0, |(last, first)| last - first)
     }
 
     /// Whether some of the target's sites are in Rust.

@@ -123,10 +123,14 @@ fn refused_request(process: &Process) -> Option<Failure> {
 
 /// The failure of a run that died with this wait status.
 pub fn read_crash(process: &Process, status: i32) -> Failure {
-    let stack = read_stack(&process.channel.stack);
+    let text = stack_text(&process.channel.stack);
+    let (notes, frames): (Vec<_>, Vec<_>) =
+        text.split_inclusive('\n').partition(|line| line.starts_with(channel::NOTE_MARK));
+    let stack = Stack::Addresses(frames.concat());
+    let note = notes.first().map(|note| note.trim_end().to_owned());
     match process.channel.progress.cause.load(Relaxed) {
         cause::LEAK => Failure::Leak { stack },
-        cause => Failure::Crash { status, cause, stack, message: None },
+        cause => Failure::Crash { status, cause, stack, message: None, note },
     }
 }
 

@@ -287,7 +287,13 @@ impl NativeExecutor {
                 Some(outcome) => outcome.failure,
                 None => {
                     let stack = Stack::Frames(Vec::new());
-                    Some(Failure::Crash { status: 0, cause: cause::WILD_WRITE, stack, message: None })
+                    Some(Failure::Crash {
+                        status: 0,
+                        cause: cause::WILD_WRITE,
+                        stack,
+                        message: None,
+                        note: None,
+                    })
                 }
             };
             if failure.is_some() {

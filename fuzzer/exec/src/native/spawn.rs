@@ -91,7 +91,7 @@ pub fn command(
     for sanitizer in ["ASAN", "UBSAN", "MSAN", "TSAN", "LSAN"] {
         let variable = format!("{sanitizer}_OPTIONS");
         let users = std::env::var(&variable).unwrap_or_default();
-        let ours = "halt_on_error=1:allocator_may_return_null=1:leak_check_at_exit=0";
+        let ours = "halt_on_error=1:allocator_may_return_null=1:leak_check_at_exit=0:report_error_type=1";
         command.env(variable, format!("{ours}:symbolize={symbolize}:{users}"));
     }
     let shown_if = |is_shown| if is_shown { Stdio::inherit() } else { Stdio::null() };

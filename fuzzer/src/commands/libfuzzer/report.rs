@@ -26,9 +26,13 @@ pub fn explain(words: &[OsString]) -> Result<u8> {
     let failure = match what.as_bytes() {
         b"hang" => Failure::Hang { samples: vec![stack] },
         b"crash" if number == u64::from(cause::LEAK) => Failure::Leak { stack },
-        b"crash" => {
-            Failure::Crash { status: Signal::ABORT.as_raw(), cause: number as u32, stack, message: None }
-        }
+        b"crash" => Failure::Crash {
+            status: Signal::ABORT.as_raw(),
+            cause: number as u32,
+            stack,
+            message: None,
+            note: None,
+        },
         what => Failure::Oom { bytes: number, in_sum: what == b"memory", stack },
     };
     Ok(failure_of(&CommandLine::parse(arguments.iter().map(|word| word.as_bytes())), &failure))

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::time::Instant;
 use wayfuzz_core::keys::Selection;
 use wayfuzz_core::trim::trim;
-use wayfuzz_engine::{Kind, Places};
+use wayfuzz_engine::Places;
 use wayfuzz_exec::{Launcher, Target, is_interrupted};
 use wayfuzz_protocol::message::Detail;
 
@@ -66,8 +66,7 @@ fn rework(
     let mut failure_of = |input: &[u8]| {
         executor.restart()?;
         let Some(failure) = executor.run_one(input, Detail::Moves)?.failure else { return Ok(None) };
-        let kind = Kind::of(&failure);
-        anyhow::Ok(Some(places.of(&failure, input, &launcher)?.id(kind.name())))
+        places.signature(&failure, input, &launcher).map(Some)
     };
     let wanted = failure_of(&input)?.with_context(|| {
         format!("the input {file:?} did not crash: give one that does, with the flags that it needs")
@@ -79,7 +78,7 @@ fn rework(
     let result = change(input, &mut |other| {
         let is_alike = began.elapsed().as_secs() < seconds
             && !is_interrupted()
-            && failure_of(other)?.as_ref() == Some(&wanted);
+            && failure_of(other)?.is_some_and(|signature| signature.is_like(&wanted));
         // A caller that kills us early still finds the best so far.
         if is_alike {
             write(other)?;

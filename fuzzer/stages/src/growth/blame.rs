@@ -70,6 +70,7 @@ impl Suspect {
         let place = Place {
             is_exact: statement.is_some(),
             location: statement.unwrap_or_else(|| keys.location_of(self.key)),
+            callers: Vec::new(),
         };
         if is_standard_library(&place.location.file) { None } else { Some(place) }
     }

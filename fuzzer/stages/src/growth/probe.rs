@@ -6,7 +6,7 @@ use super::curve::Curve;
 use super::shrink::shrink;
 use super::size_sweep::{Effort, sweep};
 use anyhow::Result;
-use wayfuzz_core::growth::Order;
+use wayfuzz_core::growth::{Measurement, Order};
 use wayfuzz_core::pattern::Pattern;
 use wayfuzz_exec::Failure;
 
@@ -58,6 +58,12 @@ impl GrowthProbe {
     /// The power of the size by which the suspect's counter grows.
     pub(super) fn order(&self, suspect: Suspect) -> f64 {
         self.curve.order(suspect.counter).map_or(1.0, Order::power)
+    }
+
+    /// The suspect's cost in the largest expansion that was run.
+    pub(super) fn largest_run(&self, suspect: Suspect) -> Option<Measurement> {
+        let top = self.curve.readings.last()?;
+        Some(Measurement { bytes: top.bytes, count: top.level(suspect.counter), seconds: top.seconds })
     }
 
     /// How an expansion failed, if one did, and that expansion.

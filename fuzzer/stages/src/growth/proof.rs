@@ -6,12 +6,14 @@ use super::curve::{Curve, End};
 use super::probe::GrowthProbe;
 use super::size_sweep::{Effort, sweep};
 use anyhow::Result;
+use std::sync::Mutex;
+use wayfuzz_core::function_name::unqualified;
 use wayfuzz_core::growth::{Growth, Measurement, Order, Resource};
 use wayfuzz_core::keys::Keys;
 use wayfuzz_core::location::Location;
 use wayfuzz_core::pattern::Pattern;
 use wayfuzz_core::roles::Counter;
-use wayfuzz_engine::{Finding, Kind, Place, Problem};
+use wayfuzz_engine::{Finding, Kind, MOST_FRAMES, Place, Places, Problem, id_at, legacy_id_at};
 use wayfuzz_exec::Failure;
 
 /// An order between quadratic and cubic. Above it, a cost may be out of bounds at a few hundred bytes.
@@ -20,8 +22,9 @@ pub const HIGH_ORDER: f64 = 2.5;
 const NEARLY_EXPONENTIAL: f64 = 4.0;
 /// The most bytes that a pattern may need to overflow the stack.
 const DEEPEST_BYTES: usize = 16 << 20;
-/// To see where a bomb spends its time, an expansion this many times its largest is interrupted.
-const INTERRUPTED_FACTOR: usize = 4;
+/// To see a bomb's stack, an expansion this many times its largest is interrupted. If that run ends too soon, or
+/// is elsewhere at that moment, the next is tried.
+const INTERRUPTED_FACTORS: [usize; 2] = [4, 16];
 
 /// A pattern whose cost is proven to outgrow its size.
 pub struct Bomb {
@@ -93,6 +96,7 @@ fn judge(curve: &Curve, pattern: &Pattern, resource: Resource, keys: &Keys) -> V
         order,
         pattern: pattern.clone(),
         measured: curve.readings.iter().map(measure).collect(),
+        costliest: None,
     };
     let (failure, input) = match failure {
         Some((failure, input)) => (Some(failure.clone()), input),
@@ -140,41 +144,79 @@ pub fn shrink_and_prove(
             break;
         }
         let curve = sweep_to_prove(runner, &pattern, suspect.resource(), shrunk.order(suspect))?;
-        return Ok(judge(&curve, &pattern, suspect.resource(), &runner.keys.lock()));
+        let mut verdict = judge(&curve, &pattern, suspect.resource(), &runner.keys.lock());
+        if let (Verdict::Proven(bomb), false) = (&mut verdict, is_exponential)
+            && let Some((whole, short)) = far.largest_run(suspect).zip(shrunk.largest_run(suspect))
+        {
+            bomb.growth
+                .keep_if_costliest(&probe.pattern, whole.times_as_costly_as(&short, bomb.growth.order));
+        }
+        return Ok(verdict);
     }
     Ok(Verdict::Unproven)
 }
 
 /// The id of a finding of growth in a resource at a place.
-pub fn id_of_growth(resource: Resource, place: &Place) -> String {
-    place.id(&format!("{} {}", Kind::Superlinear.name(), resource.name()))
+pub fn id_of_growth(resource: Resource, place: &Place, keys: &Keys) -> String {
+    id_at(place, &label_of(resource), keys)
+}
+
+fn label_of(resource: Resource) -> String {
+    format!("{} {}", Kind::Superlinear.name(), resource.name())
 }
 
 impl Bomb {
-    /// The place that is to blame. Where no key has a site in the user's code, it comes from the stack of a run
-    /// that overflowed or was interrupted, which `locate` turns into a line.
-    pub fn place(&self, runner: &mut CostRunner, locate: impl FnOnce(&Failure) -> Location) -> Result<Place> {
-        if let Some(place) = self.suspect.place(&runner.keys.lock()) {
-            return Ok(place);
-        }
+    /// The finding that it is. Where no key has a site in the user's code, its place comes from the stack of a run
+    /// that overflowed or was interrupted.
+    pub fn finding(&self, runner: &mut CostRunner, places: &Mutex<Places>) -> Result<Finding> {
+        let place = self.suspect.place(&runner.keys.lock());
         let mut failure = self.failure.clone();
-        if failure.is_none() {
-            let pattern = &self.growth.pattern;
-            failure = runner
-                .interrupt(&pattern.expand(pattern.rounds_in(INTERRUPTED_FACTOR * self.input.len())))?;
+        let mut stack = Vec::new();
+        for factor in INTERRUPTED_FACTORS {
+            if failure.is_none() {
+                let pattern = &self.growth.pattern;
+                failure = runner.interrupt(&pattern.expand(pattern.rounds_in(factor * self.input.len())))?;
+            }
+            let Some(stopped) = &failure else { continue };
+            stack = places.lock().unwrap().symbols.own_frames(stopped, &runner.keys.lock());
+            let Some(Place { location, .. }) = &place else { break };
+            stack = from_function(location, stack);
+            if !stack.is_empty() {
+                break;
+            }
+            failure = None;
         }
-        Ok(Place { location: failure.as_ref().map(locate).unwrap_or_default(), is_exact: false })
-    }
-
-    /// The finding that it is, at its place.
-    pub fn finding(&self, place: Place) -> Finding {
+        let mut places = places.lock().unwrap();
+        let keys = runner.keys.lock();
+        let place = place.unwrap_or_else(|| Place {
+            location: failure.map(|failure| places.symbols.locate(&failure, &keys)).unwrap_or_default(),
+            is_exact: false,
+            callers: Vec::new(),
+        });
         let Growth { resource, order, .. } = self.growth;
-        let id = id_of_growth(resource, &place);
-        let summary = format!("{}  {order}", resource.name());
-        let mut finding =
-            Finding::new(id, Problem::Superlinear(self.growth.clone()), place.location, summary);
+        let mut finding = Finding::new(
+            id_of_growth(resource, &place, &keys),
+            Problem::Superlinear(self.growth.clone()),
+            place.location.clone(),
+            format!("{}  {order}", resource.name()),
+        );
+        finding.legacy_id = legacy_id_at(&place.location, place.is_exact, &label_of(resource));
+        if !stack.is_empty() {
+            finding.stack = stack.into_iter().take(MOST_FRAMES).collect();
+        }
         finding.set_inputs(vec![self.input.clone()]);
         finding.failure = self.failure.clone();
-        finding
+        Ok(finding)
     }
+}
+
+/// A line, and the callers that its function has in a stack. It is empty if that function is not in the stack.
+fn from_function(location: &Location, stack: Vec<Location>) -> Vec<Location> {
+    let name = unqualified(&location.function);
+    let mut frames: Vec<_> =
+        stack.into_iter().skip_while(|frame| unqualified(&frame.function) != name).collect();
+    if let Some(innermost) = frames.first_mut() {
+        *innermost = location.clone();
+    }
+    frames
 }

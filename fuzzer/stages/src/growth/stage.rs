@@ -320,8 +320,8 @@ impl Searcher {
         let search = context.search();
         let keys = self.keys.clone();
         let id_of = |suspect: Suspect| {
-            let place = suspect.place(&keys.lock());
-            place.map(|place| id_of_growth(suspect.resource(), &place))
+            let keys = keys.lock();
+            suspect.place(&keys).map(|place| id_of_growth(suspect.resource(), &place, &keys))
         };
         for (index, &suspect) in probe.suspects.iter().enumerate() {
             let is_hidden =
@@ -358,8 +358,8 @@ impl Searcher {
     /// Returns whether the bomb is a new finding, or a better pattern for a known one.
     fn report(&self, bomb: &Bomb, context: &mut Context) -> Result<bool> {
         let search = context.search();
-        let place = bomb.place(&mut self.runner(context), |failure| search.locate(failure))?;
-        context.report(bomb.finding(place))
+        let finding = bomb.finding(&mut self.runner(context), search.places())?;
+        context.report(finding)
     }
 
     /// Tries the pairings of a pattern with a high power. That is often an exponential, of which one part has not

@@ -1,0 +1,165 @@
+//! Describes a stored finding to the user: in one line, and in the lines that follow it.
+
+use super::finding::StoredFinding;
+use super::layout::is_campaign;
+use crate::text;
+use std::path::Path;
+use wayfuzz_core::function_name::{abbreviated, cut};
+use wayfuzz_core::growth::{Costliest, Growth, Measurement, Resource};
+use wayfuzz_engine::{Finding, Kind};
+use wayfuzz_exec::Target;
+
+/// The most characters of a summary that a headline has.
+const HEADLINE_SUMMARY_CHARACTERS: usize = 60;
+/// How many frames of a stack are shown.
+const SHOWN_FRAMES: usize = 5;
+/// How many of a proof's largest runs are shown.
+const SHOWN_MEASUREMENTS: usize = 3;
+/// The expansion that the user is told to try costs about this many times what the last measurement did.
+/// Its size stays within these multiples of that one's.
+const SUGGESTED_COST_FACTOR: f64 = 30.0;
+const LEAST_SUGGESTED_SIZE: f64 = 1.25;
+const MOST_SUGGESTED_SIZE: f64 = 4.0;
+
+impl StoredFinding {
+    /// Its id, and its title.
+    pub fn headline(&self) -> String {
+        format!("{}  {}", self.id, self.title())
+    }
+
+    /// One short line that says what the error is, where it is, and how bad.
+    pub fn title(&self) -> String {
+        let location = self.location.abbreviated();
+        let severity = self.diagnosis.severity.name();
+        let doubt = match &self.earlier {
+            Some(earlier) => {
+                format!(" (needs {} in the same process)", text::count(earlier.inputs, "earlier input"))
+            }
+            None if self.reproducible => String::new(),
+            None => " (did not replay in a fresh process)".into(),
+        };
+        if self.kind == Kind::Superlinear {
+            return format!("superlinear  {}  {location}  [{severity}]", self.summary);
+        }
+        let caller = self.clues.helper_callers.first().filter(|caller| !caller.file.is_empty());
+        let caller = caller.map(|caller| format!(", from {}:{}", caller.file_name(), caller.line));
+        let message =
+            self.message().map(|message| format!(": {}", cut(message, HEADLINE_SUMMARY_CHARACTERS)));
+        format!(
+            "{}  {location}{}{}{doubt}  [{severity}]",
+            self.error_and_access(),
+            caller.unwrap_or_default(),
+            message.unwrap_or_default()
+        )
+    }
+
+    /// The class of its error, and whether it reads or writes.
+    pub fn error_and_access(&self) -> String {
+        let error = &self.diagnosis.error;
+        let error = if self.summary.starts_with("uncaught ") { abbreviated(error) } else { error.clone() };
+        self.diagnosis.access.iter().fold(error, |error, access| format!("{error} {}", access.name()))
+    }
+
+    /// What the summary says beyond the class of the error.
+    fn message(&self) -> Option<&str> {
+        let summary = self.summary.as_str();
+        if summary.starts_with("uncaught ")
+            || summary.starts_with("panic: ")
+            || summary.starts_with("Undefined")
+        {
+            return summary.split_once(": ").map(|(_, message)| message);
+        }
+        let repeats_error = summary.contains("Sanitizer: ")
+            || summary.starts_with("signal: ")
+            || ["stack overflow", "a smashed stack", "a sanitizer's report"].contains(&summary);
+        if repeats_error { None } else { Some(summary) }
+    }
+
+    /// Its severity and its weakness, with the reason.
+    pub fn rating(&self) -> String {
+        let diagnosis = &self.diagnosis;
+        format!("{}, CWE-{}: {}", diagnosis.severity.name(), diagnosis.cwe, diagnosis.severity_reason)
+    }
+
+    /// The innermost calls, if the place has any callers.
+    fn calls(&self) -> Option<String> {
+        let shown: Vec<_> =
+            self.stack.iter().take(SHOWN_FRAMES).map(|frame| frame.abbreviated().to_string()).collect();
+        let more = if self.stack.len() > SHOWN_FRAMES { " < …" } else { "" };
+        if shown.len() > 1 { Some(shown.join(" < ") + more) } else { None }
+    }
+
+    /// The lines that follow the headline, each with its label. `folder` is the campaign's, as the user names it.
+    pub fn details(&self, folder: &Path, target: &Target) -> Vec<(&'static str, String)> {
+        let mut details = vec![("severity", self.rating())];
+        if self.message().is_some_and(|message| message.chars().count() > HEADLINE_SUMMARY_CHARACTERS) {
+            details.push(("summary", self.summary.clone()));
+        }
+        details.extend(self.calls().map(|calls| ("stack", calls)));
+        if let Some(value) = &self.generated {
+            let rounds = if self.growth.is_some() {
+                format!("  (n = {})", Finding::SHOWN_ROUNDS)
+            } else {
+                String::new()
+            };
+            details.push(("generated", format!("{value:.600}{rounds}")));
+        }
+        details.extend(match &self.growth {
+            Some(growth) => self.growth_details(growth, folder, target),
+            None => self.failure_details(folder, target),
+        });
+        details
+    }
+
+    fn failure_details(&self, folder: &Path, target: &Target) -> Vec<(&'static str, String)> {
+        let ratio = self.ratio.map(|ratio| format!("; it asks for {} times that", text::grouped(ratio)));
+        let size = text::count(self.input_bytes, "byte") + &ratio.unwrap_or_default();
+        let input = format!("{} ({size})", text::quoted(folder.join(&self.input)));
+        let earlier =
+            self.earlier.iter().map(|earlier| folder.join(&earlier.folder)).filter(|path| path.exists());
+        let earlier = earlier.map(|path| ("after", text::quoted(path)));
+        // A store is not trusted to name a program, so the user has to.
+        let build =
+            if is_campaign(folder) { String::new() } else { format!(" -- {}", target.command_line()) };
+        let replay = format!("wayfuzz replay {} {}{build}", text::quoted(folder), text::quoted(&self.id));
+        [("input", input)].into_iter().chain(earlier).chain([("try it", replay)]).collect()
+    }
+
+    /// The size of an expansion whose cost the user cannot miss.
+    pub fn suggested_bytes(&self, growth: &Growth) -> usize {
+        let factor = SUGGESTED_COST_FACTOR.powf(1.0 / growth.order.power());
+        (self.input_bytes as f64 * factor.clamp(LEAST_SUGGESTED_SIZE, MOST_SUGGESTED_SIZE)).round() as usize
+    }
+
+    fn growth_details(&self, growth: &Growth, folder: &Path, target: &Target) -> Vec<(&'static str, String)> {
+        let describe = |at: &Measurement| {
+            let cost = match growth.resource {
+                Resource::Time => format!("{:.3} s", at.seconds),
+                _ => format!("takes {}", text::abbreviated(at.count as f64, "B")),
+            };
+            format!("{} {cost}", text::abbreviated(at.bytes as f64, "B"))
+        };
+        let mut measured: Vec<_> =
+            growth.measured.iter().rev().take(SHOWN_MEASUREMENTS).rev().map(describe).collect();
+        if growth.resource == Resource::Stack {
+            measured.push(format!("{} overflows it", text::abbreviated(self.input_bytes as f64, "B")));
+        }
+        let bytes = self.suggested_bytes(growth);
+        let expand = format!(
+            "wayfuzz expand {} {} {bytes} > bomb && {}",
+            text::quoted(folder),
+            text::quoted(&self.id),
+            target.on_file("bomb")
+        );
+        let build = if growth.resource == Resource::Time { " (instrumented build)" } else { "" };
+        let mut details = vec![("pattern", growth.pattern.to_string())];
+        if let Some(Costliest { pattern, factor }) = growth.costliest.as_deref() {
+            details.push((
+                "costliest",
+                format!("{pattern}  (about {factor:.0} times the cost: expand --costliest)"),
+            ));
+        }
+        details.extend([("measured", measured.join(" · ") + build), ("try it", expand)]);
+        details
+    }
+}

@@ -1,0 +1,106 @@
+//! Writes a regression test in C, which also compiles as C++.
+
+use super::criteria::{Criteria, Sweep};
+use super::folder::C_TEST;
+use super::subject::{Entry, Subject};
+use wayfuzz_core::pattern::{Pattern, Symbol};
+
+const NUMBERS_PER_LINE: usize = 20;
+
+/// The commands that build the test and run it.
+pub fn commands(subject: &Subject) -> String {
+    let sanitizer = subject.sanitizer().map(|name| format!(" -fsanitize={name}")).unwrap_or_default();
+    let is_cpp = subject
+        .finding
+        .stack
+        .iter()
+        .any(|at| [".cc", ".cpp", ".cxx"].iter().any(|end| at.file.ends_with(end)));
+    let compiler = if is_cpp { "c++" } else { "cc" };
+    match subject.entry {
+        Entry::Program => {
+            let file = if subject.target.takes_file() { " @@" } else { "" };
+            format!("cc {C_TEST} -o regression_test\n./regression_test PROGRAM ARGUMENTS{file}")
+        }
+        _ => format!(
+            "{compiler} -O1 -g{sanitizer} {C_TEST} HARNESS SOURCES -o regression_test\n./regression_test"
+        ),
+    }
+}
+
+pub fn source(subject: &Subject, criteria: &Criteria) -> String {
+    let sanitizer = subject.sanitizer().unwrap_or_default();
+    let symbol = match sanitizer {
+        "memory" => "__msan_init",
+        "thread" => "__tsan_init",
+        "undefined" => "__ubsan_handle_add_overflow",
+        _ => "__asan_init",
+    };
+    let opening = format!(
+        "/* The regression test for finding {}. It exits with 1 while the bug is there, and with 0 once it is fixed.\n \
+         *\n *     {}\n */\n\
+         #define LONGEST_SECONDS {:?}\n#define SLOW_SECONDS {:?}\n#define MOST_BYTES {}ull\n#define CHECKS_LEAKS {}\n\
+         #define SANITIZER \"{sanitizer}\"\n#define SANITIZER_SYMBOL {symbol}\n",
+        subject.finding.id,
+        commands(subject).replace('\n', "\n *     "),
+        criteria.longest_seconds,
+        criteria.slow_seconds,
+        criteria.most_bytes,
+        u8::from(criteria.checks_leaks),
+    );
+    let runner: &[&str] = match (&subject.entry, criteria.measures_memory) {
+        (Entry::Program, _) => &[include_str!("templates/program.c.in")],
+        (_, true) => &[include_str!("templates/heap.c.in"), include_str!("templates/harness.c.in")],
+        (_, false) => &[include_str!("templates/no_heap.c.in"), include_str!("templates/harness.c.in")],
+    };
+    let (data, main) = match subject.finding.growth.as_ref().zip(criteria.sweep.as_ref()) {
+        Some((growth, sweep)) => (
+            pattern(&growth.pattern, sweep, criteria.measures_memory),
+            include_str!("templates/pattern.c.in"),
+        ),
+        None => (inputs(&subject.inputs), include_str!("templates/inputs.c.in")),
+    };
+    [&[&opening, include_str!("templates/common.c.in"), &data], runner, &[main]].concat().join("\n")
+}
+
+/// The elements of an array, in lines.
+fn elements(elements: impl Iterator<Item = String>) -> String {
+    let elements: Vec<_> = elements.collect();
+    elements.chunks(NUMBERS_PER_LINE).map(|line| format!("    {},\n", line.join(", "))).collect()
+}
+
+fn inputs(inputs: &[Vec<u8>]) -> String {
+    // An array cannot be empty, so each has one byte more than its input.
+    let array = |(number, input): (usize, &Vec<u8>)| {
+        let bytes = elements(input.iter().chain(&[0]).map(|byte| format!("{byte:#04x}")));
+        format!("static const unsigned char INPUT_{number}[] = {{\n{bytes}}};\n")
+    };
+    let arrays: String = inputs.iter().enumerate().map(array).collect();
+    let entries =
+        inputs.iter().enumerate().map(|(number, input)| format!("{{INPUT_{number}, {}}}", input.len()));
+    format!("{arrays}static const struct input INPUTS[] = {{\n{}}};\n", elements(entries))
+}
+
+fn pattern(pattern: &Pattern, sweep: &Sweep, measures_memory: bool) -> String {
+    let element = |symbol: &Symbol| match symbol {
+        Symbol::Byte(byte) => format!("{byte:#04x}"),
+        Symbol::Mark(mark) => serde_json::json!(mark).as_str().unwrap_or_default().to_uppercase(),
+    };
+    let array = |(place, part): (usize, &Vec<Symbol>)| {
+        let symbols = elements(part.iter().map(element).chain(["END".to_owned()]));
+        format!("static const short PART_{place}[] = {{\n{symbols}}};\n")
+    };
+    format!(
+        "/* The pattern: a prefix, a unit, a middle, a second unit and a suffix, each of bytes and counters. */\n\
+         enum {{ END = 256, DECIMAL, DECIMAL_NEXT, DECIMAL_DOWN, LETTERS, BIG_ENDIAN16, LITTLE_ENDIAN16, LENGTHEN }};\n\
+         {}static const short *const PARTS[] = {{PART_0, PART_1, PART_2, PART_3, PART_4}};\n\
+         #define FIRST_ROUNDS {}\n#define LAST_ROUNDS {}\n#define MEASURES_MEMORY {}\n#define LEAST_TELLING_COST {:?}\n\
+         /* The cost may grow as the size to a quarter of this power. Zero means that the run only has to survive. */\n\
+         #define ALLOWED_QUARTER_POWERS {}\n",
+        pattern.0.iter().enumerate().map(array).collect::<String>(),
+        sweep.first_rounds,
+        sweep.last_rounds,
+        u8::from(measures_memory),
+        sweep.least_telling_cost,
+        sweep.allowed_quarter_powers,
+    )
+}

@@ -1,0 +1,179 @@
+//! Measures a finding on a program that has no instrumentation, since that is what its maintainer will see.
+
+use super::subject::{MOST_INPUT_BYTES, Subject};
+use crate::text;
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process_group};
+use std::io::{Read, Seek, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+use wayfuzz_core::growth::{Growth, Order, Resource};
+use wayfuzz_core::pattern::Pattern;
+use wayfuzz_engine::{Kind, summary_in};
+use wayfuzz_exec::is_interrupted;
+
+/// A run is stopped after this long, or after the campaign's timeout if that is longer.
+const LONGEST: Duration = Duration::from_secs(10);
+/// A run is stopped when it holds this much memory.
+const MOST_RESIDENT_BYTES: u64 = 2 << 30;
+const POLL: Duration = Duration::from_micros(200);
+/// A pattern's input is enlarged until a run takes this long or this much, or for this many runs.
+const TELLING_SECONDS: f64 = 1.0;
+const TELLING_BYTES: u64 = 256 << 20;
+const MOST_RUNS: usize = 12;
+/// How much of the end of a program's errors is searched for a report.
+const READ_ERROR_BYTES: u64 = 1 << 20;
+
+/// The command of `--plain`.
+pub struct PlainProgram {
+    words: Vec<String>,
+}
+
+/// What one run of the plain program took.
+pub struct PlainRun {
+    /// Which input it ran, in the advisory's words.
+    pub label: &'static str,
+    pub input_bytes: usize,
+    pub seconds: f64,
+    pub peak_bytes: u64,
+    /// How it ended, in a few words.
+    pub ending: String,
+    /// Whether it died of a signal or of a sanitizer's report.
+    pub has_crashed: bool,
+    was_stopped: bool,
+}
+
+impl PlainProgram {
+    pub fn parse(command: &str) -> Result<PlainProgram> {
+        let words = shlex::split(command).filter(|words| !words.is_empty());
+        let words = words.with_context(|| {
+            format!(
+                "--plain {command:?} is no command: give a program and its arguments, and close each quote"
+            )
+        })?;
+        Ok(PlainProgram { words })
+    }
+
+    /// The command, without the folder of its program.
+    pub fn name(&self) -> String {
+        let program = self.words[0].rsplit('/').next().unwrap_or_default();
+        [program].into_iter().chain(self.words[1..].iter().map(String::as_str)).collect::<Vec<_>>().join(" ")
+    }
+
+    /// Runs the finding's inputs, or larger and larger ones of its pattern. If only the other input crashes the
+    /// program, that becomes the subject's own.
+    pub fn measure(&self, subject: &mut Subject) -> Result<Vec<PlainRun>> {
+        let longest = LONGEST.max(Duration::from_millis(subject.settings.timeout_ms));
+        if let Some(growth) = &subject.finding.growth {
+            let mut runs = self.sweep(growth, subject.finding.input_bytes, longest)?;
+            if let Some((other, last)) = growth.costliest.as_ref().zip(runs.last()) {
+                runs.push(self.run(
+                    "costliest pattern",
+                    &expanded(&other.pattern, last.input_bytes),
+                    longest,
+                )?);
+            }
+            return Ok(runs);
+        }
+        let mut runs = vec![self.run("input", subject.inputs.last().map_or(&[], Vec::as_slice), longest)?];
+        if let Some(other) = &subject.other_input {
+            runs.push(self.run("other-input", other, longest)?);
+            if runs[1].has_crashed && !runs[0].has_crashed {
+                subject.swap_inputs();
+                runs.swap(0, 1);
+                (runs[0].label, runs[1].label) = (runs[1].label, runs[0].label);
+            }
+        }
+        if subject.finding.kind == Kind::Crash && !runs[0].has_crashed {
+            text::note("warning: the plain program does not crash on this input; the advisory says so");
+        }
+        Ok(runs)
+    }
+
+    fn sweep(&self, growth: &Growth, proven_bytes: usize, longest: Duration) -> Result<Vec<PlainRun>> {
+        let (mut bytes, step) =
+            if growth.order == Order::Exponential { (proven_bytes, 1.1) } else { (proven_bytes / 2, 2.0) };
+        let mut runs: Vec<PlainRun> = Vec::new();
+        while runs.len() < MOST_RUNS && bytes <= MOST_INPUT_BYTES {
+            let run = self.run("pattern", &expanded(&growth.pattern, bytes), longest)?;
+            let is_telling = match growth.resource {
+                Resource::Memory => run.peak_bytes >= TELLING_BYTES,
+                _ => false,
+            } || run.seconds >= TELLING_SECONDS;
+            let is_last = run.has_crashed || run.was_stopped || is_telling && !runs.is_empty();
+            let one_more_round = growth.pattern.bytes_at(growth.pattern.rounds_in(bytes) + 1);
+            bytes = ((bytes as f64 * step) as usize).max(one_more_round);
+            runs.push(run);
+            if is_last {
+                break;
+            }
+        }
+        Ok(runs)
+    }
+
+    /// Runs the program with an input on its standard input, and in the file that stands for `@@`.
+    fn run(&self, label: &'static str, input: &[u8], longest: Duration) -> Result<PlainRun> {
+        let mut file = tempfile::NamedTempFile::new()?;
+        file.write_all(input)?;
+        let mut errors = tempfile::tempfile()?;
+        let path = file.path().to_string_lossy();
+        let mut command = Command::new(&self.words[0]);
+        command.args(self.words[1..].iter().map(|word| word.replace("@@", &path))).process_group(0);
+        command.stdin(file.reopen()?).stdout(Stdio::null()).stderr(errors.try_clone()?);
+        let child = command.spawn().with_context(|| {
+            format!("cannot run {:?}: give --plain the path of a build without wayfuzz", self.words[0])
+        })?;
+        let mut run = wait(Pid::from_child(&child), longest)?;
+        errors.seek(std::io::SeekFrom::Start(errors.metadata()?.len().saturating_sub(READ_ERROR_BYTES)))?;
+        let mut printed = Vec::new();
+        errors.read_to_end(&mut printed)?;
+        if let Some(summary) = summary_in(&String::from_utf8_lossy(&printed)) {
+            run.ending = format!("{summary}; {}", run.ending);
+            run.has_crashed = true;
+        }
+        Ok(PlainRun { label, input_bytes: input.len(), ..run })
+    }
+}
+
+fn expanded(pattern: &Pattern, bytes: usize) -> Vec<u8> {
+    pattern.expand(pattern.rounds_in(bytes))
+}
+
+/// Waits for a child that leads a process group, and stops it if it takes too much time or memory.
+fn wait(child: Pid, longest: Duration) -> Result<PlainRun> {
+    let began = Instant::now();
+    let mut status = 0;
+    // SAFETY: all zeros is a valid `rusage`.
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    let mut stopped = None;
+    // SAFETY: the call only writes to the two variables. `rustix` has no call that gives one child's usage.
+    while unsafe { libc::wait4(child.as_raw_pid(), &mut status, libc::WNOHANG, &mut usage) } == 0 {
+        if began.elapsed() > longest || is_interrupted() {
+            stopped.get_or_insert("still running, and stopped");
+        } else if resident_bytes(child) > MOST_RESIDENT_BYTES {
+            stopped.get_or_insert("still taking memory, and stopped");
+        }
+        if stopped.is_some() {
+            let _ = kill_process_group(child, Signal::KILL);
+        }
+        std::thread::sleep(POLL);
+    }
+    ensure!(!is_interrupted(), "stopped while the plain program ran: nothing was written");
+    let status = ExitStatus::from_raw(status);
+    Ok(PlainRun {
+        label: "",
+        input_bytes: 0,
+        seconds: began.elapsed().as_secs_f64(),
+        peak_bytes: usage.ru_maxrss as u64 * 1024,
+        ending: stopped.map_or(status.to_string(), str::to_owned),
+        has_crashed: stopped.is_none() && status.signal().is_some(),
+        was_stopped: stopped.is_some(),
+    })
+}
+
+fn resident_bytes(process: Pid) -> u64 {
+    let pages = std::fs::read_to_string(format!("/proc/{}/statm", process.as_raw_pid())).unwrap_or_default();
+    let resident: u64 = pages.split(' ').nth(1).and_then(|pages| pages.parse().ok()).unwrap_or(0);
+    resident * rustix::param::page_size() as u64
+}
