@@ -12,7 +12,7 @@ fn the_folder_has_every_documented_part() {
     assert_eq!(lab.ok("echo $(ls -A out)").out.trim(), parts);
     let stats = lab.ok("cat out/stats.json").json();
     assert!(stats["execs"] == 1000 && stats["elapsed_s"].is_f64() && stats["domains"]["cmp"].is_object());
-    assert_eq!(lab.ok("cat out/campaign.json").json()["format"], 1);
+    assert_eq!(lab.ok("cat out/campaign.json").json()["format"], 2);
     lab.ok("cat out/fuzzer_stats").says("execs_done        : 1000");
 }
 

@@ -132,6 +132,16 @@ fn the_page_on_explaining_ranks_a_cause_first() {
 }
 
 #[test]
+fn the_exporting_page_makes_a_test_that_fails() {
+    follow_opening("exporting");
+}
+
+#[test]
+fn the_findings_page_shows_a_finding() {
+    follow_opening("findings");
+}
+
+#[test]
 fn the_glossary_traces_an_input() {
     follow_opening("glossary");
 }

@@ -28,7 +28,7 @@ fn each_failure_is_one_finding_at_its_line_and_the_search_goes_on() {
         let replay = lab.exits(1, &format!("wayfuzz replay out {}", finding["id"]));
         replay.says(&format!("target.c:{}", finding["location"]["line"])).says("#0");
     }
-    lab.exits(1, "wayfuzz show out").says("a request of 3,000,000,000 bytes").says("stack overflow");
+    lab.exits(1, "wayfuzz show out").says("a request of 3,000,000,000 bytes").says("stack-overflow");
 }
 
 #[test]

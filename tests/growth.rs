@@ -212,7 +212,7 @@ fn an_expansion_that_crashes_is_a_finding_like_any_other() {
         "--domains=perf",
         "HARNESS { for (size_t i = 0; i < size; i++) KEEP(i);\nif (size > 6000) abort(); return 0; }",
     );
-    lab.exits(1, "wayfuzz grow out --seed 1 --runs 1000 --time 300 -- ./target").says("crash  target.c:2");
+    lab.exits(1, "wayfuzz grow out --seed 1 --runs 1000 --time 300 -- ./target").says("SIGABRT  target.c:2");
     lab.ok("wayfuzz run -o control --domains coverage --seed 1 --runs 1000 --time 300 -- ./target");
 }
 

@@ -158,7 +158,7 @@ fn loads_and_stores_have_their_address_and_size() {
 #[test]
 fn divisions_and_indexes_have_their_operand() {
     let hooks =
-        "DSF_ON_DIV(s, divisor) { DSF_SET(m, s, divisor); } DSF_ON_INDEX(s, index) { DSF_SET(m, s, index); }";
+        "DSF_ON_DIV(s, divisor) { DSF_SET(m, s, divisor); } DSF_ON_INDEX(s, at) { DSF_SET(m, s, at); }";
     let source = "int table[99]; HARNESS { KEEP(1000 / size);
         KEEP(1000 % (size + 4));
         KEEP(table[size * 9]); return 0; }";

@@ -62,6 +62,6 @@ fn the_example_says_why_it_cannot_fuzz_a_program() {
 fn an_executor_of_ones_own_has_its_crash_found_and_placed() {
     let (lab, _) = lab_with_examples();
     let run = lab.ok("./own_executor");
-    run.says("own_executor.rs:43 in interpret: the machine's stack overflowed");
+    run.says("own_executor.rs:42 in interpret: the machine's stack overflowed");
     assert_eq!(run.out, lab.ok("./own_executor").out);
 }

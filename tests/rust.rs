@@ -47,9 +47,24 @@ fn a_crate_is_fuzzed_with_every_domain_and_blamed_by_its_own_lines() {
     lab.exits(2, "cargo wayfuzz run absent").says("choose from parse");
 
     let run = lab.exits(1, "cargo wayfuzz run parse --seed 1 --runs 30000 --time 300");
-    run.says("lib.rs:9 in toy::parse: panic: index out of bounds").says("oom  lib.rs:8 in toy::parse");
+    run.says("panic: index out of bounds  lib.rs:9 in toy::parse").says("oom  lib.rs:8 in toy::parse");
     lab.exits(77, "cargo wayfuzz run parse fuzz/artifacts/parse.wayfuzz/crashes/*-first 2>&1 | grep -v panicked; exit ${PIPESTATUS[0]}")
         .says("in toy::parse ");
+
+    let shown = lab.exits(1, "wayfuzz show fuzz/artifacts/parse.wayfuzz --json").json();
+    let cargo_test = "CARGO_TARGET_DIR=tested cargo test --quiet --manifest-path toy/Cargo.toml > log 2>&1";
+    for (number, finding) in list(&shown["findings"]).iter().enumerate() {
+        lab.ok(&format!(
+            "wayfuzz export fuzz/artifacts/parse.wayfuzz {} sent; mkdir -p toy/tests",
+            finding["id"]
+        ));
+        lab.ok(&format!(
+            "cp sent/regression_test.rs toy/tests/t{number}.rs; {cargo_test} --test t{number} --no-run"
+        ));
+        lab.exits(101, &format!("{cargo_test} --test t{number}"));
+    }
+    lab.write("toy/src/lib.rs", "pub fn parse(_: &[u8]) {}").ok(cargo_test);
+    lab.write("toy/src/lib.rs", LIBRARY);
 
     lab.ok("ln -s \"$(cargo wayfuzz build parse --domains \"cmp,mem,perf,slow,valid,diff,$REPO/examples/depth/depth.cpp\")\" target");
     let trace = lab.trace("(((a\x02");

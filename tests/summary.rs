@@ -58,7 +58,8 @@ fn seeds_that_were_left_out_or_cut_are_named_at_the_end() {
 fn a_seed_that_crashes_is_named_with_its_finding() {
     let lab = parser("if (size >= 4 && !memcmp(data, \"BOOM\", 4)) abort();");
     lab.write("mix/good", "fine").write("mix/an evil one", "BOOM-1").write("only/evil", "BOOM-1");
-    run(&lab, 1, "-i mix --runs 0").says("(SIGABRT), in the seed 'mix/an evil one'\n");
+    run(&lab, 1, "-i mix --runs 0")
+        .says("SIGABRT  target.c:8 in LLVMFuzzerTestOneInput  [low], in the seed 'mix/an evil one'\n");
     let again = lab.exits(1, "wayfuzz run -o out -i only --runs 0 -- ./target");
     again.says("(SIGABRT), in the seed only/evil\n");
     warns(run(&lab, 1, "-i only --runs 10").says("in the seed only/evil"), &["1 of 1 seed crashed"]);

@@ -84,7 +84,8 @@ fn a_campaign_of_the_first_format_opens_whole() {
     lab.exits(1, "wayfuzz report out --html page.html --sarif all.sarif; wayfuzz check out -- ./target")
         .says("0 fixed, 5 still");
     let after = lab.fuzz("--runs 0");
-    let ids = |shown| list(shown).iter().map(|finding| &finding["id"]).collect::<Vec<_>>();
+    let ids = |shown| list(shown).iter().map(|finding| &finding["former_ids"][0]).collect::<Vec<_>>();
+    assert!(list(&before["findings"]).iter().all(|finding| finding["id"] == finding["former_ids"][0]));
     assert_eq!((ids(&after["findings"]), findings(&after)), (ids(&before["findings"]), STORED.into()));
     assert_eq!(largest(&after, "perf.times_taken"), largest(&before, "perf.times_taken"));
     assert!(after["execs"].as_u64() > before["execs"].as_u64());

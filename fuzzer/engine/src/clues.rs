@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use wayfuzz_core::keys::Keys;
 use wayfuzz_core::location::Location;
 use wayfuzz_exec::Stack;
-use wayfuzz_exec::symbols::Symbols;
+use wayfuzz_exec::symbols::{HARNESS, Symbols};
 
 /// A function whose sites lie within this many lines is taken for a helper, which only does as its caller says.
 const LONGEST_HELPER_LINES: u32 = 8;
@@ -33,7 +33,15 @@ impl Clues {
     /// `frames` are the finding's place and its callers.
     pub(crate) fn of(frames: Vec<Location>, printed: &str, symbols: &mut Symbols, keys: &Keys) -> Clues {
         let mut lines_after = |heading: &str| {
-            through_helpers(symbols.instrumented_frames(&stack_after(heading, printed), keys), keys)
+            let calls =
+                through_helpers(symbols.instrumented_frames(&stack_after(heading, printed), keys), keys);
+            // Without frame pointers the stack may end in a helper, which all of a program's blocks come from.
+            let is_cut_short = |last: &Location| is_in_a_helper(last, keys) && !is_in_the_entry(last);
+            if calls.len() <= MOST_CALLERS && calls.last().is_some_and(is_cut_short) {
+                Vec::new()
+            } else {
+                calls
+            }
         };
         let global = printed.split_once(" global variable '").and_then(|(_, rest)| rest.split_once('\''));
         Clues {
@@ -45,10 +53,19 @@ impl Clues {
     }
 }
 
+/// Whether a line is in the function through which the target gets its input.
+pub fn is_in_the_entry(at: &Location) -> bool {
+    at.function.starts_with(HARNESS) || at.function == "main"
+}
+
+fn is_in_a_helper(at: &Location, keys: &Keys) -> bool {
+    keys.function_span(at) <= LONGEST_HELPER_LINES
+}
+
 /// The frames up to the first that is not in a helper.
 fn through_helpers(mut frames: Vec<Location>, keys: &Keys) -> Vec<Location> {
     frames.truncate(1 + MOST_CALLERS);
-    if let Some(index) = frames.iter().position(|frame| keys.function_span(frame) > LONGEST_HELPER_LINES) {
+    if let Some(index) = frames.iter().position(|frame| !is_in_a_helper(frame, keys)) {
         frames.truncate(index + 1);
     }
     frames

@@ -40,7 +40,7 @@ mod triage;
 mod worker;
 
 pub use accepted::Accepted;
-pub use clues::Clues;
+pub use clues::{Clues, is_in_the_entry};
 pub use context::Context;
 pub use describe::{MOST_FRAMES, Signature};
 pub use error_class::{Access, ErrorClass};

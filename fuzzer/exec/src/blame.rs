@@ -23,6 +23,8 @@ const LIBC_HEADERS: [&str; 5] = [
 ];
 /// Parts of the paths of other headers that come with the compiler and its libraries.
 const TOOLCHAIN_FOLDERS: [&str; 3] = ["-linux-gnu/c++/", "/lib/clang/", "/usr/include/bits/"];
+/// A part of the paths of the crate that calls a Rust harness. Its frames say nothing of the failure.
+const RUST_DRIVER: &str = "/libfuzzer-sys";
 /// How the names start by which a target calls a sanitizer or the runtime. Even a stripped program exports them.
 const ENTRY_PREFIXES: [&str; 9] = [
     "__asan_",
@@ -91,6 +93,9 @@ impl Symbols {
         let mut own = if lines.is_empty() { own_offsets(&frames, failure) } else { lines };
         if let Some(harness) = own.iter().position(|frame| frame.function.starts_with(HARNESS)) {
             own.truncate(harness + 1);
+        }
+        if let Some(driver) = own.iter().position(|frame| frame.file.contains(RUST_DRIVER)) {
+            own.truncate(driver.max(1));
         }
         own
     }

@@ -67,7 +67,8 @@ impl StoredFinding {
             || summary.starts_with("panic: ")
             || summary.starts_with("Undefined")
         {
-            return summary.split_once(": ").map(|(_, message)| message);
+            let rest = summary.strip_prefix(&self.diagnosis.error).and_then(|rest| rest.strip_prefix(": "));
+            return rest.or(summary.split_once(": ").map(|(_, message)| message));
         }
         let repeats_error = summary.contains("Sanitizer: ")
             || summary.starts_with("signal: ")

@@ -5,8 +5,7 @@ use crate::text::count;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use wayfuzz_core::location::Location;
-use wayfuzz_engine::Kind;
-use wayfuzz_exec::symbols::HARNESS;
+use wayfuzz_engine::{Kind, is_in_the_entry};
 
 /// Bad accesses to one block from lines of one function that are this near have one likely cause.
 const NEAR_LINES: u32 = 8;
@@ -33,10 +32,7 @@ fn links(finding: &StoredFinding) -> Vec<(Link<'_>, u32)> {
     let reach = if finding.diagnosis.is_a_bad_access() { ADJACENT_LINES } else { 0 };
     let mut links = vec![(Link::Function { file, function, callers: &clues.helper_callers }, reach)];
     // What a harness allocates is usually its copy of the input, which any bug may read past.
-    let is_targets = |calls: &[Location]| {
-        calls.first().is_some_and(|call| !call.function.starts_with(HARNESS) && call.function != "main")
-    };
-    if clues.global.is_some() || is_targets(&clues.allocated_at) {
+    if clues.global.is_some() || clues.allocated_at.first().is_some_and(|call| !is_in_the_entry(call)) {
         let global = clues.global.as_deref();
         links.push((Link::Block { file, function, global, allocated_at: &clues.allocated_at }, NEAR_LINES));
     }
@@ -78,17 +74,22 @@ pub fn assign_groups(findings: &mut [StoredFinding]) {
     }
 }
 
-/// The groups of the findings, the worst first. Equals stay in the order in which they were found.
-pub fn worst_first(mut findings: Vec<StoredFinding>) -> Vec<Group> {
+/// The findings, the worst first. Equals stay in the order in which they were found.
+pub fn worst_first(mut findings: Vec<StoredFinding>) -> Vec<StoredFinding> {
     // A proof says more than one slow input does.
     let kinds = [Kind::Crash, Kind::Superlinear, Kind::Oom, Kind::Hang, Kind::Leak];
     findings.sort_by_key(|finding| {
         let kind = kinds.iter().position(|&kind| kind == finding.kind);
         (Reverse(finding.diagnosis.severity), !finding.can_be_replayed(), kind)
     });
+    findings
+}
+
+/// The groups of the findings, in the order of their worst ones.
+pub fn in_groups(findings: Vec<StoredFinding>) -> Vec<Group> {
     let mut groups: Vec<Group> = Vec::new();
     let mut indexes = FxHashMap::default();
-    for finding in findings {
+    for finding in worst_first(findings) {
         let index = *indexes.entry(finding.group.clone()).or_insert(groups.len());
         groups.resize_with(groups.len().max(index + 1), Vec::new);
         groups[index].push(finding);
@@ -111,6 +112,7 @@ pub fn counted(groups: &[Group]) -> String {
 mod tests {
     use super::*;
     use wayfuzz_engine::{Finding, Problem};
+    use wayfuzz_exec::symbols::HARNESS;
 
     const OVERFLOW: &str = "AddressSanitizer: heap-buffer-overflow";
 
@@ -163,6 +165,6 @@ mod tests {
         ];
         assert_eq!(groups_of(&mut findings), "011");
         let ids = |group: Group| group.into_iter().map(|finding| finding.id).collect::<String>();
-        assert_eq!(Vec::from_iter(worst_first(findings.to_vec()).into_iter().map(ids)), ["12", "0"]);
+        assert_eq!(Vec::from_iter(in_groups(findings.to_vec()).into_iter().map(ids)), ["12", "0"]);
     }
 }

@@ -24,7 +24,7 @@ mod stored;
 pub use finding::FindingsFile;
 pub use finding::{StoredFinding, count_kinds};
 pub use folder::Campaign;
-pub use groups::{Group, counted, worst_first};
+pub use groups::{Group, counted, in_groups, worst_first};
 pub use live::LiveCampaign;
 pub use manifest::{FORMAT, Manifest, Settings};
 pub use recover::unlisted_failures;

@@ -79,7 +79,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     let mut report = Report { findings: Vec::new(), new_failures: Vec::new(), kept_inputs: 0 };
     // The ids that the failures so far have in this build.
     let mut known = FxHashSet::default();
-    for finding in worst_first(findings).into_iter().flatten() {
+    for finding in worst_first(findings) {
         let now = rerunner.rerun(&finding, &stored)?;
         if let Now::Shows(shown) = &now {
             known.insert(shown.id.clone());

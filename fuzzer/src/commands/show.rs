@@ -3,7 +3,7 @@
 use crate::campaign::aims::AimRecord;
 use crate::campaign::records::{ChangedLine, Records};
 use crate::campaign::stats::Stats;
-use crate::campaign::{Group, StoredFinding, counted, worst_first};
+use crate::campaign::{Group, StoredFinding, counted, in_groups, worst_first};
 use crate::sync::view;
 use crate::text::{self, count, grouped};
 use anyhow::Result;
@@ -38,7 +38,7 @@ struct Shown {
 /// Returns whether the campaign has findings.
 pub fn run(arguments: Arguments) -> Result<bool> {
     let stored = view::open(&arguments.out)?;
-    let worst = worst_first(stored.findings()?).concat();
+    let worst = worst_first(stored.findings()?);
     let shown = Shown { findings: worst, stats: stored.stats()?, records: stored.records()? };
     if arguments.json {
         text::print_json(&shown)?;
@@ -61,7 +61,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
 
 /// One entry for each group of findings, the worst first.
 pub fn findings(findings: &[StoredFinding], folder: &Path, target: &Target) -> String {
-    let groups = worst_first(findings.to_vec());
+    let groups = in_groups(findings.to_vec());
     let entry = |group: &Group| {
         let others = group[1..].iter().map(|other| format!("\n  {:9} {}", "also", other.headline()));
         format!("\n\n{}{}", finding(&group[0], folder, target), String::from_iter(others))

@@ -5,7 +5,7 @@
 use super::plot::{Plot, Point, Reference, Scale};
 use crate::campaign::progress::Moment;
 use crate::campaign::records::MapRecords;
-use crate::campaign::{Group, Stored, counted, worst_first};
+use crate::campaign::{Group, Stored, counted, in_groups};
 use crate::text::{self, count, grouped};
 use anyhow::Result;
 use std::collections::BTreeSet;
@@ -35,7 +35,7 @@ fn escaped(text: &str) -> String {
 
 /// Renders the report of a campaign: its findings, its hottest source lines and its progress over time.
 pub fn html(stored: &Stored) -> Result<String> {
-    let groups = worst_first(stored.findings()?);
+    let groups = in_groups(stored.findings()?);
     let stats = stored.stats()?;
     let records = stored.records()?;
     let program =

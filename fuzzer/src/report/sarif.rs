@@ -20,7 +20,7 @@ const MOST_TAGS: usize = 20;
 pub fn sarif(stored: &Stored) -> Result<Value> {
     let here = std::env::current_dir()?;
     let root = here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here);
-    let findings = worst_first(stored.findings()?).concat();
+    let findings = worst_first(stored.findings()?);
     let rules = Kind::ALL.map(|kind| rule(kind, &findings));
     let results: Vec<_> = findings.iter().map(|finding| result(finding, stored, root)).collect();
     Ok(json!({

@@ -33,6 +33,12 @@ impl Arguments {
         self.words.iter().any(|word| word == flag)
     }
 
+    /// Returns whether a sanitizer is on that keeps the stack of each allocation, for which it follows frame pointers.
+    pub fn records_allocations(&self) -> bool {
+        let lists = self.words.iter().filter_map(|word| word.to_str()?.strip_prefix("-fsanitize="));
+        lists.flat_map(|list| list.split(',')).any(|name| matches!(name, "address" | "leak"))
+    }
+
     /// Returns whether clang's driver itself gets the flag, and not a tool behind it, as in `-Xlinker -E`.
     pub fn has_driver_flag(&self, flag: &str) -> bool {
         let mut words = self.words.iter();

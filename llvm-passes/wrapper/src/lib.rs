@@ -77,6 +77,9 @@ pub fn compile(language: Language, given: Vec<OsString>, assets: &Assets) -> Res
     if compiles {
         command.env(BITCODE_VARIABLE, toolkit.compile_domains(domain_list.as_deref())?);
         before.extend(toolkit.plugin_flags());
+        if arguments.records_allocations() {
+            before.push("-fno-omit-frame-pointer".into());
+        }
         // This follows the user's flags, since only the first `-include` can be a precompiled header.
         after.extend(["-include", "wayfuzz/ijon.h"].map(OsString::from));
     }

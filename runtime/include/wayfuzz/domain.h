@@ -134,7 +134,7 @@ inline unsigned dsf_aim_count() {
 // Runs before an integer division or remainder.
 #define DSF_ON_DIV(site, divisor) WAYFUZZ_HOOK(run, div)(WAYFUZZ_SITE(site), WAYFUZZ_U64(divisor))
 // Runs where an array or pointer takes an index that is not constant.
-#define DSF_ON_INDEX(site, index) WAYFUZZ_HOOK(run, index)(WAYFUZZ_SITE(site), WAYFUZZ_U64(index))
+#define DSF_ON_INDEX(site, value) WAYFUZZ_HOOK(run, index)(WAYFUZZ_SITE(site), WAYFUZZ_U64(value))
 // These run before each direct call of the named function, with its arguments, and after it, with its result.
 #define DSF_ON_CALL(name, site, ...) \
     extern "C" void wayfuzz_hook_before_at_call_##name(WAYFUZZ_SITE(site) __VA_OPT__(, ) __VA_ARGS__)
