@@ -140,14 +140,29 @@ fn a_program_with_a_main_is_tested_and_measured_through_its_command() {
     lab.exits(1, "./test ./plain @@").says("FAILED: Segmentation fault");
     lab.ok("./test ./fixed @@");
     lab.exits(1, "./test ./absent @@").says("could not be started");
+    lab.exits(1, "./test false @@").says("before it read the input");
+    lab.ok("./test cat").omits("warning");
 
     let export = format!("wayfuzz export out {} sent --plain", finding["id"]);
     lab.ok(&format!("{export} './plain @@'; cat sent/advisory.md"))
         .says("| input | 100 | ")
         .says("(SIGSEGV)");
     lab.ok(&format!("{export} './fixed @@'; cat sent/advisory.md")).says("This build does not crash.");
+    lab.exits(2, &format!("{export} './target @@'")).says("was built with wayfuzz");
     lab.exits(2, &format!("{export} ./absent")).says("cannot run \"./absent\"");
     lab.exits(2, &format!("{export} \"'open\"")).says("is no command");
+}
+
+#[test]
+fn the_test_of_a_program_sets_the_options_that_its_sanitizer_needs() {
+    let source = "#include <unistd.h>
+        int *volatile kept;
+        __attribute__((noinline)) void keep(void) { int local = 1; kept = &local; }
+        int main(void) { char letter; if (read(0, &letter, 1) == 1) { keep(); return *kept; } }";
+    let (lab, finding) = exported(source, "-w -fsanitize=address", "./target");
+    assert_eq!(finding["error"], "stack-use-after-return");
+    lab.ok("gcc sent/regression_test.c -o test; clang-22 -w -fsanitize=address target.c -o plain");
+    lab.exits(1, "ASAN_OPTIONS=detect_stack_use_after_return=0 ./test ./plain").says("FAILED: Aborted");
 }
 
 #[test]
@@ -157,6 +172,7 @@ fn an_advisory_that_was_edited_is_not_replaced() {
     lab.ok(&format!("{export}; sed -i '1a Affects 1.2.' sent/advisory.md"));
     lab.exits(2, &export).says("give another folder");
     lab.ok("grep -q Affects sent/advisory.md");
+    lab.exits(2, &format!("{export}/input")).says("give a folder that you may write to");
 }
 
 #[test]

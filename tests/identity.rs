@@ -200,6 +200,11 @@ fn one_short_table_under_many_stacks_is_one_entry() {
     assert_eq!((found.len(), distinct(&found, "group")), (3, 1));
     let shown = lab.exits(1, "wayfuzz show out");
     assert_eq!(shown.says("3 findings of 1 likely cause").out.matches("\n  also ").count(), 2);
+    let others = shown.out.lines().filter(|line| line.starts_with("  also "));
+    assert_eq!(
+        std::collections::BTreeSet::from_iter(others.map(|line| line.split_once(':').unwrap().1)).len(),
+        2
+    );
     assert_eq!(lab.ok("wayfuzz report out; cat out/report.html").out.matches("<article").count(), 1);
 }
 
@@ -240,4 +245,42 @@ fn shrinking_does_not_trade_a_write_for_a_read_at_the_same_line() {
     lab.write("seeds/a", "xxxxxxxxxx");
     let id = lab.fuzz("-i seeds --runs 0")["findings"][0]["id"].clone();
     lab.ok(&format!("wayfuzz min out {id}")).says("write").says("(4 bytes)");
+}
+
+#[test]
+fn ooms_whose_size_comes_straight_from_the_harness_are_told_apart() {
+    let body = "{\n".to_owned() + &"KEEP(size);\n".repeat(9) + "KEEP(wrapper(size));\n}";
+    let lab = Lab::with_target(
+        "",
+        &format!(
+            "static void *wrapper(size_t size) {{ return malloc(size); }}
+            static void first(size_t size) {body}
+            static void second(size_t size) {body}
+            static void load(int way, size_t size) {{
+                if (way == 'a') first(size);
+                if (way == 'b') second(size);
+            }}
+            HARNESS {{ if (size) load(data[0], size << 40); return 0; }}"
+        ),
+    );
+    let found = run_letters(&lab, "ab");
+    let functions = Vec::from_iter(found.iter().map(|finding| &finding["location"]["function"]));
+    assert_eq!(functions, ["first", "second"]);
+    assert_eq!(distinct(&found, "legacy_id"), 1);
+}
+
+#[test]
+fn a_hang_is_blamed_on_its_loop_and_not_on_the_function_that_takes_the_time() {
+    let lab = Lab::with_target(
+        "",
+        "static volatile int sink;
+        __attribute__((noinline)) void work(void) { for (int i = 0; i < 1000; i++) sink++; }
+        __attribute__((noinline)) void spin(void) { for (;;) { work(); for (int i = 0; i < 100; i++) sink++; } }
+        HARNESS { if (size) spin(); return 0; }",
+    );
+    lab.write("seeds/a", "a");
+    for _ in 0..4 {
+        lab.ok("rm -rf out");
+        assert_eq!(lab.fuzz("-i seeds --runs 0")["findings"][0]["location"]["function"], "spin");
+    }
 }

@@ -50,6 +50,8 @@ fn seeds_that_were_left_out_or_cut_are_named_at_the_end() {
         &run(&lab, 0, "-i seeds -i empty --runs 0"),
         &["2 seeds could not be read", "no seeds in empty", "1 seed had to be cut", "--max-len 5000"],
     );
+    let later = lab.ok("wayfuzz report out --html page --sarif log; cat page log; wayfuzz show out");
+    assert_eq!(later.out.matches("1 seed had to be cut").count(), 3);
     lab.write("early/a", "!").write("early/b", "bb").write("early/c", "ccc");
     warns(&run(&lab, 1, "-i early --stop-on-finding"), &["2 seeds never ran, since the search was stopped"]);
 }
@@ -62,6 +64,7 @@ fn a_seed_that_crashes_is_named_with_its_finding() {
         .says("SIGABRT  target.c:8 in LLVMFuzzerTestOneInput  [low], in the seed 'mix/an evil one'\n");
     let again = lab.exits(1, "wayfuzz run -o out -i only --runs 0 -- ./target");
     again.says("(SIGABRT), in the seed only/evil\n");
+    run(&lab, 1, "-i only --runs 0").omits("never written");
     warns(run(&lab, 1, "-i only --runs 10").says("in the seed only/evil"), &["1 of 1 seed crashed"]);
     run(&lab, 1, "-i mix/good --runs 100000 --stop-on-finding").says("found ").omits("in the seed");
 }

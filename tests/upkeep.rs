@@ -139,3 +139,36 @@ fn merge_carries_bombs_over() {
     lab.exits(1, "wayfuzz merge -o merged out -- ./target");
     assert_eq!(lab.ok(&format!("wayfuzz expand merged {bomb} 3")).out, "+++");
 }
+
+#[test]
+fn check_does_not_call_fixed_what_it_could_not_have_seen() {
+    let lab = Lab::with_target(
+        "-fsanitize=address",
+        "#include <stdio.h>
+        int main(int argc, char **argv) {
+            FILE *file = fopen(argv[argc - 1], \"r\");
+            if (!file) return 2;
+            char *volatile block = malloc(8);
+            if (fgetc(file) == 'x') block[PLACE] = 1;
+            return 0;
+        }"
+        .replace("PLACE", "\n#ifndef FIXED\n8 +\n#endif\n0")
+        .as_str(),
+    );
+    lab.write("seeds/a", "a").write("seeds/x", "x").fuzz_command("-i seeds --runs 0", "./target @@");
+    lab.ok(
+        "wayfuzz-cc -O1 -s target.c -o blind; wayfuzz-cc -O1 -s -fsanitize=address -DFIXED target.c -o fixed",
+    );
+    lab.ok("wayfuzz check out -- ./fixed @@").says("1 fixed, 0 still there;");
+    lab.exits(1, "wayfuzz check out -- ./blind @@")
+        .says("cannot tell")
+        .says("build it with -fsanitize=address")
+        .says("0 fixed, 0 still there, 1 unknown;");
+    lab.exits(1, "wayfuzz check out -- ./target absent").says("check that the command reads its input");
+
+    lab.ok("sed -i 's/\"reproducible\": true/\"reproducible\": false/' out/findings.json");
+    let checked = &lab.exits(1, "wayfuzz check out --json -- ./fixed @@").json()["findings"][0];
+    assert!(checked["fixed"] == false && checked["cannot_tell"].is_string(), "{checked}");
+    lab.write("accept", checked["id"].as_str().unwrap())
+        .ok("wayfuzz check out --accept accept -- ./fixed @@");
+}

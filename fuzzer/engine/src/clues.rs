@@ -58,7 +58,7 @@ pub fn is_in_the_entry(at: &Location) -> bool {
     at.function.starts_with(HARNESS) || at.function == "main"
 }
 
-fn is_in_a_helper(at: &Location, keys: &Keys) -> bool {
+pub(crate) fn is_in_a_helper(at: &Location, keys: &Keys) -> bool {
     keys.function_span(at) <= LONGEST_HELPER_LINES
 }
 

@@ -4,7 +4,7 @@ use crate::clues::Clues;
 use crate::error_class::ErrorClass;
 use crate::finding::{Finding, Kind, Problem, summarise};
 use crate::finding_id::{id_at, legacy_id_at};
-use crate::place::{Place, Places};
+use crate::place::{Place, Places, is_of_one_allocation};
 use crate::printed::summary_in;
 use crate::severity::Diagnosis;
 use anyhow::Result;
@@ -73,8 +73,12 @@ impl Places {
         let label = format!("{error} {} {cwe}", access.map_or("", |access| access.name()));
         finding.id = id_at(place, &label, keys);
         let had_line = place.location.line > 0 && !self.left_no_stack_in_format_1(failure);
-        let legacy_location = if had_line { &place.location } else { &Location::default() };
-        finding.legacy_id = legacy_id_at(legacy_location, place.is_exact, kind.name());
+        let legacy_location = match had_line {
+            true if is_of_one_allocation(failure) => self.symbols.locate(failure, keys),
+            true => place.location.clone(),
+            false => Location::default(),
+        };
+        finding.legacy_id = legacy_id_at(&legacy_location, place.is_exact, kind.name());
         let stack = self.symbols.own_frames(failure, keys);
         if !stack.is_empty() {
             finding.stack = stack.into_iter().take(MOST_FRAMES).collect();

@@ -1,5 +1,6 @@
 //! Where a finding is: the line that is to blame, and its callers.
 
+use crate::clues::{is_in_a_helper, is_in_the_entry};
 use crate::finding::summarise;
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -40,6 +41,15 @@ impl Places {
         if location == Location::default() && matches!(failure, Failure::Crash { .. }) {
             return Location { function: format!("an unknown place ({})", summarise(failure)), ..location };
         }
+        // A size may be passed on all the way from the harness, whose one call would then stand for every allocation.
+        if is_of_one_allocation(failure) && is_in_the_entry(&location) {
+            let keys = launcher.keys().lock();
+            let frames = self.symbols.own_frames(failure, &keys).into_iter();
+            let mut inner = frames.take_while(|frame| *frame != location);
+            return inner
+                .find(|frame| frame.line > 0 && !is_in_a_helper(frame, &keys))
+                .unwrap_or(location.clone());
+        }
         location
     }
 
@@ -71,6 +81,10 @@ impl Places {
         };
         Ok(Place { location, is_exact: !in_sum && !failure.is_hang(), callers })
     }
+}
+
+pub(crate) fn is_of_one_allocation(failure: &Failure) -> bool {
+    matches!(failure, Failure::Oom { in_sum: false, .. } | Failure::Leak { .. })
 }
 
 /// The callers of a line in a stack, up to where a recursion begins: its depth says nothing of the bug.

@@ -1,6 +1,7 @@
 //! Chooses the frame that a failure is known by.
 
 use crate::failure::{Failure, Stack};
+use crate::native::FEWEST_HANG_SAMPLES;
 use crate::symbols::{Frame, HARNESS, Symbols};
 use wayfuzz_core::keys::Keys;
 use wayfuzz_core::location::Location;
@@ -218,9 +219,14 @@ fn in_every_sample(mut samples: Vec<Vec<Location>>) -> Option<Location> {
             .find(|frame| frame.function == function.function && frame.file == function.file)
             .map(|frame| frame.line)
     };
+    // A slow loop may end while it is being sampled. One that a loop calls is left too, but is entered again.
+    let has_lasted = |frame: &&Location| {
+        let is_in = |sample: &Vec<Location>| line_in(sample, frame).is_some();
+        let lasted = samples.iter().take_while(|sample| is_in(sample)).count();
+        lasted >= FEWEST_HANG_SAMPLES.min(samples.len()) && !samples[lasted..].iter().any(is_in)
+    };
     let first = samples.first()?;
-    let function = first.iter().find(|frame| samples.iter().all(|sample| line_in(sample, frame).is_some()));
-    let function = function.unwrap_or(&first[0]);
+    let function = first.iter().find(has_lasted).unwrap_or(&first[0]);
     let line = samples.iter().filter_map(|sample| line_in(sample, function)).filter(|&line| line > 0).min();
     Some(Location { line: line.unwrap_or(0), ..function.clone() })
 }

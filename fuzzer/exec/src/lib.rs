@@ -14,6 +14,7 @@ mod history;
 mod launch;
 mod launcher;
 mod limits;
+pub mod linked;
 mod memory;
 mod native;
 mod options;

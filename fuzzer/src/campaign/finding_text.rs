@@ -6,6 +6,7 @@ use crate::text;
 use std::path::Path;
 use wayfuzz_core::function_name::{abbreviated, cut};
 use wayfuzz_core::growth::{Costliest, Growth, Measurement, Resource};
+use wayfuzz_core::location::Location;
 use wayfuzz_engine::{Finding, Kind};
 use wayfuzz_exec::Target;
 
@@ -88,6 +89,20 @@ impl StoredFinding {
             self.stack.iter().take(SHOWN_FRAMES).map(|frame| frame.abbreviated().to_string()).collect();
         let more = if self.stack.len() > SHOWN_FRAMES { " < …" } else { "" };
         if shown.len() > 1 { Some(shown.join(" < ") + more) } else { None }
+    }
+
+    /// The lines of the calls that led to its place, if there are any.
+    pub(super) fn callers(&self) -> Option<String> {
+        let calls = self.stack.iter().skip_while(|frame| frame.function != self.location.function).skip(1);
+        let line = |call: &Location| {
+            if call.file.is_empty() {
+                abbreviated(&call.function)
+            } else {
+                format!("{}:{}", call.file_name(), call.line)
+            }
+        };
+        let lines: Vec<_> = calls.take(SHOWN_FRAMES - 1).map(line).collect();
+        if lines.is_empty() { None } else { Some(lines.join(" < ")) }
     }
 
     /// The lines that follow the headline, each with its label. `folder` is the campaign's, as the user names it.

@@ -15,6 +15,25 @@ const ADJACENT_LINES: u32 = 2;
 /// Findings of one likely cause, the worst first. There is at least one.
 pub type Group = Vec<StoredFinding>;
 
+/// The titles of findings that are listed under another. Those that would be alike get their callers.
+pub fn other_titles(first: &StoredFinding, others: &[StoredFinding]) -> Vec<String> {
+    let mut uses: FxHashMap<String, usize> = FxHashMap::default();
+    for finding in others.iter().chain([first]) {
+        *uses.entry(finding.title()).or_default() += 1;
+    }
+    let title = |finding: &StoredFinding| match (finding.title(), finding.callers()) {
+        (title, Some(callers)) if uses[&title] > 1 => format!("{title}  < {callers}"),
+        (title, _) => title,
+    };
+    others.iter().map(title).collect()
+}
+
+/// The id and the title of each finding of a group but its first.
+pub fn other_headlines(group: &Group) -> Vec<String> {
+    let titles = other_titles(&group[0], &group[1..]);
+    group[1..].iter().zip(titles).map(|(other, title)| format!("{}  {title}", other.id)).collect()
+}
+
 /// Something that findings of one error class have in common if they have one cause.
 #[derive(PartialEq, Eq, Hash)]
 enum Link<'a> {

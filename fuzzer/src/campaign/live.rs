@@ -92,6 +92,7 @@ impl LiveCampaign {
                 time_s: traffic.time_s + inbox.time_spent().as_secs_f64(),
                 ..traffic
             }),
+            blind_spots: Vec::new(),
             nodes: Vec::new(),
         }
     }

@@ -35,6 +35,9 @@ pub struct Stats {
     pub domains: BTreeMap<String, DomainStats>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sync: Option<Traffic>,
+    /// What kept the latest session from really looking, a sentence for each cause.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub blind_spots: Vec<String>,
     /// Each node's figures, if these are those of a whole store.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<NodeStats>,
@@ -105,6 +108,14 @@ impl MapStats {
 }
 
 impl Stats {
+    /// The lines that say that the latest session may have missed bugs, if it may.
+    pub fn blind_spot_warning(&self) -> Option<String> {
+        if self.blind_spots.is_empty() {
+            return None;
+        }
+        Some(format!("warning: the latest run may have missed bugs:\n  {}", self.blind_spots.join("\n  ")))
+    }
+
     /// The lines that `show` prints for the nodes of a store, if these are its figures.
     pub fn node_table(&self) -> Option<String> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();

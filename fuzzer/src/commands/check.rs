@@ -1,6 +1,7 @@
 //! `wayfuzz check`
 
 use super::chosen;
+use super::doubts::Doubts;
 use super::rerun::{Now, Rerunner};
 use crate::accept_file;
 use crate::campaign::layout::QUEUE;
@@ -41,6 +42,9 @@ struct Checked {
     accepted: bool,
     /// What its input or pattern does now, unless that is nothing.
     now: Option<String>,
+    /// Why it may still be there although its input passes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cannot_tell: Option<String>,
     /// The finding that it shows now, if that is another than it was stored for.
     #[serde(skip_serializing_if = "Option::is_none")]
     fails_as: Option<StoredFinding>,
@@ -76,6 +80,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         ));
     }
     let rerunner = Rerunner::new(&launcher);
+    let doubts = Doubts::new(&stored, &target, &launcher)?;
     let mut report = Report { findings: Vec::new(), new_failures: Vec::new(), kept_inputs: 0 };
     // The ids that the failures so far have in this build.
     let mut known = FxHashSet::default();
@@ -84,7 +89,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         if let Now::Shows(shown) = &now {
             known.insert(shown.id.clone());
         }
-        report.findings.push(Checked::new(finding, now, &accepted));
+        report.findings.push(Checked::new(finding, now, &accepted, &doubts));
     }
     let mut executor = launcher.executor()?;
     // The copy of a store has no queue.
@@ -117,16 +122,20 @@ pub fn run(arguments: Arguments) -> Result<bool> {
 }
 
 impl Checked {
-    fn new(finding: StoredFinding, now: Now, accepted: &Accepted) -> Checked {
+    fn new(finding: StoredFinding, now: Now, accepted: &Accepted, doubts: &Doubts) -> Checked {
         let mut checked = Checked {
-            fixed: matches!(now, Now::Passes),
+            fixed: false,
             accepted: accepted.has(&finding.id, &finding.legacy_id),
             now: None,
+            cannot_tell: None,
             fails_as: None,
             finding,
         };
         match now {
-            Now::Passes => {}
+            Now::Passes => {
+                checked.cannot_tell = doubts.about(&checked.finding);
+                checked.fixed = checked.cannot_tell.is_none();
+            }
             Now::GrowsBehindALargerCost => {
                 let function = &checked.finding.location.function;
                 checked.now = Some(format!("growth in {function}, behind a larger cost"));
@@ -163,7 +172,10 @@ impl Report {
                     format!("fails in another way{accepted}  {headline}\n  now {}\n", other.headline())
                 }
                 (None, Some(now)) => format!("still there{accepted}  {headline}\n  now {now}\n"),
-                (None, None) => format!("fixed  {headline}\n"),
+                (None, None) => match &checked.cannot_tell {
+                    Some(reason) => format!("cannot tell{accepted}  {headline}\n  {reason}\n"),
+                    None => format!("fixed  {headline}\n"),
+                },
             }
         };
         let of_failure = |failure: &NewFailure| {
@@ -173,9 +185,11 @@ impl Report {
         let lines: String =
             self.findings.iter().map(of_finding).chain(self.new_failures.iter().map(of_failure)).collect();
         let fixed = self.findings.iter().filter(|checked| checked.fixed).count();
+        let unknown = self.findings.iter().filter(|checked| checked.cannot_tell.is_some()).count();
         format!(
-            "{lines}{fixed} fixed, {} still there; {} among {}",
-            self.findings.len() - fixed,
+            "{lines}{fixed} fixed, {} still there{}; {} among {}",
+            self.findings.len() - fixed - unknown,
+            if unknown > 0 { format!(", {unknown} unknown") } else { String::new() },
             count(self.new_failures.len(), "new failure"),
             count(self.kept_inputs, "kept input")
         )

@@ -34,7 +34,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let stored = view::open(&arguments.out)?;
     let finding = chosen::finding(&stored, &arguments.id)?;
     let plain = arguments.plain.as_deref().map(PlainProgram::parse).transpose()?;
-    let headline = finding.headline();
+    let (id, headline) = (finding.id.clone(), finding.headline());
     let entry = entry_of(&stored, &finding);
     if matches!(entry, Entry::Rust { harness: None }) {
         text::note(
@@ -44,7 +44,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let files = export::files(Subject::load(&stored, finding, entry)?, plain.as_ref())?;
     let paths: String =
         files.iter().map(|(name, _)| format!("\n  {}", text::quoted(arguments.folder.join(name)))).collect();
-    export::write(&arguments.folder, files)?;
+    export::write(&arguments.folder, &id, files)?;
     text::print(&format!("{headline}{paths}"));
     Ok(())
 }

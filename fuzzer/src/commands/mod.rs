@@ -7,6 +7,7 @@ mod chosen;
 mod distil;
 mod doctor;
 mod domains;
+mod doubts;
 mod expand;
 mod explain;
 mod export;

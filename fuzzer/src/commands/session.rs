@@ -6,6 +6,7 @@ use super::{domains, measure, migrate, show};
 use crate::accept_file;
 use crate::campaign::layout::{GRAMMAR, QUEUE};
 use crate::campaign::queue::Queue;
+use crate::campaign::stats::Stats;
 use crate::campaign::{
     Campaign, LiveCampaign, Manifest, Saver, Settings, Stored, StoredFinding, unlisted_failures,
 };
@@ -143,6 +144,7 @@ impl Session {
         let blind_spots = if is_replay { Vec::new() } else { blind_spots::describe(&setup, &search) };
         if !blind_spots.is_empty() {
             text::note(&format!("\nwarning: this run may have missed bugs:\n  {}", blind_spots.join("\n  ")));
+            live.campaign.save_stats(&Stats { blind_spots, ..stored.stats()? })?;
         }
         text::note(&format!("\nfor each domain's records: wayfuzz show {}", text::quoted(&folder)));
         if let Some(store) = store {

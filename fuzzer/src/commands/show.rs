@@ -3,7 +3,7 @@
 use crate::campaign::aims::AimRecord;
 use crate::campaign::records::{ChangedLine, Records};
 use crate::campaign::stats::Stats;
-use crate::campaign::{Group, StoredFinding, counted, in_groups, worst_first};
+use crate::campaign::{Group, StoredFinding, counted, in_groups, other_headlines, worst_first};
 use crate::sync::view;
 use crate::text::{self, count, grouped};
 use anyhow::Result;
@@ -49,6 +49,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
             [findings(&shown.findings, &arguments.out, &stored.manifest.target), figures(&shown.stats)];
         let sections: Vec<_> = opening
             .into_iter()
+            .chain(shown.stats.blind_spot_warning())
             .chain(shown.stats.node_table())
             .chain(aims(&shown.records.aims, &arguments.out, arguments.all))
             .chain(changed_lines(&shown.records.changed_lines))
@@ -63,7 +64,8 @@ pub fn run(arguments: Arguments) -> Result<bool> {
 pub fn findings(findings: &[StoredFinding], folder: &Path, target: &Target) -> String {
     let groups = in_groups(findings.to_vec());
     let entry = |group: &Group| {
-        let others = group[1..].iter().map(|other| format!("\n  {:9} {}", "also", other.headline()));
+        let others =
+            other_headlines(group).into_iter().map(|headline| format!("\n  {:9} {headline}", "also"));
         format!("\n\n{}{}", finding(&group[0], folder, target), String::from_iter(others))
     };
     counted(&groups) + &groups.iter().map(entry).collect::<String>()

@@ -99,7 +99,7 @@ impl Status {
     fn finish(&mut self, search: &Search) {
         let snapshot = search.snapshot();
         self.announce_aims();
-        if snapshot.runs > 0 {
+        if snapshot.runs > snapshot.failed_runs {
             self.warn_of_domains(&snapshot);
         }
         self.say(&table(search, &self.live.stats(&snapshot)).join("\n"));

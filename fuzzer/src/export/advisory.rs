@@ -4,6 +4,7 @@ use super::folder::{EARLIER, INPUT, OTHER_INPUT, SCRIPT, STACK};
 use super::plain::{PlainProgram, PlainRun};
 use super::subject::{Entry, Subject};
 use super::{c_test, rust_test};
+use crate::campaign::{Sanitizer, other_titles};
 use crate::text::{self, abbreviated, count, grouped};
 use std::path::Path;
 use wayfuzz_core::function_name::cut;
@@ -46,7 +47,7 @@ pub fn advisory(subject: &Subject, plain: Option<&PlainProgram>, runs: &[PlainRu
     sections
         .push(format!("## Stack\n\n{}\n\n`{STACK}` has all that is known of it.", block("text", &frames)));
     if !subject.related.is_empty() {
-        let lines: Vec<_> = subject.related.iter().map(|other| other.title()).collect();
+        let lines = other_titles(finding, &subject.related);
         sections.push(format!("## Likely of the same cause\n\n{}", block("text", &lines.join("\n"))));
     }
     sections.push(regression_test(subject));
@@ -118,7 +119,7 @@ fn reproduction(subject: &Subject) -> String {
     if !matches!(subject.entry, Entry::Program) {
         add("That program is the fuzz harness, built with libFuzzer or any other driver. The regression test needs none.".into());
     }
-    if let Some(name) = subject.sanitizer() {
+    if let Some(name) = subject.sanitizer().map(Sanitizer::name) {
         add(format!("Build it with `-fsanitize={name}`: without that, the error may pass unseen."));
     }
     if let Some(other) = finding.growth.as_ref().and_then(|growth| growth.costliest.as_ref()) {
@@ -202,10 +203,12 @@ fn regression_test(subject: &Subject) -> String {
             "HARNESS is the file that has `LLVMFuzzerTestOneInput`, and SOURCES are the library's",
         ),
     };
-    format!(
-        "## Regression test\n\nIt fails while the bug is there, and passes once it is fixed. {words}.\n\n{}",
-        block("sh", &commands)
-    )
+    let promise = if subject.finding.can_be_replayed() {
+        "It fails while the bug is there, and passes once it is fixed"
+    } else {
+        "It may pass although the bug is there, since the input does not always fail"
+    };
+    format!("## Regression test\n\n{promise}. {words}.\n\n{}", block("sh", &commands))
 }
 
 /// More backticks than the text has in a row, and at least some.

@@ -3,13 +3,14 @@
 use super::criteria::{Criteria, Sweep};
 use super::folder::C_TEST;
 use super::subject::{Entry, Subject};
+use crate::campaign::Sanitizer;
 use wayfuzz_core::pattern::{Pattern, Symbol};
 
 const NUMBERS_PER_LINE: usize = 20;
 
 /// The commands that build the test and run it.
 pub fn commands(subject: &Subject) -> String {
-    let sanitizer = subject.sanitizer().map(|name| format!(" -fsanitize={name}")).unwrap_or_default();
+    let sanitizer = subject.sanitizer().map(|it| format!(" -fsanitize={}", it.name())).unwrap_or_default();
     let is_cpp = subject
         .finding
         .stack
@@ -28,13 +29,8 @@ pub fn commands(subject: &Subject) -> String {
 }
 
 pub fn source(subject: &Subject, criteria: &Criteria) -> String {
-    let sanitizer = subject.sanitizer().unwrap_or_default();
-    let symbol = match sanitizer {
-        "memory" => "__msan_init",
-        "thread" => "__tsan_init",
-        "undefined" => "__ubsan_handle_add_overflow",
-        _ => "__asan_init",
-    };
+    let sanitizer = subject.sanitizer().map_or("", Sanitizer::name);
+    let symbol = subject.sanitizer().unwrap_or(Sanitizer::Address).symbol();
     let opening = format!(
         "/* The regression test for finding {}. It exits with 1 while the bug is there, and with 0 once it is fixed.\n \
          *\n *     {}\n */\n\

@@ -1,6 +1,6 @@
 //! Writes an export's folder. It replaces an earlier export, but no file that a person has edited.
 
-use crate::files::{cannot_write, input_name};
+use crate::files::input_name;
 use crate::text;
 use anyhow::{Context, Result, ensure};
 use std::fs;
@@ -19,7 +19,12 @@ pub const RUST_TEST: &str = "regression_test.rs";
 /// The start of the advisory's last line, which has a hash of all the files as they were written.
 const SEAL: &str = "\n<!-- Written by wayfuzz export; hash of the files: ";
 
-pub fn write(folder: &Path, mut files: Vec<(String, Vec<u8>)>) -> Result<()> {
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}: give a folder that you may write to", text::quoted(path))
+}
+
+/// `id` is that of the finding whose files they are.
+pub fn write(folder: &Path, id: &str, mut files: Vec<(String, Vec<u8>)>) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| cannot_write(folder))?;
     let old = earlier_files(folder).with_context(|| cannot_write(folder))?;
     ensure!(
@@ -28,6 +33,12 @@ pub fn write(folder: &Path, mut files: Vec<(String, Vec<u8>)>) -> Result<()> {
         text::quoted(folder),
         old.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(" or ")
     );
+    if old.iter().any(|(name, bytes)| name == ADVISORY && !String::from_utf8_lossy(bytes).contains(id)) {
+        text::note(&format!(
+            "warning: this replaces the export of another finding in {}",
+            text::quoted(folder)
+        ));
+    }
     for (name, _) in old {
         fs::remove_file(folder.join(name)).with_context(|| cannot_write(folder))?;
     }

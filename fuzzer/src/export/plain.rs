@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use wayfuzz_core::growth::{Growth, Order, Resource};
 use wayfuzz_core::pattern::Pattern;
 use wayfuzz_engine::{Kind, summary_in};
-use wayfuzz_exec::is_interrupted;
+use wayfuzz_exec::{Target, is_interrupted, linked};
 
 /// A run is stopped after this long, or after the campaign's timeout if that is longer.
 const LONGEST: Duration = Duration::from_secs(10);
@@ -52,6 +52,11 @@ impl PlainProgram {
                 "--plain {command:?} is no command: give a program and its arguments, and close each quote"
             )
         })?;
+        ensure!(
+            !Target::new(vec![words[0].clone().into()]).is_ok_and(|it| linked::has_runtime(it.program())),
+            "--plain {:?} was built with wayfuzz: give a build from a plain compiler",
+            words[0]
+        );
         Ok(PlainProgram { words })
     }
 
@@ -70,15 +75,16 @@ impl PlainProgram {
             if let Some((other, last)) = growth.costliest.as_ref().zip(runs.last()) {
                 runs.push(self.run(
                     "costliest pattern",
-                    &expanded(&other.pattern, last.input_bytes),
+                    expanded(&other.pattern, last.input_bytes),
                     longest,
                 )?);
             }
             return Ok(runs);
         }
-        let mut runs = vec![self.run("input", subject.inputs.last().map_or(&[], Vec::as_slice), longest)?];
+        let mut runs =
+            vec![self.run("input", subject.inputs.last().cloned().unwrap_or_default(), longest)?];
         if let Some(other) = &subject.other_input {
-            runs.push(self.run("other-input", other, longest)?);
+            runs.push(self.run("other-input", other.clone(), longest)?);
             if runs[1].has_crashed && !runs[0].has_crashed {
                 subject.swap_inputs();
                 runs.swap(0, 1);
@@ -96,7 +102,7 @@ impl PlainProgram {
             if growth.order == Order::Exponential { (proven_bytes, 1.1) } else { (proven_bytes / 2, 2.0) };
         let mut runs: Vec<PlainRun> = Vec::new();
         while runs.len() < MOST_RUNS && bytes <= MOST_INPUT_BYTES {
-            let run = self.run("pattern", &expanded(&growth.pattern, bytes), longest)?;
+            let run = self.run("pattern", expanded(&growth.pattern, bytes), longest)?;
             let is_telling = match growth.resource {
                 Resource::Memory => run.peak_bytes >= TELLING_BYTES,
                 _ => false,
@@ -113,14 +119,19 @@ impl PlainProgram {
     }
 
     /// Runs the program with an input on its standard input, and in the file that stands for `@@`.
-    fn run(&self, label: &'static str, input: &[u8], longest: Duration) -> Result<PlainRun> {
+    fn run(&self, label: &'static str, input: Vec<u8>, longest: Duration) -> Result<PlainRun> {
         let mut file = tempfile::NamedTempFile::new()?;
-        file.write_all(input)?;
+        file.write_all(&input)?;
+        let input_bytes = input.len();
+        // A child's peak memory starts at what it takes over from us.
+        drop(input);
         let mut errors = tempfile::tempfile()?;
         let path = file.path().to_string_lossy();
         let mut command = Command::new(&self.words[0]);
         command.args(self.words[1..].iter().map(|word| word.replace("@@", &path))).process_group(0);
         command.stdin(file.reopen()?).stdout(Stdio::null()).stderr(errors.try_clone()?);
+        // SAFETY: the closure does nothing. Having one makes the child a fork, which takes over only our heap.
+        unsafe { command.pre_exec(|| Ok(())) };
         let child = command.spawn().with_context(|| {
             format!("cannot run {:?}: give --plain the path of a build without wayfuzz", self.words[0])
         })?;
@@ -132,7 +143,7 @@ impl PlainProgram {
             run.ending = format!("{summary}; {}", run.ending);
             run.has_crashed = true;
         }
-        Ok(PlainRun { label, input_bytes: input.len(), ..run })
+        Ok(PlainRun { label, input_bytes, ..run })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The finding that is being exported, with all that the campaign knows of it.
 
-use crate::campaign::{Settings, Stored, StoredFinding};
+use crate::campaign::{Sanitizer, Settings, Stored, StoredFinding};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 use wayfuzz_core::growth::Resource;
@@ -77,23 +77,13 @@ impl Subject {
         }
     }
 
-    /// The name after `-fsanitize=` that a build needs to show the finding, if it needs one.
-    pub fn sanitizer(&self) -> Option<&'static str> {
-        let StoredFinding { summary, diagnosis, kind, .. } = &self.finding;
-        // A sanitizer also reports the signals that end any build.
-        if diagnosis.error.starts_with("SIG") || diagnosis.error == "stack-overflow" {
-            return None;
+    /// The sanitizer that the regression test needs, if it needs one.
+    pub fn sanitizer(&self) -> Option<Sanitizer> {
+        // A test cannot see the requests of another program, but ASan can refuse them.
+        if self.finding.kind == Kind::Oom && matches!(self.entry, Entry::Program) {
+            return Some(Sanitizer::Address);
         }
-        match summary.split_once("Sanitizer: ").map(|(name, _)| name) {
-            Some("Address") => Some("address"),
-            Some("Memory") => Some("memory"),
-            Some("Thread") => Some("thread"),
-            Some("UndefinedBehavior") => Some("undefined"),
-            // A test cannot see the requests of another program, but ASan can refuse them.
-            _ if *kind == Kind::Oom && matches!(self.entry, Entry::Program) => Some("address"),
-            _ if *kind == Kind::Leak || summary == "a sanitizer's report" => Some("address"),
-            _ => None,
-        }
+        self.finding.sanitizer()
     }
 
     /// The size of an input of the pattern that shows the finding on a plain build.

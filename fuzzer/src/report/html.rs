@@ -5,7 +5,7 @@
 use super::plot::{Plot, Point, Reference, Scale};
 use crate::campaign::progress::Moment;
 use crate::campaign::records::MapRecords;
-use crate::campaign::{Group, Stored, counted, in_groups};
+use crate::campaign::{Group, Stored, counted, in_groups, other_headlines};
 use crate::text::{self, count, grouped};
 use anyhow::Result;
 use std::collections::BTreeSet;
@@ -42,9 +42,10 @@ pub fn html(stored: &Stored) -> Result<String> {
         escaped(&stored.manifest.target.program().file_name().unwrap_or_default().to_string_lossy());
     let articles: String = groups.iter().map(|group| article(group, stored)).collect();
     let aims = records.aims.iter().map(|aim| aim.describe(stored.name()));
-    let nodes: String = stats
-        .node_table()
+    let notes: String = stats
+        .blind_spot_warning()
         .into_iter()
+        .chain(stats.node_table())
         .chain(aims)
         .map(|text| format!("<pre>{}</pre>", escaped(&text)))
         .collect();
@@ -65,7 +66,7 @@ pub fn html(stored: &Stored) -> Result<String> {
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>wayfuzz: {program}</title><style>{}</style></head><body>
 <h1>{program}</h1><p>{} runs and {} in {:.0} s</p>
-{nodes}<h2>{}</h2>{articles}
+{notes}<h2>{}</h2>{articles}
 <h2>Hot lines</h2>{hot}
 <h2>Progress</h2><div class="row">{}</div>
 </body></html>
@@ -92,7 +93,7 @@ fn article(group: &Group, stored: &Stored) -> String {
         let more = if finding.input_bytes > start.len() { "…" } else { "" };
         details.insert(0, ("bytes", format!("\"{}\"{more}", start.escape_ascii())));
     }
-    details.extend(group[1..].iter().map(|other| ("also", other.headline())));
+    details.extend(other_headlines(group).into_iter().map(|headline| ("also", headline)));
     let details: String =
         details.iter().map(|(name, value)| format!("<dt>{name}</dt><dd>{}</dd>", escaped(value))).collect();
     format!(

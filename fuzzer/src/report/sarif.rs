@@ -23,11 +23,15 @@ pub fn sarif(stored: &Stored) -> Result<Value> {
     let findings = worst_first(stored.findings()?);
     let rules = Kind::ALL.map(|kind| rule(kind, &findings));
     let results: Vec<_> = findings.iter().map(|finding| result(finding, stored, root)).collect();
+    let warning =
+        |sentence: &String| json!({"level": "warning", "message": {"text": escape_message(sentence)}});
+    let warnings: Vec<_> = stored.stats()?.blind_spots.iter().map(warning).collect();
     Ok(json!({
         "$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
         "version": "2.1.0",
         "runs": [{
             "tool": {"driver": {"name": "wayfuzz", "semanticVersion": env!("CARGO_PKG_VERSION"), "rules": rules}},
+            "invocations": [{"executionSuccessful": true, "toolExecutionNotifications": warnings}],
             "originalUriBaseIds": {"%SRCROOT%": {"uri": format!("file://{}", encoded(&root.join("")))}},
             "results": results,
         }],

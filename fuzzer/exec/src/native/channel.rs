@@ -1,24 +1,16 @@
 //! Writes a batch to a process's shared memory, and reads what the batch left there.
 
 use super::process::Process;
-use super::threads::awaited_thread;
 use crate::batch::Batch;
 use crate::failure::{Failure, Stack};
 use crate::options::RunOptions;
 use crate::outcome::Outcome;
-use rustix::process::Signal;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::time::Duration;
 use wayfuzz_core::operands::Operands;
 use wayfuzz_protocol::channel::{self, MAX_CHECKSUMS, MAX_PARENT_RECORDS, cause};
 use wayfuzz_protocol::choices::{Choices, NOT_DRAWN, Redraw};
-use wayfuzz_protocol::message::{Checks, Request, SAMPLE_SIGNAL, ToRunner};
-
-/// How often, and how many times, we look for the stack that a process has been asked for.
-const SAMPLE_POLL: Duration = Duration::from_micros(700);
-const SAMPLE_POLLS: usize = 100;
-const _: () = assert!(Signal::URG.as_raw() == SAMPLE_SIGNAL);
+use wayfuzz_protocol::message::{Checks, Request, ToRunner};
 
 /// Copies the batch and its options to the process, and tells it to run them.
 pub fn send_batch(process: &mut Process, batch: &Batch, options: &RunOptions, checks: Checks) {
@@ -134,44 +126,6 @@ pub fn read_crash(process: &Process, status: i32) -> Failure {
     }
 }
 
-/// Asks for the stack of the input that is running, up to `count` times. If the run waits for another thread,
-/// each stack is that thread's, followed by that of the one that waits.
-pub fn sample_stacks(process: &Process, input: usize, count: usize) -> Vec<Stack> {
-    let of_the_group = || process.signal(Signal::URG);
-    let runner = if count > 0 { process.runner() } else { None };
-    let Some((runner, thread)) = runner.and_then(|runner| Some((runner, awaited_thread(runner)?))) else {
-        return samples(process, input, count, of_the_group).into_iter().map(Stack::Addresses).collect();
-    };
-    let waiter = samples(process, input, 1, of_the_group).concat();
-    let mut stacks = samples(process, input, count, || {
-        // SAFETY: `tgkill` takes only integers, and signals the thread only if it is in that process.
-        unsafe { libc::syscall(libc::SYS_tgkill, runner.as_raw_pid(), thread.as_raw_pid(), SAMPLE_SIGNAL) };
-    });
-    if stacks.is_empty() {
-        stacks.push(String::new());
-    }
-    stacks.into_iter().map(|stack| Stack::Addresses(stack + &waiter)).collect()
-}
-
-/// The text of up to `count` stacks, each of which is the answer to a call of `ask`.
-fn samples(process: &Process, input: usize, count: usize, ask: impl Fn()) -> Vec<String> {
-    let channel = &*process.channel;
-    let mut stacks = Vec::new();
-    while stacks.len() < count {
-        channel.stack.length.store(0, Relaxed);
-        ask();
-        let has_answered = (0..SAMPLE_POLLS).any(|_| {
-            std::thread::sleep(SAMPLE_POLL);
-            channel.stack.length.load(Acquire) > 0
-        });
-        if !has_answered || channel.progress.current.load(Relaxed) as usize != input {
-            break;
-        }
-        stacks.push(stack_text(&channel.stack));
-    }
-    stacks
-}
-
 /// As many items as the target says that it wrote, or as there are.
 fn first<T: Clone>(items: &[T], count: &AtomicU32) -> Vec<T> {
     items[..items.len().min(count.load(Acquire) as usize)].to_vec()
@@ -181,6 +135,6 @@ fn read_stack(stack: &channel::Stack) -> Stack {
     Stack::Addresses(stack_text(stack))
 }
 
-fn stack_text(stack: &channel::Stack) -> String {
+pub fn stack_text(stack: &channel::Stack) -> String {
     String::from_utf8_lossy(&first(&stack.text, &stack.length)).into_owned()
 }

@@ -1,10 +1,11 @@
 //! Runs batches in a process of the target, and replaces the process when it dies.
 
-use super::channel::{read_crash, read_outcome, sample_stacks, send_batch};
+use super::channel::{read_crash, read_outcome, send_batch};
 use super::custom_mutator::request_mutants;
 use super::overtime::Overtime;
 use super::process::{Event, Process};
 use super::program_file::ProgramFile;
+use super::samples::{sample_stacks, samples_after};
 use super::spawn::command;
 use super::watchdog::{Watchdog, tick_for};
 use crate::batch::Batch;
@@ -39,8 +40,6 @@ const DEATH_POLL: Duration = Duration::from_micros(100);
 const CAPTURED_BYTES: usize = 1 << 20;
 /// How many lines of the output of a target that does not start are quoted.
 const QUOTED_LINES: usize = 8;
-/// How many stacks are taken of a hang. One alone might be in any of the functions that the slow loop calls.
-const HANG_SAMPLES: usize = 24;
 /// After this many leaks we stop looking for more. Each costs a new process, and a target may leak in every run.
 const MOST_LEAKS: u32 = 32;
 /// A process that has grown by this much since its first batch is replaced: it may leak by other means than the heap.
@@ -409,7 +408,7 @@ impl NativeExecutor {
                     Some(oom)
                 }
                 Event::Silence => {
-                    let count = if options.is_measurement { 0 } else { HANG_SAMPLES };
+                    let count = if options.is_measurement { 0 } else { samples_after(watchdog.timeout) };
                     Some(Failure::Hang { samples: sample_stacks(process, watchdog.current, count) })
                 }
                 Event::Ready(_) | Event::Mutate { .. } | Event::Mutants(_) | Event::Gone => {

@@ -6,10 +6,12 @@ mod executor;
 mod overtime;
 mod process;
 mod program_file;
+mod samples;
 mod spawn;
 mod threads;
 mod watchdog;
 
 pub use executor::NativeExecutor;
 pub use program_file::{DELETED, ProgramFile};
+pub use samples::FEWEST_HANG_SAMPLES;
 pub use spawn::SECRET_VARIABLES;
