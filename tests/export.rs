@@ -87,7 +87,9 @@ fn each_kind_of_bomb_gets_a_script_and_a_test() {
         (
             "memory",
             "mem",
-            "for (size_t i = 0; i < size && data[i] == '['; i++) { block = malloc(i); free(block); }",
+            "void **last = 0, **next;
+            for (size_t i = 0; i < size && data[i] == '['; i++, last = next) *(next = malloc(8 + i)) = last;
+            for (; last; last = next) { next = *last; block = (char *)last; free(block); }",
         ),
         ("stack", "perf", "nest(data, data + size);"),
     ] {

@@ -249,18 +249,19 @@ fn shrinking_does_not_trade_a_write_for_a_read_at_the_same_line() {
 
 #[test]
 fn ooms_whose_size_comes_straight_from_the_harness_are_told_apart() {
-    let body = "{\n".to_owned() + &"KEEP(size);\n".repeat(9) + "KEEP(wrapper(size));\n}";
+    let body = "{\n".to_owned() + &"if (sink) KEEP(size);\n".repeat(12) + "return wrapper(size);\n}";
     let lab = Lab::with_target(
         "",
         &format!(
-            "static void *wrapper(size_t size) {{ return malloc(size); }}
-            static void first(size_t size) {body}
-            static void second(size_t size) {body}
-            static void load(int way, size_t size) {{
-                if (way == 'a') first(size);
-                if (way == 'b') second(size);
+            "static volatile int sink;
+            static void *wrapper(size_t size) {{ return malloc(size); }}
+            static void *first(size_t size) {body}
+            static void *second(size_t size) {body}
+            static void *load(int way, size_t size) {{
+                if (way == 'a') return first(size);
+                return second(size);
             }}
-            HARNESS {{ if (size) load(data[0], size << 40); return 0; }}"
+            HARNESS {{ if (size) KEEP(load(data[0], size << 40)); return 0; }}"
         ),
     );
     let found = run_letters(&lab, "ab");

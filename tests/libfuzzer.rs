@@ -79,7 +79,7 @@ fn clean_runs_and_bad_calls_end_as_libfuzzers_do() {
     twins.0.write("good", "# words\nkw=\"one\"\n\"two\"\n").write("bad", "\"one\"\ntwo\n");
     for (words, arguments, expected) in [
         ("", "-seed=1337 -runs=4", "Done 4 runs"),
-        ("", "-runs=2", " inline 8-bit counters): "),
+        ("", "-seed=1337 -runs=2", " inline 8-bit counters): "),
         ("fine talk", "new in -runs=0 -print_final_stats=1 -dict=../good", "Dictionary: 2 entries"),
         ("talk", "in -runs=0 -close_fd_mask=2", "exit 0"),
         ("fine talk", "-runs=100 in/fine --own=1 -odd=1 in/talk", "WARNING: -odd has no effect"),

@@ -63,7 +63,7 @@ fn a_seed_that_crashes_is_named_with_its_finding() {
     run(&lab, 1, "-i mix --runs 0")
         .says("SIGABRT  target.c:8 in LLVMFuzzerTestOneInput  [low], in the seed 'mix/an evil one'\n");
     let again = lab.exits(1, "wayfuzz run -o out -i only --runs 0 -- ./target");
-    again.says("(SIGABRT), in the seed only/evil\n");
+    again.says("[low], in the seed only/evil\n");
     run(&lab, 1, "-i only --runs 0").omits("never written");
     warns(run(&lab, 1, "-i only --runs 10").says("in the seed only/evil"), &["1 of 1 seed crashed"]);
     run(&lab, 1, "-i mix/good --runs 100000 --stop-on-finding").says("found ").omits("in the seed");

@@ -11,7 +11,8 @@ use super::progress::Moment;
 use super::records::Records;
 use super::stats::Stats;
 use crate::files::{head, is_partial, read_input};
-use crate::{seeds, text};
+use crate::seeds::{self, SeedFile};
+use crate::text;
 use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashSet;
 use serde::de::DeserializeOwned;
@@ -121,6 +122,16 @@ impl Stored {
             bail!(anyhow::anyhow!("in the finding {:?}", broken.id).context(Damaged(path)));
         }
         Ok(findings)
+    }
+
+    /// The files of the corpus. The copy of a store has none.
+    pub fn queue(&self) -> Result<Vec<SeedFile>> {
+        let folder = self.folder.join(QUEUE);
+        // Git and many archives drop an empty folder.
+        if self.copy.is_some() || !folder.exists() && self.stats()?.waypoints == 0 {
+            return Ok(Vec::new());
+        }
+        seeds::list(&[folder])
     }
 
     /// The first input that was found for a finding, unless it needs earlier ones or may show another failure.

@@ -4,7 +4,6 @@ use super::chosen;
 use super::doubts::Doubts;
 use super::rerun::{Now, Rerunner};
 use crate::accept_file;
-use crate::campaign::layout::QUEUE;
 use crate::campaign::{StoredFinding, worst_first};
 use crate::files::read_input;
 use crate::seeds::{self, SeedFile};
@@ -92,9 +91,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         report.findings.push(Checked::new(finding, now, &accepted, &doubts));
     }
     let mut executor = launcher.executor()?;
-    // The copy of a store has no queue.
-    let queue = if stored.copy.is_none() { seeds::list(&[stored.folder.join(QUEUE)])? } else { Vec::new() };
-    for SeedFile { path, .. } in seeds::shortest_first(queue) {
+    for SeedFile { path, .. } in seeds::shortest_first(stored.queue()?) {
         report.kept_inputs += 1;
         let input = read_input(&path)?;
         let Some(failure) = executor.run_one(&input, Detail::Moves)?.failure else { continue };

@@ -1,9 +1,7 @@
 //! The reasons why an input that passes on a new build may not show that its finding is fixed.
 
-use crate::campaign::layout::QUEUE;
 use crate::campaign::{Stored, StoredFinding};
 use crate::files::read_input;
-use crate::seeds;
 use anyhow::Result;
 use wayfuzz_engine::Kind;
 use wayfuzz_exec::{Launcher, Target, linked};
@@ -47,12 +45,11 @@ impl<'a> Doubts<'a> {
 
 /// Whether a campaign has several inputs, and all of them pass and reach the same keys.
 fn treats_all_alike(stored: &Stored, launcher: &Launcher) -> Result<bool> {
-    let queue = if stored.copy.is_none() { seeds::list(&[stored.folder.join(QUEUE)])? } else { Vec::new() };
     let failing = stored.findings()?.into_iter().map(|finding| stored.folder.join(finding.input));
     let mut executor = launcher.executor()?;
     let mut first = None;
     let mut runs = 0;
-    for path in queue.into_iter().map(|file| file.path).chain(failing) {
+    for path in stored.queue()?.into_iter().map(|file| file.path).chain(failing) {
         let outcome = executor.run_one(&read_input(&path)?, Detail::Writes)?;
         let mut keys = Vec::from_iter(outcome.reports.iter().map(|report| report.key));
         keys.sort_unstable();

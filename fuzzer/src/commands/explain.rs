@@ -2,13 +2,12 @@
 
 use super::chosen;
 use super::run::seconds;
-use crate::campaign::layout::QUEUE;
 use crate::campaign::{Stored, StoredFinding};
 use crate::explain::{ByteRange, Difference, Explanation, Nearest, Threshold, explain};
 use crate::files::read_input;
 use crate::interrupt::stop_on_signals;
 use crate::sync::view;
-use crate::{seeds, text};
+use crate::text;
 use anyhow::{Result, bail, ensure};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -89,7 +88,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
 /// The campaign's corpus, in the order of its names.
 /// A running fuzzer may remove any file, so one that cannot be read is skipped.
 fn corpus(stored: &Stored) -> impl Iterator<Item = Vec<u8>> {
-    let mut files = seeds::list(&[stored.folder.join(QUEUE)]).unwrap_or_default();
+    let mut files = stored.queue().unwrap_or_default();
     files.sort_by(|a, b| a.path.cmp(&b.path));
     files.into_iter().filter_map(|file| read_input(&file.path).ok())
 }

@@ -36,8 +36,11 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     let mut sources = Vec::new();
     for folder in folders {
         if Stored::is_at(&folder) {
-            campaigns.push(Stored::open(&folder)?);
-            sources.push(folder.join(QUEUE));
+            let campaign = Stored::open(&folder)?;
+            if !campaign.queue()?.is_empty() {
+                sources.push(folder.join(QUEUE));
+            }
+            campaigns.push(campaign);
         } else {
             sources.push(folder);
         }
@@ -56,7 +59,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         ));
     }
 
-    let queued = if existing.is_some() { seeds::list(&[out.join(QUEUE)])? } else { Vec::new() };
+    let queued = existing.as_ref().map(Stored::queue).transpose()?.unwrap_or_default();
     let offered = seeds::list(&sources)?;
     let inputs = offered.len();
     let mut failing = Vec::new();
