@@ -251,7 +251,7 @@ fn shrinking_does_not_trade_a_write_for_a_read_at_the_same_line() {
 fn ooms_whose_size_comes_straight_from_the_harness_are_told_apart() {
     let body = "{\n".to_owned() + &"if (sink) KEEP(size);\n".repeat(12) + "return wrapper(size);\n}";
     let lab = Lab::with_target(
-        "",
+        "-O0",
         &format!(
             "static volatile int sink;
             static void *wrapper(size_t size) {{ return malloc(size); }}
