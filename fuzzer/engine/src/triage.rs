@@ -100,6 +100,11 @@ impl Shared {
         input: &[u8],
         history: Option<&History>,
     ) -> Result<Finding> {
+        if failure.is_hang() {
+            let mut finding = self.unconfirmed(failure, &signature.place, input);
+            finding.reproducible = self.launcher.hangs_on(input)?;
+            return Ok(finding);
+        }
         if let Some(finding) = self.replay_in_order(failure, signature, vec![input.to_vec()])? {
             return Ok(finding);
         }

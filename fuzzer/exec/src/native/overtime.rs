@@ -4,7 +4,7 @@
 //! idle machine and a hang on a busy one.
 
 use super::process::{Event, Process};
-use super::watchdog::Watchdog;
+use super::watchdog::{Memory, Watchdog};
 use crate::launch::Launch;
 use anyhow::Result;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,6 +12,9 @@ use std::time::Duration;
 
 /// A run goes on while its pace would take it to the memory limit within this many of the user's timeouts.
 const MOST_TIMEOUTS: u32 = 10;
+/// The same for a run that maps no more memory, and only fills what it has. Most such runs never ask again, and the
+/// limit is on what is asked for.
+const MOST_TIMEOUTS_OF_FILLING: u32 = 2;
 
 /// The overtime of one executor's runs.
 #[derive(Default)]
@@ -29,13 +32,17 @@ impl Overtime {
         let is_shortened = watchdog.timeout < launch.limits.timeout;
         let input = watchdog.current;
         let mut given = Duration::ZERO;
-        let mut grown = 0;
+        let mut grown = Memory::default();
         while launch.limits.gives_overtime && process.channel.progress.refused_bytes.load(Relaxed) == 0 {
-            let grown_before = std::mem::replace(&mut grown, watchdog.grown_bytes(process));
-            let taken = watchdog.timeout.saturating_add(given);
-            let needed = launch.limits.checks.memory as f64 * taken.div_duration_f64(longest);
+            let before = std::mem::replace(&mut grown, watchdog.growth(process));
+            let taken = watchdog.timeout.saturating_add(given).div_duration_f64(launch.limits.timeout);
+            let keeps_pace = |now: u64, before: u64, timeouts: u32| {
+                now > before && now as f64 >= launch.limits.checks.memory as f64 * taken / f64::from(timeouts)
+            };
+            let is_bound_for_the_limit = keeps_pace(grown.mapped, before.mapped, MOST_TIMEOUTS)
+                || keeps_pace(grown.resident, before.resident, MOST_TIMEOUTS_OF_FILLING);
             let spent = if is_shortened { self.after_short_timeouts } else { given };
-            if grown <= grown_before || (grown as f64) < needed || spent >= longest {
+            if !is_bound_for_the_limit || spent >= longest {
                 break;
             }
             given += watchdog.timeout;

@@ -39,10 +39,10 @@ struct Look {
 }
 
 /// The bytes that a process has in memory, and those that it has mapped for data. A run may add to either alone.
-#[derive(Clone, Copy)]
-struct Memory {
-    resident: u64,
-    mapped: u64,
+#[derive(Clone, Copy, Default)]
+pub struct Memory {
+    pub resident: u64,
+    pub mapped: u64,
 }
 
 /// Times the runs of one batch.
@@ -94,10 +94,13 @@ impl Watchdog {
     }
 
     /// How much the process's memory has grown since the first look at the current input.
-    pub fn grown_bytes(&self, process: &Process) -> u64 {
+    pub fn growth(&self, process: &Process) -> Memory {
         let now = memory_of(process.channel.progress.pid.load(Relaxed));
-        let (Some(first), Some(now)) = (self.first_memory, now) else { return 0 };
-        now.resident.saturating_sub(first.resident).max(now.mapped.saturating_sub(first.mapped))
+        let (Some(first), Some(now)) = (self.first_memory, now) else { return Memory::default() };
+        Memory {
+            resident: now.resident.saturating_sub(first.resident),
+            mapped: now.mapped.saturating_sub(first.mapped),
+        }
     }
 
     /// Whether the current input has used up its time. It is called after each tick of silence.
