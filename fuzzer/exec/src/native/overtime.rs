@@ -4,7 +4,7 @@
 //! idle machine and a hang on a busy one.
 
 use super::process::{Event, Process};
-use super::watchdog::{Memory, Watchdog};
+use super::watchdog::Watchdog;
 use crate::launch::Launch;
 use anyhow::Result;
 use std::sync::atomic::Ordering::Relaxed;
@@ -32,7 +32,7 @@ impl Overtime {
         let is_shortened = watchdog.timeout < launch.limits.timeout;
         let input = watchdog.current;
         let mut given = Duration::ZERO;
-        let mut grown = Memory::default();
+        let mut grown = watchdog.growth_at_half_time.unwrap_or_default();
         while launch.limits.gives_overtime && process.channel.progress.refused_bytes.load(Relaxed) == 0 {
             let before = std::mem::replace(&mut grown, watchdog.growth(process));
             let taken = watchdog.timeout.saturating_add(given).div_duration_f64(launch.limits.timeout);

@@ -59,6 +59,8 @@ pub struct Watchdog {
     last_look: Option<Look>,
     /// The memory of the process at the first look at the current input.
     first_memory: Option<Memory>,
+    /// How much that had grown when half of the input's time was used.
+    pub growth_at_half_time: Option<Memory>,
 }
 
 impl Watchdog {
@@ -72,6 +74,7 @@ impl Watchdog {
             stops: 0,
             last_look: None,
             first_memory: None,
+            growth_at_half_time: None,
         }
     }
 
@@ -123,6 +126,9 @@ impl Watchdog {
         {
             let ran = (look.at - last.at).saturating_sub(look.waited.saturating_sub(last.waited));
             self.charged += ran.min(MOST_TICKS_CHARGED * tick_for(self.timeout));
+        }
+        if self.growth_at_half_time.is_none() && self.charged >= self.timeout / 2 {
+            self.growth_at_half_time = Some(self.growth(process));
         }
         self.slowest = self.slowest.max((self.charged, self.current));
         let is_dying = progress.cause.load(Relaxed) != cause::NONE;
