@@ -25,6 +25,14 @@ pub struct Place {
     pub callers: Vec<Location>,
 }
 
+impl Place {
+    /// Whether it is in the function of a line, or in one that was called from there.
+    pub(crate) fn is_within(&self, line: &Location) -> bool {
+        let mut frames = [&self.location].into_iter().chain(&self.callers);
+        frames.any(|frame| frame.function == line.function && frame.file == line.file)
+    }
+}
+
 /// Finds the places of failures, and remembers what that took.
 #[derive(Default)]
 pub struct Places {

@@ -79,7 +79,9 @@ impl Shared {
 
     /// Whether the failure is a finding that has been reproduced, as far as that shows without a replay.
     pub fn is_reproduced(&self, failure: &Failure, input: &[u8]) -> Result<bool> {
-        let id = self.describe(failure, &self.signature_of(failure, input)?.place, "").id;
+        let signature = self.signature_of(failure, input)?;
+        let seen = self.findings.lock().unwrap().signatures.id_of(&signature);
+        let id = seen.unwrap_or_else(|| self.describe(failure, &signature.place, "").id);
         Ok(self.findings.lock().unwrap().get(&id).is_some_and(|finding| finding.reproducible))
     }
 
@@ -100,11 +102,6 @@ impl Shared {
         input: &[u8],
         history: Option<&History>,
     ) -> Result<Finding> {
-        if failure.is_hang() {
-            let mut finding = self.unconfirmed(failure, &signature.place, input);
-            finding.reproducible = self.launcher.hangs_on(input)?;
-            return Ok(finding);
-        }
         if let Some(finding) = self.replay_in_order(failure, signature, vec![input.to_vec()])? {
             return Ok(finding);
         }
@@ -138,14 +135,19 @@ impl Shared {
             return Ok(None);
         }
         // What a wild access hits depends on the heap. The input is saved for the error that it has in a new process.
-        let mut finding = match now.kind {
-            Kind::Crash => self.describe(&again, &now.place, &replayer.captured_output()),
-            _ => self.describe(failure, &signature.place, ""),
+        // A replay takes more stacks of a hang, which may show that the slow loop is in a caller.
+        let replay_decides =
+            now.kind == Kind::Crash || (failure.is_hang() && signature.place.is_within(&now.place.location));
+        let mut finding = if replay_decides {
+            self.describe(&again, &now.place, &replayer.captured_output())
+        } else {
+            self.describe(failure, &signature.place, "")
         };
         finding.reproducible = inputs.len() == 1;
         finding.set_inputs(inputs);
-        if now.kind == Kind::Crash {
-            self.findings.lock().unwrap().signatures.confirm(&now, &finding);
+        if replay_decides {
+            let confirmed = if failure.is_hang() { signature } else { &now };
+            self.findings.lock().unwrap().signatures.confirm(confirmed, &finding);
         }
         Ok(Some(finding))
     }

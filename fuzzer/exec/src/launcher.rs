@@ -96,16 +96,6 @@ impl Launcher {
         self.executor_with(Output::Capture, Stop::default())
     }
 
-    /// Whether an input passes the timeout in a new process. It neither takes stacks nor waits for an oom.
-    pub fn hangs_on(&self, input: &[u8]) -> Result<bool> {
-        let limits = Limits { gives_overtime: false, ..self.launch.limits };
-        let launch = Launch { output: Output::Capture, stop: Stop::default(), limits, ..self.launch.clone() };
-        let mut batch = Batch::default();
-        batch.refill([input]);
-        let options = RunOptions { is_measurement: true, ..RunOptions::default() };
-        Ok((self.make)(launch)?.run(&mut batch, &options)?.failure.is_some_and(|failure| failure.is_hang()))
-    }
-
     /// Makes an executor with another output and another stop flag.
     pub fn executor_with(&self, output: Output, stop: Stop) -> Result<Box<dyn Executor>> {
         (self.make)(Launch { output, stop, ..self.launch.clone() })

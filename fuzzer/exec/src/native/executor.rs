@@ -5,7 +5,7 @@ use super::custom_mutator::request_mutants;
 use super::overtime::Overtime;
 use super::process::{Event, Process};
 use super::program_file::ProgramFile;
-use super::samples::{sample_stacks, samples_after};
+use super::samples::{sample_stacks, samples_of_a_hang};
 use super::spawn::command;
 use super::watchdog::{Watchdog, tick_for};
 use crate::batch::Batch;
@@ -408,7 +408,7 @@ impl NativeExecutor {
                     Some(oom)
                 }
                 Event::Silence => {
-                    let count = if options.is_measurement { 0 } else { samples_after(watchdog.timeout) };
+                    let count = if options.is_measurement { 0 } else { samples_of_a_hang(&self.launch) };
                     Some(Failure::Hang { samples: sample_stacks(process, watchdog.current, count) })
                 }
                 Event::Ready(_) | Event::Mutate { .. } | Event::Mutants(_) | Event::Gone => {

@@ -4,28 +4,27 @@ use super::channel::stack_text;
 use super::process::Process;
 use super::threads::awaited_thread;
 use crate::failure::Stack;
+use crate::launch::{Launch, Output};
 use rustix::process::Signal;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 use wayfuzz_protocol::message::SAMPLE_SIGNAL;
 
-/// How many stacks are taken of a hang. A slow loop may spend nearly all its time in a function that it calls, and
-/// is blamed only if some stack is outside that.
+/// How many stacks are taken of a hang, in a search and in a replay. A slow loop may spend nearly all its time in a
+/// function that it calls, and is blamed only if some stack is outside that.
 pub const FEWEST_HANG_SAMPLES: usize = 24;
-const MOST_HANG_SAMPLES: usize = 500;
-/// A hang gets one sample for each such part of its timeout, so sampling adds about a fifth to its time.
-const TIMEOUT_PER_SAMPLE: Duration = Duration::from_millis(2);
+const MOST_HANG_SAMPLES: usize = 200;
 /// On a busy machine, no more than the fewest samples are taken after this long.
 const LONGEST_SAMPLING: Duration = Duration::from_secs(2);
 /// How often we look for a stack that has been asked for, and how many times.
 const POLL: Duration = Duration::from_micros(300);
 const LEAST_POLLS: usize = 200;
-const POLLS_PER_SAMPLE: usize = 2;
+const POLLS_PER_SAMPLE: usize = 4;
 const _: () = assert!(Signal::URG.as_raw() == SAMPLE_SIGNAL);
 
-/// How many stacks to take of a run that has passed a timeout.
-pub fn samples_after(timeout: Duration) -> usize {
-    (timeout.div_duration_f64(TIMEOUT_PER_SAMPLE) as usize).clamp(FEWEST_HANG_SAMPLES, MOST_HANG_SAMPLES)
+/// How many stacks to take of a hang. Each may cost a time slice, which only a replay can afford.
+pub fn samples_of_a_hang(launch: &Launch) -> usize {
+    if launch.output == Output::Usual { FEWEST_HANG_SAMPLES } else { MOST_HANG_SAMPLES }
 }
 
 /// Asks for the stack of the input that is running, up to `count` times. If the run waits for another thread,
