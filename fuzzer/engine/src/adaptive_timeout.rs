@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 /// The timeout is made short at this many hangs.
-const HANGS_BEFORE_SHORTENING: u32 = 3;
+const HANGS_BEFORE_SHORTENING: u32 = 1;
 const SHORTEST: Duration = Duration::from_millis(20);
 
 /// The timeout of one worker's runs.

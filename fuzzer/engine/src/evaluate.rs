@@ -78,6 +78,7 @@ impl Context {
     /// Makes one call of the worker's executor.
     pub(crate) fn run(&mut self, batch: &mut Batch, options: &mut RunOptions) -> Result<Outcome> {
         options.timeout = Some(self.timeout.current());
+        options.skips_overtime = !self.timeout.is_shortened();
         let outcome = self.executor.run(batch, options)?;
         if outcome.needs_restart {
             self.executor.restart()?;
@@ -179,7 +180,9 @@ impl Context {
             return self.shared.triage(failure, input, self.executor.history(), &mut self.notices);
         }
         if !self.shared.is_reproduced(failure, input)? {
-            let outcome = self.executor.run_one(input, Detail::Operands)?;
+            let mut options = RunOptions::reporting(Detail::Operands);
+            options.skips_overtime = true;
+            let outcome = self.executor.run(&mut Batch::of(input), &options)?;
             if outcome.needs_restart {
                 self.executor.restart()?;
             }

@@ -131,13 +131,16 @@ impl Shared {
         let Some((index, again)) = replayer.run_in_order(&inputs)? else { return Ok(None) };
         let now = self.signature_of(&again, &inputs[index])?;
         let is_here = !now.place.is_exact || now.place.location == signature.place.location;
-        if now.kind != signature.kind || !is_here || index + 1 < inputs.len() {
+        // Only a replay gets the overtime that shows whether a run which is filling memory reaches the limit.
+        let ran_out_of_memory = failure.is_hang() && now.kind == Kind::Oom;
+        if !(ran_out_of_memory || now.kind == signature.kind && is_here) || index + 1 < inputs.len() {
             return Ok(None);
         }
         // What a wild access hits depends on the heap. The input is saved for the error that it has in a new process.
         // A replay takes more stacks of a hang, which may show that the slow loop is in a caller.
-        let replay_decides =
-            now.kind == Kind::Crash || (failure.is_hang() && signature.place.is_within(&now.place.location));
+        let replay_decides = now.kind == Kind::Crash
+            || ran_out_of_memory
+            || (failure.is_hang() && signature.place.is_within(&now.place.location));
         let mut finding = if replay_decides {
             self.describe(&again, &now.place, &replayer.captured_output())
         } else {

@@ -19,6 +19,9 @@ pub struct RunOptions {
     /// The runs measure costs, so one that times out reports its counts so far, and not its stack.
     #[doc(hidden)]
     pub is_measurement: bool,
+    /// A run that passes its timeout ends there even if it is filling memory, since a replay will give it that time.
+    #[doc(hidden)]
+    pub skips_overtime: bool,
     /// An input shorter than `shorter_than` that matches all of these records is reported.
     #[doc(hidden)]
     pub parent_records: Vec<ParentRecord>,
@@ -52,6 +55,7 @@ impl RunOptions {
             detail,
             timeout: None,
             is_measurement: false,
+            skips_overtime: false,
             parent_records: Vec::new(),
             shorter_than: 0,
             checksums: Vec::new(),

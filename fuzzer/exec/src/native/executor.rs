@@ -340,7 +340,7 @@ impl NativeExecutor {
             }
             Ending::Lost(failure) => failure,
         };
-        if failure.as_ref().is_some_and(Failure::is_hang) {
+        if failure.as_ref().is_some_and(Failure::is_hang) && !options.skips_overtime {
             self.overtime.give(&mut process, &mut watchdog, &self.launch)?;
         }
         process.end();
