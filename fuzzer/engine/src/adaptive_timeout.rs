@@ -1,12 +1,10 @@
 //! Spends less time on each run that hangs, in a target where many do.
 //!
-//! After a few hangs the timeout is made short. A run that it cuts off in a loop that is known to hang is dropped.
+//! After the first hang the timeout is made short. A run that it cuts off in a loop that is known to hang is dropped.
 //! Any other is run again with the full timeout, and if it then ends, the short timeout is doubled.
 
 use std::time::Duration;
 
-/// The timeout is made short at this many hangs.
-const HANGS_BEFORE_SHORTENING: u32 = 1;
 const SHORTEST: Duration = Duration::from_millis(20);
 
 /// The timeout of one worker's runs.
@@ -14,12 +12,12 @@ pub struct AdaptiveTimeout {
     /// The timeout that the user gave. Only a run that passes this one is a hang.
     full: Duration,
     current: Duration,
-    hangs: u32,
+    has_seen_a_hang: bool,
 }
 
 impl AdaptiveTimeout {
     pub fn new(full: Duration) -> AdaptiveTimeout {
-        AdaptiveTimeout { full, current: full, hangs: 0 }
+        AdaptiveTimeout { full, current: full, has_seen_a_hang: false }
     }
 
     pub fn current(&self) -> Duration {
@@ -32,8 +30,7 @@ impl AdaptiveTimeout {
 
     /// Notes a run that passed the full timeout.
     pub fn count_hang(&mut self) {
-        self.hangs += 1;
-        if self.hangs == HANGS_BEFORE_SHORTENING {
+        if !std::mem::replace(&mut self.has_seen_a_hang, true) {
             self.current = SHORTEST.min(self.full);
         }
     }

@@ -9,7 +9,6 @@ use wayfuzz_core::roles::Counter;
 use wayfuzz_core::turn::Turn;
 use wayfuzz_exec::{Batch, Failure, Outcome, RunOptions};
 use wayfuzz_protocol::channel::{IntegerOperands, Report};
-use wayfuzz_protocol::message::Detail;
 
 /// The rest of a turn's mutants are dropped after this many failures, each of which takes a new process.
 const MOST_FAILURES_IN_A_TURN: usize = 8;
@@ -179,19 +178,8 @@ impl Context {
             }
             return self.shared.triage(failure, input, self.executor.history(), &mut self.notices);
         }
-        if !self.shared.is_reproduced(failure, input)? {
-            let mut options = RunOptions::reporting(Detail::Operands);
-            options.skips_overtime = true;
-            let outcome = self.executor.run(&mut Batch::of(input), &options)?;
-            if outcome.needs_restart {
-                self.executor.restart()?;
-            }
-            match outcome.failure {
-                Some(failure) => {
-                    self.shared.triage(&failure, input, self.executor.history(), &mut self.notices)?
-                }
-                None => self.timeout.count_false_alarm(),
-            }
+        if !self.shared.triage_cut_short(failure, input, &mut self.notices)? {
+            self.timeout.count_false_alarm();
         }
         Ok(())
     }

@@ -38,11 +38,6 @@ impl Signatures {
         seen.clone()
     }
 
-    /// The id of the finding that a signature is, if it has been seen.
-    pub fn id_of(&self, signature: &Signature) -> Option<String> {
-        self.0.get(signature).map(|seen| seen.finding.id.clone())
-    }
-
     /// Notes the finding that a replay with this signature has shown.
     pub fn confirm(&mut self, signature: &Signature, finding: &Finding) {
         if let Some(seen) = self.0.get_mut(signature) {

@@ -41,7 +41,7 @@ impl Shared {
         }
         if is_worth_a_replay || signature.is_ambiguous() {
             let history = if needs_history { history } else { None };
-            let mut finding = match self.replay(failure, &signature, input, history) {
+            let finding = match self.replay(failure, &signature, input, history) {
                 Ok(finding) => finding,
                 Err(error) => {
                     // The search ends here, and must not take the input with it.
@@ -49,12 +49,7 @@ impl Shared {
                     return Err(error);
                 }
             };
-            finding.found_s = self.seconds();
-            self.meet(&finding, notices);
-            if notices.follows_writes {
-                notices.list.push(self.failed_run(failure, input)?);
-            }
-            self.record(finding, notices)?;
+            self.take(finding, failure, input, notices)?;
         } else if is_known && self.options.ends_at(&seen.finding) {
             self.launcher.stop().set();
         }
@@ -77,12 +72,46 @@ impl Shared {
         }
     }
 
-    /// Whether the failure is a finding that has been reproduced, as far as that shows without a replay.
-    pub fn is_reproduced(&self, failure: &Failure, input: &[u8]) -> Result<bool> {
+    /// Triages a run that a shortened timeout has cut off. Unless it was in a loop that is known to hang, it is
+    /// replayed with the full timeout. Returns false if it then passes.
+    pub fn triage_cut_short(&self, failure: &Failure, input: &[u8], notices: &mut Notices) -> Result<bool> {
         let signature = self.signature_of(failure, input)?;
-        let seen = self.findings.lock().unwrap().signatures.id_of(&signature);
-        let id = seen.unwrap_or_else(|| self.describe(failure, &signature.place, "").id);
-        Ok(self.findings.lock().unwrap().get(&id).is_some_and(|finding| finding.reproducible))
+        let mut findings = self.findings.lock().unwrap();
+        let seen =
+            findings.signatures.count(&signature, || (self.describe(failure, &signature.place, ""), true));
+        if findings.get(&seen.finding.id).is_some_and(|finding| finding.reproducible) {
+            return Ok(true);
+        }
+        drop(findings);
+        let Some((_, again)) = self.launcher.replayer()?.run_in_order(&[input])? else { return Ok(false) };
+        if !again.is_hang() {
+            self.triage(&again, input, None, notices)?;
+            return Ok(true);
+        }
+        let now = self.signature_of(&again, input)?;
+        let mut finding = self.describe(&again, &now.place, "");
+        finding.set_inputs(vec![input.to_vec()]);
+        if signature.place.is_within(&now.place.location) {
+            self.findings.lock().unwrap().signatures.confirm(&signature, &finding);
+        }
+        self.take(finding, &again, input, notices)?;
+        Ok(true)
+    }
+
+    /// Lists the finding that an input's failure has turned out to be.
+    fn take(
+        &self,
+        mut finding: Finding,
+        failure: &Failure,
+        input: &[u8],
+        notices: &mut Notices,
+    ) -> Result<()> {
+        finding.found_s = self.seconds();
+        self.meet(&finding, notices);
+        if notices.follows_writes {
+            notices.list.push(self.failed_run(failure, input)?);
+        }
+        self.record(finding, notices).map(drop)
     }
 
     /// The finding of a failure that no replay has shown.

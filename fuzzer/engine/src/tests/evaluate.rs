@@ -154,7 +154,7 @@ fn a_target_is_restarted_once_its_state_has_drifted_and_not_otherwise() {
 }
 
 #[test]
-fn after_three_hangs_the_timeout_is_short_and_a_run_that_is_only_slow_is_still_no_finding() {
+fn after_a_hang_the_timeout_is_short_and_a_run_that_is_only_slow_is_still_no_finding() {
     let shortened = Arc::new(AtomicUsize::new(0));
     let counter = shortened.clone();
     let fake = Fake::new([], move |run| {
@@ -166,8 +166,7 @@ fn after_three_hangs_the_timeout_is_short_and_a_run_that_is_only_slow_is_still_n
             _ => Ok(()),
         }
     });
-    let search =
-        run_script(fake.launcher(), |context| drop(evaluate(context, ["loops", "loops", "loops", "slow"])));
+    let search = run_script(fake.launcher(), |context| drop(evaluate(context, ["loops", "slow"])));
     assert_eq!(shortened.load(Relaxed), 1);
     assert_eq!(finding_lines(&search), [1]);
 }
