@@ -21,6 +21,12 @@ impl Location {
         self.file.rsplit('/').next().unwrap_or_default()
     }
 
+    /// Whether both are in one function. Static functions of two files may share a name.
+    #[doc(hidden)]
+    pub fn is_in_function_of(&self, other: &Location) -> bool {
+        self.function == other.function && self.file == other.file
+    }
+
     /// The same place, with a function's name that fits in a headline.
     #[doc(hidden)]
     pub fn abbreviated(&self) -> Location {

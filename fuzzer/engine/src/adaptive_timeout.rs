@@ -30,7 +30,8 @@ impl AdaptiveTimeout {
 
     /// Notes a run that passed the full timeout.
     pub fn count_hang(&mut self) {
-        if !std::mem::replace(&mut self.has_seen_a_hang, true) {
+        if !self.has_seen_a_hang {
+            self.has_seen_a_hang = true;
             self.current = SHORTEST.min(self.full);
         }
     }

@@ -29,7 +29,7 @@ impl Place {
     /// Whether it is in the function of a line, or in one that was called from there.
     pub(crate) fn is_within(&self, line: &Location) -> bool {
         let mut frames = [&self.location].into_iter().chain(&self.callers);
-        frames.any(|frame| frame.function == line.function && frame.file == line.file)
+        frames.any(|frame| frame.is_in_function_of(line))
     }
 }
 

@@ -162,7 +162,8 @@ impl Shared {
         let is_here = !now.place.is_exact || now.place.location == signature.place.location;
         // Only a replay gets the overtime that shows whether a run which is filling memory reaches the limit.
         let ran_out_of_memory = failure.is_hang() && now.kind == Kind::Oom;
-        if !(ran_out_of_memory || now.kind == signature.kind && is_here) || index + 1 < inputs.len() {
+        let is_the_same = (now.kind == signature.kind && is_here) || ran_out_of_memory;
+        if !is_the_same || index + 1 < inputs.len() {
             return Ok(None);
         }
         // What a wild access hits depends on the heap. The input is saved for the error that it has in a new process.

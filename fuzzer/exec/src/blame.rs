@@ -214,10 +214,7 @@ fn in_recursion(frames: Vec<Location>) -> Option<Location> {
 fn in_every_sample(mut samples: Vec<Vec<Location>>) -> Option<Location> {
     samples.retain(|sample| !sample.is_empty());
     let line_in = |sample: &[Location], function: &Location| {
-        sample
-            .iter()
-            .find(|frame| frame.function == function.function && frame.file == function.file)
-            .map(|frame| frame.line)
+        sample.iter().find(|frame| frame.is_in_function_of(function)).map(|frame| frame.line)
     };
     // A slow loop may end while it is being sampled. One that a loop calls is left too, but is entered again.
     let has_lasted = |frame: &&Location| {

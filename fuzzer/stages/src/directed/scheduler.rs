@@ -163,7 +163,7 @@ impl DirectedScheduler {
                 let at = &self.aims[aim].code.location;
                 stack
                     .iter()
-                    .filter(move |frame| frame.file == at.file && frame.function == at.function)
+                    .filter(move |frame| frame.is_in_function_of(at))
                     .map(move |frame| frame.line.cmp(&at.line))
             };
             // The run entered a block, but may not have come to the end of it.
