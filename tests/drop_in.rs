@@ -1,0 +1,1 @@
+//! A harness, as OSS-Fuzz's and ClusterFuzz's scripts call it.

@@ -1,0 +1,1 @@
+//! The stated limits on users' files hold at full size.

@@ -1,0 +1,1 @@
+//! Targets with a slow, large or exclusive start-up.

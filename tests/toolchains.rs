@@ -1,0 +1,1 @@
+//! Other C++ libraries, C libraries, allocators and builds of clang.
