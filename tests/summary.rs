@@ -53,7 +53,10 @@ fn seeds_that_were_left_out_or_cut_are_named_at_the_end() {
     let later = lab.ok("wayfuzz report out --html page --sarif log; cat page log; wayfuzz show out");
     assert_eq!(later.out.matches("1 seed had to be cut").count(), 3);
     lab.write("early/a", "!").write("early/b", "bb").write("early/c", "ccc");
-    warns(&run(&lab, 1, "-i early --stop-on-finding"), &["2 seeds never ran, since the search was stopped"]);
+    warns(
+        &run(&lab, 1, "-i early --stop-on-finding"),
+        &["2 seeds did not run, since the search was stopped"],
+    );
 }
 
 #[test]
@@ -140,7 +143,7 @@ fn an_accepted_finding_neither_stops_a_run_nor_sets_its_exit_code() {
     lab.ok("wayfuzz check out --accept known");
     lab.exits(1, "wayfuzz run -o out --runs 0 -- ./target");
 
-    run(&lab, 1, "-i old -i new --accept known --stop-on-finding").says("1 seed never ran");
+    run(&lab, 1, "-i old -i new --accept known --stop-on-finding").says("1 seed did not run");
     assert_eq!(findings(&lab.sh("wayfuzz show out --json").json()), [("crash", 8), ("crash", 9)]);
 }
 

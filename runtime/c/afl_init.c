@@ -4,10 +4,12 @@
  * `wayfuzz_defers`, and does not start the fork server before `main`. */
 __attribute__((weak)) extern const char wayfuzz_loops;
 __attribute__((weak)) extern const char wayfuzz_is_harness;
-void wayfuzz_fork_here(void);
+void wayfuzz_fork_here(void), wayfuzz_serve_loops(void);
 
 const char wayfuzz_defers = 1;
 
 void wayfuzz_afl_init(void) {
-    if (!&wayfuzz_loops && !&wayfuzz_is_harness) wayfuzz_fork_here();
+    if (&wayfuzz_is_harness) return;
+    if (&wayfuzz_loops) wayfuzz_serve_loops();
+    else wayfuzz_fork_here();
 }

@@ -25,7 +25,7 @@ WEAK size_t __asan_get_report_access_size(void);
 WEAK int __asan_get_report_access_type(void);
 /* A `std::type_info` starts with its virtual table and its mangled name. */
 WEAK const char *const *__cxa_current_exception_type(void);
-void wayfuzz_fork_here(void), wayfuzz_end_forked_run(void);
+void wayfuzz_fork_here(void), wayfuzz_fork_early_if_asked(void), wayfuzz_end_run_at_exit(void);
 
 /* Whether the processor has the instructions that the fast sweep uses. */
 bool wayfuzz_has_avx2(void) {
@@ -78,14 +78,21 @@ void wayfuzz_leave_run(void) {
     if (__asan_handle_no_return) __asan_handle_no_return();
     if (wayfuzz_leave_harness) wayfuzz_leave_harness();
     if (&wayfuzz_loops) exit(1);
-    wayfuzz_end_forked_run();
+    wayfuzz_end_run_at_exit();
     _exit(1);
 }
 
-/* Ends a forked run. It runs after the program's own destructors, whose work is part of the run. */
+/* Ends a program's run. It runs after the program's own destructors, whose work is part of the run. */
 __attribute__((destructor(101))) static void after_main(void) {
-    if (!&wayfuzz_is_harness) wayfuzz_end_forked_run();
+    if (!&wayfuzz_is_harness) wayfuzz_end_run_at_exit();
 }
+
+/* Starts the fork server for a program whose constructors start threads. Its priority puts it after the constructors
+ * that register units, and before the program's own. The attribute `constructor` reserves such priorities. */
+static void before_constructors(void) {
+    if (!&wayfuzz_is_harness && !&wayfuzz_loops) wayfuzz_fork_early_if_asked();
+}
+__attribute__((used, section(".init_array.00004"))) static void (*constructor)(void) = before_constructors;
 
 /* Starts the fork server. The runtime is linked last, so this runs after the program's own constructors. */
 __attribute__((constructor)) static void before_main(void) {

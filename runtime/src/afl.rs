@@ -1,8 +1,10 @@
 //! Implements AFL++'s macros for persistent mode, and for taking the input from shared memory.
 
+use crate::channel::{has_engine_flag, progress, set_runner_flag};
 use crate::custom::Mutators;
 use crate::input_file::InputFile;
 use crate::link::{self, Link};
+use crate::patches::Patcher;
 use crate::runner::{Ending, Runner};
 use crate::shared::{Bytes, Shared};
 use crate::support::{exit, zeroed_pages};
@@ -10,13 +12,15 @@ use crate::sync::{AtomicRef, Exclusive};
 use crate::{channel, death, run, run_state};
 use core::ffi::c_uint;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
-use wayfuzz_protocol::channel::MAX_INPUT;
+use wayfuzz_protocol::channel::{MAX_INPUT, cause, engine_flag, runner_flag};
 use wayfuzz_protocol::message::TargetInfo;
 
 /// The state of an `__AFL_LOOP` under the engine.
 struct Loop {
     runner: Runner,
     input_file: InputFile,
+    /// Whether the program has left the loop.
+    is_over: bool,
 }
 
 /// It is a static because the loop itself is in the target, and because any thread may call `exit`.
@@ -36,63 +40,124 @@ extern "C" fn wayfuzz_next_round(max_iterations: c_uint) -> bool {
     let iterations = ITERATIONS.load(Relaxed).wrapping_add(1);
     ITERATIONS.store(iterations, Relaxed);
     let Some(link) = link::get() else { return iterations == 1 };
-    let has_input = LOOP.with(|state| deliver_next_input(link, state, iterations > max_iterations)).is_some();
+    let has_input =
+        LOOP.with(|state| deliver_next_input(link, state, iterations > max_iterations)) == Some(true);
     if has_input {
         run::start();
     }
     has_input
 }
 
+/// Whether this process has begun to run inputs without forking.
+pub fn has_begun() -> bool {
+    ITERATIONS.load(Relaxed) > 0
+}
+
+/// Makes all the rest of this process's life one run.
+pub fn run_once_without_forking() {
+    death::ON_PLAIN_EXIT.set(&(end_last_run as fn()));
+    wayfuzz_next_round(1);
+}
+
+/// Returns false if the loop is over.
 #[inline(always)]
-fn deliver_next_input(link: &'static Link, state: &mut Option<Loop>, is_loop_over: bool) {
+fn deliver_next_input(link: &'static Link, state: &mut Option<Loop>, is_count_reached: bool) -> bool {
     let state = match state {
+        Some(state) if state.is_over => {
+            // A program that comes back to its loop will not exit. The engine replaces it.
+            run::abandon();
+            state.runner.finish_batch();
+            return false;
+        }
         Some(state) => {
-            state.runner.needs_restart = is_loop_over;
-            end_run(&mut state.runner);
+            let ending = end_run();
+            if is_count_reached
+                || (state.runner.is_at_last_input() && has_engine_flag(engine_flag::ENDS_LOOP))
+            {
+                state.leave(ending);
+                return false;
+            }
+            state.runner.finish_run(ending);
             state
         }
         None => {
             run::prepare_process(on_exit);
             let info = TargetInfo { has_main: true, ..TargetInfo::default() };
             let runner = Runner::start(link, info, Mutators::default());
-            state.insert(Loop { runner, input_file: InputFile::from_environment() })
+            state.insert(Loop { runner, input_file: InputFile::from_environment(), is_over: false })
         }
     };
     let input = state.runner.next_input();
-    set_input(input);
+    set_input(input, &mut state.runner.patcher);
     if BUFFER.get().is_none() {
-        state.input_file.write(input);
+        state.input_file.write(input, &state.runner.patcher);
     }
+    true
 }
 
-fn end_run(runner: &mut Runner) {
+fn end_run() -> Ending {
     if !run_state::is_running() {
         // The program forked, and this is its child.
         exit(0);
     }
-    runner.finish_run(if run::end() { Ending::Valid } else { Ending::Invalid });
+    if run::end() { Ending::Valid } else { Ending::Invalid }
 }
 
-/// Ends the run in which the program exits. As for any program with a `main`, that is no failure.
+impl Loop {
+    /// Reports the last run, and lets the program go on to its code after the loop. The batch ends only when
+    /// the program exits, so a crash in that code is the last input's.
+    #[cold]
+    fn leave(&mut self, ending: Ending) {
+        self.is_over = true;
+        self.runner.needs_restart = true;
+        self.runner.report_run(ending);
+        death::ON_PLAIN_EXIT.set(&(end_last_run as fn()));
+        set_runner_flag(runner_flag::IS_PAST_LOOP);
+        run::start_without_hooks();
+    }
+}
+
+/// Records a call of `exit` from the target's handler of a fault. Any other is no failure, as for any program
+/// with a `main`.
 extern "C" fn on_exit() {
-    if !run_state::is_running() || death::record_if_in_handler() {
+    if run_state::is_running() {
+        death::record_if_in_handler();
+    }
+}
+
+/// Ends the batch of a program that is exiting, in its loop or after it.
+pub fn end_last_run() {
+    // A run that is dying has to die, for the engine to see that.
+    if !run_state::is_running()
+        || death::record_if_in_handler()
+        || progress().cause.load(Relaxed) != cause::NONE
+    {
         return;
     }
     LOOP.with(|state| {
-        if let Some(state) = state {
-            state.runner.needs_restart = true;
-            end_run(&mut state.runner);
+        let Some(state) = state else { return };
+        // The engine ends the process once it has our message, and so before libc would do this.
+        // SAFETY: a null stream stands for all of them.
+        unsafe { libc::fflush(core::ptr::null_mut()) };
+        state.runner.needs_restart = true;
+        if state.is_over {
+            run::abandon();
+        } else {
+            state.runner.report_run(end_run());
         }
+        state.runner.finish_batch();
     });
 }
 
 /// Makes the input that is about to run the one that the `__AFL_FUZZ_TESTCASE` macros give.
-pub fn set_input(input: &'static [Shared<u8>]) {
+pub fn set_input(input: &'static [Shared<u8>], patcher: &mut Patcher) {
     // A fork server pays a page fault for each page that it writes between two forks.
     if !HAS_INPUT.load(Relaxed) {
         HAS_INPUT.store(true, Relaxed);
     }
-    if let Some(buffer) = BUFFER.get() {
+    if let Some(buffer) = BUFFER.get()
+        && !patcher.update(buffer)
+    {
         buffer[..input.len()].copy_from(input);
     }
 }

@@ -14,6 +14,8 @@ use wayfuzz_protocol::message::OUTER_FRAMES_VARIABLE;
 
 /// A function that reports a failed run and ends the process, in place of a fatal signal's default action.
 pub static ON_DEATH: AtomicRef<fn() -> !> = AtomicRef::empty();
+/// A function that ends the run, in a process for which `_exit` is no failure though it was not forked.
+pub static ON_PLAIN_EXIT: AtomicRef<fn()> = AtomicRef::empty();
 /// The latest fault for which a handler of the target's was called, and has not returned. It may have jumped out.
 static HANDLED: AtomicPtr<Fault> = AtomicPtr::new(null_mut());
 static WANTS_OUTER_FRAMES: AtomicBool = AtomicBool::new(false);
@@ -118,7 +120,10 @@ extern "C" fn wayfuzz_before_exit() {
     if fork_role::has_server() {
         record_if_in_handler();
     } else if is_the_runner() {
-        record(cause::EXIT);
+        match ON_PLAIN_EXIT.get() {
+            Some(end_run) => end_run(),
+            None => record(cause::EXIT),
+        }
     }
 }
 

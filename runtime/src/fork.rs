@@ -1,16 +1,18 @@
 //! The fork server, for a program that has its own `main`. The process stops just before `main`, or
 //! at `__AFL_INIT`, and forks for each input.
+//!
+//! A forked run has only one thread. If the program has started others by then, the engine starts it
+//! again, and has it stop before its constructors.
 
-use crate::channel::progress;
+use crate::channel::{has_engine_flag, progress, set_runner_flag};
 use crate::custom::Mutators;
 use crate::input_file::InputFile;
 use crate::link::{self, Link, refuse};
 use crate::runner::{Ending, Runner};
-use crate::support::{has_threads, was_interrupted};
+use crate::support::{has_running_threads, has_threads, wait_for};
 use crate::{afl, children, death, fork_role, run, run_state, signals, units};
-use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
-use wayfuzz_protocol::channel::cause;
+use wayfuzz_protocol::channel::{cause, engine_flag, runner_flag};
 use wayfuzz_protocol::message::TargetInfo;
 
 unsafe extern "C" {
@@ -23,8 +25,11 @@ unsafe extern "C" {
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_fork_here() {
     let Some(link) = link::get() else { return };
-    if !fork_role::become_server() {
+    if afl::has_begun() || !fork_role::become_server() {
         return;
+    }
+    if has_running_threads() {
+        set_runner_flag(runner_flag::LOSES_THREADS);
     }
     signals::install_handlers();
     // Each page that a forked run writes is copied, so whatever can be set once is set here.
@@ -34,8 +39,8 @@ extern "C" fn wayfuzz_fork_here() {
     let input_file = InputFile::from_environment();
     loop {
         let input = runner.next_input();
-        afl::set_input(input);
-        input_file.write(input);
+        afl::set_input(input, &mut runner.patcher);
+        input_file.write(input, &runner.patcher);
         let Some(ending) = fork_and_wait(link) else {
             // Freeing these would write to pages, and so copy them.
             core::mem::forget((runner, input_file));
@@ -45,9 +50,26 @@ extern "C" fn wayfuzz_fork_here() {
     }
 }
 
-/// Ends a forked run. start.c calls it after the program's destructors.
+/// Starts the fork server before the program's constructors, if the engine has asked for that.
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_end_forked_run() {
+extern "C" fn wayfuzz_fork_early_if_asked() {
+    if link::get().is_none() || !has_engine_flag(engine_flag::FORKS_EARLY) {
+        return;
+    }
+    if has_running_threads() {
+        // A shared library has started them, so only a new process has them.
+        afl::run_once_without_forking();
+    } else {
+        wayfuzz_fork_here();
+    }
+}
+
+/// Ends the run of a program that is exiting. start.c calls it after the program's destructors.
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_end_run_at_exit() {
+    if !fork_role::has_server() {
+        return afl::end_last_run();
+    }
     if !run_state::is_running() {
         return;
     }
@@ -95,12 +117,4 @@ fn fork_and_wait(link: &Link) -> Option<Ending> {
     } else {
         Ending::Valid
     })
-}
-
-/// Waits until a child has ended, and returns its wait status.
-fn wait_for(child: libc::pid_t) -> c_int {
-    let mut status = 0;
-    // SAFETY: `status` is an integer that the call may write.
-    while unsafe { libc::waitpid(child, &mut status, 0) } < 0 && was_interrupted() {}
-    status
 }

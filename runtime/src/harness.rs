@@ -60,13 +60,27 @@ impl Harness {
         let mut runner = Runner::start(link, info, self.mutators);
         let mut copy = Vec::with_capacity(FIRST_BUFFER_BYTES);
         let is_sanitized = wayfuzz_has_sanitizer_heap();
+        // Under a sanitizer, the copy of an input that is being patched.
+        let mut exact_copy = TargetBuffer::new(0);
         loop {
             let input = runner.next_input();
-            let ending = if is_sanitized {
-                self.run_exact_copy(input, &runner.request.checks)
-            } else {
-                input.read_into(&mut copy);
+            let ending = if !is_sanitized {
+                if !runner.patcher.update(shared::from_mut(&mut copy)) {
+                    input.read_into(&mut copy);
+                }
                 self.run(shared::from_mut(&mut copy), input, &runner.request.checks)
+            } else if runner.patcher.input().is_some() {
+                if !runner.patcher.update(exact_copy.bytes()) {
+                    if exact_copy.bytes().len() != input.len() {
+                        exact_copy = TargetBuffer::new(input.len());
+                    }
+                    exact_copy.bytes().copy_from(input);
+                }
+                let ending = self.run(exact_copy.bytes(), input, &runner.request.checks);
+                check_for_leaks(&runner.request.checks);
+                ending
+            } else {
+                self.run_exact_copy(input, &runner.request.checks)
             };
             runner.finish_run(ending);
         }
@@ -104,9 +118,7 @@ impl Harness {
         copy.bytes().copy_from(input);
         let ending = self.run(copy.bytes(), input, checks);
         drop(copy);
-        if checks.leaks && progress().refused_bytes.load(Relaxed) == 0 && leaks::has_leaked() {
-            fail();
-        }
+        check_for_leaks(checks);
         ending
     }
 
@@ -134,6 +146,13 @@ impl Harness {
             "wayfuzz: this system does not run programs from memory; use `wayfuzz run -o OUT -- TARGET`\n",
         );
         exit(1)
+    }
+}
+
+/// Ends the process if the last run leaked.
+fn check_for_leaks(checks: &Checks) {
+    if checks.leaks && progress().refused_bytes.load(Relaxed) == 0 && leaks::has_leaked() {
+        fail();
     }
 }
 

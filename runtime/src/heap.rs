@@ -10,6 +10,10 @@ use core::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
 /// A process whose runs have leaked more than this in all is replaced.
 const MAX_LEAKED_BYTES: i64 = 256 << 20;
+/// A run that keeps this much is taken to have built a table on its first use, which a new process would only build
+/// again. That holds for so many runs of a process, and until they have together kept what one run may allocate.
+const SMALLEST_TABLE_BYTES: i64 = 4 << 20;
+const MOST_TABLES: u64 = 16;
 
 type Hook = extern "C" fn(bytes: u64);
 
@@ -21,8 +25,11 @@ static TOTAL_LIMIT: AtomicU64 = AtomicU64::new(u64::MAX);
 static REQUEST_LIMIT: AtomicU64 = AtomicU64::new(u64::MAX);
 /// The bytes allocated less those freed, in this run. What earlier runs leaked is not this input's fault.
 static LIVE_BYTES: AtomicI64 = AtomicI64::new(0);
-/// The sum of `LIVE_BYTES` over the earlier runs of this process.
+/// The sum of `LIVE_BYTES` over the earlier runs of this process, but for those that built tables.
 static LEAKED_BYTES: AtomicI64 = AtomicI64::new(0);
+/// How many runs have built tables, and how many bytes they kept.
+static TABLES: AtomicU64 = AtomicU64::new(0);
+static TABLE_BYTES: AtomicU64 = AtomicU64::new(0);
 
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_on_alloc(hook: Hook) {
@@ -46,13 +53,30 @@ pub fn has_kept_memory() -> bool {
 
 #[inline(always)]
 pub fn start_run() {
-    LEAKED_BYTES.store(LEAKED_BYTES.load(Relaxed) + LIVE_BYTES.load(Relaxed), Relaxed);
-    LIVE_BYTES.store(0, Relaxed);
+    count_kept_bytes();
     heap_blocks::clear();
 }
 
+/// Whether the process is to be replaced. It is called between runs.
 pub fn has_leaked_too_much() -> bool {
-    LEAKED_BYTES.load(Relaxed) + LIVE_BYTES.load(Relaxed) > MAX_LEAKED_BYTES
+    count_kept_bytes();
+    LEAKED_BYTES.load(Relaxed) > MAX_LEAKED_BYTES
+}
+
+/// Counts what the last run kept as a table, or else as leaked.
+#[inline(always)]
+fn count_kept_bytes() {
+    let kept = LIVE_BYTES.load(Relaxed);
+    LIVE_BYTES.store(0, Relaxed);
+    if kept < SMALLEST_TABLE_BYTES || !count_as_table(kept as u64) {
+        LEAKED_BYTES.store(LEAKED_BYTES.load(Relaxed) + kept, Relaxed);
+    }
+}
+
+#[cold]
+fn count_as_table(bytes: u64) -> bool {
+    TABLES.fetch_add(1, Relaxed) < MOST_TABLES
+        && TABLE_BYTES.fetch_add(bytes, Relaxed) + bytes <= TOTAL_LIMIT.load(Relaxed)
 }
 
 #[inline(always)]

@@ -1,12 +1,15 @@
 //! Writes each input where a program with a `main` reads it: to standard input, or to a named file.
 
 use crate::link::refuse;
+use crate::patches::Patcher;
 use crate::shared::{Bytes, Shared};
 use alloc::ffi::CString;
 use core::ffi::{CStr, c_int};
 use wayfuzz_protocol::message::INPUT_VARIABLE;
 
 const INPUT_FILE_MODE: libc::mode_t = 0o600;
+/// The time of a file that is being patched. It has another once the target has written to it, or replaced it.
+const UNTOUCHED: libc::timespec = libc::timespec { tv_sec: 1_000_000_000, tv_nsec: 0 };
 
 /// The file from which a program with a `main` reads its input.
 pub enum InputFile {
@@ -28,12 +31,14 @@ impl InputFile {
     }
 
     /// Replaces the file's contents with an input, ready to be read from the start.
-    pub fn write(&self, input: &[Shared<u8>]) {
+    pub fn write(&self, input: &[Shared<u8>], patcher: &Patcher) {
+        let fill =
+            |fd| if patcher.input().is_some() { patch(fd, input, patcher) } else { overwrite(fd, input) };
         let is_written = match self {
             InputFile::StandardInput => {
                 let fd = libc::STDIN_FILENO;
                 // SAFETY: `lseek` takes only integers.
-                overwrite(fd, input) && unsafe { libc::lseek(fd, 0, libc::SEEK_SET) } == 0
+                fill(fd) && unsafe { libc::lseek(fd, 0, libc::SEEK_SET) } == 0
             }
             InputFile::Named(path) => {
                 // The file is opened anew each time, since a run may have removed it.
@@ -41,7 +46,7 @@ impl InputFile {
                 let fd =
                     unsafe { libc::open(path.as_ptr(), libc::O_WRONLY | libc::O_CREAT, INPUT_FILE_MODE) };
                 // SAFETY: the descriptor was opened above, and is not used again.
-                overwrite(fd, input) && unsafe { libc::close(fd) } == 0
+                fill(fd) && unsafe { libc::close(fd) } == 0
             }
         };
         if !is_written {
@@ -52,9 +57,31 @@ impl InputFile {
 
 /// Makes `bytes` the whole contents of an open file, and returns whether that worked.
 fn overwrite(fd: c_int, bytes: &[Shared<u8>]) -> bool {
-    // SAFETY: the pointer and length are those of `bytes`, and `ftruncate` takes only integers.
-    unsafe {
-        libc::pwrite(fd, bytes.start().cast(), bytes.len(), 0) == bytes.len() as isize
-            && libc::ftruncate(fd, bytes.len() as i64) == 0
-    }
+    // SAFETY: `ftruncate` takes only integers.
+    write_at(fd, bytes, 0) && unsafe { libc::ftruncate(fd, bytes.len() as i64) } == 0
+}
+
+/// Does the same for a patched input, of which only the changes are written if the file still has the last one.
+fn patch(fd: c_int, input: &[Shared<u8>], patcher: &Patcher) -> bool {
+    // SAFETY: all zeros is a valid `stat`, which the call fills in.
+    let is_untouched = unsafe {
+        let mut file: libc::stat = core::mem::zeroed();
+        libc::fstat(fd, &mut file) == 0
+            && file.st_mtime == UNTOUCHED.tv_sec
+            && file.st_size == input.len() as i64
+    };
+    let is_written = match patcher.changed() {
+        Some(changed) if is_untouched => {
+            changed.into_iter().all(|range| write_at(fd, &input[range.clone()], range.start))
+        }
+        _ => overwrite(fd, input),
+    };
+    // SAFETY: the call reads two times.
+    unsafe { libc::futimens(fd, [UNTOUCHED; 2].as_ptr()) };
+    is_written
+}
+
+fn write_at(fd: c_int, bytes: &[Shared<u8>], offset: usize) -> bool {
+    // SAFETY: the pointer and length are those of `bytes`.
+    unsafe { libc::pwrite(fd, bytes.start().cast(), bytes.len(), offset as i64) == bytes.len() as isize }
 }

@@ -126,6 +126,13 @@ impl Link {
         Some(Socket { state, stays_on_thread: PhantomData })
     }
 
+    /// Takes the socket over from a child that has ended, whatever that was doing with it.
+    pub fn take_back(&self) -> Option<Socket> {
+        let socket = self.lock()?;
+        socket.state.is_closed.set(0);
+        Some(socket)
+    }
+
     /// Tells the engine why the target cannot be fuzzed, and ends the process.
     fn refuse(&self, reason: String) -> ! {
         let _socket = self.lock();

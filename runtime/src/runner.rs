@@ -3,12 +3,13 @@
 //!
 //! The loop over inputs is the caller's, because that of `__AFL_LOOP` is in the target's own `main`.
 
-use crate::channel::{channel, report};
+use crate::channel::{channel, report, set_runner_flag};
 use crate::custom::{self, Mutators};
 use crate::gates::{Gates, Mode};
 use crate::link::Link;
 use crate::maps::Map;
 use crate::operands::{self, Wanted};
+use crate::patches::Patcher;
 use crate::shared::{Shared, field};
 use crate::support::{ERROR_EXIT, exit, has_threads, resident_mb};
 use crate::sweep::{self, Reporting, Sweeper};
@@ -16,7 +17,9 @@ use crate::{children, heap, leaks, learning, watched_sites};
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
-use wayfuzz_protocol::channel::{Channel, IDLE, MATCHED_PARENT, Progress, REJECTED};
+use wayfuzz_protocol::channel::{
+    Channel, IDLE, MATCHED_PARENT, PATCH_OFFSET_BYTES, Progress, REJECTED, runner_flag,
+};
 use wayfuzz_protocol::choices::mode;
 use wayfuzz_protocol::message::{Checks, Detail, Done, Request, TargetInfo, ToEngine, ToRunner};
 
@@ -68,6 +71,7 @@ pub struct Runner {
     pub request: Request,
     /// Whether the engine is to replace this process after the current run.
     pub needs_restart: bool,
+    pub patcher: Patcher,
     link: &'static Link,
     /// Saves each run from looking the channel up.
     channel: &'static Shared<Channel>,
@@ -79,7 +83,7 @@ pub struct Runner {
     parent_records: Vec<ParentRecord>,
     /// The results of the batch so far.
     done: Done,
-    /// Where the current input is in the channel's data.
+    /// Where the current input, or its patch, is in the channel's data.
     input_range: Range<usize>,
     /// How often the current input has been repaired.
     repairs: u32,
@@ -91,10 +95,12 @@ impl Runner {
     /// Tells the engine that the target is ready, and waits for the first batch.
     pub fn start(link: &'static Link, info: TargetInfo, mutators: Mutators) -> Runner {
         let mut sweeper = Sweeper::new(link);
-        sweeper.sweep(sweep::Options::DISCARD);
+        // An earlier runner of a loop server has left cells, but no flags.
+        sweeper.sweep(sweep::Options { ignores_flags: info.has_main, ..sweep::Options::DISCARD });
         let mut runner = Runner {
             request: NO_REQUEST,
             needs_restart: false,
+            patcher: Patcher::default(),
             link,
             channel: channel(),
             mutators,
@@ -108,6 +114,7 @@ impl Runner {
             buffer: Vec::new(),
         };
         children::install_fork_handlers();
+        set_runner_flag(runner_flag::TAKES_PATCHES);
         runner.await_batch(ToEngine::Ready(info));
         runner
     }
@@ -117,8 +124,9 @@ impl Runner {
         field!(self.channel, progress).atomics()
     }
 
+    /// The current item of the batch, which is an input or a patch.
     #[inline(always)]
-    fn input(&self) -> &'static [Shared<u8>] {
+    fn item(&self) -> &'static [Shared<u8>] {
         &field!(self.channel, data).elements()[self.input_range.clone()]
     }
 
@@ -126,7 +134,11 @@ impl Runner {
     #[inline(always)]
     pub fn next_input(&mut self) -> &'static [Shared<u8>] {
         self.input_range.end = field!(self.channel, ends).elements()[self.done.ran as usize].get() as usize;
-        let input = self.input();
+        let mut input = self.item();
+        if let Some(patched) = self.patcher.input() {
+            self.patcher.apply(patched, input);
+            input = patched;
+        }
         self.progress().current.store(self.done.ran, Relaxed);
         if self.request.detail == Detail::Operands {
             operands::start_log(input);
@@ -134,9 +146,23 @@ impl Runner {
         input
     }
 
+    /// Whether the current input is the last of its batch.
+    #[inline(always)]
+    pub fn is_at_last_input(&self) -> bool {
+        self.done.ran + 1 >= self.request.inputs
+    }
+
     /// Reports the run that has just ended. After the last of a batch, it waits for the next batch.
     #[inline(always)]
     pub fn finish_run(&mut self, ending: Ending) {
+        if self.report_run(ending) {
+            self.finish_batch();
+        }
+    }
+
+    /// Reports the run that has just ended, and returns whether the batch is over.
+    #[inline(always)]
+    pub fn report_run(&mut self, ending: Ending) -> bool {
         let progress = self.progress();
         let input = self.done.ran;
         let ignores_flags = self.has_main || has_threads();
@@ -146,13 +172,14 @@ impl Runner {
             // The input was repaired, so `next_input` gives it again, and this run does not count.
             self.repairs += 1;
             self.sweeper.sweep(sweep::Options { input, reporting: Reporting::Nothing, ignores_flags });
-            return;
+            return false;
         }
         if field!(self.channel, choices.mode).get() & mode::LEARN != 0 {
             learning::reward(matches!(ending, Ending::Valid));
         }
         let reporting = self.count_ending(ending);
         if self.input_range.len() < self.request.shorter_than as usize
+            && self.patcher.input().is_none()
             && reporting == Reporting::Moves
             && self.parent_records.iter().all(ParentRecord::is_matched)
         {
@@ -166,9 +193,7 @@ impl Runner {
         self.needs_restart |= children::are_many();
         let ends_early =
             has_failed || self.needs_restart || progress.reports.load(Relaxed) > MAX_PENDING_REPORTS;
-        if ends_early || self.done.ran >= self.request.inputs {
-            self.finish_batch();
-        }
+        ends_early || self.done.ran >= self.request.inputs
     }
 
     /// Records what the watched sites compared. Returns whether that led to a repair of the input.
@@ -178,8 +203,10 @@ impl Runner {
             watched_sites::report_observed(self.done.ran);
         }
         let may_repair = !has_failed && !self.needs_restart && self.repairs < MAX_REPAIRS;
+        // The engine reads back only the patch, so no other byte may change.
+        let bytes = &self.item()[if self.patcher.input().is_some() { PATCH_OFFSET_BYTES } else { 0 }..];
         let is_repaired =
-            may_repair && watched_sites::repair(self.input(), self.done.ran as usize, &mut self.buffer);
+            may_repair && watched_sites::repair(bytes, self.done.ran as usize, &mut self.buffer);
         watched_sites::clear();
         is_repaired
     }
@@ -209,8 +236,9 @@ impl Runner {
         }
     }
 
+    /// Tells the engine that the batch is over, and waits for the next one.
     #[cold]
-    fn finish_batch(&mut self) {
+    pub fn finish_batch(&mut self) {
         self.progress().current.store(IDLE, Relaxed);
         let done = Done {
             needs_restart: self.needs_restart || heap::has_leaked_too_much(),
@@ -224,7 +252,14 @@ impl Runner {
     fn await_batch(&mut self, mut message: ToEngine) {
         loop {
             match self.ask(message) {
-                ToRunner::Run(request) => return self.start_batch(request),
+                ToRunner::Run(request) => {
+                    self.patcher.stop();
+                    return self.start_batch(request);
+                }
+                ToRunner::RunPatches { request, length, is_new } => {
+                    self.patcher.start(length as usize, is_new);
+                    return self.start_batch(request);
+                }
                 ToRunner::Mutate(request) => {
                     message = ToEngine::Mutants(custom::make_mutants(&self.mutators, &request));
                     // The mutator is instrumented too, and its writes are no part of the next run.

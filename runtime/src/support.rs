@@ -22,6 +22,20 @@ pub fn has_threads() -> bool {
     __libc_single_threaded.load(Relaxed) == 0
 }
 
+/// Whether the process has another thread that is still running.
+pub fn has_running_threads() -> bool {
+    let is_alone = |status: Vec<u8>| status.split(|&byte| byte == b'\n').any(|line| line == b"Threads:\t1");
+    has_threads() && !read_file(c"/proc/self/status").is_some_and(is_alone)
+}
+
+/// Waits until a child has ended, and returns its wait status.
+pub fn wait_for(child: libc::pid_t) -> c_int {
+    let mut status = 0;
+    // SAFETY: `status` is an integer that the call may write.
+    while unsafe { libc::waitpid(child, &mut status, 0) } < 0 && was_interrupted() {}
+    status
+}
+
 pub fn process_id() -> libc::pid_t {
     // SAFETY: `getpid` takes no arguments, and cannot fail.
     unsafe { libc::getpid() }

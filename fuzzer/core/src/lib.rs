@@ -7,6 +7,8 @@ pub mod corpus;
 pub mod function_name;
 pub mod growth;
 pub mod keys;
+pub mod large;
+pub mod lengths;
 pub mod location;
 pub mod mutate;
 pub mod operands;

@@ -25,6 +25,8 @@ pub enum Technique {
     Lengths,
     /// Replacing a parent with a shorter mutant that matches all its records.
     Trimming,
+    /// Cutting a large input, and mutating the bytes of it that matter.
+    Large,
 }
 
 impl Technique {

@@ -37,8 +37,8 @@ impl Context {
             if index >= usable {
                 continue;
             }
-            let input = batch.input(index);
-            if reports[0].key == MATCHED_PARENT {
+            if reports[0].key == MATCHED_PARENT && batch.patched().is_none() {
+                let input = batch.input(index);
                 // The shortest replaces the parent. Of equals, one that differs from the parent does.
                 let is_parent = |other: &[u8]| turn.is_some_and(|turn| *other == *turn.parent);
                 if replacement.is_none_or(|best| {
@@ -51,13 +51,18 @@ impl Context {
                 }
             }
             let (moves, lane) = {
-                let (mut corpus, keys) = self.shared.lock_corpus();
+                let (mut corpus, mut keys) = self.shared.lock_corpus();
                 let moves = keys.writes(reports);
+                let length = batch.patched().map_or(batch.input(index).len(), |input| input.len());
+                if turn.is_some() && corpus.passes_over_large(length, &moves, &mut keys) {
+                    continue;
+                }
                 let lane = corpus.lane_to_charge(&moves, &keys);
                 (moves, lane)
             };
             let Some(lane) = lane else { continue };
             let began = Instant::now();
+            let input = &batch.whole_input(index);
             let uncalibrated = if is_imported { self.admit_minor_import(input, &moves) } else { None };
             let gain = match uncalibrated {
                 Some(gain) => gain,
@@ -97,11 +102,7 @@ impl Context {
     fn admit_minor_import(&mut self, input: &[u8], moves: &[Write]) -> Option<Gain> {
         let (mut corpus, mut keys) = self.shared.lock_corpus();
         let is_coverage = |write: &Write| keys.maps[write.map].role == DomainRole::Coverage;
-        let is_major = |write: &Write| {
-            keys.maps[write.map].role.is_goal()
-                || is_coverage(write) && keys.aggregate(write.key, write.map) == 0
-        };
-        if self.notices.follows_writes || moves.iter().any(is_major) {
+        if self.notices.follows_writes || moves.iter().any(|write| keys.is_major_move(write)) {
             return None;
         }
         let (writes, moves): (Vec<_>, Vec<_>) = moves.iter().partition(|write| is_coverage(write));

@@ -41,14 +41,16 @@ impl Context {
         self.was_refused_runs |= purpose == Purpose::Explore && allowed < wanted;
         let mut evaluation = Evaluation::default();
         let mut rest = Batch::default();
+        let is_taken_as_it_is = batch.patched().is_none() || self.executor.takes_patches();
         // A generator's batch shrinks to the inputs that ran.
         while evaluation.runs < allowed.min(batch.len()) && !self.is_stopped() {
-            let part = if evaluation.runs == 0 && allowed == wanted && batch.fits_one_call() {
-                &mut *batch
-            } else {
-                rest.refill(batch.inputs(evaluation.runs..allowed));
-                &mut rest
-            };
+            let part =
+                if evaluation.runs == 0 && allowed == wanted && is_taken_as_it_is && batch.fits_one_call() {
+                    &mut *batch
+                } else {
+                    rest.refill_from(batch, evaluation.runs..allowed, is_taken_as_it_is);
+                    &mut rest
+                };
             let outcome = match purpose {
                 Purpose::Measure { restarts } => self.measure(part, &options, restarts, &mut evaluation)?,
                 _ => self.run(part, &mut options)?,
@@ -149,7 +151,7 @@ impl Context {
         evaluation.marks = outcome.marks;
         evaluation.runs += outcome.ran;
         if let Some(failure) = outcome.failure {
-            let input = part.input(outcome.ran - 1);
+            let input = &part.whole_input(outcome.ran - 1);
             match purpose {
                 Purpose::Measure { .. } => self.triage_measured(&failure, input)?,
                 _ => self.triage(&failure, input)?,

@@ -19,7 +19,6 @@ use std::time::{Duration, Instant};
 use wayfuzz_core::corpus::Corpus;
 use wayfuzz_core::keys::Selection;
 use wayfuzz_core::mutate::Tokens;
-use wayfuzz_core::technique::Technique;
 use wayfuzz_exec::{Executor, Launch, Launcher, Limits, Target};
 
 /// The time between two of `Event::Tick`.
@@ -169,8 +168,6 @@ impl Fuzzer {
     /// After an error, those can still be had from the search that observers get with [`Event::Finished`].
     pub fn run(mut self, observers: &mut [&mut dyn Observer]) -> Result<Search> {
         self.prepare()?;
-        let literals =
-            if Technique::Literals.is_used() { self.launcher.keys().lock().literals() } else { Vec::new() };
         let (sender, messages) = channel();
         self.seeds.reverse();
         let search = Search(Arc::new(Shared {
@@ -180,11 +177,12 @@ impl Fuzzer {
             seeds: Mutex::new(self.seeds),
             findings: Mutex::new(KnownFindings::new(self.known_findings)),
             places: Mutex::default(),
-            corpus: Mutex::new(Corpus::new(Tokens::new(self.dictionary, literals))),
+            corpus: Mutex::new(Corpus::new(Tokens::new(self.dictionary, Vec::new()))),
             counts: Default::default(),
             loaded: Default::default(),
             messages: sender,
         }));
+        search.0.take_new_literals();
         let searched = tell_all(observers, &Event::Started, &search)
             .and_then(|()| run_workers(&search, &self.stages, &messages, observers));
         search.stop();
@@ -216,6 +214,9 @@ impl Fuzzer {
         if !self.has_given_options {
             self.options.began = Instant::now();
             self.options.is_repeatable = self.has_given_random_seed && runs.is_some() && workers == 1;
+        }
+        if let Some(time) = self.options.time {
+            self.launcher.start_up().set_search_time(time);
         }
         if self.launcher.keys().lock().domains.is_empty() {
             self.launcher.check()?;

@@ -40,6 +40,7 @@ mod triage;
 mod worker;
 
 pub use accepted::Accepted;
+pub use clock::COUNTED_RUN;
 pub use clues::{Clues, is_in_the_entry};
 pub use context::Context;
 pub use describe::{MOST_FRAMES, Signature};

@@ -66,6 +66,12 @@ impl Shared {
         (self.corpus.lock().unwrap(), self.launcher.keys().lock())
     }
 
+    /// Gives the mutators the literals of the units that have been loaded since the last call.
+    pub fn take_new_literals(&self) {
+        let (mut corpus, keys) = self.lock_corpus();
+        corpus.take_new_literals(&keys);
+    }
+
     pub fn is_stopped(&self) -> bool {
         self.launcher.stop().is_set()
     }
@@ -102,7 +108,7 @@ impl Shared {
         if !time.is_zero() && index < batch.len() {
             let mut slowest = self.counts.slowest.lock().unwrap();
             if time > slowest.0 {
-                *slowest = (time, batch.input(index).to_vec());
+                *slowest = (time, batch.whole_input(index).into_owned());
             }
         }
         self.counts.runs.fetch_add(outcome.ran as u64, Relaxed);

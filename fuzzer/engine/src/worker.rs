@@ -21,6 +21,9 @@ use wayfuzz_protocol::message::Detail;
 
 /// How long a worker waits before it asks again for runs that others have reserved.
 const WAIT_FOR_RUNS: Duration = Duration::from_millis(1);
+/// In a target that allows one process at a time, a stint lasts at least this long, and as long as so many restarts.
+const STINT: Cost = 100e6;
+const RESTARTS_PER_STINT: f64 = 20.0;
 
 /// One thread of a search, with its own executor and its own instance of each stage.
 pub struct Worker {
@@ -57,9 +60,12 @@ impl Worker {
     pub fn run(mut self) -> Result<()> {
         self.run_seeds()?;
         let mut demands = Vec::new();
-        while !self.context.is_stopped() {
+        while !self.is_done() {
             demands.clear();
             demands.extend(self.stages.iter().map(|stage| demand_of(stage.as_ref(), &self.context)));
+            if self.context.launcher().start_up().is_exclusive() {
+                self.context.schedule.set_shortest_stint(self.shortest_stint());
+            }
             if let Some(turn) = self.context.schedule.next(&demands) {
                 self.take_stage_turn(turn)?;
                 if self.context.was_refused_runs && self.context.shared.has_done_all_runs() {
@@ -79,13 +85,25 @@ impl Worker {
         Ok(())
     }
 
+    /// Whether the search has been stopped, or has to leave the target to the first worker.
+    fn is_done(&self) -> bool {
+        self.context.is_stopped() || (self.number > 0 && self.context.launcher().start_up().is_exclusive())
+    }
+
+    /// How long mutation or a stage goes on before the other gets a turn, if each change takes a new process.
+    fn shortest_stint(&self) -> Cost {
+        let restarts = self.context.launcher().restarts();
+        let restart = restarts.time().as_nanos() as Cost / restarts.count().max(1) as Cost;
+        if self.context.options().is_repeatable { STINT } else { STINT.max(RESTARTS_PER_STINT * restart) }
+    }
+
     fn run_seeds(&mut self) -> Result<()> {
         let shared = self.context.shared.clone();
         let max_len = shared.options.max_len;
         if self.number == 0 && shared.options.runs_empty_input {
             self.run_one(&[], Purpose::Seeds, Detail::Moves)?;
         }
-        while !shared.is_stopped() {
+        while !self.is_done() {
             let Some(seed) = shared.seeds.lock().unwrap().pop() else { break };
             let is_run_whole = shared.options.runs_long_seeds_whole && seed.length <= MAX_INPUT as u64;
             let Some(input) = (seed.read)(if is_run_whole { MAX_INPUT } else { max_len }) else {
@@ -105,7 +123,7 @@ impl Worker {
             shared.counts.failed_seeds.fetch_add(has_failed.into(), Relaxed);
         }
         self.context.notices.seed = None;
-        if !shared.is_stopped() {
+        if !self.is_done() {
             shared.loaded.get_or_init(|| shared.snapshot());
         }
         self.tell_stages();

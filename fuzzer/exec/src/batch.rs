@@ -1,7 +1,9 @@
 //! Inputs laid end to end, in the engine's own memory.
 
+use std::borrow::Cow;
 use std::ops::Range;
-use wayfuzz_protocol::channel::{MAX_BATCH, MAX_INPUT};
+use std::sync::Arc;
+use wayfuzz_protocol::channel::{MAX_BATCH, MAX_INPUT, PATCH_OFFSET_BYTES, PATCHED_INPUT_START};
 
 /// A batch that fits in the second-level cache is still there when the target reads it.
 const ENOUGH_BYTES: usize = 256 << 10;
@@ -14,18 +16,59 @@ pub struct Batch {
     /// Where each input ends in `data`.
     ends: Vec<usize>,
     used: usize,
+    /// If this is set, each item is a patch of it, and only `whole_input` gives the input that the item stands for.
+    /// No executor gets such a batch unless it `takes_patches`.
+    patched: Option<Arc<[u8]>>,
 }
 
 impl Batch {
     /// A batch of one input.
     pub fn of(input: &[u8]) -> Batch {
-        Batch { data: input.to_vec(), ends: vec![input.len()], used: input.len() }
+        Batch { data: input.to_vec(), ends: vec![input.len()], used: input.len(), patched: None }
     }
 
     /// Removes all inputs, and keeps the memory for the next ones.
     pub fn clear(&mut self) {
         self.ends.clear();
         self.used = 0;
+        self.patched = None;
+    }
+
+    /// Removes all inputs, and makes it a batch of patches of this one, which must fit in half the channel.
+    #[doc(hidden)]
+    pub fn start_patches(&mut self, input: &Arc<[u8]>) {
+        assert!((1..=MAX_INPUT - PATCHED_INPUT_START).contains(&input.len()));
+        self.clear();
+        self.patched = Some(input.clone());
+    }
+
+    /// The input that it patches, if it is a batch of patches.
+    #[doc(hidden)]
+    pub fn patched(&self) -> Option<&Arc<[u8]>> {
+        self.patched.as_ref()
+    }
+
+    /// Adds a patch of some bytes of the input. `build` gets room for as many, and returns how many of them it has
+    /// written. Any others stay as they are in the input.
+    #[doc(hidden)]
+    #[inline]
+    pub fn push_patch(&mut self, bytes: Range<usize>, build: impl FnOnce(&mut [u8]) -> usize) {
+        assert!(self.patched.as_ref().is_some_and(|input| bytes.end <= input.len()));
+        self.push_with(PATCH_OFFSET_BYTES + bytes.len(), |room| {
+            let (offset, room) = room.split_at_mut(PATCH_OFFSET_BYTES);
+            offset.copy_from_slice(&(bytes.start as u32).to_le_bytes());
+            PATCH_OFFSET_BYTES + build(room)
+        });
+    }
+
+    /// The input with an index, even in a batch of patches.
+    #[doc(hidden)]
+    pub fn whole_input(&self, index: usize) -> Cow<'_, [u8]> {
+        let Some(input) = &self.patched else { return self.input(index).into() };
+        let (offset, bytes) = self.input(index).split_first_chunk().expect("a patch starts with its offset");
+        let mut whole = input.to_vec();
+        whole[u32::from_le_bytes(*offset) as usize..][..bytes.len()].copy_from_slice(bytes);
+        whole.into()
     }
 
     /// The number of inputs.
@@ -43,7 +86,9 @@ impl Batch {
     /// Whether it is as large as is good for speed. It still takes more inputs.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.used >= ENOUGH_BYTES || self.ends.len() >= MAX_BATCH
+        // A batch of patches has to repay one copy of its input.
+        let enough = ENOUGH_BYTES + self.patched.as_ref().map_or(0, |input| input.len() / 2);
+        self.used >= enough || self.ends.len() >= MAX_BATCH
     }
 
     /// Adds an input that is built in place: `build` gets `room` bytes, and returns how many of them are the input.
@@ -96,6 +141,26 @@ impl Batch {
         }
     }
 
+    /// Does the same with some inputs of another batch. Its patches become whole inputs, unless `keeps_patches`.
+    #[doc(hidden)]
+    pub fn refill_from(&mut self, other: &Batch, indexes: Range<usize>, keeps_patches: bool) {
+        self.clear();
+        if keeps_patches {
+            self.patched = other.patched.clone();
+        }
+        for index in indexes {
+            let item = if keeps_patches { other.input(index).into() } else { other.whole_input(index) };
+            if self.is_full() || self.used + item.len() > self.most_bytes() {
+                break;
+            }
+            self.push(&item);
+        }
+    }
+
+    fn most_bytes(&self) -> usize {
+        if self.patched.is_some() { PATCHED_INPUT_START } else { MAX_INPUT }
+    }
+
     /// Cuts each input that is longer than this.
     #[doc(hidden)]
     pub fn cut_inputs_to(&mut self, max_len: usize) {
@@ -108,7 +173,7 @@ impl Batch {
     /// Whether one call of an executor can take all of it.
     #[doc(hidden)]
     pub fn fits_one_call(&self) -> bool {
-        self.used <= MAX_INPUT && self.ends.len() <= MAX_BATCH
+        self.used <= self.most_bytes() && self.ends.len() <= MAX_BATCH
     }
 
     /// Makes every byte printable ASCII or white space.
@@ -129,7 +194,16 @@ impl Batch {
 
     /// Takes other bytes for inputs of the same lengths.
     pub(crate) fn rewrite(&mut self, bytes: &[u8]) {
-        self.data[..self.used].copy_from_slice(&bytes[..self.used]);
+        if self.patched.is_none() {
+            return self.data[..self.used].copy_from_slice(&bytes[..self.used]);
+        }
+        // The offsets stay ours, since the target may have written over its own.
+        let mut start = 0;
+        for &end in &self.ends {
+            let patch = start + PATCH_OFFSET_BYTES..end;
+            self.data[patch.clone()].copy_from_slice(&bytes[patch]);
+            start = end;
+        }
     }
 
     /// The bytes of all inputs, and where each one ends.

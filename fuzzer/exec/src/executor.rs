@@ -44,6 +44,12 @@ pub trait Executor {
         TargetInfo::default()
     }
 
+    /// Whether it can run a batch of patches. Otherwise it is given the whole inputs.
+    #[doc(hidden)]
+    fn takes_patches(&self) -> bool {
+        false
+    }
+
     /// Has the harness's own mutator and crossover make some mutants.
     #[doc(hidden)]
     fn custom_mutants(&mut self, _request: MutateRequest, _mutate: MutateBytes) -> Result<Vec<Vec<u8>>> {
@@ -70,22 +76,33 @@ pub trait Executor {
 }
 
 impl dyn Executor + '_ {
-    /// Runs one input.
+    /// Runs one input, and then a program's code after its `__AFL_LOOP`.
     #[doc(hidden)]
     pub fn run_one(&mut self, input: &[u8], detail: Detail) -> Result<Outcome> {
-        self.run(&mut Batch::of(input), &RunOptions::reporting(detail))
+        self.run(&mut Batch::of(input), &RunOptions { ends_loop: true, ..RunOptions::reporting(detail) })
     }
 
     /// Restarts the target, and runs the inputs in order. Returns the index and the failure of the first input
     /// that makes the target exit, or else of the last input, if that fails.
     #[doc(hidden)]
     pub fn run_in_order(&mut self, inputs: &[impl AsRef<[u8]>]) -> Result<Option<(usize, Failure)>> {
+        self.restart_and_run(inputs, true)
+    }
+
+    /// Does the same. Unless `ends_loop`, a program with `__AFL_LOOP` stays in its loop, to take more inputs.
+    #[doc(hidden)]
+    pub fn restart_and_run(
+        &mut self,
+        inputs: &[impl AsRef<[u8]>],
+        ends_loop: bool,
+    ) -> Result<Option<(usize, Failure)>> {
         self.restart()?;
         let mut batch = Batch::default();
         let mut done = 0;
         while done < inputs.len() {
             batch.refill(inputs[done..].iter().map(AsRef::as_ref));
-            let outcome = self.run(&mut batch, &RunOptions::default())?;
+            let ends_loop = ends_loop && done + batch.len() == inputs.len();
+            let outcome = self.run(&mut batch, &RunOptions { ends_loop, ..RunOptions::default() })?;
             done += outcome.ran;
             match outcome.failure {
                 Some(failure) if done == inputs.len() || outcome.has_exited => {

@@ -38,7 +38,14 @@ impl History {
     }
 
     pub(crate) fn add(&mut self, batch: &Batch, ran: usize, has_crashed: bool) {
-        if has_crashed || self.short_lives.get() > 0 || !self.is_full() {
+        if batch.patched().is_some() {
+            // Together these may be many gigabytes.
+            for index in 0..ran {
+                if self.inputs.bytes() < MOST_BYTES || (has_crashed && index + 1 == ran) {
+                    self.inputs.push(&batch.whole_input(index));
+                }
+            }
+        } else if has_crashed || self.short_lives.get() > 0 || !self.is_full() {
             batch.inputs(0..ran).for_each(|input| self.inputs.push(input));
         }
         if has_crashed {

@@ -4,6 +4,7 @@ use crate::limits::Limits;
 use crate::options::RunOptions;
 use crate::restarts::Restarts;
 use crate::shared_keys::SharedKeys;
+use crate::start_up::StartUp;
 use crate::stop::Stop;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -31,6 +32,7 @@ pub struct Launch {
     /// Set once a run in any executor of the target has started a generator.
     pub(crate) has_generator: Arc<AtomicBool>,
     pub(crate) restarts: Arc<Restarts>,
+    pub(crate) start_up: Arc<StartUp>,
 }
 
 impl Launch {

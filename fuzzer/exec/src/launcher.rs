@@ -4,10 +4,11 @@ use crate::batch::Batch;
 use crate::executor::Executor;
 use crate::launch::{Launch, Output};
 use crate::limits::Limits;
-use crate::native::{NativeExecutor, ProgramFile};
+use crate::native::{NativeExecutor, NativeTarget};
 use crate::options::RunOptions;
 use crate::restarts::Restarts;
 use crate::shared_keys::SharedKeys;
+use crate::start_up::StartUp;
 use crate::stop::Stop;
 use crate::target::Target;
 use anyhow::Result;
@@ -41,16 +42,16 @@ impl Launcher {
             output: Output::Usual,
             has_generator: Arc::default(),
             restarts: Arc::default(),
+            start_up: Arc::default(),
         };
         Ok(Launcher { make: Arc::new(make), launch })
     }
 
     /// A launcher of a program that wayfuzz-cc built, with new keys.
     pub fn native(target: &Target, selection: Selection, limits: Limits) -> Result<Launcher> {
-        let target = target.clone();
-        let program = ProgramFile::open(target.program()).map(Arc::new);
+        let target = Arc::new(NativeTarget::new(target)?);
         Launcher::new(
-            move |launch| Ok(Box::new(NativeExecutor::new(target.clone(), program.clone(), launch)?)),
+            move |launch| Ok(Box::new(NativeExecutor::new(target.clone(), launch)?)),
             selection,
             limits,
         )
@@ -84,6 +85,11 @@ impl Launcher {
     /// The restarts of its executors so far.
     pub fn restarts(&self) -> &Restarts {
         &self.launch.restarts
+    }
+
+    /// What its executors have learned of how the target starts.
+    pub fn start_up(&self) -> &StartUp {
+        &self.launch.start_up
     }
 
     /// Makes an ordinary executor.

@@ -22,6 +22,9 @@ pub struct RunOptions {
     /// A run that passes its timeout ends there even if it is filling memory, since a replay will give it that time.
     #[doc(hidden)]
     pub skips_overtime: bool,
+    /// A program's `__AFL_LOOP` ends after the batch, so that the code after it runs too.
+    #[doc(hidden)]
+    pub ends_loop: bool,
     /// An input shorter than `shorter_than` that matches all of these records is reported.
     #[doc(hidden)]
     pub parent_records: Vec<ParentRecord>,
@@ -56,6 +59,7 @@ impl RunOptions {
             timeout: None,
             is_measurement: false,
             skips_overtime: false,
+            ends_loop: false,
             parent_records: Vec::new(),
             shorter_than: 0,
             checksums: Vec::new(),

@@ -6,7 +6,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use wayfuzz_core::text::quoted;
 
-/// A program and its arguments, in which `@@` stands for the input's file.
+/// The name, without its extension, of the copy of an input that a printed command makes.
+const COPY: &str = "wayfuzz-input";
+
+/// A program and its arguments, in which `@@` stands for the input's file. With `@@.img`, that file has the extension.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Target {
     /// The program's absolute path, and then its arguments.
@@ -63,18 +66,63 @@ impl Target {
         let here = std::env::current_dir().unwrap_or_default();
         let program =
             self.program().strip_prefix(here).map_or(self.program().into(), |near| Path::new(".").join(near));
+        // A saved input has no extension, so a program that wants one gets a copy.
+        let extension = self.input_extension();
+        let (copying, stem) = match file.strip_suffix(extension) {
+            Some(stem) => (String::new(), stem),
+            None => (format!("cp {} {COPY}{extension} && ", quoted(file)), COPY),
+        };
         let arguments =
-            self.command.iter().skip(1).map(|word| format!(" {}", quoted(word.replace("@@", file))));
+            self.command.iter().skip(1).map(|word| format!(" {}", quoted(word.replace("@@", stem))));
         let ending = if self.takes_file() {
             String::new()
         } else {
             format!(" {}{file}", if self.forks { "< " } else { "" })
         };
-        quoted(program) + &arguments.collect::<String>() + &ending
+        copying + &quoted(program) + &arguments.collect::<String>() + &ending
     }
 
     /// Whether an argument has `@@`. Otherwise a program with a `main` reads standard input.
     pub fn takes_file(&self) -> bool {
         self.command.iter().skip(1).any(|word| word.contains("@@"))
+    }
+
+    /// The extension of the input's file, with its dot, or nothing.
+    pub fn input_extension(&self) -> &str {
+        input_extension(self.command.get(1..).unwrap_or_default())
+    }
+}
+
+/// The extension that follows the first `@@` in a program's arguments, with its dot. There is none if some `@@` has
+/// none: in `convert @@ @@.out`, that one is the input.
+pub fn input_extension(arguments: &[String]) -> &str {
+    let extensions = arguments.iter().flat_map(|word| word.split("@@").skip(1)).map(|rest| {
+        let is_in_name = |letter: char| letter.is_alphanumeric() || "._-+".contains(letter);
+        let name = rest.split(|letter| !is_in_name(letter)).next().unwrap_or_default();
+        if name.starts_with('.') { name } else { "" }
+    });
+    extensions.reduce(|first, other| if other.is_empty() { other } else { first }).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_inputs_extension_is_the_first_unless_some_mark_has_none() {
+        let cases = [
+            ("-v", ""),
+            ("@@", ""),
+            ("@@.img", ".img"),
+            ("--in=@@.tar.gz,fast", ".tar.gz"),
+            ("@@.svg -o @@.png", ".svg"),
+            ("-o @@.out @@", ""),
+            ("@@[0]", ""),
+            ("@@.d/../x", ".d"),
+        ];
+        for (arguments, extension) in cases {
+            let words: Vec<_> = arguments.split(' ').map(String::from).collect();
+            assert_eq!(input_extension(&words), extension, "{arguments}");
+        }
     }
 }

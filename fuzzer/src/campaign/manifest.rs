@@ -56,6 +56,16 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The defaults of a new campaign whose seeds have these lengths. A long seed gets room to grow, since an
+    /// insertion would otherwise push its end out. One that no limit would keep whole does not count.
+    pub fn for_seeds(lengths: impl Iterator<Item = u64>) -> Settings {
+        let usual = Options::DEFAULT_MAX_LEN;
+        let longest =
+            lengths.filter(|&length| length <= Options::LONGEST_MUTANT as u64).max().unwrap_or(0) as usize;
+        let max_len = if longest > usual { (longest + usual).min(Options::LONGEST_MUTANT) } else { usual };
+        Settings { max_len, ..Settings::default() }
+    }
+
     pub fn limits(&self) -> Limits {
         Limits::new(self.timeout_ms, self.memory_limit_mb)
     }

@@ -7,6 +7,7 @@ use wayfuzz_core::keys::Keys;
 use wayfuzz_core::roles::DomainRole;
 use wayfuzz_domains::{DIFF, NEAR};
 use wayfuzz_engine::{Options, Search, Snapshot};
+use wayfuzz_exec::StartUp;
 
 /// Runs are said to fail as a rule if this share of them does, and at least so many.
 const MOST_FAILING_SHARE: f64 = 0.75;
@@ -41,11 +42,14 @@ pub struct Setup {
 pub fn describe(setup: &Setup, search: &Search) -> Vec<String> {
     let snapshot = search.snapshot();
     let options = search.options();
-    let mut sentences = of_seeds(setup, &snapshot, search.waiting_seeds().len(), options);
+    let waiting = search.waiting_seeds().len();
+    let mut sentences = of_start_up(search.launcher().start_up(), options);
+    sentences.extend(of_seeds(setup, &snapshot, waiting, options));
     // With `--runs 0` the user asked for no search.
     if options.runs != Some(0) {
         let has_findings = !search.findings().is_empty();
-        let first = of_runs(&snapshot, options).or_else(|| of_few_runs(setup, &snapshot, options));
+        let few_runs = if waiting == 0 { of_few_runs(setup, &snapshot, options) } else { None };
+        let first = of_runs(&snapshot, options).or(few_runs);
         sentences.extend(first.or_else(|| of_edges(&snapshot, has_findings)));
         sentences.extend(of_searches(setup, &search.launcher().keys().lock()));
     }
@@ -72,6 +76,23 @@ fn is_out_of_time(snapshot: &Snapshot, options: &Options) -> bool {
     options.time.is_some_and(|time| snapshot.elapsed >= time)
 }
 
+fn of_start_up(start_up: &StartUp, options: &Options) -> Vec<String> {
+    let mut sentences = Vec::new();
+    if start_up.is_exclusive() && options.workers > 1 {
+        sentences.push(format!(
+            "only 1 of {} ran, since the target allows one process at a time: give each process a lock, port or folder of its own",
+            count(options.workers, "worker")
+        ));
+    }
+    if start_up.loses_threads() {
+        sentences.push(
+            "runs lacked the threads that the target starts before it is forked, and its start-up is too slow to repeat in each run: use __AFL_LOOP or a harness, or call __AFL_INIT before the first thread starts"
+                .to_owned(),
+        );
+    }
+    sentences
+}
+
 fn of_seeds(setup: &Setup, snapshot: &Snapshot, waiting: usize, options: &Options) -> Vec<String> {
     let mut sentences = Vec::new();
     if waiting > 0 {
@@ -80,7 +101,7 @@ fn of_seeds(setup: &Setup, snapshot: &Snapshot, waiting: usize, options: &Option
         } else {
             "the search was stopped first: run it again, and let it get past its seeds"
         };
-        sentences.push(format!("{} never ran, since {cause}", count(waiting, "seed")));
+        sentences.push(format!("{} did not run, since {cause}", count(waiting, "seed")));
     }
     let skipped = setup.missing_seeds.skipped + snapshot.unread_seeds as usize;
     if skipped > 0 {
@@ -170,7 +191,7 @@ fn of_edges(snapshot: &Snapshot, has_findings: bool) -> Option<String> {
         ))
     } else if coverage.moves <= 1 && !has_findings {
         Some(format!(
-            "every input took the same {of_all}: check that the target reads its input (@@ stands for the file), and give valid seeds with -i"
+            "every input took the same {of_all}: check that the target reads its input (@@ stands for the file, and @@.png for one with that extension), and give valid seeds with -i"
         ))
     } else if reached <= HANDFUL_OF_EDGES && all > EDGES_PER_REACHED_EDGE * reached {
         Some(format!(
@@ -255,6 +276,6 @@ mod tests {
     #[test]
     fn seeds_that_the_time_left_over_are_counted() {
         let said = of_seeds(&Setup::default(), &healthy(), 40, &for_ten_seconds(1));
-        assert!(said.concat().starts_with("40 seeds never ran, since the time ran out first"));
+        assert!(said.concat().starts_with("40 seeds did not run, since the time ran out first"));
     }
 }

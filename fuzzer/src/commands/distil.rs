@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use std::sync::Arc;
 use wayfuzz_core::roles::DomainRole;
 use wayfuzz_core::set_cover::SetCover;
-use wayfuzz_exec::{Executor, Failure, SharedKeys, is_interrupted};
+use wayfuzz_exec::{Batch, Executor, Failure, RunOptions, SharedKeys, is_interrupted};
 use wayfuzz_protocol::channel::{MAX_INPUT, REJECTED};
 use wayfuzz_protocol::message::Detail;
 
@@ -32,10 +32,11 @@ pub fn distil(
     let offered = seeds::shortest_first(offered);
     let max_len = max_len.min(MAX_INPUT);
     let mut cover = SetCover::default();
+    let options = RunOptions::reporting(Detail::Everything);
     let mut add = |files: &[SeedFile]| {
         for file in files {
             let input = seeds::read(&file.path, max_len);
-            let mut outcome = executor.run_one(input.as_deref().unwrap_or_default(), Detail::Everything)?;
+            let mut outcome = executor.run(&mut Batch::of(input.as_deref().unwrap_or_default()), &options)?;
             ensure!(!is_interrupted(), "stopped before the end: nothing was added");
             let is_usable = match (&input, &outcome.failure) {
                 (Some(input), Some(failure)) => on_failure(file, input, failure)?,

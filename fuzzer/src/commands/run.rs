@@ -48,7 +48,7 @@ pub struct Options {
     /// Workers, which share one corpus [default: 1]
     #[arg(short = 'j', value_name = "N", value_parser = value_parser!(u16).range(1..=MOST_WORKERS))]
     workers: Option<u16>,
-    /// The longest input to make [default: 4096]
+    /// The longest input to make [default: 4096, or enough for the longest seed]
     #[arg(long, value_name = "BYTES", value_parser = value_parser!(u32).range(1..=LONGEST_MUTANT as i64))]
     max_len: Option<u32>,
     /// A run that takes longer is a hang; 0 is no limit [default: 1000]
@@ -112,8 +112,9 @@ pub fn fuzz(target: Target, out: PathBuf, only: Option<Vec<String>>, options: Op
         !options.sync.as_ref().is_some_and(|store| place(store).starts_with(place(&out))),
         "--sync is for all nodes, and -o is this node's own: give --sync a folder outside {out:?}"
     );
-    let earlier =
-        Stored::find_unless_damaged(&out)?.map(|stored| stored.manifest.options).unwrap_or_default();
+    let (seeds, missing_seeds) = seeds::list_with_missing(&options.seeds)?;
+    let stored = Stored::find_unless_damaged(&out)?.map(|stored| stored.manifest.options);
+    let earlier = stored.unwrap_or_else(|| Settings::for_seeds(seeds.iter().map(|seed| seed.bytes)));
     let settings = Settings {
         max_len: options.max_len.map_or(earlier.max_len.clamp(1, LONGEST_MUTANT), |bytes| bytes as usize),
         timeout_ms: options.timeout.unwrap_or(earlier.timeout_ms),
@@ -121,8 +122,8 @@ pub fn fuzz(target: Target, out: PathBuf, only: Option<Vec<String>>, options: Op
     };
     let dictionaries = options.dictionaries.iter().map(|path| dictionary::load(path)?.into_words());
     let dictionary = dictionaries.collect::<Result<Vec<_>>>()?.concat();
-    let (seeds, missing_seeds) = seeds::list_with_missing(&options.seeds)?;
     let session = Session {
+        follows_store: options.max_len.is_none() && stored.is_none(),
         dictionary,
         seeds,
         missing_seeds,

@@ -38,6 +38,8 @@ pub struct Session {
     pub dictionary: Vec<Vec<u8>>,
     pub selection: Selection,
     pub settings: Settings,
+    /// Whether `settings.max_len` is only a default, which rises to that of the store's first node.
+    pub follows_store: bool,
     pub limits: Limits,
     pub time: Option<Duration>,
     pub runs: Option<u64>,
@@ -96,6 +98,7 @@ impl Session {
             dictionary: Vec::new(),
             selection: Selection::default(),
             settings,
+            follows_store: false,
             limits: settings.limits(),
             time: None,
             runs: None,
@@ -141,14 +144,14 @@ impl Session {
         if is_aiming && let Some(aims) = show::aims(&stored.records()?.aims, &folder, false) {
             text::print(&format!("\n{aims}"));
         }
+        text::note(&format!("\nfor each domain's records: wayfuzz show {}", text::quoted(&folder)));
+        if let Some(store) = store {
+            text::note(&format!("for all nodes together: wayfuzz show {}", text::quoted(store)));
+        }
         let blind_spots = if is_replay { Vec::new() } else { blind_spots::describe(&setup, &search) };
         if !blind_spots.is_empty() {
             text::note(&format!("\nwarning: this run may have missed bugs:\n  {}", blind_spots.join("\n  ")));
             live.campaign.save_stats(&Stats { blind_spots, ..stored.stats()? })?;
-        }
-        text::note(&format!("\nfor each domain's records: wayfuzz show {}", text::quoted(&folder)));
-        if let Some(store) = store {
-            text::note(&format!("for all nodes together: wayfuzz show {}", text::quoted(store)));
         }
         Ok(!findings.is_empty())
     }
@@ -169,13 +172,19 @@ impl Session {
         }
         let functions = launcher.keys().lock().functions();
         stored.iter().try_for_each(|stored| stored.check_target(&self.target, &functions))?;
-        let manifest = Manifest::new(&self.target, self.settings, &functions);
+        let mut manifest = Manifest::new(&self.target, self.settings, &functions);
         let lasts = self.runs != Some(0);
         let node = self
             .store
             .take()
             .map(|store| Node::join(store, manifest.clone(), functions, lasts))
             .transpose()?;
+        if let (true, Some(theirs)) = (self.follows_store, node.as_ref().and_then(|node| node.first_max_len))
+        {
+            options.max_len = options.max_len.max(theirs).min(Options::LONGEST_MUTANT);
+            self.settings.max_len = options.max_len;
+            manifest.options = self.settings;
+        }
 
         let (campaign, mut findings) = Campaign::begin(&self.folder, manifest)?;
         migrate::own_findings(&campaign, &mut findings, &launcher)?;

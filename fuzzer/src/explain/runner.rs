@@ -184,7 +184,7 @@ impl<'a> MutantRunner<'a> {
         }
         if self.needs_restart || self.is_stateful {
             self.spent += RESTART_COST;
-            self.executor.run_in_order(self.earlier)?;
+            self.executor.restart_and_run(self.earlier, false)?;
         }
         let mut options = RunOptions::reporting(Detail::Everything);
         options.timeout = Some(self.timeout);

@@ -19,7 +19,11 @@ pub fn commands(subject: &Subject) -> String {
     let compiler = if is_cpp { "c++" } else { "cc" };
     match subject.entry {
         Entry::Program => {
-            let file = if subject.target.takes_file() { " @@" } else { "" };
+            let file = if subject.target.takes_file() {
+                format!(" @@{}", subject.target.input_extension())
+            } else {
+                String::new()
+            };
             format!("cc {C_TEST} -o regression_test\n./regression_test PROGRAM ARGUMENTS{file}")
         }
         _ => format!(
@@ -35,13 +39,14 @@ pub fn source(subject: &Subject, criteria: &Criteria) -> String {
         "/* The regression test for finding {}. It exits with 1 while the bug is there, and with 0 once it is fixed.\n \
          *\n *     {}\n */\n\
          #define LONGEST_SECONDS {:?}\n#define SLOW_SECONDS {:?}\n#define MOST_BYTES {}ull\n#define CHECKS_LEAKS {}\n\
-         #define SANITIZER \"{sanitizer}\"\n#define SANITIZER_SYMBOL {symbol}\n",
+         #define SANITIZER \"{sanitizer}\"\n#define SANITIZER_SYMBOL {symbol}\n#define EXTENSION \"{}\"\n",
         subject.finding.id,
         commands(subject).replace('\n', "\n *     "),
         criteria.longest_seconds,
         criteria.slow_seconds,
         criteria.most_bytes,
         u8::from(criteria.checks_leaks),
+        subject.target.input_extension(),
     );
     let runner: &[&str] = match (&subject.entry, criteria.measures_memory) {
         (Entry::Program, _) => &[include_str!("templates/program.c.in")],

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use wayfuzz_core::growth::{Growth, Order, Resource};
 use wayfuzz_core::pattern::Pattern;
 use wayfuzz_engine::{Kind, summary_in};
-use wayfuzz_exec::{Target, is_interrupted, linked};
+use wayfuzz_exec::{Target, input_extension, is_interrupted, linked};
 
 /// A run is stopped after this long, or after the campaign's timeout if that is longer.
 const LONGEST: Duration = Duration::from_secs(10);
@@ -120,15 +120,17 @@ impl PlainProgram {
 
     /// Runs the program with an input on its standard input, and in the file that stands for `@@`.
     fn run(&self, label: &'static str, input: Vec<u8>, longest: Duration) -> Result<PlainRun> {
-        let mut file = tempfile::NamedTempFile::new()?;
+        let extension = input_extension(&self.words[1..]);
+        let mut file = tempfile::NamedTempFile::with_suffix(extension)?;
         file.write_all(&input)?;
         let input_bytes = input.len();
         // A child's peak memory starts at what it takes over from us.
         drop(input);
         let mut errors = tempfile::tempfile()?;
         let path = file.path().to_string_lossy();
+        let stem = &path[..path.len() - extension.len()];
         let mut command = Command::new(&self.words[0]);
-        command.args(self.words[1..].iter().map(|word| word.replace("@@", &path))).process_group(0);
+        command.args(self.words[1..].iter().map(|word| word.replace("@@", stem))).process_group(0);
         command.stdin(file.reopen()?).stdout(Stdio::null()).stderr(errors.try_clone()?);
         // SAFETY: the closure does nothing. Having one makes the child a fork, which takes over only our heap.
         unsafe { command.pre_exec(|| Ok(())) };

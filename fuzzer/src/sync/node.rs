@@ -49,6 +49,8 @@ pub struct Node {
     sent_findings: FxHashSet<FindingVersion>,
     /// Whether a node of format 1 made the store.
     is_of_format_1: bool,
+    /// The length limit of the node that made the store, if that was another one.
+    pub first_max_len: Option<usize>,
     /// As in `Bookmark`, while it still holds.
     level_at: Option<(String, u64)>,
     traffic: Traffic,
@@ -76,6 +78,7 @@ impl Node {
             sent_up_to: 0,
             sent_findings: FxHashSet::default(),
             is_of_format_1: false,
+            first_max_len: None,
             level_at: None,
             is_unreachable: false,
         };
@@ -122,7 +125,10 @@ impl Node {
                     theirs.target.program()
                 )
             }
-            Ok(theirs) => self.is_of_format_1 = theirs.format == 1,
+            Ok(theirs) => {
+                self.is_of_format_1 = theirs.format == 1;
+                self.first_max_len = Some(theirs.options.max_len);
+            }
             Err(_) => store.put(PROGRAM, serde_json::to_vec_pretty(ours)?)?,
         }
         self.unchecked = None;

@@ -60,7 +60,7 @@ impl Stage for Comparisons {
         }
         let operands = log_operands(turn, context)?;
         let blocking = blocking_operands(turn, &operands);
-        learn_tokens(turn, &operands, context);
+        learn_tokens(&turn.parent, turn, &operands, context);
         if may_repair(turn, context) && Technique::Checksums.is_used() {
             self.learn_checksum(turn, &operands, context)?;
         }

@@ -34,7 +34,7 @@ impl Stage for CustomMutator {
         // The parent's operands are looked for in whatever the mutator passes to `LLVMFuzzerMutate`.
         let mut operands = None;
         if mutations > 0 && operand_log::is_due(turn) {
-            learn_tokens(turn, operands.insert(log_operands(turn, context)?), context);
+            learn_tokens(&turn.parent, turn, operands.insert(log_operands(turn, context)?), context);
         }
         let request = MutateRequest {
             parent: turn.parent.to_vec(),

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use wayfuzz_core::corpus::Gain;
+use wayfuzz_core::lengths::{CUT_LENGTH, LARGE};
 use wayfuzz_core::mutate::{HavocMutator, Mutant, MutationStack};
 use wayfuzz_core::schedule::Cost;
 use wayfuzz_core::technique::Technique;
@@ -98,7 +99,9 @@ impl Stage for Havoc {
 
     fn on_notice(&mut self, notice: &Notice, context: &mut Context) {
         if let Notice::Seed(seed) = notice {
-            self.length_limit = self.length_limit.max(seed.len().min(context.max_len()));
+            // The mutants of short inputs gain nothing by being as long as a large seed.
+            let length = if seed.len() > LARGE { CUT_LENGTH } else { seed.len() };
+            self.length_limit = self.length_limit.max(length.min(context.max_len()));
         }
     }
 

@@ -1,5 +1,5 @@
-//! The stages that wayfuzz comes with: havoc, comparisons, custom mutators, grammars, generators, directed search,
-//! the search for growth, and import.
+//! The stages that wayfuzz comes with: havoc, comparisons, custom mutators, grammars, generators, large inputs,
+//! directed search, the search for growth, and import.
 //!
 //! Each runs inputs only through `Context::evaluate`. This crate is internal: programs use the crate `wayfuzz`.
 
@@ -13,6 +13,7 @@ pub mod growth;
 mod havoc;
 mod import;
 mod inbox;
+mod large;
 mod operand_log;
 mod outlines;
 mod standard;

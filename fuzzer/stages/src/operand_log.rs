@@ -13,7 +13,12 @@ const MOST_TOKENS: usize = 64;
 
 /// Whether a turn starts from the parent's operands. Its 1st, 4th, 8th, 16th turn and so on do.
 pub fn is_due(turn: &Turn) -> bool {
-    let ordinal = turn.number + 1;
+    is_due_in_turn(turn.number)
+}
+
+/// The same for the turn with some number, which counts from zero.
+pub fn is_due_in_turn(number: u32) -> bool {
+    let ordinal = number + 1;
     ordinal.is_power_of_two() && ordinal != 2
 }
 
@@ -23,9 +28,10 @@ pub fn log_operands(turn: &Turn, context: &mut Context) -> Result<Operands> {
     Ok(context.evaluate(&mut Batch::of(&turn.parent), options)?.operands)
 }
 
-/// Adds the strings that the parent was compared with to the tokens that havoc inserts.
-pub fn learn_tokens(turn: &Turn, operands: &Operands, context: &mut Context) {
-    for token in replace::constants(&turn.parent, operands).take(MOST_TOKENS) {
+/// Adds the strings that the parent was compared with to the tokens that havoc inserts. `own_bytes` is the
+/// parent, or the part of it that matters.
+pub fn learn_tokens(own_bytes: &[u8], turn: &Turn, operands: &Operands, context: &mut Context) {
+    for token in replace::constants(own_bytes, operands).take(MOST_TOKENS) {
         if !turn.tokens.knows(token) {
             context.learn_token(token);
         }

@@ -9,12 +9,13 @@ use crate::growth::{GrowthStage, GrowthState};
 use crate::havoc::Havoc;
 use crate::import::Import;
 use crate::inbox::Inbox;
+use crate::large::LargeInputs;
 use std::sync::Arc;
 use wayfuzz_core::structure::Grammar;
 use wayfuzz_engine::Fuzzer;
 
-/// Adds the stages of `wayfuzz run` that need no option: the harness's custom mutator and generator, comparisons,
-/// havoc, and the search for growth. Each is idle in a target that gives it nothing to do.
+/// Adds the stages of `wayfuzz run` that need no option: the harness's custom mutator and generator, large
+/// inputs, comparisons, havoc, and the search for growth. Each is idle in a target that gives it nothing to do.
 pub fn with_standard_stages(fuzzer: Fuzzer) -> Fuzzer {
     StandardStages::default().add_to(fuzzer)
 }
@@ -53,7 +54,7 @@ impl StandardStages {
         }
         fuzzer = match grammar {
             Some(grammar) => fuzzer.stage(move || GrammarStage::new(grammar.clone(), growth.clone())),
-            None => fuzzer.stage(move || Generator::new(growth.clone())),
+            None => fuzzer.stage(move || Generator::new(growth.clone())).stage(LargeInputs::default),
         };
         fuzzer
             .stage(CustomMutator::default)

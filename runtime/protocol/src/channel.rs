@@ -104,7 +104,42 @@ pub struct Progress {
     pub late_bytes: AtomicU32,
     /// Non-zero if the forked run that has just ended was invalid.
     pub invalid: AtomicU32,
+    /// What the runtime tells the engine of itself, as bits from [`runner_flag`].
+    pub runner_flags: AtomicU32,
+    /// What the engine asks of the runtime, as bits from [`engine_flag`].
+    pub engine_flags: AtomicU32,
 }
+
+// Targets that are already built have the fields after `Progress` at fixed offsets.
+const _: () = assert!(size_of::<Progress>() == 64);
+
+/// The bits of `Progress::runner_flags`. A runtime that is older than a bit leaves it at zero, so the
+/// engine uses nothing that the runtime lacks.
+pub mod runner_flag {
+    /// The runner understands `ToRunner::RunPatches`.
+    pub const TAKES_PATCHES: u32 = 1;
+    /// The fork server has other threads, which its forked runs lack.
+    pub const LOSES_THREADS: u32 = 2;
+    /// The runner was forked at `__AFL_INIT`, by a process that sends `ToEngine::Ended` once it is gone.
+    pub const HAS_LOOP_SERVER: u32 = 4;
+    /// The last input has run, and the program is in its code after `__AFL_LOOP`.
+    pub const IS_PAST_LOOP: u32 = 8;
+}
+
+/// The bits of `Progress::engine_flags`. An engine that is older than a bit leaves it at zero.
+pub mod engine_flag {
+    /// The engine understands `ToEngine::Ended`.
+    pub const ALLOWS_LOOP_SERVER: u32 = 1;
+    /// Each run is to include the program's constructors, since they start threads.
+    pub const FORKS_EARLY: u32 = 2;
+    /// An `__AFL_LOOP` is to end after the last input of this batch.
+    pub const ENDS_LOOP: u32 = 4;
+}
+
+/// Where in `Channel::data` the input lies that the patches of a batch change.
+pub const PATCHED_INPUT_START: usize = MAX_INPUT / 2;
+/// A patch is an offset in this many little-endian bytes, and then the bytes to write there.
+pub const PATCH_OFFSET_BYTES: usize = size_of::<u32>();
 
 /// The values of `Progress::cause`, which a dying run sets to say what is ending it.
 pub mod cause {

@@ -62,6 +62,8 @@ pub enum ToEngine<'a> {
     Mutate { bytes: &'a [u8], room: u32 },
     /// The inputs that a custom mutator made. The runner then waits for work.
     Mutants(Vec<Vec<u8>>),
+    /// The runner that a loop server forked has ended, with this wait status. The answer is `Fork`.
+    Ended { status: i32 },
 }
 
 /// What a runner tells the engine about the target, once it has started.
@@ -101,6 +103,11 @@ pub enum ToRunner {
     /// Exit as a program does, running its exit handlers and flushing its files. The exit code is 1 if a
     /// check finds a leak.
     Exit { checks_leaks: bool },
+    /// Run a batch of patches. Each is applied alone to the `length` bytes at `PATCHED_INPUT_START`, which
+    /// are those of the last batch unless `is_new`. The answer is `Done`.
+    RunPatches { request: Request, length: u32, is_new: bool },
+    /// Fork another runner, which then sends `Ready`.
+    Fork,
 }
 
 /// A request for mutants from a harness's custom mutator. It may make fewer than were asked for, if they

@@ -2,11 +2,15 @@
 
 use super::entries::{Corpus, Entry, LaneState};
 use crate::keys::{Keys, Write};
+use crate::lengths::LARGE;
 use crate::records::{EntryId, Record, RecordId, for_each_part};
 use crate::roles::DomainRole;
 use crate::schedule::Cost;
 use crate::turn::Turn;
 use wayfuzz_protocol::reducer::Reducer;
+
+/// Once the corpus has this many bytes, a large input is kept only for a new edge or for a goal.
+const ROOMY_CORPUS_BYTES: usize = 256 << 20;
 
 /// An input that is offered to the corpus.
 pub struct Candidate<'a> {
@@ -69,6 +73,19 @@ impl Corpus {
             return None;
         }
         Some(lane)
+    }
+
+    /// Whether an input of some length and with these moves is too large to keep for them. If so, they are folded
+    /// into the aggregates, so that no later run reports them.
+    pub fn passes_over_large(&self, length: usize, moves: &[Write], keys: &mut Keys) -> bool {
+        if length <= LARGE
+            || self.bytes < ROOMY_CORPUS_BYTES
+            || moves.iter().any(|write| keys.is_major_move(write))
+        {
+            return false;
+        }
+        moves.iter().for_each(|write| keys.set_aggregate(write, keys.reduce(write).1));
+        true
     }
 
     /// Folds the candidate into the aggregates, and keeps it if it then holds a record. It takes the records
@@ -188,6 +205,7 @@ impl Corpus {
             }
         }
         let lanes: Vec<_> = (0..moved.len()).filter(|&lane| entry.lanes[lane].held > 0).collect();
+        self.bytes += entry.input.len();
         self.entries.insert(id, entry);
         self.ids.push(id);
         for (loser, lane) in losers {

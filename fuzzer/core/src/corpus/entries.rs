@@ -1,9 +1,11 @@
 //! The corpus's entries, and what can be read from them.
 
 use crate::by_function::ByFunction;
+use crate::keys::Keys;
 use crate::mutate::{Random, Tokens};
 use crate::records::{EntryId, Record, RecordId};
 use crate::schedule::{Cost, DomainLane, DomainSchedule};
+use crate::technique::Technique;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -72,7 +74,11 @@ pub struct Corpus {
     pub(super) ids: Vec<EntryId>,
     pub(super) schedule: DomainSchedule,
     pub(super) next_id: EntryId,
+    /// The sum of the lengths of the entries.
+    pub(super) bytes: usize,
     retired: Vec<Arc<[u8]>>,
+    /// How many site tables the literals in `tokens` come from.
+    literal_tables: usize,
 }
 
 impl Corpus {
@@ -86,7 +92,17 @@ impl Corpus {
             ids: Vec::new(),
             schedule: DomainSchedule::default(),
             next_id: 0,
+            bytes: 0,
             retired: Vec::new(),
+            literal_tables: 0,
+        }
+    }
+
+    /// Adds to the tokens the literals of the units that have been loaded since the last call.
+    pub fn take_new_literals(&mut self, keys: &Keys) {
+        if self.literal_tables != keys.site_tables() && Technique::Literals.is_used() {
+            self.literal_tables = keys.site_tables();
+            Arc::make_mut(&mut self.tokens).set_literals(keys.literals());
         }
     }
 
@@ -161,6 +177,7 @@ impl Corpus {
         self.schedule.lanes[lane].holders -= usize::from(entry.lanes[lane].held == 0);
         if entry.lanes.iter().all(|state| state.held == 0) {
             let entry = self.entries.remove(&id).expect("it was found above");
+            self.bytes -= entry.input.len();
             self.ids.swap_remove(entry.index);
             if let Some(moved) = self.ids.get(entry.index).and_then(|id| self.entries.get_mut(id)) {
                 moved.index = entry.index;

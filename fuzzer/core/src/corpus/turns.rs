@@ -63,6 +63,7 @@ impl Corpus {
 
     /// Chooses the next parent. The caller may change the plan, and then calls `begin_turn`.
     pub fn plan_turn(&mut self, keys: &Keys, random: &mut Random) -> Turn {
+        self.take_new_literals(keys);
         let chosen = self.schedule.next(|lane, id, ticket| {
             let state = self.entries.get(&id).map(|entry| &entry.lanes[lane]);
             state.is_some_and(|state| state.ticket == ticket && state.held > 0)

@@ -341,6 +341,13 @@ impl Keys {
         before != after
     }
 
+    /// Whether a move takes a new edge or serves a goal. Any other takes a known edge more often, or brings a
+    /// comparison closer.
+    pub fn is_major_move(&self, write: &Write) -> bool {
+        let role = self.maps[write.map].role;
+        role.is_goal() || (role == DomainRole::Coverage && self.aggregate(write.key, write.map) == 0)
+    }
+
     /// Stores the aggregate that a write has led to.
     pub fn set_aggregate(&mut self, write: &Write, aggregate: u64) {
         let is_first_move = self.aggregate(write.key, write.map) == self.maps[write.map].spec.first;

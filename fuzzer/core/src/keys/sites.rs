@@ -120,6 +120,11 @@ impl Keys {
         distinct.into_iter().cloned().collect()
     }
 
+    /// How many site tables have been loaded. Each unit brings one.
+    pub fn site_tables(&self) -> usize {
+        self.tables.len()
+    }
+
     /// Every instrumented function, as `file:function`.
     pub fn functions(&self) -> FxHashSet<String> {
         let in_table = |table: &SiteTable| {

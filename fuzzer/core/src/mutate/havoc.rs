@@ -156,7 +156,10 @@ pub(super) fn apply(mutation: Mutation, mutant: &mut Mutant, random: &mut Random
             }
         }
         InsertSplice | OverwriteWithSplice | SpliceTail => {
-            let Some(donor) = random.pick(sources.donors).filter(|donor| !donor.is_empty()) else { return };
+            let donor = sources.donor(random);
+            if donor.is_empty() {
+                return;
+            }
             let start =
                 if bits.is_multiple_of(SPLICE_FROM_START_ONE_IN) { 0 } else { random.below(donor.len()) };
             let rest = &donor[start..];

@@ -35,6 +35,11 @@ impl Replacement {
         &self.new_bytes[..self.new_length]
     }
 
+    /// Returns the bytes of the input that the edit replaces.
+    pub fn replaced(&self) -> std::ops::Range<usize> {
+        self.at..self.at + self.old_length
+    }
+
     /// Applies the edit to a copy of the input that it was proposed for.
     pub fn apply(&self, mutant: &mut Mutant) {
         mutant.replace(self.at, self.old_length, self.token());

@@ -1,6 +1,7 @@
 //! What mutations copy from, and the steps that those on bytes and those on words share.
 
-use super::{Mutant, Tokens};
+use super::{Mutant, Random, Tokens};
+use crate::lengths::{CUT_LENGTH, LARGE};
 use std::sync::Arc;
 
 /// The data that a mutation may copy from.
@@ -10,6 +11,21 @@ pub struct MutationSources<'a> {
     pub donors: &'a [Arc<[u8]>],
     /// The dictionary, and the tokens that were taken from the target.
     pub tokens: &'a Tokens,
+}
+
+impl<'a> MutationSources<'a> {
+    /// Picks a donor, which is empty if there is none. Of a large one it picks the start, the end or another piece,
+    /// so that a mutation costs no more for it.
+    #[inline(always)]
+    pub(super) fn donor(&self, random: &mut Random) -> &'a [u8] {
+        let donor = random.pick(self.donors).map_or(&[][..], |donor| donor);
+        if donor.len() <= LARGE {
+            return donor;
+        }
+        let last_start = donor.len() - CUT_LENGTH;
+        let starts = [0, last_start, random.below(last_start)];
+        &donor[starts[random.below(starts.len())]..][..CUT_LENGTH]
+    }
 }
 
 /// Chooses a byte to write. Half of the time it is random. Otherwise it is one that the target

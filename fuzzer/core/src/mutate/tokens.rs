@@ -42,20 +42,29 @@ impl Tokens {
     /// Collects the entries of the user's dictionaries and the target's string literals. `literals`
     /// must be sorted.
     pub fn new(dictionary: Vec<Vec<u8>>, literals: Vec<Vec<u8>>) -> Tokens {
-        let words = literals.iter().flat_map(|literal| literal.split(|&byte| !is_word_byte(byte)));
-        let words: BTreeSet<_> = words.filter(|word| word.len() > 1).map(Vec::from).collect();
-        let (keyword_tables, words): (Vec<_>, Vec<_>) =
-            words.into_iter().partition(|word| word.len() > MAX_WORD_LENGTH);
-        Tokens {
+        let mut tokens = Tokens {
             dictionary: dictionary.into(),
-            literals: literals.into(),
-            words: words.into(),
-            keyword_tables: keyword_tables.into(),
+            literals: Arc::default(),
+            words: Arc::default(),
+            keyword_tables: Arc::default(),
             learned: Vec::new(),
             learned_bytes: Vec::new(),
             known: FxHashSet::default(),
             byte_table: byte_table(DEFAULT_BYTES),
-        }
+        };
+        tokens.set_literals(literals);
+        tokens
+    }
+
+    /// Replaces the target's string literals with these, which must be sorted.
+    pub fn set_literals(&mut self, literals: Vec<Vec<u8>>) {
+        let words = literals.iter().flat_map(|literal| literal.split(|&byte| !is_word_byte(byte)));
+        let words: BTreeSet<_> = words.filter(|word| word.len() > 1).map(Vec::from).collect();
+        let (keyword_tables, words): (Vec<_>, Vec<_>) =
+            words.into_iter().partition(|word| word.len() > MAX_WORD_LENGTH);
+        self.keyword_tables = keyword_tables.into();
+        self.words = words.into();
+        self.literals = literals.into();
     }
 
     /// Picks a token from the user's dictionary, or one that was learned from a comparison.

@@ -59,7 +59,7 @@ pub fn apply(
 ) {
     let length = mutant.len();
     let tokens = sources.tokens;
-    let donor = random.pick(sources.donors).map_or(&[][..], |donor| donor);
+    let donor = sources.donor(random);
     match mutation {
         InsertWord => insert(mutant, gap, tokens.word(random).unwrap_or_default()),
         ReplaceWord => replace(mutant, at, 1, tokens.word(random).unwrap_or_default()),

@@ -75,6 +75,10 @@ struct Account {
 pub struct StageSchedule {
     accounts: Vec<Account>,
     experiment_runs: u64,
+    /// The credit that a lane needs to take over from mutation. It then keeps its turns until all is spent.
+    shortest_stint: Cost,
+    /// The stage that had the last turn, unless mutation did.
+    last_stage: Option<usize>,
 }
 
 impl StageSchedule {
@@ -85,7 +89,17 @@ impl StageSchedule {
             credit: lane.head_start,
             spent_on_tasks: vec![0.0; lane.task_weights.len()],
         };
-        StageSchedule { accounts: lanes.into_iter().map(open).collect(), experiment_runs: 0 }
+        StageSchedule {
+            accounts: lanes.into_iter().map(open).collect(),
+            experiment_runs: 0,
+            shortest_stint: 0.0,
+            last_stage: None,
+        }
+    }
+
+    /// Makes changes between mutation and a stage rarer, for a target in which they are costly. The shares stay.
+    pub fn set_shortest_stint(&mut self, cost: Cost) {
+        self.shortest_stint = cost;
     }
 
     /// The stage whose turn it is, given each one's demand. `None` means that it is mutation's turn.
@@ -94,7 +108,10 @@ impl StageSchedule {
             return Some(StageTurn { stage, task: None });
         }
         let owed = self.accounts.iter().enumerate();
-        let owed = owed.filter(|(stage, account)| demands[*stage] == Demand::Share && account.credit > 0.0);
+        let least_credit = |stage| if self.last_stage == Some(stage) { 0.0 } else { self.shortest_stint };
+        let owed = owed.filter(|&(stage, account)| {
+            demands[stage] == Demand::Share && account.credit > least_credit(stage)
+        });
         let (stage, account) = owed.max_by(|(_, a), (_, b)| a.credit.total_cmp(&b.credit))?;
         let position = |&task: &usize| account.spent_on_tasks[task] / account.lane.task_weights[task];
         let task = (0..account.spent_on_tasks.len()).min_by(|a, b| position(a).total_cmp(&position(b)));
@@ -104,6 +121,7 @@ impl StageSchedule {
     /// Charges a stage for its turn. Each turn costs something, so a stage that runs nothing cannot stall the rest.
     pub fn charge_stage(&mut self, turn: StageTurn, cost: Cost) {
         let Some(task) = turn.task else { return };
+        self.last_stage = Some(turn.stage);
         let account = &mut self.accounts[turn.stage];
         let cost = cost.max(SHORTEST_TURN);
         account.credit -= cost;
@@ -112,6 +130,7 @@ impl StageSchedule {
 
     /// Credits the stages that were waiting while mutation had a turn.
     pub fn charge_mutation(&mut self, cost: Cost, demands: &[Demand]) {
+        self.last_stage = None;
         for (account, &demand) in self.accounts.iter_mut().zip(demands) {
             if demand == Demand::Share {
                 account.credit += cost * account.lane.share;

@@ -5,10 +5,13 @@ use crate::batch::Batch;
 use crate::failure::{Failure, Stack};
 use crate::options::RunOptions;
 use crate::outcome::Outcome;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use wayfuzz_core::operands::Operands;
-use wayfuzz_protocol::channel::{self, MAX_CHECKSUMS, MAX_PARENT_RECORDS, cause};
+use wayfuzz_protocol::channel::{
+    self, MAX_CHECKSUMS, MAX_PARENT_RECORDS, PATCHED_INPUT_START, cause, engine_flag,
+};
 use wayfuzz_protocol::choices::{Choices, NOT_DRAWN, Redraw};
 use wayfuzz_protocol::message::{Checks, Request, ToRunner};
 
@@ -36,7 +39,8 @@ pub fn send_batch(process: &mut Process, batch: &Batch, options: &RunOptions, ch
     ];
     counts.into_iter().for_each(|count| count.store(0, Relaxed));
     progress.refused_bytes.store(0, Relaxed);
-    process.send(&ToRunner::Run(Request {
+    progress.engine_flags.store(if options.ends_loop { engine_flag::ENDS_LOOP } else { 0 }, Relaxed);
+    let request = Request {
         inputs: ends.len() as u32,
         detail: options.detail,
         parent_records: parent_records as u32,
@@ -44,7 +48,14 @@ pub fn send_batch(process: &mut Process, batch: &Batch, options: &RunOptions, ch
         checks,
         checksums: checksums as u32,
         observed: options.observed_site,
-    }));
+    };
+    let last_patched = std::mem::replace(&mut process.patched, batch.patched().cloned());
+    let Some(input) = batch.patched() else { return process.send(&ToRunner::Run(request)) };
+    let is_new = !last_patched.is_some_and(|last| Arc::ptr_eq(&last, input));
+    if is_new {
+        process.channel.data[PATCHED_INPUT_START..][..input.len()].copy_from_slice(input);
+    }
+    process.send(&ToRunner::RunPatches { request, length: input.len() as u32, is_new });
 }
 
 fn prepare_generator(choices: &mut Choices, options: &RunOptions) {

@@ -1,93 +1,48 @@
-//! Runs batches in a process of the target, and replaces the process when it dies.
+//! The executor of a native target. It adds to a `ProcessRunner` the care that some targets need at start-up:
+//! one process at a time, and time for a first run that sets something up.
 
-use super::channel::{read_crash, read_outcome, send_batch};
-use super::custom_mutator::request_mutants;
-use super::overtime::Overtime;
-use super::process::{Event, Process};
-use super::program_file::ProgramFile;
-use super::samples::{sample_stacks, samples_of_a_hang};
-use super::spawn::command;
-use super::watchdog::{Watchdog, tick_for};
+use super::first_use::Wait;
+use super::native_target::NativeTarget;
+use super::process::Process;
+use super::runner::{ProcessRunner, with_last_run};
+use super::supervise::died_of_our_interrupt;
 use crate::batch::Batch;
 use crate::executor::{Executor, MutateBytes};
-use crate::failure::{Failure, Stack};
+use crate::failure::Failure;
 use crate::history::History;
 use crate::launch::{Launch, Output};
-use crate::memory::fixed_size_file;
 use crate::options::RunOptions;
 use crate::outcome::Outcome;
-use crate::stop::is_interrupted;
-use crate::target::Target;
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use anyhow::{Result, anyhow, bail, ensure};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
-use tempfile::NamedTempFile;
-use wayfuzz_protocol::channel::{IDLE, Report, cause};
-use wayfuzz_protocol::message::{Checks, Detail, Done, MutateRequest, TargetInfo, ToRunner};
+use wayfuzz_protocol::message::{Detail, MutateRequest, TargetInfo};
 
-/// An instrumented target sends a message from its first constructor. One that is silent for this long is not instrumented.
-const FIRST_MESSAGE_TIMEOUT: Duration = Duration::from_secs(10);
-const START_UP_TIMEOUT: Duration = Duration::from_secs(120);
-/// The time that a target gets to exit. ClusterFuzz ends a fuzzer ten seconds after its time is up.
-const EXIT_TIMEOUT: Duration = Duration::from_secs(8);
-const EXIT_POLL: Duration = Duration::from_millis(1);
-const DEATH_POLL: Duration = Duration::from_micros(100);
-const CAPTURED_BYTES: usize = 1 << 20;
 /// How many lines of the output of a target that does not start are quoted.
 const QUOTED_LINES: usize = 8;
-/// After this many leaks we stop looking for more. Each costs a new process, and a target may leak in every run.
-const MOST_LEAKS: u32 = 32;
-/// A process that has grown by this much since its first batch is replaced: it may leak by other means than the heap.
-const MOST_GROWTH_MB: u32 = 1024;
-/// A job scheduler signals each process in turn, so the target may get a signal this long before we do.
-const SIGNAL_SPREAD: Duration = Duration::from_millis(200);
-/// The dynamic loader exits with this code when a library is missing.
-const LOADER_FAILED: i32 = 127;
-
-/// How the wait for a batch ended.
-enum Ending {
-    /// The runner finished the batch, or paused it.
-    Done(Done),
-    /// The search was stopped.
-    Stopped,
-    /// The process has died or has to be killed, for this failure if it was in a run.
-    Lost(Option<Failure>),
-    /// The target wrote over shared memory.
-    Corrupted,
-}
+/// The most inputs that a new process runs to set the target up.
+const MOST_WARM_UPS: usize = 8;
 
 /// The executor of a program that wayfuzz-cc built.
 pub struct NativeExecutor {
-    target: Target,
-    program: Option<Arc<ProgramFile>>,
+    runner: ProcessRunner,
+    native: Arc<NativeTarget>,
     launch: Launch,
-    info: TargetInfo,
-    captured: Option<File>,
-    /// The file that `@@` stands for.
-    input_file: Option<NamedTempFile>,
-    process: Option<Process>,
-    has_started_before: bool,
-    history: History,
-    overtime: Overtime,
-    leaks: u32,
-    first_resident_mb: Option<u32>,
 }
 
 impl Executor for NativeExecutor {
     /// It runs no input only if it is told to stop.
     fn run(&mut self, batch: &mut Batch, options: &RunOptions) -> Result<Outcome> {
-        if self.history.wants_new_process() {
+        if self.runner.history.wants_new_process() {
             self.restart()?;
         }
-        let mut outcome = match self.run_guarded(batch, options)? {
-            Some(outcome) => outcome,
-            None => self.find_wild_write(batch, options)?,
-        };
+        let mut outcome = self.run_beside_others(batch, options)?;
+        if outcome.failure.as_ref().is_some_and(Failure::is_hang) {
+            outcome = self.wait_out_first_use(outcome, batch, options)?;
+        }
+        self.native.first_use_waits.count_runs(outcome.ran);
         if let Some(Failure::Crash { status, .. }) = outcome.failure
             && died_of_our_interrupt(status)
         {
@@ -95,40 +50,30 @@ impl Executor for NativeExecutor {
             outcome.failure = None;
             outcome.reports.clear();
         }
-        if let (Some(program), Some(failure)) = (&self.program, &mut outcome.failure) {
+        if let (Some(program), Some(failure)) = (&self.native.program, &mut outcome.failure) {
             program.redirect(failure);
         }
         if outcome.has_generator {
             self.launch.has_generator.store(true, Relaxed);
         }
-        self.history.add(batch, outcome.ran, matches!(outcome.failure, Some(Failure::Crash { .. })));
-        outcome.has_exited = self.process.is_none();
+        self.runner.history.add(batch, outcome.ran, matches!(outcome.failure, Some(Failure::Crash { .. })));
+        outcome.has_exited = self.runner.process().is_none();
         Ok(outcome)
     }
 
     fn restart(&mut self) -> Result<()> {
-        self.process = None;
-        self.leaks = 0;
+        self.in_turn(ProcessRunner::stop);
         self.start()
     }
 
     /// It leaves no process if it is told to stop meanwhile.
     fn start(&mut self) -> Result<()> {
-        if self.process.is_some() {
-            return Ok(());
+        let was_settled = self.is_sharing_settled();
+        let started = self.in_turn(ProcessRunner::start);
+        if started.is_err() && !was_settled && self.test_sharing(None)?.is_some() {
+            return self.in_turn(ProcessRunner::start);
         }
-        let began = Instant::now();
-        let mut process = self.spawn()?;
-        if let Some(info) = self.await_ready(&mut process)? {
-            self.info = info;
-            self.process = Some(process);
-            self.first_resident_mb = None;
-            self.history.restart();
-        }
-        if std::mem::replace(&mut self.has_started_before, true) {
-            self.launch.restarts.add(began.elapsed());
-        }
-        Ok(())
+        started
     }
 
     fn check(&mut self) -> Result<()> {
@@ -141,128 +86,52 @@ impl Executor for NativeExecutor {
         ensure!(
             !self.launch.keys.lock().domains.is_empty() || self.launch.stop.is_set(),
             "the target {:?} is linked with wayfuzz, but its code is not instrumented: compile its sources with wayfuzz-cc too",
-            self.target.program()
+            self.native.target.program()
         );
         Ok(())
     }
 
     fn info(&self) -> TargetInfo {
-        self.info.clone()
+        self.runner.info.clone()
+    }
+
+    fn takes_patches(&self) -> bool {
+        self.runner.takes_patches
     }
 
     fn custom_mutants(&mut self, request: MutateRequest, mutate: MutateBytes) -> Result<Vec<Vec<u8>>> {
         self.start()?;
-        let Some(mut process) = self.process.take() else { return Ok(Vec::new()) };
-        let Some(mutants) = request_mutants(&mut process, &self.launch, request, mutate)? else {
-            return Ok(Vec::new());
-        };
-        self.process = Some(process);
-        Ok(mutants)
+        self.in_turn(|runner| runner.custom_mutants(request, mutate))
     }
 
     fn captured_output(&self) -> String {
-        let Some(file) = &self.captured else { return String::new() };
-        let mut bytes = vec![0; CAPTURED_BYTES];
-        let _ = file.read_exact_at(&mut bytes, 0);
-        String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned()
+        self.runner.starter.captured_output()
     }
 
     fn history(&self) -> Option<&History> {
-        Some(&self.history)
+        Some(&self.runner.history)
     }
 
     fn finish(&mut self) -> bool {
-        let Some(mut process) = self.process.take() else { return true };
-        process.send(&ToRunner::Exit { checks_leaks: self.launch.limits.checks.leaks });
-        let began = Instant::now();
-        while !process.has_exited() && began.elapsed() < EXIT_TIMEOUT {
-            std::thread::sleep(EXIT_POLL);
-        }
-        !process.has_exited() || process.end().success()
+        self.in_turn(ProcessRunner::finish)
     }
 }
 
 impl NativeExecutor {
     /// The process is started only once it is needed.
-    pub fn new(target: Target, program: Option<Arc<ProgramFile>>, launch: Launch) -> Result<NativeExecutor> {
-        let mut input_file = None;
-        if target.takes_file() {
-            let file = NamedTempFile::with_prefix("wayfuzz-input-");
-            input_file = Some(file.context("cannot make the file for @@; set TMPDIR to a folder of yours")?);
-        }
-        let mut captured = None;
-        if launch.output == Output::Capture {
-            captured = Some(fixed_size_file(c"wayfuzz-output", CAPTURED_BYTES)?);
-        }
-        Ok(NativeExecutor {
-            target,
-            program,
-            launch,
-            info: TargetInfo::default(),
-            captured,
-            input_file,
-            process: None,
-            has_started_before: false,
-            history: History::default(),
-            overtime: Overtime::default(),
-            leaks: 0,
-            first_resident_mb: None,
-        })
-    }
-
-    /// Starts a process of the build that the search began with.
-    fn spawn(&self) -> Result<Process> {
-        let spawn = |stand_in: Option<&str>| {
-            let input_file = self.input_file.as_ref().map(NamedTempFile::path);
-            let command =
-                command(&self.target, stand_in, input_file, self.launch.output, self.captured.as_ref())?;
-            Process::spawn(command, &self.launch.keys, tick_for(self.launch.limits.timeout))
-        };
-        let stand_in = || self.program.as_ref()?.stand_in();
-        if let Some(stand_in) = stand_in() {
-            return spawn(Some(&stand_in));
-        }
-        let spawned = spawn(None);
-        // The file may have been replaced in between.
-        stand_in().map_or(spawned, |stand_in| spawn(Some(&stand_in)))
-    }
-
-    /// Waits until a new process can take inputs. Returns `None` if the search is stopped meanwhile.
-    fn await_ready(&self, process: &mut Process) -> Result<Option<TargetInfo>> {
-        let began = Instant::now();
-        let program = self.target.program();
-        loop {
-            match process.next_event(&self.launch.keys)? {
-                Event::Ready(info) => return Ok(Some(info)),
-                Event::Silence if !process.has_spoken && began.elapsed() < FIRST_MESSAGE_TIMEOUT => {}
-                Event::Silence if process.has_spoken && self.launch.stop.is_set() => return Ok(None),
-                Event::Silence if process.has_spoken => ensure!(
-                    began.elapsed() < START_UP_TIMEOUT,
-                    "the target {program:?} is still starting after {START_UP_TIMEOUT:?}: run it alone to see what it waits for"
-                ),
-                _ => break,
-            }
-        }
-        let status = process.end();
-        if died_of_our_interrupt(status.into_raw()) {
-            return Ok(None);
-        }
-        let has_died = process.has_spoken
-            || status.code() == Some(LOADER_FAILED)
-            || status.signal().is_some_and(|signal| signal != libc::SIGKILL);
-        ensure!(!has_died, "the target {program:?} dies at start-up ({status}): run it alone to see why");
-        bail!("the target {program:?} is not instrumented: build it with wayfuzz-cc or wayfuzz-c++")
+    pub fn new(native: Arc<NativeTarget>, launch: Launch) -> Result<NativeExecutor> {
+        Ok(NativeExecutor { runner: ProcessRunner::new(native.clone(), launch.clone())?, native, launch })
     }
 
     /// Refuses a `main` that crashes whatever it is given, and without reading it. Such a program has not started either.
     fn check_main(&mut self) -> Result<()> {
-        if !self.info.has_main {
+        if !self.runner.info.has_main {
             return Ok(());
         }
         let mut death = ExitStatus::default();
         for input in [&b""[..], b"0", b"\xff\n"] {
             let outcome = self.run(&mut Batch::of(input), &RunOptions::reporting(Detail::Operands))?;
-            let has_read = self.process.as_mut().is_none_or(Process::has_read_standard_input);
+            let has_read = self.runner.process().is_none_or(Process::has_read_standard_input);
             match outcome.failure {
                 Some(Failure::Crash { status, .. }) if !has_read => death = ExitStatus::from_raw(status),
                 _ => return Ok(()),
@@ -270,190 +139,149 @@ impl NativeExecutor {
         }
         bail!(
             "the target {:?} dies at start-up, whatever its input ({death}): run it alone to see why",
-            self.target.program()
+            self.native.target.program()
         )
     }
 
-    /// Runs the inputs of a batch one at a time, to find the one that wrote over shared memory.
-    /// Nothing that the batch itself reported can be believed.
-    fn find_wild_write(&mut self, batch: &Batch, options: &RunOptions) -> Result<Outcome> {
-        let options = RunOptions { timeout: options.timeout, ..RunOptions::default() };
-        for (index, input) in batch.iter().enumerate() {
-            if self.launch.stop.is_set() {
-                break;
-            }
-            let failure = match self.run_guarded(&mut Batch::of(input), &options)? {
-                Some(outcome) => outcome.failure,
-                None => {
-                    let stack = Stack::Frames(Vec::new());
-                    Some(Failure::Crash {
-                        status: 0,
-                        cause: cause::WILD_WRITE,
-                        stack,
-                        message: None,
-                        note: None,
-                    })
-                }
-            };
-            if failure.is_some() {
-                return Ok(Outcome { ran: index + 1, failure, ..Outcome::default() });
-            }
+    /// Uses the runner. If the target allows only one process, those of other executors are killed first.
+    fn in_turn<T>(&mut self, work: impl FnOnce(&mut ProcessRunner) -> T) -> T {
+        let shared = self.native.in_use.read().unwrap();
+        let _alone;
+        if self.launch.start_up.is_exclusive() {
+            drop(shared);
+            _alone = self.native.in_use.write().unwrap();
+            self.native.processes.evict_other_than(self.runner.id());
         }
-        Ok(Outcome { ran: batch.len(), ..Outcome::default() })
+        self.runner.forget_evicted();
+        work(&mut self.runner)
     }
 
-    /// Runs a batch. Returns `None` if the target wrote over shared memory.
-    fn run_guarded(&mut self, batch: &mut Batch, options: &RunOptions) -> Result<Option<Outcome>> {
-        self.start()?;
-        let Some(mut process) = self.process.take() else { return Ok(Some(Outcome::default())) };
-        let timeout = self.launch.timeout(options);
-        process.set_tick(tick_for(timeout))?;
-        let checks = self.launch.limits.checks;
-        send_batch(
-            &mut process,
-            batch,
-            options,
-            Checks { leaks: checks.leaks && self.leaks < MOST_LEAKS, ..checks },
-        );
-        let mut watchdog = Watchdog::new(batch.len(), timeout);
-        let failure = match self.await_batch(&mut process, &mut watchdog, options)? {
-            Ending::Corrupted => return Ok(None),
-            Ending::Stopped => {
-                let outcome = read_outcome(&process, batch, options, watchdog.current, None);
-                return Ok(Some(Outcome { failure: None, ..outcome }));
-            }
-            Ending::Done(done) => {
-                let ran = (done.ran as usize).clamp(1, batch.len());
-                let crash = done.crash.map(|status| read_crash(&process, status));
-                let outcome = Outcome {
-                    invalid: ran.min(done.invalid as usize),
-                    slowest: watchdog.slowest,
-                    resident_mb: done.resident_mb,
-                    ..read_outcome(&process, batch, options, ran, crash)
-                };
-                let first_resident_mb = *self.first_resident_mb.get_or_insert(done.resident_mb);
-                if !done.needs_restart && done.resident_mb.saturating_sub(first_resident_mb) < MOST_GROWTH_MB
-                {
-                    self.process = Some(process);
-                }
-                return Ok(Some(outcome));
-            }
-            Ending::Lost(failure) => failure,
-        };
-        if failure.as_ref().is_some_and(Failure::is_hang) && !options.skips_overtime {
-            self.overtime.give(&mut process, &mut watchdog, &self.launch)?;
+    /// Runs a batch. If a new process fails in it, that may be for the lack of something that another process holds.
+    fn run_beside_others(&mut self, batch: &mut Batch, options: &RunOptions) -> Result<Outcome> {
+        if self.runner.process().is_none() {
+            self.start()?;
         }
-        process.end();
-        if !process.is_intact() {
+        let was_settled = self.is_sharing_settled();
+        let outcome = self.in_turn(|runner| runner.run(batch, options))?;
+        let is_suspect = outcome.failure.as_ref().is_some_and(Failure::cuts_run_short)
+            && self.runner.was_first_batch
+            && !was_settled;
+        if is_suspect
+            && self.test_sharing(Some(&unrelated_to(&batch.whole_input(outcome.ran - 1))))? == Some(false)
+        {
+            return self.in_turn(|runner| runner.run(batch, options));
+        }
+        Ok(outcome)
+    }
+
+    fn is_sharing_settled(&self) -> bool {
+        self.launch.start_up.is_exclusive() || self.native.allows_two_processes.load(Relaxed)
+    }
+
+    /// Finds out whether a process can start, and run an input if one is given, beside another. Returns `None` if
+    /// there is no other, or if it cannot alone either.
+    fn test_sharing(&mut self, input: Option<&[u8]>) -> Result<Option<bool>> {
+        let native = self.native.clone();
+        let _alone = native.in_use.write().unwrap();
+        if self.launch.start_up.is_exclusive() {
+            return Ok(Some(false));
+        }
+        if !native.processes.has_other_than(self.runner.id()) {
             return Ok(None);
         }
-        let is_too_large = matches!(failure, Some(Failure::Oom { .. }));
-        let mut outcome = read_outcome(&process, batch, options, watchdog.current + 1, failure);
-        if is_too_large && (watchdog.current > 0 || self.first_resident_mb.is_some()) {
-            return self.run_last_alone(outcome, batch, options);
-        }
-        // The last run could not report, but its cells are still there.
-        let wants_cells = options.detail == Detail::Everything
-            || (options.is_measurement && options.detail == Detail::Writes)
-            || outcome.failure.as_ref().is_some_and(|failure| !failure.cuts_run_short());
-        if wants_cells {
-            outcome
-                .reports
-                .extend(self.launch.keys.lock().read_cells(&process.cells.bytes, watchdog.current as u32));
-        }
-        if let Some(Failure::Leak { stack }) = &outcome.failure {
-            self.leaks += 1;
-            // LeakSanitizer dies where it may not attach to threads, as in many a container.
-            if stack.is_empty() {
-                self.leaks = MOST_LEAKS;
-                outcome.failure = None;
+        let works = |runner: &mut ProcessRunner| match input {
+            Some(input) => {
+                runner.run(&mut Batch::of(input), &trial_options()).is_ok_and(|it| it.failure.is_none())
+            }
+            None => runner.start().is_ok(),
+        };
+        if !works(&mut self.trial_runner()?) {
+            native.processes.evict_other_than(None);
+            let mut first = self.trial_runner()?;
+            if !works(&mut first) {
+                native.allows_two_processes.store(true, Relaxed);
+                return Ok(None);
+            }
+            if !works(&mut self.trial_runner()?) {
+                self.launch.start_up.is_exclusive.store(true, Relaxed);
+                return Ok(Some(false));
             }
         }
-        Ok(Some(outcome))
+        native.allows_two_processes.store(true, Relaxed);
+        Ok(Some(true))
     }
 
-    /// Runs a batch's last input again in a new process, after the old one had too much in memory. Earlier runs
-    /// may have left that there, as they do in ASan's quarantine, so only this run says whether the input is an oom.
-    fn run_last_alone(
-        &mut self,
-        mut outcome: Outcome,
-        batch: &Batch,
-        options: &RunOptions,
-    ) -> Result<Option<Outcome>> {
-        let last = outcome.ran - 1;
-        let options = RunOptions { timeout: options.timeout, ..RunOptions::reporting(options.detail) };
-        let Some(alone) = self.run_guarded(&mut Batch::of(batch.input(last)), &options)? else {
-            return Ok(None);
+    /// A runner for a test of how the target starts, whose output nobody sees.
+    fn trial_runner(&self) -> Result<ProcessRunner> {
+        ProcessRunner::new(self.native.clone(), Launch { output: Output::Capture, ..self.launch.clone() })
+    }
+
+    /// Gives a run that hung more time in a new process, if it may only have been setting something up. If it then
+    /// ends, and is quick the second time, it was no hang, and each later process runs it first.
+    fn wait_out_first_use(&mut self, hang: Outcome, batch: &Batch, options: &RunOptions) -> Result<Outcome> {
+        let input = batch.whole_input(hang.ran - 1);
+        let was_first_run = self.runner.was_first_batch && hang.ran == 1;
+        let warm_ups = self.launch.start_up.warm_ups.lock().unwrap().len();
+        let usual = RunOptions {
+            timeout: options.timeout,
+            skips_overtime: options.skips_overtime,
+            ..RunOptions::reporting(options.detail)
         };
-        outcome.reports.extend(alone.reports.iter().map(|report| Report { input: last as u32, ..*report }));
-        Ok(Some(Outcome { failure: alone.failure, ..outcome }))
+        if self.runner.warm_ups < warm_ups {
+            // Another executor has learned of a warm-up since the process that hung was started.
+            let again = self.run_beside_others(&mut Batch::of(&input), &usual)?;
+            return Ok(with_last_run(hang, again));
+        }
+        if !self.runner.hung_in_new_code || !self.launch.limits.gives_overtime || warm_ups == MOST_WARM_UPS {
+            return Ok(hang);
+        }
+        let Some(wait) = self.choose_wait(&input)? else { return Ok(hang) };
+        let patient =
+            RunOptions { timeout: Some(wait.length(&self.launch)), skips_overtime: true, ..usual.clone() };
+        let first = self.run_beside_others(&mut Batch::of(&input), &patient)?;
+        if matches!(first.failure, Some(Failure::Crash { .. })) {
+            return Ok(with_last_run(hang, first));
+        }
+        let has_ended = |run: &Outcome| run.ran == 1 && run.failure.is_none();
+        if has_ended(&first) && first.slowest.0 < self.launch.limits.timeout / 2 {
+            // It was slow for the sake of what earlier runs had left, or of a cache outside the process.
+            return Ok(if was_first_run { with_last_run(hang, first) } else { hang });
+        }
+        if has_ended(&first) {
+            let second = self.run_beside_others(&mut Batch::of(&input), &trial_options())?;
+            if has_ended(&second) && second.slowest.0 < self.launch.limits.timeout / 2 {
+                self.launch.start_up.warm_ups.lock().unwrap().push(input.into_owned());
+                self.runner.warm_ups += 1;
+                return Ok(with_last_run(hang, first));
+            }
+        }
+        self.native.first_use_waits.spend(wait);
+        self.in_turn(ProcessRunner::stop);
+        Ok(hang)
     }
 
-    fn await_batch(
-        &self,
-        process: &mut Process,
-        watchdog: &mut Watchdog,
-        options: &RunOptions,
-    ) -> Result<Ending> {
-        loop {
-            let failure = match process.next_event(&self.launch.keys)? {
-                _ if !process.is_intact() => return Ok(Ending::Corrupted),
-                Event::Done(done) => return Ok(Ending::Done(done)),
-                Event::Silence if self.launch.stop.is_set() => {
-                    watchdog.follow(&process.channel.progress);
-                    return Ok(Ending::Stopped);
-                }
-                Event::Silence if !watchdog.has_expired(process) => {
-                    let Some(oom) = self.excess_memory(process, watchdog) else { continue };
-                    Some(oom)
-                }
-                Event::Silence => {
-                    let count = if options.is_measurement { 0 } else { samples_of_a_hang(&self.launch) };
-                    Some(Failure::Hang { samples: sample_stacks(process, watchdog.current, count) })
-                }
-                Event::Ready(_) | Event::Mutate { .. } | Event::Mutants(_) | Event::Gone => {
-                    self.await_death(process, watchdog)
-                }
-            };
-            return Ok(Ending::Lost(failure));
+    fn choose_wait(&mut self, input: &[u8]) -> Result<Option<Wait>> {
+        let allows = |wait| self.native.first_use_waits.allows(wait, &self.launch);
+        let short = if allows(Wait::Short) { Some(Wait::Short) } else { None };
+        if !allows(Wait::Long) {
+            return Ok(short);
         }
-    }
-
-    /// An oom, if the process has more in memory than it may and is not dying already.
-    fn excess_memory(&self, process: &Process, watchdog: &Watchdog) -> Option<Failure> {
-        let limit = self.launch.limits.resident?;
-        let bytes = process.resident_bytes()?;
-        if bytes <= limit || process.channel.progress.cause.load(Relaxed) != cause::NONE {
-            return None;
+        if input.is_empty() {
+            return Ok(Some(Wait::Long));
         }
-        let stack = sample_stacks(process, watchdog.current, 1).pop().unwrap_or(Stack::Frames(Vec::new()));
-        Some(Failure::Oom { bytes, in_sum: true, stack })
-    }
-
-    /// Waits for a process that no longer answers. Returns its crash, if it died in a run.
-    fn await_death(&self, process: &mut Process, watchdog: &mut Watchdog) -> Option<Failure> {
-        // A target that closed the socket may still be running the batch.
-        while !process.has_exited() && !self.launch.stop.is_set() && !watchdog.has_expired(process) {
-            std::thread::sleep(DEATH_POLL);
-        }
-        let has_exited = process.has_exited();
-        let progress = &process.channel.progress;
-        let is_idle = progress.current.load(Relaxed) == IDLE;
-        if is_idle {
-            watchdog.skip_to_last();
-        }
-        watchdog.follow(progress);
-        let status = process.end().into_raw();
-        if has_exited && !is_idle { Some(read_crash(process, status)) } else { None }
+        let mut control = self.trial_runner()?;
+        let outcome = self.in_turn(|_| control.run(&mut Batch::of(&unrelated_to(input)), &trial_options()));
+        let hangs_too = outcome.is_ok_and(|outcome| outcome.failure.as_ref().is_some_and(Failure::is_hang));
+        Ok(if hangs_too { Some(Wait::Long) } else { short })
     }
 }
 
-/// Whether a process died of the signal that is ending us too.
-fn died_of_our_interrupt(status: i32) -> bool {
-    let was_signalled =
-        matches!(ExitStatus::from_raw(status).signal(), Some(libc::SIGTERM | libc::SIGINT | libc::SIGHUP));
-    if was_signalled && !is_interrupted() {
-        std::thread::sleep(SIGNAL_SPREAD);
-    }
-    was_signalled && is_interrupted()
+/// An input that has nothing in common with another but its length.
+fn unrelated_to(input: &[u8]) -> Vec<u8> {
+    input.iter().map(|&byte| if byte == b'0' { b'1' } else { b'0' }).collect()
+}
+
+/// The options of a run that only shows whether it ends. It reports no key, and takes no stacks of a hang.
+fn trial_options() -> RunOptions {
+    RunOptions { is_measurement: true, skips_overtime: true, ..RunOptions::reporting(Detail::Operands) }
 }

@@ -3,15 +3,22 @@
 mod channel;
 mod custom_mutator;
 mod executor;
+mod first_use;
+mod live_processes;
+mod native_target;
 mod overtime;
 mod process;
 mod program_file;
+mod runner;
 mod samples;
 mod spawn;
+mod starter;
+mod supervise;
 mod threads;
 mod watchdog;
 
 pub use executor::NativeExecutor;
-pub use program_file::{DELETED, ProgramFile};
+pub use native_target::NativeTarget;
+pub use program_file::DELETED;
 pub use samples::FEWEST_HANG_SAMPLES;
 pub use spawn::SECRET_VARIABLES;

@@ -1,20 +1,25 @@
 //! One process of the target: how it is spoken to, watched and ended.
 
+use super::live_processes::{LiveProcesses, Membership};
 use super::spawn::spawn;
 use crate::memory::{SharedChannel, SharedFile, memory_file};
 use crate::shared_keys::SharedKeys;
 use anyhow::{Result, bail};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpgid, kill_process_group, waitid};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, getpgid, kill_process, kill_process_group, waitid,
+};
 use std::fs::File;
 use std::io::{ErrorKind, PipeWriter, Read, Seek, Write};
 use std::ops::Range;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use wayfuzz_core::keys::Unit;
-use wayfuzz_protocol::channel::Guard;
+use wayfuzz_protocol::channel::{Guard, runner_flag};
 use wayfuzz_protocol::message::*;
 use wayfuzz_protocol::unit::{PAGE, SPACE};
 
@@ -23,6 +28,8 @@ const GUARD: Guard = [0xa5; _];
 const GUARDED_UNITS: usize = 8;
 /// Each message starts with its length in this many bytes.
 const LENGTH_BYTES: usize = size_of::<u32>();
+/// How long a loop server gets to tell us that the runner which we killed has ended.
+const RUNNER_END_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What a process has done while we waited for it.
 pub enum Event {
@@ -46,6 +53,8 @@ pub struct Process {
     pub cells: SharedFile,
     /// Whether it has sent any message, which shows that it is instrumented.
     pub has_spoken: bool,
+    /// The input that the last batch patched, which is still in the channel.
+    pub patched: Option<Arc<[u8]>>,
     child: Child,
     socket: UnixStream,
     /// How long a read of the socket waits.
@@ -53,13 +62,25 @@ pub struct Process {
     standard_input: File,
     received: Vec<u8>,
     status: Option<ExitStatus>,
+    /// How the runner ended, if the process is a loop server and has yet to fork another.
+    runner_status: Option<ExitStatus>,
+    /// It is given up before the process is reaped, since its id may then name another.
+    membership: Option<Membership>,
     paddings: Vec<Range<usize>>,
     _lifeline: PipeWriter,
 }
 
 impl Process {
-    pub fn spawn(mut command: Command, keys: &SharedKeys, tick: Duration) -> Result<Process> {
+    /// `engine_flags` are the protocol's.
+    pub fn spawn(
+        mut command: Command,
+        keys: &SharedKeys,
+        tick: Duration,
+        engine_flags: u32,
+        others: &LiveProcesses,
+    ) -> Result<Process> {
         let mut channel = SharedChannel::new()?;
+        channel.progress.engine_flags.store(engine_flags, Relaxed);
         channel.front_guard = GUARD;
         channel.back_guard = GUARD;
         channel.aims = keys.lock().aims;
@@ -75,6 +96,9 @@ impl Process {
             channel,
             cells,
             has_spoken: false,
+            patched: None,
+            runner_status: None,
+            membership: Some(others.add(Pid::from_child(&child))),
             child,
             socket,
             tick,
@@ -138,6 +162,10 @@ impl Process {
                 }
                 ToEngine::Mutants(mutants) => (None, Some(Event::Mutants(mutants))),
                 ToEngine::Done(done) => (None, Some(Event::Done(done))),
+                ToEngine::Ended { status } => {
+                    self.runner_status = Some(ExitStatus::from_raw(status));
+                    (None, Some(Event::Gone))
+                }
             };
             // A forked run that died while it loaded a unit leaves its question just before the runner's message.
             self.received.drain(..message_end);
@@ -175,10 +203,51 @@ impl Process {
         Some(figures.split(' ').nth(1)?.parse::<u64>().ok()? * PAGE as u64)
     }
 
-    /// Whether it has exited. It is left unreaped, so that its number still names our group and no other.
+    /// Whether the runtime has set one of the protocol's `runner_flag`s.
+    pub fn has_flag(&self, flag: u32) -> bool {
+        self.channel.progress.runner_flags.load(Relaxed) & flag != 0
+    }
+
+    pub fn id(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    /// Whether it has been killed to let another process of the target live.
+    pub fn is_evicted(&self) -> bool {
+        self.membership.as_ref().is_none_or(Membership::is_evicted)
+    }
+
+    /// Whether it has exited, or its loop server's runner has. It is left unreaped, so that its number still names
+    /// our group and no other.
     pub fn has_exited(&self) -> bool {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        !matches!(waitid(WaitId::Pid(Pid::from_child(&self.child)), options), Ok(None))
+        self.runner_status.is_some() || !matches!(waitid(WaitId::Pid(self.id()), options), Ok(None))
+    }
+
+    /// Ends whatever runs the inputs, and returns its status. A loop server is spared, and anything else is not.
+    pub fn end_runner(&mut self, keys: &SharedKeys) -> ExitStatus {
+        if self.has_flag(runner_flag::HAS_LOOP_SERVER) && self.status.is_none() && !self.has_exited() {
+            if let Some(runner) = self.runner() {
+                let _ = kill_process(runner, Signal::KILL);
+            }
+            let began = Instant::now();
+            while began.elapsed() < RUNNER_END_TIMEOUT
+                && !matches!(self.next_event(keys), Ok(Event::Gone) | Err(_))
+            {}
+        }
+        self.runner_status.unwrap_or_else(|| self.end())
+    }
+
+    /// Whether it is a loop server that waits to fork another runner.
+    pub fn can_fork(&self) -> bool {
+        self.runner_status.is_some() && self.status.is_none() && self.is_intact()
+    }
+
+    /// Has the loop server fork another runner, whose first event is `Ready`.
+    pub fn fork_runner(&mut self) {
+        self.runner_status = None;
+        self.patched = None;
+        self.send(&ToRunner::Fork);
     }
 
     /// Signals the process and all that it started.
@@ -197,6 +266,7 @@ impl Process {
     /// Kills the process and all that it started, and returns its status. One that is already exiting keeps its own.
     pub fn end(&mut self) -> ExitStatus {
         self.signal(Signal::KILL);
+        self.membership = None;
         *self.status.get_or_insert_with(|| {
             // It may have left its group.
             let _ = self.child.kill();

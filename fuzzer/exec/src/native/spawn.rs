@@ -62,20 +62,20 @@ pub fn spawn(mut command: Command, passed: [BorrowedFd; 4]) -> Result<(Child, Pi
 }
 
 /// The target's command, with its environment and its output. `captured` is the file for `Output::Capture`, and
-/// `stand_in` a path to run in place of the program's.
+/// `stand_in` a path to run in place of the program's. `input_stem` is what `@@` stands for.
 pub fn command(
     target: &Target,
     stand_in: Option<&str>,
-    input_file: Option<&Path>,
+    input_stem: Option<&Path>,
     output: Output,
     captured: Option<&File>,
 ) -> Result<Command> {
     let name = |variable: &'static CStr| OsStr::from_bytes(variable.to_bytes());
     let mut command = Command::new(stand_in.map_or(target.program(), Path::new));
     command.arg0(target.program());
-    let file = input_file.map(Path::to_string_lossy).unwrap_or_default();
-    command.args(target.command.iter().skip(1).map(|word| word.replace("@@", &file)));
-    command.envs(input_file.map(|file| (name(INPUT_VARIABLE), file)));
+    let stem = input_stem.map(Path::to_string_lossy).unwrap_or_default();
+    command.args(target.command.iter().skip(1).map(|word| word.replace("@@", &stem)));
+    command.envs(input_stem.map(|_| (name(INPUT_VARIABLE), format!("{stem}{}", target.input_extension()))));
     command.env(name(VERSION_VARIABLE), wayfuzz_protocol::VERSION.to_string());
     // It is set either way, so that the stack starts at the same address in a replay.
     command.env(name(OUTER_FRAMES_VARIABLE), if output == Output::Usual { "0" } else { "1" });

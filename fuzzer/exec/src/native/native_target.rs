@@ -1,0 +1,42 @@
+//! What all executors of one native target share.
+
+use super::first_use::FirstUseWaits;
+use super::live_processes::LiveProcesses;
+use super::program_file::ProgramFile;
+use crate::scratch_folder::ScratchFolder;
+use crate::target::Target;
+use anyhow::Result;
+use std::sync::atomic::AtomicBool;
+use std::sync::{OnceLock, RwLock};
+use std::time::Duration;
+
+/// A target that wayfuzz-cc built, with the state that its executors share.
+pub struct NativeTarget {
+    pub target: Target,
+    pub program: Option<ProgramFile>,
+    /// It has the files that `@@` stands for.
+    pub input_folder: Option<ScratchFolder>,
+    pub processes: LiveProcesses,
+    /// An executor holds it for reading while it uses its process, and for writing if it needs the others gone.
+    pub in_use: RwLock<()>,
+    /// Whether two processes have been seen to work side by side.
+    pub allows_two_processes: AtomicBool,
+    /// How long its first process took to start.
+    pub first_start: OnceLock<Duration>,
+    pub first_use_waits: FirstUseWaits,
+}
+
+impl NativeTarget {
+    pub fn new(target: &Target) -> Result<NativeTarget> {
+        Ok(NativeTarget {
+            target: target.clone(),
+            program: ProgramFile::open(target.program()),
+            input_folder: if target.takes_file() { Some(ScratchFolder::new()?) } else { None },
+            processes: LiveProcesses::default(),
+            in_use: RwLock::default(),
+            allows_two_processes: AtomicBool::default(),
+            first_start: OnceLock::new(),
+            first_use_waits: FirstUseWaits::default(),
+        })
+    }
+}

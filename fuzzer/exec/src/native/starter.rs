@@ -1,0 +1,161 @@
+//! Starts the processes of one executor, and explains why if they do not start.
+
+use super::native_target::NativeTarget;
+use super::process::{Event, Process};
+use super::spawn::command;
+use super::supervise::died_of_our_interrupt;
+use super::threads::state_of;
+use super::watchdog::tick_for;
+use crate::launch::{Launch, Output};
+use crate::memory::fixed_size_file;
+use anyhow::{Context, Result, bail, ensure};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::ExitStatusExt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use tempfile::TempDir;
+use wayfuzz_protocol::channel::{engine_flag, runner_flag};
+use wayfuzz_protocol::message::TargetInfo;
+
+/// An instrumented target sends a message from its first constructor. One that is silent for this long is not instrumented.
+const FIRST_MESSAGE_TIMEOUT: Duration = Duration::from_secs(10);
+const START_UP_TIMEOUT: Duration = Duration::from_secs(120);
+/// A process may be waiting for another's lock if it sleeps after this many times as long as the first one took
+/// to start, and this much more.
+const BLOCKED_FACTOR: u32 = 4;
+const BLOCKED_MARGIN: Duration = Duration::from_millis(500);
+const SLEEPING: char = 'S';
+/// A start-up that starts threads is made part of each run only if it takes less than this, or half the timeout.
+const QUICK_START: Duration = Duration::from_millis(250);
+const CAPTURED_BYTES: usize = 1 << 20;
+/// The dynamic loader exits with this code when a library is missing.
+const LOADER_FAILED: i32 = 127;
+/// The name of the file that `@@` stands for, without its extension.
+const INPUT_STEM: &str = "input";
+
+/// A process that can take inputs, and what it said of the target.
+pub type Started = (Process, TargetInfo);
+
+/// What one executor's processes are started with.
+pub struct Starter {
+    /// It has the file that `@@` stands for, and whatever the target writes beside that.
+    input_folder: Option<TempDir>,
+    captured: Option<File>,
+    native: Arc<NativeTarget>,
+    launch: Launch,
+}
+
+impl Starter {
+    pub fn new(native: Arc<NativeTarget>, launch: Launch) -> Result<Starter> {
+        let input_folder =
+            native.input_folder.as_ref().map(|shared| TempDir::with_prefix_in("", shared.path()));
+        let input_folder = input_folder
+            .transpose()
+            .context("cannot make the file for @@; set TMPDIR to a folder of yours")?;
+        let mut captured = None;
+        if launch.output == Output::Capture {
+            captured = Some(fixed_size_file(c"wayfuzz-output", CAPTURED_BYTES)?);
+        }
+        Ok(Starter { input_folder, captured, native, launch })
+    }
+
+    /// What the processes have printed to standard error, if that is captured.
+    pub fn captured_output(&self) -> String {
+        let Some(file) = &self.captured else { return String::new() };
+        let mut bytes = vec![0; CAPTURED_BYTES];
+        let _ = file.read_exact_at(&mut bytes, 0);
+        String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned()
+    }
+
+    /// Has a loop server fork a runner, if one is given and does, or else starts a process. Returns `None` if the
+    /// search is stopped meanwhile.
+    pub fn start(&self, loop_server: Option<Process>) -> Result<Option<Started>> {
+        if let Some(mut process) = loop_server {
+            process.fork_runner();
+            if let Ok(info) = self.await_ready(&mut process) {
+                return Ok(info.map(|info| (process, info)));
+            }
+        }
+        let start_up = &self.launch.start_up;
+        let forks_early = start_up.forks_early.load(Relaxed);
+        let began = Instant::now();
+        let mut process = self.spawn(forks_early)?;
+        let Some(info) = self.await_ready(&mut process)? else { return Ok(None) };
+        let took = began.elapsed();
+        self.native.first_start.get_or_init(|| took);
+        if process.has_flag(runner_flag::LOSES_THREADS) && !forks_early {
+            let is_quick = took < QUICK_START.max(self.launch.limits.timeout / 2);
+            start_up.loses_threads.store(!is_quick, Relaxed);
+            if is_quick {
+                start_up.forks_early.store(true, Relaxed);
+                drop(process);
+                return self.start(None);
+            }
+        }
+        Ok(Some((process, info)))
+    }
+
+    /// Starts a process of the build that the search began with.
+    fn spawn(&self, forks_early: bool) -> Result<Process> {
+        let NativeTarget { target, program, processes, .. } = &*self.native;
+        let input_stem = self.input_folder.as_ref().map(|folder| folder.path().join(INPUT_STEM));
+        if let Some(stem) = &input_stem {
+            // A program may look for its file before the first input is written.
+            let mut path = stem.clone().into_os_string();
+            path.push(target.input_extension());
+            File::create(path).context("cannot make the file for @@; set TMPDIR to a folder of yours")?;
+        }
+        let flags = engine_flag::ALLOWS_LOOP_SERVER | if forks_early { engine_flag::FORKS_EARLY } else { 0 };
+        let spawn = |stand_in: Option<&str>| {
+            let command =
+                command(target, stand_in, input_stem.as_deref(), self.launch.output, self.captured.as_ref())?;
+            Process::spawn(command, &self.launch.keys, tick_for(self.launch.limits.timeout), flags, processes)
+        };
+        let stand_in = || program.as_ref()?.stand_in();
+        if let Some(stand_in) = stand_in() {
+            return spawn(Some(&stand_in));
+        }
+        let spawned = spawn(None);
+        // The file may have been replaced in between.
+        stand_in().map_or(spawned, |stand_in| spawn(Some(&stand_in)))
+    }
+
+    /// Waits until a new process can take inputs. Returns `None` if the search is stopped meanwhile.
+    fn await_ready(&self, process: &mut Process) -> Result<Option<TargetInfo>> {
+        let began = Instant::now();
+        let program = self.native.target.program();
+        loop {
+            match process.next_event(&self.launch.keys)? {
+                Event::Ready(info) => return Ok(Some(info)),
+                Event::Silence if !process.has_spoken && began.elapsed() < FIRST_MESSAGE_TIMEOUT => {}
+                Event::Silence if process.has_spoken && self.launch.stop.is_set() => return Ok(None),
+                Event::Silence if process.has_spoken => ensure!(
+                    began.elapsed() < START_UP_TIMEOUT && !self.may_be_blocked(process, began.elapsed()),
+                    "the target {program:?} is still starting after {:.0?}: run it alone to see what it waits for",
+                    began.elapsed()
+                ),
+                _ => break,
+            }
+        }
+        let status = process.end_runner(&self.launch.keys);
+        if died_of_our_interrupt(status.into_raw()) {
+            return Ok(None);
+        }
+        let has_died = process.has_spoken
+            || status.code() == Some(LOADER_FAILED)
+            || status.signal().is_some_and(|signal| signal != libc::SIGKILL);
+        ensure!(!has_died, "the target {program:?} dies at start-up ({status}): run it alone to see why");
+        bail!("the target {program:?} is not instrumented: build it with wayfuzz-cc or wayfuzz-c++")
+    }
+
+    /// Whether a process that has been starting for so long may be waiting for another one to end.
+    fn may_be_blocked(&self, process: &Process, waited: Duration) -> bool {
+        let native = &self.native;
+        native.first_start.get().is_some_and(|&first| waited > first * BLOCKED_FACTOR + BLOCKED_MARGIN)
+            && !native.allows_two_processes.load(Relaxed)
+            && native.processes.has_other_than(Some(process.id()))
+            && state_of(process.id().as_raw_pid() as u32) == Some(SLEEPING)
+    }
+}

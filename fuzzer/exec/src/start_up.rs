@@ -1,0 +1,34 @@
+//! What has been learned of how a target starts. All its executors share that.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
+
+/// The ways in which a target's start-up has turned out to need care.
+#[derive(Default)]
+pub struct StartUp {
+    pub(crate) is_exclusive: AtomicBool,
+    /// Whether the fork server stops before the constructors, since they start threads.
+    pub(crate) forks_early: AtomicBool,
+    pub(crate) loses_threads: AtomicBool,
+    /// The inputs whose first run in a process sets something up, and passes the timeout. Each new process runs them.
+    pub(crate) warm_ups: Mutex<Vec<Vec<u8>>>,
+    pub(crate) search_time: OnceLock<Duration>,
+}
+
+impl StartUp {
+    /// Whether only one process of the target can live at a time, as when it takes a lock or a port.
+    pub fn is_exclusive(&self) -> bool {
+        self.is_exclusive.load(Relaxed)
+    }
+
+    /// Whether forked runs lack threads that the program started, because starting them in each run is too slow.
+    pub fn loses_threads(&self) -> bool {
+        self.loses_threads.load(Relaxed)
+    }
+
+    /// Tells the executors how long the search is. They spend only a part of that on waiting for a slow first run.
+    pub fn set_search_time(&self, time: Duration) {
+        let _ = self.search_time.set(time);
+    }
+}
