@@ -167,6 +167,11 @@ fn the_page_on_structure_finds_a_crash_with_a_grammar() {
 }
 
 #[test]
+fn the_page_on_targets_fuzzes_a_large_file_with_an_extension() {
+    follow_opening("targets");
+}
+
+#[test]
 fn the_architecture_opens_with_an_example() {
     follow_opening("architecture");
 }

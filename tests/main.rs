@@ -20,6 +20,7 @@ mod hostile;
 mod identity;
 mod install;
 mod lab;
+mod large;
 mod libfuzzer;
 mod libraries;
 mod library;
