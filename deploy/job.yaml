@@ -16,6 +16,11 @@ spec:
         onPodConditions:
           - type: DisruptionTarget
             status: "True"
+      # The entry point exits with 143 after SIGTERM, so a pod that is deleted by hand is replaced in the same way.
+      - action: Ignore
+        onExitCodes:
+          operator: In
+          values: [143]
   template:
     spec:
       restartPolicy: Never

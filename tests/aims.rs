@@ -1,7 +1,7 @@
 //! Aiming at lines.
 
 use crate::lab::{Lab, findings, list, records};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// Line 3 is behind a table of pointers in another file, and line 5 behind a test that no input passes.
 fn lab(flags: &str) -> Lab {
@@ -89,6 +89,53 @@ fn a_stack_sarif_and_a_patch_give_aims() {
     assert_eq!(aims(&lab.fuzz("--runs 1 --aim-from found.sarif")), [("parse.c:3", false)]);
     lab.write("patch", "--- a/lib/parse.c\n+++ b/lib/parse.c\n@@ -2,0 +3,1 @@\n+abort();\n").ok("rm -r out");
     assert_eq!(aims(&lab.fuzz("--runs 5000 --diff patch --no-coverage")), [("parse.c:3", true)]);
+}
+
+/// SARIF with a result for each of some regions of a file.
+fn sarif(file: &str, regions: &[Value]) -> String {
+    let result = |region| json!({"locations": [{"physicalLocation": {"artifactLocation": {"uri": file}, "region": region}}]});
+    json!({"runs": [{"results": Vec::from_iter(regions.iter().map(result))}]}).to_string()
+}
+
+#[test]
+fn each_line_of_a_results_region_is_an_aim() {
+    let lab = lab("-O0");
+    let names = |regions: &[Value]| {
+        let shown = lab.write("log", sarif("lib/parse.c", regions)).fuzz("--runs 1 --aim-from log");
+        Vec::from_iter(aims(&shown).iter().map(|aim| aim.0)).join(" ")
+    };
+    assert_eq!(names(&[json!({"startLine": 7, "endLine": 8})]), "parse.c:8");
+    let overlapping = [json!({"startLine": 4, "endLine": 5}), json!({"startLine": 3, "endLine": 4})];
+    assert_eq!(names(&overlapping), "parse.c:4 parse.c:5 parse.c:3");
+    assert_eq!(names(&[json!({"startLine": 3, "endLine": 5, "endColumn": 1})]), "parse.c:3 parse.c:4");
+    lab.write("log", sarif("lib/parse.c", &[json!({"startLine": 20, "endLine": 30})]));
+    lab.exits(2, "wayfuzz run -o out --runs 1 --aim-from log -- ./target")
+        .says("lib/parse.c:20-30 has no code");
+}
+
+#[test]
+fn regions_with_too_many_lines_give_their_first() {
+    let lab = Lab::with_target(
+        "--domains=near",
+        &format!("HARNESS {{\n{} return 0; }}", "KEEP(data);\n".repeat(5000)),
+    );
+    lab.write("log", sarif("target.c", &[json!({"startLine": 3, "endLine": 5000})]));
+    lab.ok("wayfuzz run -o out --runs 1 --aim-from log -- ./target")
+        .says("span too many lines")
+        .says("aiming at 1 place");
+}
+
+#[test]
+fn an_aim_that_only_a_crash_reaches_has_its_input() {
+    let lab = lab("-O0");
+    lab.write("crash", "dkey.");
+    // The second session knows the finding already.
+    for options in ["", "", "--no-coverage"] {
+        let shown = lab.fuzz(&format!("-i crash --runs 0 --aim lib/parse.c:3 {options}"));
+        let input = format!("out/{}", shown["aims"][0]["input"].as_str().unwrap());
+        lab.ok(&format!("cmp crash {input}; wayfuzz show out || rm -rf out/aims"))
+            .says(&format!("input       {input}"));
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The files in `deploy/`. `make test-clusters` runs these, as root.
+//! The files in `deploy/`. `make test-clusters` runs those that are ignored, as root.
 
 use crate::lab::list;
 use crate::sync;
@@ -29,4 +29,20 @@ fn the_job_fits_the_schema_of_kubernetes() {
             "sed s/parallelism/paralelism/ \"$REPO/deploy/job.yaml\" >wrong.yaml; {validate} wrong.yaml"
         ),
     );
+}
+
+#[test]
+fn a_pod_is_complete_only_if_its_search_ran_to_the_end() {
+    let lab = sync::lab("");
+    let pod = "\"$REPO/deploy/entrypoint\" --sync store";
+    for seeds in ["seeds", "bad"] {
+        lab.ok(&format!("rm -rf out store; {pod} -i {seeds} --runs 0 -- ./target"));
+        let script = format!(
+            "rm -rf out store log; {pod} -i {seeds} --time 300 -- ./target 2>log &
+            until grep -qs '^fuzzing' log; do sleep 0.05; done; kill $!; wait $!"
+        );
+        lab.exits(143, &script);
+        assert_eq!(lab.sh("wayfuzz show store --json").json()["nodes"][0]["has_ended"], true);
+    }
+    lab.exits(2, &format!("{pod} -- ./absent"));
 }

@@ -266,3 +266,22 @@ fn a_slice_of_a_long_seed_that_does_not_grow_is_passed_over() {
     lab.ok("mkdir seeds; for first in $(seq 16); do seq $first 80 >seeds/$first; done");
     lab.ok("wayfuzz grow out seeds/* --seed 2 --runs 5000 --time 60 -- ./target").says("5,000 runs");
 }
+
+#[test]
+fn grow_takes_workers_a_dictionary_and_limits() {
+    let source = "HARNESS { if (size == 4 && !memcmp(data, \"heap\", 4)) KEEP(malloc(20 << 20));
+        if (size == 4 && !memcmp(data, \"wait\", 4)) for (;;) pause();
+        uint32_t word; for (size_t i = 0; i + 4 <= size; i += 4) { memcpy(&word, data + i, 4);
+            if ((word * 2654435761u ^ word >> 9) != (0x80fe0391 * 2654435761u ^ 0x80fe0391 >> 9)) break;
+            for (size_t j = 0; j < i; j++) KEEP(j); } return 0; }";
+    let lab = Lab::with_target("--domains=perf", source);
+    lab.write("seeds/a", "heap").write("seeds/b", "wait").write("words", r#""\x91\x03\xfe\x80""#);
+    let grow = |options: &str| lab.sh(&format!("wayfuzz grow {options} --seed 1 --time 300 -- ./target"));
+    grow("out seeds -j 2 --timeout 150 --memory-limit 10 --runs 10").says("with 2 workers");
+    assert_eq!(findings(&lab.sh("wayfuzz show out --json").json()), [("hang", 2), ("oom", 1)]);
+    grow("out --runs 0");
+    let options = lab.ok("cat out/campaign.json").json()["options"].clone();
+    assert_eq!([&options["timeout_ms"], &options["memory_limit_mb"]], [150, 10]);
+    grow("with -x words --runs 5000").says("superlinear");
+    grow("without --runs 5000").omits("superlinear");
+}

@@ -58,7 +58,8 @@ fn sarif_validates_and_has_what_code_scanning_needs() {
         let place = &result["locations"][0]["physicalLocation"];
         assert_eq!(place["artifactLocation"]["uri"], "src/%3Ci%3E%C3%A9%20%231.c");
         assert!(place["region"]["startLine"].as_u64() >= Some(5));
-        assert!(result["partialFingerprints"]["primaryLocationLineHash"].is_string());
+        let id = result["properties"]["id"].as_str().unwrap();
+        assert_eq!(result["partialFingerprints"], serde_json::json!({"wayfuzzFindingId/v1": id}));
         assert!(!result["message"]["text"].as_str().unwrap().contains("]("));
     }
 }

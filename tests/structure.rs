@@ -158,13 +158,24 @@ print(len(files), 100 * taken // len(files))";
     lab.ok("wayfuzz run -o bytes --runs 2000 --seed 1 -- ./target");
     // A grammar cannot say that an entity is declared, or an attribute unique.
     for (name, least_percent) in [("json", 100), ("xml", 50), ("sql", 80)] {
-        lab.ok(&format!(
-            "wayfuzz run -o {name} --grammar \"$REPO/grammars/{name}.json\" --runs 2000 --seed 1 -- ./target"
-        ));
+        lab.ok(&format!("wayfuzz run -o {name} --grammar {name} --runs 2000 --seed 1 -- ./target"));
         let (inputs, percent) = inputs_and_percent_taken(name, name);
         assert!(inputs > 50 && percent >= least_percent, "{name}: {percent}% of {inputs}");
         let (_, without_grammar) = inputs_and_percent_taken(name, "bytes");
         assert!(without_grammar < least_percent / 2, "{name}: {without_grammar}% with no grammar");
+    }
+}
+
+#[test]
+fn a_file_wins_over_the_built_in_grammar_of_its_name_and_a_folder_does_not() {
+    let lab = Lab::with_target("", "HARNESS { return 0; }");
+    lab.write("json/seed", "[]").fuzz("--grammar json -i json --runs 10");
+    lab.ok("cmp out/grammar.json \"$REPO/grammars/json.json\"");
+    lab.write("sql", SUMS).fuzz("--grammar sql --runs 10");
+    lab.ok("cmp out/grammar.json sql");
+    for absent in ["yaml", "./xml"] {
+        lab.exits(2, &format!("wayfuzz run -o out --grammar {absent} --runs 1 -- ./target"))
+            .says("json, sql, xml");
     }
 }
 

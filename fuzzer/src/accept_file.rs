@@ -49,7 +49,7 @@ pub fn warn_of_legacy_ids<'a>(accepted: &Accepted, findings: impl IntoIterator<I
 }
 
 /// Reads the ids that start the lines of a file. What follows an id on its line is the user's note, so lines of `wayfuzz show` can be pasted.
-fn parse(text: &str) -> Result<Vec<String>> {
+pub fn parse(text: &str) -> Result<Vec<String>> {
     let mut ids = Vec::new();
     for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
         let Some(word) = line.split('#').next().and_then(|rest| rest.split_whitespace().next()) else {

@@ -1,10 +1,9 @@
 //! Reads what a user asks to aim at: on the command line, in a stack trace, or in SARIF.
 
-use crate::{files, text};
+use crate::{files, sarif_regions, text};
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 use std::path::Path;
-use wayfuzz_stages::directed::AimSpec;
+use wayfuzz_stages::directed::{AimSpec, Region, Regions};
 
 const MAX_BYTES: usize = 256 << 20;
 
@@ -14,24 +13,24 @@ pub fn parse_argument(text: &str) -> Result<AimSpec, &'static str> {
     // A qualified name in C++ or Rust has its colons in pairs.
     let is_name = !text.is_empty() && !text.contains(['/', '.']) && !text.replace("::", "").contains(':');
     match line_at_end(text) {
-        Some(line) => Ok(line),
+        Some((file, line)) => Ok(AimSpec::Line(file, line)),
         None if is_name => Ok(AimSpec::Function(text.into())),
         None => Err("give FILE:LINE, or the name of a function"),
     }
 }
 
 /// Parses `FILE:LINE`, which may be followed by a column.
-fn line_at_end(text: &str) -> Option<AimSpec> {
+fn line_at_end(text: &str) -> Option<(String, u32)> {
     fn split(text: &str) -> Option<(&str, u32)> {
         text.rsplit_once(':').and_then(|(before, number)| Some((before, number.parse().ok()?)))
     }
     let (before, last_number) = split(text)?;
     let (file, line) = split(before).unwrap_or((before, last_number));
-    if file.is_empty() { None } else { Some(AimSpec::Line(file.replace('\\', "/"), line)) }
+    if file.is_empty() { None } else { Some((file.replace('\\', "/"), line)) }
 }
 
 /// Reads the file that follows `--aim-from`, where `-` is standard input.
-pub fn load(path: &Path) -> Result<Vec<AimSpec>> {
+pub fn load(path: &Path) -> Result<Vec<Region>> {
     let bytes =
         files::head(if path == Path::new("-") { Path::new("/dev/stdin") } else { path }, MAX_BYTES + 1);
     let bytes = bytes.with_context(|| format!("cannot read {path:?}; check the path after --aim-from"))?;
@@ -40,22 +39,32 @@ pub fn load(path: &Path) -> Result<Vec<AimSpec>> {
 }
 
 /// Finds the lines that a stack trace or a SARIF log names.
-pub fn parse(text: &str) -> Result<Vec<AimSpec>> {
-    let specs = if text.trim_start().starts_with('{') {
-        of_sarif(&serde_json::from_str(text).context("it starts as SARIF, and is no JSON; make it again")?)
+pub fn parse(text: &str) -> Result<Vec<Region>> {
+    let regions = if text.trim_start().starts_with('{') {
+        sarif_regions::parse(text).context("it starts as SARIF, and is no JSON; make it again")?
     } else {
-        console::strip_ansi_codes(text).split(['\n', '\r']).filter_map(of_frame).collect()
+        of_stacks(text)
     };
     ensure!(
-        !specs.is_empty(),
+        !regions.is_empty(),
         "it names no line: give a sanitizer's or gdb's stack from a build with -g, or SARIF with results"
     );
-    Ok(specs)
+    Ok(regions)
+}
+
+fn of_stacks(text: &str) -> Vec<Region> {
+    let mut regions = Regions::default();
+    for (file, line) in text.split(['\n', '\r']).filter_map(|line| of_frame(&console::strip_ansi_codes(line)))
+    {
+        let file = regions.file(&file);
+        regions.push(Region { file, first: line, last: line });
+    }
+    regions.into_list()
 }
 
 /// Parses one line of a stack trace:
 /// `#1 0x4a in f(int) /src/a.c:12:3`, `#1 f (n=0) at a.c:12`, the end of that on a line of its own, or UBSan's sentence.
-fn of_frame(line: &str) -> Option<AimSpec> {
+fn of_frame(line: &str) -> Option<(String, u32)> {
     let line = line.trim();
     let is_frame = line
         .split(' ')
@@ -72,24 +81,6 @@ fn of_frame(line: &str) -> Option<AimSpec> {
         None => None,
     };
     line_at_end(after_at.or(from_root).or(place.rsplit(' ').next())?)
-}
-
-fn of_sarif(log: &Value) -> Vec<AimSpec> {
-    fn each(list: &Value) -> impl Iterator<Item = &Value> {
-        list.as_array().into_iter().flatten()
-    }
-    let spec = |run: &Value, place: &Value| {
-        let artifact = &place["artifactLocation"];
-        let listed = || run["artifacts"][artifact["index"].as_u64()? as usize]["location"]["uri"].as_str();
-        let uri = artifact["uri"].as_str().or_else(listed)?;
-        let file =
-            percent_encoding::percent_decode_str(uri.trim_start_matches("file://")).decode_utf8_lossy();
-        Some(AimSpec::Line(file.into(), place["region"]["startLine"].as_u64()?.try_into().ok()?))
-    };
-    let places = each(&log["runs"]).flat_map(|run| {
-        each(&run["results"]).flat_map(|result| each(&result["locations"])).map(move |place| (run, place))
-    });
-    places.filter_map(|(run, place)| spec(run, &place["physicalLocation"])).collect()
 }
 
 #[cfg(test)]
@@ -111,7 +102,7 @@ mod tests {
                 format!("{file}:{line}:3: runtime error: overflow{end}"),
                 sarif.to_string(),
             ] {
-                prop_assert_eq!(parse(&text).unwrap(), [AimSpec::Line(file.clone(), line)]);
+                prop_assert_eq!(parse(&text).unwrap(), [Region { file: file.as_str().into(), first: line, last: line }]);
             }
         }
     }

@@ -2,15 +2,22 @@
 
 use crate::campaign::records::Records;
 use crate::campaign::stats::Stats;
-use crate::campaign::{FindingsFile, Manifest};
-use crate::sync::pack;
+use crate::campaign::{FindingsFile, Manifest, StoredFinding};
+use crate::grammar_file::BUILT_IN;
+use crate::sync::{self, pack};
 use crate::text;
 use std::hint::black_box;
+use std::sync::LazyLock;
+use wayfuzz_core::function_name;
 use wayfuzz_core::keys::Selection;
 use wayfuzz_core::mutate::Random;
 use wayfuzz_core::pattern::{self, Pattern};
-use wayfuzz_core::structure::Grammar;
-use wayfuzz_exec::{SharedKeys, Target};
+use wayfuzz_core::structure::edit::Editor;
+use wayfuzz_core::structure::{Grammar, Outline, Pool, choices};
+use wayfuzz_engine::{ErrorClass, stack_after, summary_in};
+use wayfuzz_exec::{Failure, SharedKeys, Stack, Target};
+use wayfuzz_protocol::choices::Mark;
+use wayfuzz_protocol::flags::CommandLine;
 use wayfuzz_protocol::message::Declaration;
 use wayfuzz_stages::directed::Directed;
 
@@ -19,19 +26,101 @@ pub type Parser = fn(&[u8]);
 
 /// The most bytes of cells in a unit that is tried. A larger one is as valid, and only slower.
 const LARGEST_UNIT: usize = 1 << 14;
+/// The length of the longest mutant that is made of what has been parsed.
+const LONGEST_MUTANT: usize = 300;
 
-/// Each parser, with its name.
-pub const PARSERS: [(&str, Parser); 9] = [
-    ("grammar", grammar),
-    ("stack", stack),
+/// Each parser, with its name. `fuzz/run` reads the names from these lines.
+pub const PARSERS: &[(&str, Parser)] = &[
+    ("accept", accept),
+    ("aim", aim),
+    ("campaign", campaign),
     ("dictionary", dictionary),
+    ("function_name", function_name),
+    ("grammar", grammar),
+    ("libfuzzer_flags", libfuzzer_flags),
+    ("marks", marks),
+    ("pack", pack),
     ("patch", patch),
     ("pattern", pattern),
+    ("printed", printed),
     ("repeats", repeats),
+    ("sarif", sarif),
+    ("sentence", sentence),
     ("site_table", site_table),
-    ("campaign", campaign),
-    ("pack", pack),
+    ("stack", stack),
+    ("store", store),
 ];
+
+fn accept(bytes: &[u8]) {
+    black_box(crate::accept_file::parse(&text::decode(bytes)).ok());
+}
+
+fn aim(bytes: &[u8]) {
+    black_box(crate::aim_file::parse_argument(&text::decode(bytes)).ok());
+}
+
+fn sarif(bytes: &[u8]) {
+    let regions = crate::sarif_regions::parse(&text::decode(bytes)).unwrap_or_default();
+    assert!(regions.iter().all(|region| region.first <= region.last));
+}
+
+fn function_name(bytes: &[u8]) {
+    let name = text::decode(bytes);
+    black_box((function_name::abbreviated(&name), function_name::unqualified(&name)));
+}
+
+fn libfuzzer_flags(bytes: &[u8]) {
+    let line = CommandLine::parse(bytes.split(|&byte| byte == b' '));
+    black_box((line.check().ok(), line.has_no_task(), line.memory_limits()));
+}
+
+/// What a target prints as it dies.
+fn printed(bytes: &[u8]) {
+    assert!(!text::printable_bytes(bytes).contains(['\x1b', '\u{9b}']));
+    let printed = String::from_utf8_lossy(bytes);
+    let summary = summary_in(&printed).unwrap_or_else(|| printed.to_string());
+    let (stack, note) = (Stack::Frames(Vec::new()), Some(printed.to_string()));
+    let failure = Failure::Crash { status: 6, cause: 0, stack, message: None, note };
+    black_box((ErrorClass::of(&failure, &summary, &printed), ErrorClass::from_summary(&summary)));
+    black_box(stack_after("freed by thread ", &printed));
+}
+
+/// What a generator reports of its choices, four bytes for each.
+fn marks(bytes: &[u8]) {
+    let mark = |bytes: &[u8; 4]| {
+        let [kind, label, start, end] = bytes.map(u32::from);
+        Mark { kind, label, start, end }
+    };
+    let input = [1; 200];
+    edit(&input, &choices::outline(&Vec::from_iter(bytes.as_chunks().0.iter().map(mark)), input.len()), None);
+}
+
+/// An input of a campaign that has a grammar.
+fn sentence(bytes: &[u8]) {
+    static GRAMMARS: LazyLock<[Grammar; 3]> = LazyLock::new(|| {
+        BUILT_IN.map(|(_, text)| Grammar::parse(text, LONGEST_MUTANT).expect("it is built in"))
+    });
+    for grammar in GRAMMARS.iter() {
+        let mutant = grammar.outline(bytes).and_then(|outline| edit(bytes, &outline, Some(grammar)));
+        assert!(mutant.is_none_or(|mutant| grammar.outline(&mutant).is_some()));
+    }
+}
+
+fn edit(input: &[u8], outline: &Outline, grammar: Option<&Grammar>) -> Option<Vec<u8>> {
+    let random = &mut Random::new(1);
+    let mut pool = Pool::default();
+    pool.add(input, outline, random);
+    Editor { input, outline, pool: &pool, grammar, max_len: LONGEST_MUTANT }.mutant(random)
+}
+
+/// A node's report, and a server's answer to a request that failed.
+fn store(bytes: &[u8]) {
+    if let Ok(status) = serde_json::from_slice::<sync::Status>(bytes) {
+        black_box((status.stats.edges_reached(), status.findings.iter().all(StoredFinding::is_sound)));
+    }
+    let error = anyhow::anyhow!("{}", String::from_utf8_lossy(bytes));
+    black_box((sync::is_temporary(&error), sync::reason(&error)));
+}
 
 fn dictionary(bytes: &[u8]) {
     black_box(crate::dictionary::parse(&text::decode(bytes), "file"));
@@ -39,7 +128,9 @@ fn dictionary(bytes: &[u8]) {
 
 fn patch(bytes: &[u8]) {
     black_box(
-        crate::patch::parse(&text::decode(bytes)).map(|patch| patch.lines_of("/src/a.c").cloned()).ok(),
+        crate::patch::parse(&text::decode(bytes))
+            .map(|patch| patch.lines_of("/src/a.c").map(<[_]>::to_vec))
+            .ok(),
     );
 }
 

@@ -41,6 +41,7 @@ mod installation;
 mod interrupt;
 mod patch;
 mod report;
+mod sarif_regions;
 mod seeds;
 mod sync;
 mod text;

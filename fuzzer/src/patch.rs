@@ -1,13 +1,13 @@
 //! Reads a unified diff, as `git diff` and `diff -u` print it, for the lines that it changes.
 
 use anyhow::{Context, Result, bail, ensure};
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-use wayfuzz_core::patch::{Patch, normalised};
+use std::borrow::Cow;
+use std::path::Path;
+use wayfuzz_core::patch::{ChangedFile, Patch, normalised};
 
 /// The size limit of a patch, which guards against a wrong path.
 const MAX_BYTES: usize = 256 << 20;
-/// The start of a hunk's header. No line inside a hunk can start like this.
+/// The start of a hunk's header.
 const HUNK_START: &str = "@@ ";
 
 /// Reads the unified diff at `path`, or from standard input if that is `-`.
@@ -21,66 +21,75 @@ pub fn load(path: &Path) -> Result<Patch> {
 
 /// Parses a unified diff. Text between the hunks, such as a commit message, is ignored.
 pub fn parse(text: &str) -> Result<Patch> {
-    let text = console::strip_ansi_codes(text);
     // "\ No newline at end of file" changes no line number, and `diff` may print it in any language.
-    let mut lines = (1..).zip(text.lines()).filter(|(_, line)| !line.starts_with('\\'));
-    let mut files = BTreeMap::<PathBuf, BTreeSet<u32>>::new();
-    let mut file = None;
+    let mut lines =
+        (1..).zip(text.lines().map(console::strip_ansi_codes)).filter(|(_, line)| !line.starts_with('\\'));
+    let mut files = Vec::<ChangedFile>::new();
     let mut is_diff = false;
-    // diffy gets one hunk at a time. Its parser of whole patches takes lines of a commit message for
-    // file headers, and silently skips the commits of a mailbox that precede the first `---`.
     while let Some((number, line)) = lines.next() {
         if line.starts_with("diff --git ") {
             is_diff = true;
         } else if let Some(header) = line.strip_prefix("+++ ") {
-            file = Some(files.entry(file_name(header)).or_default());
+            files.pop_if(|file| file.lines.is_empty());
+            files.push(ChangedFile { path: file_name(header), lines: Vec::new() });
         } else if line.starts_with("@@@") {
             bail!("line {number} starts the combined diff of a merge: use `git diff PARENT MERGE`");
-        } else if line.starts_with(HUNK_START)
-            && let Some(file) = &mut file
+        } else if let Some(header) = line.strip_prefix(HUNK_START)
+            && let Some(file) = files.last_mut()
         {
-            let rest = lines.clone().map(|(_, line)| line).take_while(|line| !line.starts_with(HUNK_START));
-            let text: String = std::iter::once(line).chain(rest).flat_map(|line| [line, "\n"]).collect();
-            let damaged =
-                || format!("the hunk at line {number} is damaged or cut short: make the patch again");
-            for hunk in diffy::Patch::from_str(&text).ok().with_context(damaged)?.hunks() {
-                file.extend(changed_lines(hunk).with_context(damaged)?);
-                // An added line may look like a file header.
-                lines.by_ref().take(hunk.lines().len()).for_each(drop);
-            }
+            read_hunk(header, lines.by_ref().map(|(_, line)| line), &mut file.lines).with_context(|| {
+                format!("the hunk at line {number} is damaged or cut short: make the patch again")
+            })?;
             is_diff = true;
         }
     }
     ensure!(is_diff, "it holds no unified diff: make one with `git diff` or `diff -u`");
-    files.retain(|path, lines| path != Path::new("/dev/null") && !lines.is_empty());
-    Ok(Patch { changed_lines: files })
+    files.retain(|file| &*file.path != "/dev/null");
+    Ok(Patch::new(files))
 }
 
 /// Returns the path in a `+++` line. `diff -u` puts a tab and a date after it, and an unusual name is
 /// quoted as in C.
-fn file_name(header: &str) -> PathBuf {
+fn file_name(header: &str) -> Box<str> {
     let name = header.split('\t').next().unwrap_or_default().trim_end();
     let unquoted = name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
     let unescaped = unquoted.and_then(|quoted| crate::text::unescape(quoted.as_bytes()).ok());
-    normalised(Path::new(unescaped.as_deref().map_or(name.into(), String::from_utf8_lossy).as_ref()))
+    let name = unescaped.as_deref().map_or(name.into(), String::from_utf8_lossy);
+    normalised(Path::new(&*name)).to_string_lossy().into()
 }
 
-/// Returns the lines of the new version that a hunk adds or that follow a removal. Returns `None` if a
-/// line's number is too large.
-fn changed_lines(hunk: &diffy::Hunk<str>) -> Option<Vec<u32>> {
-    let range = hunk.new_range();
+/// Takes as many lines as a hunk's header says, since an added line may look like a file's header. Adds to `changed`
+/// the lines of the new version that the hunk adds or that follow a removal. Returns `None` if the hunk is damaged.
+fn read_hunk<'a>(
+    header: &str,
+    mut lines: impl Iterator<Item = Cow<'a, str>>,
+    changed: &mut Vec<u32>,
+) -> Option<()> {
+    let start_and_length = |range: &str| {
+        let (start, length) = range.split_once(',').unwrap_or((range, "1"));
+        start.parse::<u32>().ok().zip(length.parse::<u32>().ok())
+    };
+    let (old, new) = header.split_once(" @@")?.0.strip_prefix('-')?.split_once(" +")?;
+    let (_, mut old_left) = start_and_length(old)?;
+    let (start, mut new_left) = start_and_length(new)?;
     // The start of an empty range is the line before it.
-    let mut number = u32::try_from(range.start()).ok()?.checked_add(range.is_empty().into())?;
-    let mut changed = Vec::new();
-    for line in hunk.lines() {
-        if !matches!(line, diffy::Line::Context(_)) {
+    let mut number = start.checked_add((new_left == 0).into())?;
+    while old_left > 0 || new_left > 0 {
+        let (is_in_old, is_in_new) = match lines.next()?.as_bytes() {
+            // Editors and mail programs remove the space of an empty line.
+            [b' ', ..] | [] => (true, true),
+            [b'-', ..] => (true, false),
+            [b'+', ..] => (false, true),
+            _ => return None,
+        };
+        if is_in_old != is_in_new && changed.last() != Some(&number) {
             changed.push(number);
         }
-        if !matches!(line, diffy::Line::Delete(_)) {
-            number = number.checked_add(1)?;
-        }
+        old_left = old_left.checked_sub(is_in_old.into())?;
+        new_left = new_left.checked_sub(is_in_new.into())?;
+        number = number.checked_add(is_in_new.into())?;
     }
-    Some(changed)
+    Some(())
 }
 
 #[cfg(test)]
@@ -108,6 +117,15 @@ mod tests {
     #[test]
     fn a_file_of_the_same_name_in_another_folder_is_unchanged() {
         assert!(parse(GIT).unwrap().lines_of("/home/tests/new.c").is_none());
+    }
+
+    #[test]
+    fn the_longest_ending_of_a_path_decides_among_files_of_one_name() {
+        let file = |(line, path)| format!("+++ {path}\n@@ -0,0 +{line} @@\n+\n");
+        let paths = ["b/a.c", "b/lib/a.c", "src/a.c", "/abs/x/a.c", "b/lib/a.c", "c.c"];
+        let patch = parse(&(1..).zip(paths).map(file).collect::<String>()).unwrap();
+        let sources = ["/x/lib/a.c", "/x/src/a.c", "/abs/x/a.c", "/m/abs/x/a.c", "/x/c.c", "/x/ac.c"];
+        assert_eq!(sources.map(|source| lines(&patch, source)), [&[2, 5][..], &[3], &[4], &[4], &[6], &[]]);
     }
 
     #[test]

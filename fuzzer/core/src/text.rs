@@ -4,12 +4,22 @@ use std::path::Path;
 
 /// Escapes the control characters that a terminal would obey, except line ends and tabs.
 pub fn printable(text: &str) -> String {
-    let escape = |letter: char| match letter {
-        '\n' | '\t' => letter.to_string(),
-        _ if letter.is_control() => letter.escape_default().to_string(),
-        _ => letter.to_string(),
-    };
-    text.chars().map(escape).collect()
+    let mut shown = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if letter.is_control() && !matches!(letter, '\n' | '\t') {
+            shown.extend(letter.escape_default());
+        } else {
+            shown.push(letter);
+        }
+    }
+    shown
+}
+
+/// Does the same for bytes, and writes those that are not UTF-8 in hex.
+pub fn printable_bytes(bytes: &[u8]) -> String {
+    let shown =
+        |chunk: std::str::Utf8Chunk| printable(chunk.valid()) + &chunk.invalid().escape_ascii().to_string();
+    bytes.utf8_chunks().map(shown).collect()
 }
 
 /// Quotes a path so that it is one word of a shell command.
@@ -79,6 +89,7 @@ mod tests {
     #[test]
     fn terminal_escapes_are_shown_and_not_obeyed() {
         assert_eq!(printable("é\x1b[2J\r\u{9b}\n"), "é\\u{1b}[2J\\r\\u{9b}\n");
+        assert_eq!(printable_bytes(b"\xc3\xa9\x9b\x07\xc3"), "é\\x9b\\u{7}\\xc3");
     }
 
     #[test]

@@ -72,7 +72,7 @@ fn through_helpers(mut frames: Vec<Location>, keys: &Keys) -> Vec<Location> {
 }
 
 /// The stack under a heading of a sanitizer's report, whose lines end in `(module+0x12)` and perhaps a build's id.
-fn stack_after(heading: &str, printed: &str) -> Stack {
+pub fn stack_after(heading: &str, printed: &str) -> Stack {
     let lines = printed.lines().skip_while(|line| !line.contains(heading)).skip(1);
     let frame = |line: &str| {
         let (module, offset) = line.split_once(" (")?.1.rsplit_once("+0x")?;

@@ -21,6 +21,8 @@ pub enum Notice {
     },
     /// An input that fails has been replayed. This is sent only if some stage follows writes.
     FailedRun {
+        /// The input.
+        input: Arc<[u8]>,
         /// All that it wrote until it failed.
         writes: Vec<Write>,
         /// Its stack then, the innermost frame first.

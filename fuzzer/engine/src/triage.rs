@@ -37,7 +37,11 @@ impl Shared {
         };
         drop(findings);
         if is_known && !signature.is_ambiguous() {
-            self.meet(&seen.finding, notices);
+            let is_met_anew = self.meet(&seen.finding, notices);
+            // Otherwise a finding of an earlier session would never show what its input reaches.
+            if is_met_anew && notices.follows_writes && !is_worth_a_replay {
+                notices.list.push(self.failed_run(failure, input)?);
+            }
         }
         if is_worth_a_replay || signature.is_ambiguous() {
             let history = if needs_history { history } else { None };
@@ -66,10 +70,10 @@ impl Shared {
     }
 
     /// Tells the observers if the finding is one of an earlier session that had not yet happened in this one.
-    fn meet(&self, finding: &Finding, notices: &Notices) {
-        if let Some(event) = self.findings.lock().unwrap().meet(finding, notices.seed.clone()) {
-            self.announce(event);
-        }
+    /// Returns whether it is.
+    fn meet(&self, finding: &Finding, notices: &Notices) -> bool {
+        let mut findings = self.findings.lock().unwrap();
+        findings.meet(finding, notices.seed.clone()).map(|event| self.announce(event)).is_some()
     }
 
     /// Triages a run that a shortened timeout has cut off. Unless it was in a loop that is known to hang, it is
@@ -190,6 +194,7 @@ impl Shared {
         let outcome = self.launcher.replayer()?.run_one(input, Detail::Everything)?;
         let frames = self.places.lock().unwrap().symbols.frames(failure.stack());
         Ok(Notice::FailedRun {
+            input: input.into(),
             writes: self.launcher.keys().lock().writes(&outcome.reports),
             stack: frames.into_iter().map(|frame| frame.location).collect(),
         })

@@ -17,7 +17,7 @@ pub enum Output {
     Usual,
     /// Standard error is kept for `Executor::captured_output`.
     Capture,
-    /// Both go to our standard error, and sanitizers name their frames.
+    /// Both go to our standard error, with control characters escaped, and sanitizers name their frames.
     Show,
 }
 

@@ -1,7 +1,5 @@
 //! How far the search has come with an aim, as `records.json` and `show` give it.
 
-use super::layout::QUEUE;
-use crate::files::input_name;
 use crate::text::{grouped, quoted};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -52,7 +50,7 @@ impl AimRecord {
     /// `earlier` are the records that earlier sessions left. An aim that they reached too keeps its first time.
     pub fn new(
         progress: AimProgress,
-        input: Option<&[u8]>,
+        input: Option<String>,
         earlier: &[AimRecord],
         sources: &mut Sources,
     ) -> AimRecord {
@@ -63,7 +61,7 @@ impl AimRecord {
             has_path: progress.has_path,
             reached_s: progress.reached_s.map(|now| before.unwrap_or(now)),
             nearest: progress.nearest.map(|branch| Nearest::new(branch, sources)),
-            input: input.map(|input| format!("{QUEUE}/{}", input_name(input))),
+            input,
         }
     }
 

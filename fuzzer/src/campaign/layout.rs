@@ -14,6 +14,8 @@ pub const PROGRESS: &str = "progress.jsonl";
 pub const BOOKMARK: &str = "sync.json";
 /// It has a folder for each finding that needs earlier inputs.
 pub const EARLIER: &str = "earlier";
+/// It has the inputs that reached an aim which no input of the corpus is known to reach.
+pub const AIMS: &str = "aims";
 /// The end of the name of a finding's first input, which stays when a worse one is found.
 pub const FIRST: &str = "-first";
 

@@ -1,12 +1,13 @@
 //! The observer that writes a search's findings, waypoints, records and figures to its campaign, as it goes.
 
 use super::aims::AimRecord;
-use super::layout::RECORDS;
+use super::layout::{AIMS, QUEUE, RECORDS};
 use super::live::LiveCampaign;
 use super::progress::Moment;
 use super::queue::Queue;
 use super::records::Records;
-use anyhow::Result;
+use crate::files::{cannot_write, input_name};
+use anyhow::{Context, Result};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use wayfuzz_engine::{Event, HeldRecord, Observer, Search};
@@ -92,7 +93,7 @@ impl Saver {
         let has_all_records = search.waiting_seeds().is_empty() || campaign.earlier.execs == 0;
         if has_all_records && (is_last || search.elapsed() >= self.records_due) {
             // The aims come first, so that each input which they name is among the changes.
-            let aims = self.aims(search);
+            let aims = self.aims(search)?;
             let (changes, held) = search.take_changes_and_records();
             self.queue.update(&changes.added, &changes.retired)?;
             campaign.save_records(&Records { aims, ..records_of(search, &held) })?;
@@ -108,15 +109,33 @@ impl Saver {
         campaign.save_stats(&self.live.stats(&search.snapshot()))
     }
 
-    fn aims(&self, search: &Search) -> Vec<AimRecord> {
-        let Some(directed) = &self.live.stages.directed else { return self.earlier_aims.clone() };
+    fn aims(&self, search: &Search) -> Result<Vec<AimRecord>> {
+        let Some(directed) = &self.live.stages.directed else { return Ok(self.earlier_aims.clone()) };
         let progress = directed.progress(&search.launcher().keys().lock());
         let mut sources = Sources::default();
         let record = |progress: wayfuzz_stages::directed::AimProgress| {
-            let input = progress.coverage_key.and_then(|key| search.shortest_holder(key));
-            AimRecord::new(progress, input.as_deref(), &self.earlier_aims, &mut sources)
+            let input = match progress.coverage_key.and_then(|key| search.shortest_holder(key)) {
+                Some(holder) => Some(format!("{QUEUE}/{}", input_name(&holder))),
+                None => {
+                    progress.first_input.as_deref().map(|input| self.keep_for_an_aim(input)).transpose()?
+                }
+            };
+            Ok(AimRecord::new(progress, input, &self.earlier_aims, &mut sources))
         };
         progress.into_iter().map(record).collect()
+    }
+
+    /// Saves an input that reached an aim, and returns its path. A finding's file would not do, since a better input
+    /// may replace it, and need not pass the aim.
+    fn keep_for_an_aim(&self, input: &[u8]) -> Result<String> {
+        let campaign = &self.live.campaign;
+        let name = format!("{AIMS}/{}", input_name(input));
+        if !campaign.folder().join(&name).exists() {
+            let folder = campaign.folder().join(AIMS);
+            std::fs::create_dir_all(&folder).with_context(|| cannot_write(&folder))?;
+            campaign.save(&name, input)?;
+        }
+        Ok(name)
     }
 }
 

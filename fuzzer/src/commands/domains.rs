@@ -180,8 +180,17 @@ pub fn take_aim(specs: &AimSpecs, keys: &mut Keys) -> Result<Option<Directed>> {
     let mut warnings = AimWarnings::default();
     let directed = Directed::new(specs, keys, &mut warnings);
     warnings.ignored_scopes.iter().for_each(|sentence| text::note(&format!("warning: {sentence}")));
-    text::note_some(warnings.passed_over.iter().map(|reason| format!("passed over: {reason}")));
+    warnings.passed_over.iter().for_each(|reason| text::note(&format!("passed over: {reason}")));
+    if warnings.more_passed_over > 0 {
+        text::note(&format!("and {} more like that", text::grouped(warnings.more_passed_over as u64)));
+    }
     let Some(directed) = directed? else { return Ok(None) };
+    if warnings.has_cut_regions {
+        text::note(
+            "warning: the results span too many lines, so only the first with code in each is an aim: for all their \
+             lines, give fewer results",
+        );
+    }
     text::note(&format!(
         "aiming at {}; distances took {:.2} s",
         count(directed.aims(), "place"),

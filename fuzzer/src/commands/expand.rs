@@ -4,7 +4,7 @@ use super::chosen;
 use crate::sync::view;
 use crate::text;
 use anyhow::{Context, Result};
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::PathBuf;
 use wayfuzz_core::pattern::MAX_EXPANSION;
 
@@ -32,8 +32,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
         Some(costliest) if arguments.costliest => costliest.pattern,
         _ => growth.pattern,
     };
-    let expansion = pattern.expand(pattern.rounds_in(arguments.bytes as usize));
+    let mut expansion = pattern.expand(pattern.rounds_in(arguments.bytes as usize));
     let mut out = std::io::stdout().lock();
+    if out.is_terminal() {
+        expansion = text::printable_bytes(&expansion).into();
+    }
     match out.write_all(&expansion).and_then(|()| out.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write the expansion; make room for it"),

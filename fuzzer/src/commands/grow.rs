@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
+use wayfuzz_engine::Options;
 use wayfuzz_exec::Target;
 
 #[derive(clap::Args)]
@@ -25,6 +26,19 @@ pub struct Arguments {
     /// Seeds the mutators
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// Workers, which share one corpus
+    #[arg(short = 'j', value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=Options::MOST_WORKERS as i64))]
+    workers: u16,
+    /// A dictionary in the format of libFuzzer and AFL++; may be repeated
+    #[arg(short = 'x', value_name = "DICTIONARY")]
+    dictionaries: Vec<PathBuf>,
+    /// A run that takes longer is a hang; 0 is no limit [default: the campaign's, or 1000]
+    #[arg(long, value_name = "MS")]
+    timeout: Option<u64>,
+    /// A run that asks the heap for more is an oom; 0 is no limit [default: the campaign's, or 1024]
+    #[arg(long, value_name = "MB")]
+    memory_limit: Option<u64>,
     /// A build with perf, slow or mem [default: the campaign's target]
     #[arg(last = true, value_name = "TARGET")]
     target: Vec<OsString>,
@@ -32,8 +46,9 @@ pub struct Arguments {
 
 /// Returns whether the campaign has findings.
 pub fn run(arguments: Arguments) -> Result<bool> {
-    let Arguments { out, inputs, time, runs, seed, target } = arguments;
-    let (target, settings) = match Stored::find(&out)? {
+    let Arguments { out, inputs, time, runs, seed, workers, dictionaries, timeout, memory_limit, target } =
+        arguments;
+    let (target, mut settings) = match Stored::find(&out)? {
         Some(stored) => (chosen::target(&stored, target)?, stored.manifest.options),
         None => {
             ensure!(
@@ -43,12 +58,18 @@ pub fn run(arguments: Arguments) -> Result<bool> {
             (Target::new(target)?, Default::default())
         }
     };
+    settings.timeout_ms = timeout.unwrap_or(settings.timeout_ms);
+    settings.memory_limit_mb = memory_limit.unwrap_or(settings.memory_limit_mb);
+    let words = dictionaries.iter().map(|path| crate::dictionary::load(path)?.into_words());
+    let dictionary = words.collect::<Result<Vec<_>>>()?.concat();
     let (seeds, missing_seeds) = crate::seeds::list_with_missing(&inputs)?;
     Session {
         seeds,
         missing_seeds,
         time: Some(time),
         runs,
+        workers: workers.into(),
+        dictionary,
         random_seed: seed,
         task: Task::Grow,
         ..Session::new(target, out, settings)

@@ -36,7 +36,10 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     }
     let launcher = Launcher::native(&target, Selection::default(), stored.manifest.options.limits())?;
     let mut executor = launcher.executor_with(Output::Show, Stop::default())?;
-    let Some((_, failure)) = executor.run_in_order(&stored.inputs_of(&finding)?)? else {
+    let failed = executor.run_in_order(&stored.inputs_of(&finding)?)?;
+    // All of the target's output is then shown, before ours.
+    drop(executor);
+    let Some((_, failure)) = failed else {
         text::print(&format!(
             "{} did not fail this time: it is fixed, or it needs the runs that came before it",
             finding.id

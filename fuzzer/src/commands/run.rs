@@ -78,8 +78,8 @@ pub struct Options {
     /// Aim at the lines of a sanitizer's or gdb's stack, or of SARIF; - is standard input; may be repeated
     #[arg(long, value_name = "FILE")]
     aim_from: Vec<PathBuf>,
-    /// Make inputs from a grammar in the JSON of Nautilus
-    #[arg(long, value_name = "FILE")]
+    /// Make inputs from a grammar in the JSON of Nautilus, or from the built-in json, sql or xml
+    #[arg(long, value_name = "FILE|NAME")]
     grammar: Option<PathBuf>,
     /// The patch for the domains diff and near, or - for standard input
     #[arg(long, value_name = "PATCH")]

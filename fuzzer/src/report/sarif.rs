@@ -120,7 +120,8 @@ fn result(finding: &StoredFinding, stored: &Stored, root: &Path) -> Value {
         "rank": 10.0 * score(diagnosis.severity),
         "locations": [location(&finding.location, stored, root)],
         "stacks": [{"frames": frames}],
-        "partialFingerprints": {"primaryLocationLineHash": format!("{}:1", finding.id)},
+        // GitHub's uploader adds `primaryLocationLineHash`, and warns of one that it did not compute.
+        "partialFingerprints": {"wayfuzzFindingId/v1": finding.id},
         "properties": {
             "id": finding.id,
             "group": finding.group,

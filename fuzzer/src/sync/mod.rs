@@ -18,3 +18,5 @@ pub mod view;
 pub use node::Node;
 pub use observer::Syncer;
 pub use store::Store;
+#[cfg(any(fuzzing, test))]
+pub use {s3::is_temporary, status::Status, store::reason};

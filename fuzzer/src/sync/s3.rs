@@ -24,7 +24,7 @@ pub fn open(_bucket: &str, _prefix: &str) -> Result<Box<dyn Backend>> {
     anyhow::bail!("this wayfuzz was built without S3: install it again with its default features")
 }
 
-/// Returns whether an error is likely to be temporary: the store is unreachable or has an internal
+/// Returns whether an error is likely to be temporary: the store is unreachable, busy or has an internal
 /// error, and has not refused the request.
 pub fn is_temporary(error: &anyhow::Error) -> bool {
     #[cfg(feature = "s3")]
@@ -32,7 +32,11 @@ pub fn is_temporary(error: &anyhow::Error) -> bool {
         return true;
     }
     // object_store does not export the error type that holds the HTTP status.
-    error.is::<Unreachable>() || format!("{error:#}").contains("status code: 5")
+    let message = format!("{error:#}");
+    let status = message.split_once("status code: ").and_then(|(_, rest)| rest.get(..3)?.parse::<u16>().ok());
+    // R2 and GCS answer 429 where Amazon answers 503. Amazon answers 400 to an upload that was too slow.
+    let was_too_slow = status == Some(400) && message.contains("<Code>RequestTimeout</Code>");
+    error.is::<Unreachable>() || matches!(status, Some(408 | 429 | 500..)) || was_too_slow
 }
 
 #[cfg(feature = "s3")]
@@ -154,8 +158,6 @@ mod client {
                 "{name} is no plain URL: give one such as https://host:9000, with no user or password"
             );
         }
-        #[allow(deprecated, reason = "it lacks only the post-quantum key exchange")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         // An endpoint is plain HTTP only if the user's URL says so.
         Ok(builder
             .with_allow_http(true)

@@ -49,7 +49,7 @@ pub(super) fn changed_sites(table: &SiteTable, array: &Array, patch: Option<&Pat
     let mut changed_in = FxHashMap::default();
     rows.retain(|&(site, row)| {
         let lines = changed_in.entry(row.file).or_insert_with(|| patch.lines_of(string(table, row.file)));
-        (site as usize) < list.rows.len() && lines.is_some_and(|lines| lines.contains(&row.line))
+        (site as usize) < list.rows.len() && lines.is_some_and(|lines| lines.binary_search(&row.line).is_ok())
     });
     rows.into_iter().map(|(site, row)| (site, location(table, row))).collect()
 }

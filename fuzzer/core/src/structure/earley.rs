@@ -3,11 +3,13 @@
 //! Trees are never stored. So a seed, an entry of a resumed campaign and an input from another node
 //! can all be mutated like a sentence that was just generated.
 
-use super::grammar::{Grammar, START, Symbol};
+use super::grammar::{Grammar, START};
 use super::outline::{List, Outline, Part};
+use super::rules::Symbol;
+use super::trie::{Action, Edge};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// The work, counted in items, that any parse may take. There is a limit because an ambiguous grammar
+/// The work, counted in items and their actions, that any parse may take. There is a limit because an ambiguous grammar
 /// may need work that is cubic in the input's length.
 const BASE_WORK_LIMIT: usize = 200_000;
 /// The work that each byte of the input adds to the limit.
@@ -15,27 +17,38 @@ const WORK_LIMIT_PER_BYTE: usize = 64;
 /// The index that stands for no item.
 const NONE: u32 = u32::MAX;
 
-/// An Earley item: an alternative that has been matched up to some symbol. Items refer to each other
+/// An Earley item: the alternatives that have been matched as far as some node of a trie. Items refer to each other
 /// by their index in the list of all items.
 #[derive(Clone, Copy)]
 struct Item {
-    /// The index of the next symbol to match, in the grammar's list of symbols.
-    dot: u32,
-    /// The offset in the input at which the alternative began.
+    /// The index of that node.
+    node: u32,
+    /// The offset in the input at which the alternatives began.
     origin: u32,
-    /// The item that this one was before its latest symbol was matched.
+    /// The latest symbol that was matched. It means nothing at the root of a trie.
+    symbol: Symbol,
+    /// The item that this one was before that symbol was matched.
     previous: u32,
-    /// The completed item that matched the latest symbol, if that was a rule and its text is not empty.
+    /// The completed item that matched that symbol, if it was a rule and its text is not empty.
     child: u32,
-    /// The next in a linked list of the items that wait for the same rule at the same offset.
-    next_waiting: u32,
 }
 
 impl Item {
-    /// Returns this item, whose own index is `index`, with one more symbol matched.
-    fn advanced(self, index: usize, child: u32) -> Item {
-        Item { dot: self.dot + 1, previous: index as u32, child, ..self }
+    /// Returns the item at the root of a trie, for alternatives that begin at the offset `at`.
+    fn at_root(root: u32, at: u32) -> Item {
+        Item { node: root, origin: at, symbol: Symbol::End(START), previous: NONE, child: NONE }
     }
+
+    /// Returns this item, whose own index is `index`, with the symbol of an edge matched.
+    fn advanced(self, index: u32, edge: Edge, child: u32) -> Item {
+        Item { node: edge.to, origin: self.origin, symbol: edge.symbol, previous: index, child }
+    }
+}
+
+/// An entry in a linked list of the items that wait for the same group of rules at the same offset.
+struct Waiter {
+    item: u32,
+    next: u32,
 }
 
 impl Grammar {
@@ -47,100 +60,95 @@ impl Grammar {
             let is_sentence = self.rules[START as usize].summary.may_be_empty();
             return if is_sentence { Some(Outline::new(vec![root], Vec::new())) } else { None };
         }
-        let predict = |rule: u32, at: usize| {
-            let next_byte = input.get(at);
-            self.rules[rule as usize]
-                .alternatives
-                .iter()
-                .filter(move |alternative| {
-                    next_byte.is_some_and(|&byte| alternative.summary.may_start_with(byte))
-                })
-                .map(move |alternative| Item {
-                    dot: alternative.start,
-                    origin: at as u32,
-                    previous: NONE,
-                    child: NONE,
-                    next_waiting: NONE,
-                })
-        };
+        let tries = &self.tries;
         let mut items: Vec<Item> = Vec::new();
         // The items to add at the next offset, and those to add at this one.
-        let mut scanned: Vec<Item> = predict(START, 0).collect();
+        let mut scanned = vec![Item::at_root(tries.group(tries.group_of(START)).root, 0)];
         let mut new_items = Vec::new();
-        // For each offset and rule, the head of the list of items that wait for that rule there.
+        let mut waiters = Vec::new();
+        // For each offset and group, the head of the list of items that wait for that group there.
         let mut waiting = FxHashMap::<(u32, u32), u32>::default();
         let mut seen = FxHashSet::default();
         let mut index = 0;
         let mut work = 0;
-        for at in 0..=input.len() {
+        for at in 0..=input.len() as u32 {
+            if scanned.is_empty() {
+                break;
+            }
+            let next_byte = input.get(at as usize).copied();
             seen.clear();
-            items.extend(scanned.drain(..).filter(|item| seen.insert((item.dot, item.origin))));
-            while let Some(&item) = items.get(index) {
-                match self.symbols[item.dot as usize] {
-                    Symbol::Byte(byte) => {
-                        if input.get(at) == Some(&byte) {
-                            scanned.push(item.advanced(index, NONE));
+            items.extend(scanned.drain(..).filter(|item| seen.insert((item.node, item.origin))));
+            while let Some(&item) = items.get(index as usize) {
+                if let Some(edge) = next_byte.and_then(|byte| tries.edge(item.node, Symbol::Byte(byte))) {
+                    scanned.push(item.advanced(index, edge, NONE));
+                }
+                for &action in tries.actions(item.node) {
+                    match action {
+                        Action::Predict(number) => {
+                            let group = tries.group(number);
+                            if next_byte.is_some_and(|byte| group.summary.may_start_with(byte)) {
+                                let old_head = waiting.insert((at, number), waiters.len() as u32);
+                                waiters.push(Waiter { item: index, next: old_head.unwrap_or(NONE) });
+                                new_items.push(Item::at_root(group.root, at));
+                            }
+                        }
+                        Action::SkipEmpty(edge) => new_items.push(item.advanced(index, edge, NONE)),
+                        Action::Complete(START) if item.origin == 0 && next_byte.is_none() => {
+                            return Some(build_tree(&items, index, root));
+                        }
+                        // The items that wait for an empty match have skipped the rule already.
+                        Action::Complete(_) if item.origin == at => {}
+                        Action::Complete(rule) => {
+                            let head = waiting.get(&(item.origin, tries.group_of(rule)));
+                            let mut next = head.copied().unwrap_or(NONE);
+                            while let Some(waiter) = waiters.get(next as usize) {
+                                let waiting_item = items[waiter.item as usize];
+                                if let Some(edge) = tries.edge(waiting_item.node, Symbol::Rule(rule)) {
+                                    new_items.push(waiting_item.advanced(waiter.item, edge, index));
+                                }
+                                next = waiter.next;
+                                work += 1;
+                            }
                         }
                     }
-                    Symbol::Rule(rule) => {
-                        let old_head = waiting.insert((at as u32, rule), index as u32);
-                        items[index].next_waiting = old_head.unwrap_or(NONE);
-                        if old_head.is_none() {
-                            new_items.extend(predict(rule, at));
-                        }
-                        if self.rules[rule as usize].summary.may_be_empty() {
-                            new_items.push(item.advanced(index, NONE));
-                        }
-                    }
-                    Symbol::End(START) if item.origin == 0 && at == input.len() => {
-                        return Some(self.build_tree(&items, index, root));
-                    }
-                    // The items that wait for an empty match were advanced when the rule was predicted.
-                    Symbol::End(_) if item.origin as usize == at => {}
-                    Symbol::End(rule) => {
-                        let mut waiter = waiting.get(&(item.origin, rule)).copied().unwrap_or(NONE);
-                        while waiter != NONE {
-                            new_items.push(items[waiter as usize].advanced(waiter as usize, index as u32));
-                            waiter = items[waiter as usize].next_waiting;
-                        }
+                    work += 1;
+                    if work > BASE_WORK_LIMIT + WORK_LIMIT_PER_BYTE * input.len() {
+                        return Some(Outline::new(vec![root], Vec::new()));
                     }
                 }
                 index += 1;
-                work += 1 + new_items.len();
-                items.extend(new_items.drain(..).filter(|item| seen.insert((item.dot, item.origin))));
-                if work > BASE_WORK_LIMIT + WORK_LIMIT_PER_BYTE * input.len() {
-                    return Some(Outline::new(vec![root], Vec::new()));
-                }
+                work += 1;
+                items.extend(new_items.drain(..).filter(|item| seen.insert((item.node, item.origin))));
             }
         }
         None
     }
+}
 
-    /// Builds the parse tree by following the links back from the item that completed the start rule.
-    fn build_tree(&self, items: &[Item], root_item: usize, root: Part) -> Outline {
-        let mut parts = vec![root];
-        // The completed items whose children are still to be added, each with the index of its part.
-        let mut stack = vec![(root_item as u32, 0)];
-        while let Some((completed, parent)) = stack.pop() {
-            let mut item = items[completed as usize];
-            let mut end = parts[parent].bytes.end;
-            while item.previous != NONE {
-                if let Symbol::Rule(label) = self.symbols[item.dot as usize - 1] {
-                    let mut start = end;
-                    if item.child != NONE {
-                        start = items[item.child as usize].origin as usize;
-                        stack.push((item.child, parts.len()));
-                    }
-                    parts.push(Part { label, bytes: start..end, parent: Some(parent), list: List::No });
-                    end = start;
-                } else {
-                    end -= 1;
+/// Builds the parse tree by following the links back from the item that completed the start rule.
+fn build_tree(items: &[Item], root_item: u32, root: Part) -> Outline {
+    let mut parts = vec![root];
+    // The completed items whose children are still to be added, each with the index of its part.
+    let mut stack = vec![(root_item, 0)];
+    while let Some((completed, parent)) = stack.pop() {
+        let mut item = items[completed as usize];
+        let mut end = parts[parent].bytes.end;
+        while item.previous != NONE {
+            if let Symbol::Rule(label) = item.symbol {
+                let mut start = end;
+                if item.child != NONE {
+                    start = items[item.child as usize].origin as usize;
+                    stack.push((item.child, parts.len()));
                 }
-                item = items[item.previous as usize];
+                parts.push(Part { label, bytes: start..end, parent: Some(parent), list: List::No });
+                end = start;
+            } else {
+                end -= 1;
             }
+            item = items[item.previous as usize];
         }
-        Outline::new(parts, Vec::new())
     }
+    Outline::new(parts, Vec::new())
 }
 
 #[cfg(test)]
@@ -148,6 +156,49 @@ mod tests {
     use super::*;
     use crate::mutate::Random;
     use proptest::prelude::*;
+
+    /// A list of words, where `rules_of` gives the rules for each of so many words.
+    fn list_of_words(count: u32, rules_of: fn(u32) -> Vec<(String, String)>) -> Grammar {
+        let fixed = [("LIST", "{WORD}"), ("LIST", "{LIST} {WORD}"), ("KEY", "key")];
+        let fixed = fixed.map(|(name, body)| (name.to_owned(), body.to_owned()));
+        let rules: Vec<_> = fixed.into_iter().chain((0..count).flat_map(rules_of)).collect();
+        Grammar::parse(&serde_json::to_string(&rules).unwrap(), 9999).unwrap()
+    }
+
+    #[test]
+    fn a_rule_with_thousands_of_alternatives_stays_within_the_work_limit() {
+        fn named(number: u32, bodies: &[&str]) -> Vec<(String, String)> {
+            let own =
+                bodies.iter().map(|body| (format!("W{number}"), body.replace('#', &number.to_string())));
+            own.chain([("WORD".into(), format!("{{W{number}}}"))]).collect()
+        }
+        let shapes: [fn(u32) -> Vec<(String, String)>; _] = [
+            |number| vec![("WORD".into(), format!("key{number}"))],
+            |number| vec![("WORD".into(), format!("{{KEY}}{number}"))],
+            |number| named(number, &["key#"]),
+            |number| named(number, &["{KEY}#", "#other", ""]),
+            |number| {
+                [named(number, &["{V#}"]), vec![(format!("V{number}"), format!("key{number}"))]].concat()
+            },
+        ];
+        let words: Vec<_> = (0..500).map(|number| format!("key{}", 7 * number)).collect();
+        for shape in shapes {
+            let grammar = list_of_words(5000, shape);
+            let outline = grammar.outline(words.join(" ").as_bytes()).unwrap();
+            assert_eq!(outline.parts.iter().filter(|part| part.label == START).count(), words.len());
+            assert!(grammar.outline(b"key1 key5000").is_none());
+        }
+    }
+
+    #[test]
+    fn a_rule_is_not_taken_for_another_that_shares_its_trie() {
+        let grammar = list_of_words(100, |number| {
+            let own =
+                [(format!("W{number}"), format!("w{number}")), ("WORD".into(), format!("{{W{number}}}"))];
+            [&own[..], &[("WORD".into(), "({W7})".into())]].concat()
+        });
+        assert!(grammar.outline(b"w8 (w7)").is_some() && grammar.outline(b"w7 (w8)").is_none());
+    }
 
     proptest! {
         #![proptest_config(crate::testing::seeded())]

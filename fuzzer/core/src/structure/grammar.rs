@@ -1,5 +1,7 @@
 //! A context-free grammar over bytes, and the generation of random sentences from it.
 
+use super::rules::{Alternative, ENDLESS, Rule, Summary, Symbol};
+use super::trie::Tries;
 use crate::mutate::Random;
 use anyhow::{Result, ensure};
 use std::collections::VecDeque;
@@ -8,89 +10,8 @@ use std::collections::VecDeque;
 pub(super) const START: u32 = 0;
 /// The most steps that the shortest derivation of a rule may take. A step is the expansion of one rule.
 const MAX_STEPS: u64 = 100_000;
-/// The number of steps of a rule that derives no finite text.
-const ENDLESS: u64 = u64::MAX;
 /// The number of random alternatives that are tried before the simplest one is taken.
 const ALTERNATIVES_TRIED: usize = 4;
-
-/// One element of an alternative of a rule.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Symbol {
-    /// A terminal.
-    Byte(u8),
-    /// A non-terminal, as the index of its rule.
-    Rule(u32),
-    /// The marker that ends each alternative of the rule with this index.
-    End(u32),
-}
-
-/// A summary of all the texts that a rule or an alternative can derive.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Summary {
-    /// The fewest steps of any derivation.
-    min_steps: u64,
-    /// The length of the shortest text.
-    min_bytes: u64,
-    /// The FIRST set: one bit for each byte that a text can start with.
-    first: [u64; 4],
-}
-
-impl Summary {
-    const NO_TEXT: Summary = Summary { min_steps: ENDLESS, min_bytes: ENDLESS, first: [0; 4] };
-
-    fn of_byte(byte: u8) -> Summary {
-        let mut first = [0; 4];
-        first[usize::from(byte / 64)] = 1 << (byte % 64);
-        Summary { min_steps: 0, min_bytes: 1, first }
-    }
-
-    /// Returns whether the empty text can be derived.
-    pub fn may_be_empty(&self) -> bool {
-        self.min_bytes == 0
-    }
-
-    /// Returns whether a text that starts with `byte` can be derived.
-    pub fn may_start_with(&self, byte: u8) -> bool {
-        self.first[usize::from(byte / 64)] >> (byte % 64) & 1 != 0
-    }
-
-    /// Returns the summary of a choice between `self` and `other`.
-    fn or(self, other: Summary) -> Summary {
-        Summary {
-            min_steps: self.min_steps.min(other.min_steps),
-            min_bytes: self.min_bytes.min(other.min_bytes),
-            first: std::array::from_fn(|word| self.first[word] | other.first[word]),
-        }
-    }
-
-    /// Returns the summary of `self` followed by `next`. Both must derive some text.
-    fn followed_by(self, next: Summary) -> Summary {
-        let add = |a: u64, b: u64| a.saturating_add(b).min(ENDLESS - 1);
-        Summary {
-            min_steps: add(self.min_steps, next.min_steps),
-            min_bytes: add(self.min_bytes, next.min_bytes),
-            first: if self.may_be_empty() { self.or(next).first } else { self.first },
-        }
-    }
-}
-
-/// One right-hand side of a rule.
-pub struct Alternative {
-    /// The index of its first symbol in the grammar's list of symbols.
-    pub start: u32,
-    /// What the alternative can derive.
-    pub summary: Summary,
-}
-
-/// A non-terminal, with all its right-hand sides.
-pub struct Rule {
-    /// The right-hand sides, in the order of the grammar's file.
-    pub alternatives: Vec<Alternative>,
-    /// What any of the alternatives can derive.
-    pub summary: Summary,
-    /// The index of the alternative with the shortest derivation.
-    simplest: usize,
-}
 
 /// A context-free grammar over bytes, in which every rule derives some finite text. Rule 0 is the start.
 pub struct Grammar {
@@ -100,6 +21,8 @@ pub struct Grammar {
     pub(super) symbols: Vec<Symbol>,
     /// The rules, which symbols refer to by index.
     pub(super) rules: Vec<Rule>,
+    /// The same alternatives, in the form that the parser needs.
+    pub(super) tries: Tries,
 }
 
 impl Grammar {
@@ -110,9 +33,18 @@ impl Grammar {
         alternatives: Vec<(u32, Vec<Symbol>)>,
         max_len: usize,
     ) -> Result<Grammar> {
-        let rules =
-            names.iter().map(|_| Rule { alternatives: Vec::new(), summary: Summary::NO_TEXT, simplest: 0 });
-        let mut grammar = Grammar { text: String::new(), symbols: Vec::new(), rules: rules.collect() };
+        let rules = names.iter().map(|_| Rule {
+            alternatives: Vec::new(),
+            summary: Summary::NO_TEXT,
+            simplest: 0,
+            uses_rules: false,
+        });
+        let mut grammar = Grammar {
+            text: String::new(),
+            symbols: Vec::new(),
+            rules: rules.collect(),
+            tries: Tries::default(),
+        };
         // For each alternative, its rule and its index in that rule.
         let mut owners = Vec::new();
         // For each rule, the alternatives that use it, as indices into `owners`.
@@ -121,11 +53,17 @@ impl Grammar {
             for symbol in &symbols {
                 if let Symbol::Rule(used) = symbol {
                     users[*used as usize].push(owners.len());
+                    grammar.rules[rule as usize].uses_rules = true;
                 }
             }
             let siblings = &mut grammar.rules[rule as usize].alternatives;
             owners.push((rule as usize, siblings.len()));
-            siblings.push(Alternative { start: grammar.symbols.len() as u32, summary: Summary::NO_TEXT });
+            let start = grammar.symbols.len() as u32;
+            siblings.push(Alternative {
+                start,
+                end: start + symbols.len() as u32,
+                summary: Summary::NO_TEXT,
+            });
             grammar.symbols.extend(symbols.into_iter().chain([Symbol::End(rule)]));
         }
         // The summaries are a fixed point: when a rule's changes, those of its users are computed again.
@@ -152,6 +90,7 @@ impl Grammar {
             }
         }
         grammar.check(names, max_len)?;
+        grammar.tries = Tries::new(&grammar.rules, &grammar.symbols);
         Ok(grammar)
     }
 
@@ -182,8 +121,7 @@ impl Grammar {
     }
 
     fn symbols_of(&self, alternative: &Alternative) -> &[Symbol] {
-        let rest = &self.symbols[alternative.start as usize..];
-        &rest[..rest.iter().position(|symbol| matches!(symbol, Symbol::End(_))).unwrap_or(0)]
+        &self.symbols[alternative.start as usize..alternative.end as usize]
     }
 
     fn rules_in(&self, alternative: &Alternative) -> impl Iterator<Item = usize> {
@@ -194,7 +132,7 @@ impl Grammar {
 
     /// Computes an alternative's summary from the current summaries of the rules that it uses.
     fn summarise(&self, alternative: &Alternative) -> Summary {
-        let mut summary = Summary { min_steps: 1, min_bytes: 0, first: [0; 4] };
+        let mut summary = Summary::EMPTY_ALTERNATIVE;
         for &symbol in self.symbols_of(alternative) {
             let next = match symbol {
                 Symbol::Byte(byte) => Summary::of_byte(byte),
@@ -249,10 +187,10 @@ impl Grammar {
             // The slack that is left is split at random among the rules that can use it.
             let mut left = slack - extra_steps(alternative);
             let mut sharers =
-                self.rules_in(alternative).filter(|&used| self.can_use_slack(used)).count() as u64;
+                self.rules_in(alternative).filter(|&used| self.rules[used].uses_rules).count() as u64;
             for &symbol in self.symbols_of(alternative).iter().rev() {
                 let mut share = 0;
-                if matches!(symbol, Symbol::Rule(used) if self.can_use_slack(used as usize)) {
+                if matches!(symbol, Symbol::Rule(used) if self.rules[used as usize].uses_rules) {
                     share = if sharers == 1 {
                         left
                     } else {
@@ -265,10 +203,5 @@ impl Grammar {
             }
         }
         text.len() <= max_len
-    }
-
-    /// Returns whether any alternative of the rule uses another rule.
-    fn can_use_slack(&self, rule: usize) -> bool {
-        self.rules[rule].alternatives.iter().any(|alternative| alternative.summary.min_steps > 1)
     }
 }

@@ -10,6 +10,8 @@ pub mod edit;
 mod grammar;
 mod nautilus;
 mod outline;
+mod rules;
+mod trie;
 
 pub use grammar::Grammar;
 pub use outline::{Outline, Pool};

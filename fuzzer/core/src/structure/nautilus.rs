@@ -2,7 +2,8 @@
 //!
 //! The file is an array of alternatives, each `["RULE", "text {OTHER}"]`. The first names the start rule.
 
-use super::grammar::{Grammar, Symbol};
+use super::grammar::Grammar;
+use super::rules::Symbol;
 use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashMap;
 

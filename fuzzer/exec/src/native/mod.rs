@@ -9,6 +9,7 @@ mod native_target;
 mod overtime;
 mod process;
 mod program_file;
+mod relay;
 mod runner;
 mod samples;
 mod spawn;

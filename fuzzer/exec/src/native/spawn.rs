@@ -61,8 +61,9 @@ pub fn spawn(mut command: Command, passed: [BorrowedFd; 4]) -> Result<(Child, Pi
     Ok((child, lifeline))
 }
 
-/// The target's command, with its environment and its output. `captured` is the file for `Output::Capture`, and
-/// `stand_in` a path to run in place of the program's. `input_stem` is what `@@` stands for.
+/// The target's command, with its environment and its output. `captured` is the file for `Output::Capture` or
+/// the pipe for `Output::Show`, and `stand_in` a path to run in place of the program's. `input_stem` is what `@@`
+/// stands for.
 pub fn command(
     target: &Target,
     stand_in: Option<&str>,
@@ -96,8 +97,8 @@ pub fn command(
     }
     let shown_if = |is_shown| if is_shown { Stdio::inherit() } else { Stdio::null() };
     match (captured, output) {
+        (Some(pipe), Output::Show) => command.stdout(pipe.try_clone()?).stderr(pipe.try_clone()?),
         (Some(file), _) => command.stdout(Stdio::null()).stderr(file.try_clone()?),
-        (None, Output::Show) => command.stdout(std::io::stderr()),
         (None, _) => command.stdout(shown_if(target.shows_output)).stderr(shown_if(target.shows_errors)),
     };
     command.process_group(0);

@@ -2,6 +2,7 @@
 
 use super::native_target::NativeTarget;
 use super::process::{Event, Process};
+use super::relay::Relay;
 use super::spawn::command;
 use super::supervise::died_of_our_interrupt;
 use super::threads::state_of;
@@ -43,6 +44,8 @@ pub struct Starter {
     /// It has the file that `@@` stands for, and whatever the target writes beside that.
     input_folder: Option<TempDir>,
     captured: Option<File>,
+    /// It shows the rest of the output when it is dropped, so the processes have to go first.
+    _relay: Option<Relay>,
     native: Arc<NativeTarget>,
     launch: Launch,
 }
@@ -58,7 +61,11 @@ impl Starter {
         if launch.output == Output::Capture {
             captured = Some(fixed_size_file(c"wayfuzz-output", CAPTURED_BYTES)?);
         }
-        Ok(Starter { input_folder, captured, native, launch })
+        let mut relay = None;
+        if launch.output == Output::Show {
+            (relay, captured) = Some(Relay::start()?).unzip();
+        }
+        Ok(Starter { input_folder, captured, _relay: relay, native, launch })
     }
 
     /// What the processes have printed to standard error, if that is captured.

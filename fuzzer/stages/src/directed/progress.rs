@@ -1,5 +1,6 @@
 //! How far the search has come with an aim.
 
+use std::sync::Arc;
 use wayfuzz_core::location::Location;
 
 /// How far the search has come with one aim.
@@ -12,6 +13,8 @@ pub struct AimProgress {
     pub has_path: bool,
     /// When it was first reached in this session, in seconds into the campaign.
     pub reached_s: Option<f64>,
+    /// The input that reached it then. It may be one that fails, and is not in the corpus.
+    pub first_input: Option<Arc<[u8]>>,
     /// For one that is not reached, the nearest code that has run.
     pub nearest: Option<NearestBranch>,
     /// The coverage key of the aim's code if it is reached, or else of the nearest code.

@@ -58,6 +58,8 @@ pub struct Aim {
     pub code: Code,
     pub has_path: bool,
     reached_s: Option<f64>,
+    /// The input that reached it then.
+    first_input: Option<Arc<[u8]>>,
     /// The nearest block is first.
     frontier: Vec<Step>,
     /// How many blocks had run when the frontier was worked out.
@@ -131,6 +133,7 @@ impl DirectedScheduler {
             has_path: code.blocks.iter().any(|&block| reachable[block as usize]),
             code,
             reached_s: None,
+            first_input: None,
             frontier: Vec::new(),
             frontier_as_of: 0,
             frontier_expires: 0.0,
@@ -152,8 +155,15 @@ impl DirectedScheduler {
         })
     }
 
-    /// Notes the aims that a run with these writes has reached. `stack` is where it failed, if it did.
-    pub fn note_reached(&mut self, writes: &[Write], stack: &[Location], keys: &Keys, seconds: f64) {
+    /// Notes the aims that the run of an input, with these writes, has reached. `stack` is where it failed, if it did.
+    pub fn note_reached(
+        &mut self,
+        input: &Arc<[u8]>,
+        writes: &[Write],
+        stack: &[Location],
+        keys: &Keys,
+        seconds: f64,
+    ) {
         let by_block = writes.iter().filter_map(|write| self.aims_at.get(&self.graph.block_of(write.key)?));
         let mut reached: Vec<usize> = by_block.flatten().copied().collect();
         // Coverage may be off, so the map of distances is asked too.
@@ -173,6 +183,7 @@ impl DirectedScheduler {
         for index in reached {
             if self.aims[index].reached_s.is_none() {
                 self.aims[index].reached_s = Some(seconds);
+                self.aims[index].first_input = Some(input.clone());
                 self.reached.push(index);
             }
         }
@@ -355,6 +366,7 @@ impl DirectedScheduler {
                 location: aim.code.location.clone(),
                 has_path: aim.has_path || aim.reached_s.is_some(),
                 reached_s: aim.reached_s,
+                first_input: aim.first_input.clone(),
                 nearest: None,
                 coverage_key: None,
             };

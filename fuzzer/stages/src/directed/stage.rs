@@ -82,11 +82,11 @@ impl Stage for DirectedStage {
         let mut scheduler = self.directed.scheduler();
         match notice {
             Notice::Calibrated { parent, writes } => {
-                scheduler.note_reached(writes, &[], &keys, context.seconds());
+                scheduler.note_reached(&parent.input, writes, &[], &keys, context.seconds());
                 scheduler.add_parent(parent, writes);
             }
-            Notice::FailedRun { writes, stack } => {
-                scheduler.note_reached(writes, stack, &keys, context.seconds())
+            Notice::FailedRun { input, writes, stack } => {
+                scheduler.note_reached(input, writes, stack, &keys, context.seconds())
             }
             Notice::Seed(_) | Notice::Finding(_) => {}
         }

@@ -73,6 +73,7 @@ fn an_aim_is_reached_by_a_waypoint_and_by_an_input_that_crashes_there() {
     let by_crash = progress_after(&["goal!!"], GOAL);
     assert!(by_waypoint.reached_s.is_some() && by_waypoint.coverage_key.is_some());
     assert!(by_crash.reached_s.is_some() && by_crash.coverage_key.is_none());
+    assert_eq!(by_crash.first_input.as_deref(), Some(&b"goal!!"[..]));
 }
 
 #[test]
