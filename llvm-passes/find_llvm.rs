@@ -8,6 +8,9 @@ use std::{env, fs};
 
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
+/// The name of `llvm-config` where it has no version in it, as outside Debian.
+const PLAIN_NAME: &str = "llvm-config";
+
 /// Returns the include folder of this major version of LLVM, or `None` if its `llvm-config` or its headers
 /// are not installed. An `llvm-config` that fails is an error.
 pub fn include_folder(major: u32) -> Result<Option<PathBuf>> {
@@ -24,13 +27,18 @@ pub fn include_folder(major: u32) -> Result<Option<PathBuf>> {
 
 /// Looks for the headers, and adds each path that it tries in vain to `missing`.
 fn search(major: u32, missing: &mut Vec<PathBuf>) -> Result<Option<PathBuf>> {
-    for folder in env::split_paths(&env::var_os("PATH").unwrap_or_default()) {
-        let llvm_config = std::path::absolute(folder.join(format!("llvm-config-{major}")))?;
+    let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    let names = [format!("llvm-config-{major}"), PLAIN_NAME.into()];
+    for path in names.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name))) {
+        let llvm_config = std::path::absolute(path)?;
         if !llvm_config.exists() {
             missing.push(llvm_config);
             continue;
         }
         rerun_if_changed(&llvm_config);
+        if llvm_config.ends_with(PLAIN_NAME) && !is_release_of(major, &llvm_config) {
+            continue;
+        }
         let include = output_of(Command::new(&llvm_config).arg("--includedir")).map_err(|error| {
             format!("{error}: run `apt-get install --reinstall llvm-{major}`, or take it off the PATH")
         })?;
@@ -46,6 +54,14 @@ fn search(major: u32, missing: &mut Vec<PathBuf>) -> Result<Option<PathBuf>> {
         return Ok(Some(include));
     }
     Ok(None)
+}
+
+/// Returns whether an `llvm-config` belongs to a release of this major version. A snapshot, such as
+/// `22.0.0git`, has the number of the next release but not its interfaces.
+fn is_release_of(major: u32, llvm_config: &Path) -> bool {
+    output_of(Command::new(llvm_config).arg("--version")).is_ok_and(|version| {
+        version.starts_with(&format!("{major}.")) && !version.starts_with(&format!("{major}.0."))
+    })
 }
 
 pub fn rerun_if_changed(path: &Path) {

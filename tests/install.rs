@@ -74,6 +74,11 @@ fn a_build_script_runs_again_only_when_an_llvm_appears_changes_or_goes() {
         env!("CARGO")
     );
     let upgrade = "cd include/llvm/Config; touch --date=2002-01-01 new; mv new llvm-config.h; cd ../../..";
+    let plain = |version: &str| {
+        format!(
+            "sed '1a test $1 != --version || exec echo {version}' elsewhere/llvm-config-99 >new; chmod +x new; mv new bin/llvm-config"
+        )
+    };
     let on_path = "PATH=$PWD/elsewhere:$PATH";
     for (change, environment, expected) in [
         ("", "", "absent"),
@@ -83,6 +88,9 @@ fn a_build_script_runs_again_only_when_an_llvm_appears_changes_or_goes() {
         ("mv include headers", "", "absent"),
         ("mv headers include", "", "found"),
         ("rm bin/llvm-config-99", "", "absent"),
+        (&plain("99.0.0git"), "", "absent"),
+        (&plain("99.1.0"), "", "found"),
+        ("rm bin/llvm-config", "", "absent"),
         ("", on_path, "found"),
     ] {
         lab.ok(change);

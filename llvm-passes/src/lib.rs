@@ -14,6 +14,7 @@ mod literals;
 mod shim;
 mod sites;
 mod source_lines;
+mod target_hooks;
 mod unit;
 
 use anyhow::{Context, Result, ensure};
@@ -94,6 +95,8 @@ fn instrument(module: &Module, phase: Phase) -> Result<()> {
         functions.iter().for_each(|&function| ir::allow_popcnt(module, function));
         functions.iter().copied().for_each(shim::cache_cpuid);
         domains.into_iter().try_for_each(|domain| domain.inline_into(module))?;
+        // This comes last, since a hook is left without instrumentation by its own name.
+        target_hooks::rename(module);
     }
     Ok(())
 }

@@ -24,6 +24,10 @@ WEAK crossover LLVMFuzzerCustomCrossOver;
 WEAK void __lsan_disable(void);
 WEAK void __lsan_enable(void);
 int wayfuzz_harness_main(int *argc, char ***argv, const struct harness *harness);
+size_t wayfuzz_mutate(uint8_t *data, size_t size, size_t max_size);
+
+/* As libFuzzer's does, this replaces a weak stand-in of the target's. */
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size) { return wayfuzz_mutate(data, size, max_size); }
 
 /* start.c looks for this symbol, and starts no fork server if it is linked. */
 const char wayfuzz_is_harness = 1;

@@ -2,7 +2,10 @@
  *
  * A sanitizer's `malloc` calls `__interceptor_malloc`, which it leaves weak so that a tool can
  * replace it. Its real code is `___interceptor_malloc`, with three underscores. Without a sanitizer,
- * our weak `malloc` is the program's, unless the program defines its own. */
+ * our weak `malloc` is the program's, unless the program defines its own.
+ *
+ * A second build, with WAYFUZZ_NO_MALLOC, defines none of libc's names. It is for a program whose allocator
+ * is in a shared library, which ours would replace only in part, and for a static one: see static_heap.c. */
 #include <errno.h>
 #include <malloc.h>
 #include <stdbool.h>
@@ -21,8 +24,10 @@ bool wayfuzz_heap_request(uint64_t bytes);
 void wayfuzz_heap_grant(const volatile void *block, uint64_t bytes, uint64_t usable);
 void wayfuzz_heap_release(const volatile void *block, uint64_t usable);
 
-void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
-void *__libc_memalign(size_t, size_t), __libc_free(void *);
+/* These are weak, so that a static program with its own allocator does not link glibc's as well. */
+WEAK void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t) WEAK, *__libc_realloc(void *, size_t) WEAK;
+WEAK void *__libc_memalign(size_t, size_t), __libc_free(void *) WEAK;
+WEAK int mallopt(int, int);
 WEAK void *___interceptor_malloc(size_t), *___interceptor_calloc(size_t, size_t) WEAK;
 WEAK void *___interceptor_realloc(void *, size_t), *___interceptor_memalign(size_t, size_t) WEAK;
 WEAK size_t __sanitizer_get_allocated_size(const volatile void *);
@@ -30,6 +35,15 @@ WEAK int __sanitizer_get_ownership(const volatile void *);
 WEAK int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void *, size_t), void (*)(const volatile void *));
 
 bool wayfuzz_has_sanitizer_heap(void) { return ___interceptor_malloc; }
+
+/* The allocator of the runtime itself, which neither a domain nor a sanitizer sees. */
+void *wayfuzz_libc_malloc(size_t bytes) { return (__libc_malloc ? __libc_malloc : malloc)(bytes); }
+void *wayfuzz_libc_realloc(void *old, size_t bytes) { return (__libc_malloc ? __libc_realloc : realloc)(old, bytes); }
+void wayfuzz_libc_free(void *block) { (__libc_malloc ? __libc_free : free)(block); }
+
+void wayfuzz_libc_mallopt(int option, int value) {
+    if (mallopt) mallopt(option, value);
+}
 
 /* Calls the allocator that is being wrapped. */
 #define REAL(name, ...) (___interceptor_malloc ? ___interceptor_##name(__VA_ARGS__) : __libc_##name(__VA_ARGS__))
@@ -97,11 +111,17 @@ static void on_free(const volatile void *block) {
 }
 
 /* Under a sanitizer the program calls the sanitizer's `free`, whose hook is `on_free`. */
-WEAK void free(void *block) {
+void wayfuzz_free(void *block) {
     on_free(block);
     __libc_free(block);
 }
 
+/* The wrapper compares this with the `malloc` of a linked program. It is exported, so stripping leaves it.
+ * It has no size, so that a stack trace still says `malloc`. */
+__asm__(".globl wayfuzz_malloc\n.set wayfuzz_malloc, __interceptor_malloc\n.size wayfuzz_malloc, 0");
+
+#ifndef WAYFUZZ_NO_MALLOC
+WEAK __attribute__((alias("wayfuzz_free"))) __typeof__(free) free;
 INTERPOSE(malloc);
 INTERPOSE(calloc);
 INTERPOSE(realloc);
@@ -109,6 +129,7 @@ INTERPOSE(memalign);
 INTERPOSE(aligned_alloc);
 INTERPOSE(valloc);
 INTERPOSE(posix_memalign);
+#endif
 
 /* A sanitizer's `new` and `strdup` bypass `malloc`, and are seen only through this hook. It runs too
  * late to make the request fail, so one that is past the limit ends the run. */

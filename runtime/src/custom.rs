@@ -85,13 +85,13 @@ pub fn make_mutants(mutators: &Mutators, request: &MutateRequest) -> Vec<Vec<u8>
     mutants
 }
 
-/// Has the engine mutate `data`, and returns the new size. Outside a custom mutator it changes
-/// nothing, so that a run depends on its input alone.
+/// Implements `LLVMFuzzerMutate`. The engine mutates `data`, and the new size is returned. Outside a custom
+/// mutator it changes nothing, so that a run depends on its input alone.
 ///
 /// # Safety
 /// `data` must have room for `max_size` bytes.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn LLVMFuzzerMutate(data: *mut u8, size: usize, max_size: usize) -> usize {
+unsafe extern "C" fn wayfuzz_mutate(data: *mut u8, size: usize, max_size: usize) -> usize {
     if !IS_MUTATING.load(Relaxed) || max_size == 0 {
         return size;
     }

@@ -16,8 +16,8 @@ use wayfuzz_protocol::channel::{cause, engine_flag, runner_flag};
 use wayfuzz_protocol::message::TargetInfo;
 
 unsafe extern "C" {
-    /// Forks without taking libc's locks, each of which costs both processes a copied page.
-    fn _Fork() -> libc::pid_t;
+    /// Forks without taking libc's locks, where glibc allows that.
+    fn wayfuzz_quick_fork() -> libc::pid_t;
 }
 
 /// Starts the fork server. The program's last constructor calls it, or else `__AFL_INIT`. Under the
@@ -90,7 +90,7 @@ fn fork_and_wait(link: &Link) -> Option<Ending> {
         unsafe { libc::fork() }
     } else {
         // SAFETY: there is no other thread that could be holding one of libc's locks.
-        unsafe { _Fork() }
+        unsafe { wayfuzz_quick_fork() }
     };
     if child < 0 {
         refuse("the target cannot fork: raise `ulimit -u`, or free some memory".into());

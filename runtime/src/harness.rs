@@ -150,6 +150,7 @@ impl Harness {
 }
 
 /// Ends the process if the last run leaked.
+#[inline(always)]
 fn check_for_leaks(checks: &Checks) {
     if checks.leaks && progress().refused_bytes.load(Relaxed) == 0 && leaks::has_leaked() {
         fail();

@@ -19,14 +19,23 @@ static REPORT: Exclusive<Option<Vec<u8>>> = Exclusive::new(None);
 
 unsafe extern "C" {
     pub safe fn wayfuzz_has_leaked() -> bool;
+    safe fn wayfuzz_wipe_stack();
 }
 
 /// Returns whether the last run leaked. If it did, the channel has the cause and the stack, and the
 /// process must end, since every later check would report the same block.
+#[inline(always)]
 pub fn has_leaked() -> bool {
     if !heap::has_kept_memory() || CLEAN_CHECKS.load(Relaxed) >= MAX_CLEAN_CHECKS {
         return false;
     }
+    // The check's frames take the place of the run's, and an unused slot in them could keep a pointer of the run's.
+    wayfuzz_wipe_stack();
+    check()
+}
+
+#[inline(never)]
+fn check() -> bool {
     // Setting the cause first also tells the engine not to count the check against the run's timeout.
     progress().cause.store(cause::LEAK, Relaxed);
     REPORT.with(|report| *report = Some(Vec::new()));
@@ -55,12 +64,12 @@ fn first_stack(report: &str) -> impl Iterator<Item = usize> {
     addresses.into_iter()
 }
 
-/// Receives all that a sanitizer prints.
+/// Receives all that a sanitizer prints, from sanitizers.c.
 ///
 /// # Safety
 /// `text` must be a C string.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __sanitizer_on_print(text: *const c_char) {
+unsafe extern "C" fn wayfuzz_read_report(text: *const c_char) {
     REPORT.with(|report| {
         if let Some(report) = report {
             // SAFETY: the sanitizer passes a C string, which lives until this call returns.

@@ -70,11 +70,12 @@ pub fn prepare_process(on_exit: extern "C" fn()) {
         libc::pthread_atfork(None, None, Some(abandon));
     }
     // Otherwise a run that frees its memory gives it back to the kernel, and the next run asks again.
-    // SAFETY: `mallopt` takes only integers.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, MMAP_THRESHOLD_BYTES);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, TRIM_THRESHOLD_BYTES);
-    }
+    wayfuzz_libc_mallopt(libc::M_MMAP_THRESHOLD, MMAP_THRESHOLD_BYTES);
+    wayfuzz_libc_mallopt(libc::M_TRIM_THRESHOLD, TRIM_THRESHOLD_BYTES);
+}
+
+unsafe extern "C" {
+    safe fn wayfuzz_libc_mallopt(option: libc::c_int, value: libc::c_int);
 }
 
 /// Leaves the run without calling its end hooks. What this process does next is no part of a run.

@@ -12,14 +12,29 @@ pub const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 const READ_CHUNK_BYTES: usize = 16 << 10;
 
 unsafe extern "C" {
-    /// A `char` that glibc clears before it starts a second thread.
-    safe static __libc_single_threaded: AtomicU8;
+    /// A `char` that glibc clears before it starts a second thread. There is none before glibc 2.32.
+    safe static wayfuzz_single_threaded: Option<&'static AtomicU8>;
 }
 
 /// Whether the process may have more than one thread.
 #[inline(always)]
 pub fn has_threads() -> bool {
-    __libc_single_threaded.load(Relaxed) == 0
+    match wayfuzz_single_threaded {
+        Some(is_single_threaded) => is_single_threaded.load(Relaxed) == 0,
+        None => old_glibc_has_threads(),
+    }
+}
+
+/// Reads the field `multiple_threads` of this thread's control block. A glibc before 2.32 sets it in each
+/// thread that it starts, and in each that has started another.
+#[inline(always)]
+fn old_glibc_has_threads() -> bool {
+    let multiple_threads: u32;
+    // SAFETY: `fs` leads to the control block, in which all those releases have the field at this offset.
+    unsafe {
+        core::arch::asm!("mov {:e}, fs:[0x18]", out(reg) multiple_threads, options(nostack, readonly, preserves_flags));
+    }
+    multiple_threads != 0
 }
 
 /// Whether the process has another thread that is still running.
@@ -133,9 +148,9 @@ mod whole_program {
     use core::alloc::{GlobalAlloc, Layout};
 
     unsafe extern "C" {
-        fn __libc_malloc(size: usize) -> *mut u8;
-        fn __libc_realloc(old: *mut u8, size: usize) -> *mut u8;
-        fn __libc_free(old: *mut u8);
+        fn wayfuzz_libc_malloc(size: usize) -> *mut u8;
+        fn wayfuzz_libc_realloc(old: *mut u8, size: usize) -> *mut u8;
+        fn wayfuzz_libc_free(old: *mut u8);
     }
 
     /// An allocator that calls glibc directly, so that neither a domain nor a sanitizer sees our requests.
@@ -145,17 +160,17 @@ mod whole_program {
     unsafe impl GlobalAlloc for Glibc {
         unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
             // SAFETY: `malloc` accepts any size.
-            unsafe { __libc_malloc(layout.size()) }
+            unsafe { wayfuzz_libc_malloc(layout.size()) }
         }
 
         unsafe fn dealloc(&self, old: *mut u8, _: Layout) {
             // SAFETY: the caller passes a block from this allocator, and is done with it.
-            unsafe { __libc_free(old) }
+            unsafe { wayfuzz_libc_free(old) }
         }
 
         unsafe fn realloc(&self, old: *mut u8, _: Layout, size: usize) -> *mut u8 {
             // SAFETY: the caller passes a live block from this allocator.
-            unsafe { __libc_realloc(old, size) }
+            unsafe { wayfuzz_libc_realloc(old, size) }
         }
     }
 

@@ -39,6 +39,20 @@ impl Arguments {
         lists.flat_map(|list| list.split(',')).any(|name| matches!(name, "address" | "leak"))
     }
 
+    /// Returns the option that asks for another kind of code than x86-64's, if one does.
+    pub fn other_architecture(&self) -> Option<&str> {
+        let words: Vec<_> = self.words.iter().filter_map(|word| word.to_str()).collect();
+        if let Some(&width) = words.iter().rfind(|word| matches!(**word, "-m16" | "-m32" | "-mx32" | "-m64"))
+        {
+            return if width == "-m64" { None } else { Some(width) };
+        }
+        let target = words.iter().enumerate().rev().find_map(|(index, word)| match *word {
+            "-target" => words.get(index + 1).copied(),
+            _ => word.strip_prefix("--target="),
+        });
+        target.filter(|triple| !triple.starts_with("x86_64") && !triple.starts_with("amd64"))
+    }
+
     /// Returns whether clang's driver itself gets the flag, and not a tool behind it, as in `-Xlinker -E`.
     pub fn has_driver_flag(&self, flag: &str) -> bool {
         let mut words = self.words.iter();
@@ -85,7 +99,7 @@ impl Arguments {
 
 /// Splits a response file into words by clang's rules, which are not a shell's: there are no comments, and a
 /// backslash escapes in any quotes.
-fn response_words(text: &[u8]) -> Vec<OsString> {
+pub fn response_words(text: &[u8]) -> Vec<OsString> {
     let mut words = Vec::new();
     let mut word: Option<Vec<u8>> = None;
     let mut quote = None;

@@ -2,8 +2,10 @@
 //!
 //! In this file, `majors` are the versions of LLVM that there is a plugin for, the newest first.
 
+use crate::environment::BITCODE_VARIABLE;
 use crate::tool;
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -47,4 +49,23 @@ pub fn major_version(clang: &Path, majors: &[u32]) -> Result<u32> {
             advice(majors)
         )
     })
+}
+
+/// Checks that clang loads the plugin and runs it. A snapshot of LLVM has the number of the next release,
+/// but not its interfaces.
+pub fn check_plugin(clang: &Path, major: u32, plugin: &Path) -> Result<()> {
+    let mut flag = OsString::from("-fpass-plugin=");
+    flag.push(plugin);
+    let mut command = Command::new(clang);
+    command.args("-fno-crash-diagnostics -O1 -S -emit-llvm -x c - -o -".split(' ')).arg(flag);
+    let output = tool::output(command.env_remove(BITCODE_VARIABLE))?;
+    // Given no domains, a plugin that runs reports an error that names the variable.
+    ensure!(
+        String::from_utf8_lossy(&output.stderr).contains(BITCODE_VARIABLE),
+        "{} cannot load the plugin ({}), which needs the released clang {major} and not a snapshot: {}",
+        clang.display(),
+        tool::cause(&output),
+        advice(&[major])
+    );
+    Ok(())
 }

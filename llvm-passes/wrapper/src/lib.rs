@@ -1,12 +1,16 @@
 //! `wayfuzz-cc` and `wayfuzz-c++`: clang, with the plugin, the headers and the runtime added.
 
 mod afl;
+mod allocator;
 mod arguments;
 mod clang;
 mod domains;
 mod environment;
 mod exports;
+mod link;
+mod link_job;
 mod plan;
+mod runtime;
 mod rust;
 mod tool;
 mod toolkit;
@@ -16,16 +20,15 @@ pub use environment::{BITCODE_VARIABLE, text_variable};
 pub use rust::RUST_TARGET;
 pub use toolkit::{Assets, Toolkit};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use arguments::Arguments;
+use link::Link;
+use link_job::LinkJob;
 use plan::{Plan, Steps};
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
-
-/// The flag that keeps a shared library loaded, since the runtime keeps pointers to its cells.
-const KEEP_LOADED: &str = "-Wl,-z,nodelete";
 
 /// A shell reports death by a signal as this number plus the signal's.
 const SIGNAL_EXIT_BASE: i32 = 128;
@@ -57,7 +60,7 @@ pub fn compile(language: Language, given: Vec<OsString>, assets: &Assets) -> Res
         file.write_all(&arguments::response_text(&words))?;
         words = vec![[OsStr::new("@"), file.path().as_os_str()].into_iter().collect()];
     }
-    let Steps { compiles, links } = match Plan::of(&arguments, clang, &words)? {
+    let Steps { compiles, link } = match Plan::of(&arguments, clang, &words)? {
         Plan::Run(steps) => steps,
         Plan::Reject(printed) => {
             std::io::stdout().write_all(&printed.stdout)?;
@@ -65,6 +68,14 @@ pub fn compile(language: Language, given: Vec<OsString>, assets: &Assets) -> Res
             return Ok(plan::REJECTED);
         }
     };
+    let link = link.map(|words| Link::new(&arguments, LinkJob::new(words)));
+    if let Some(option) = arguments.other_architecture()
+        && (compiles || link.as_ref().is_some_and(Link::is_program))
+    {
+        bail!(
+            "only x86-64 programs can be fuzzed, and {option:?} asks for another kind: remove it, or make this build with plain clang"
+        );
+    }
 
     let domain_list = match &arguments.domains {
         Some(list) => Some(list.clone()),
@@ -83,24 +94,17 @@ pub fn compile(language: Language, given: Vec<OsString>, assets: &Assets) -> Res
         // This follows the user's flags, since only the first `-include` can be a precompiled header.
         after.extend(["-include", "wayfuzz/ijon.h"].map(OsString::from));
     }
-    if links {
-        after.extend(link_flags(&toolkit, &arguments, domain_list.as_deref()));
+    if let Some(link) = &link {
+        after.extend(link.flags(&toolkit, domain_list.as_deref()));
     }
     command.args(allow_unused(before)).args(words).args(allow_unused(after));
     let status = command.status().with_context(|| format!("cannot run {}", toolkit.clang.display()))?;
+    if status.success()
+        && let Some(warning) = link.and_then(|link| link.warning())
+    {
+        eprintln!("wayfuzz: warning: {warning}");
+    }
     Ok(status.code().unwrap_or_else(|| SIGNAL_EXIT_BASE + status.signal().unwrap_or(0)) as u8)
-}
-
-/// Returns the flags to add to a link. Only a whole program gets the runtime.
-fn link_flags(toolkit: &Toolkit, arguments: &Arguments, domain_list: Option<&str>) -> Vec<OsString> {
-    if arguments.has("-shared") {
-        return vec![KEEP_LOADED.into()];
-    }
-    if arguments.has("-r") || arguments.has("-nostdlib") {
-        return Vec::new();
-    }
-    let has_domain_file = domain_list.is_some_and(|list| list.split(',').any(domains::is_file));
-    toolkit.link_flags(arguments.wants_harness, arguments.wants_harness || has_domain_file)
 }
 
 /// Marks flags so that a step which does not use them, such as assembling, still passes under `-Werror`.

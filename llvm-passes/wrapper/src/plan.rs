@@ -1,6 +1,6 @@
 //! Works out whether a command line compiles, links, or is one that clang rejects.
 
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, response_words};
 use crate::tool;
 use anyhow::{Result, ensure};
 use std::ffi::OsString;
@@ -27,7 +27,8 @@ pub enum Plan {
 #[derive(Debug, PartialEq)]
 pub struct Steps {
     pub compiles: bool,
-    pub links: bool,
+    /// The linker's command line, if the command links.
+    pub link: Option<Vec<OsString>>,
 }
 
 impl Plan {
@@ -35,10 +36,12 @@ impl Plan {
     /// are those arguments in the form that clang is to get.
     pub fn of(arguments: &Arguments, clang: impl Fn() -> Command, words: &[OsString]) -> Result<Plan> {
         if ["-E", "-M", "-MM", "-fsyntax-only"].iter().any(|flag| arguments.has_driver_flag(flag)) {
-            return Ok(Plan::Run(Steps { compiles: false, links: false }));
+            return Ok(Plan::Run(Steps { compiles: false, link: None }));
         }
-        if arguments.has_driver_flag("-c") || arguments.has_driver_flag("-S") {
-            return Ok(Plan::Run(Steps { compiles: true, links: false }));
+        // Assembly for another architecture is allowed, and only the dry run tells it from C.
+        let stops_before_link = arguments.has_driver_flag("-c") || arguments.has_driver_flag("-S");
+        if stops_before_link && arguments.other_architecture().is_none() {
+            return Ok(Plan::Run(Steps { compiles: true, link: None }));
         }
         // Only clang knows which words are inputs, and which of those are headers. `-ccc-print-phases` would
         // be easier to read, but clang 22 crashes in it on options that it rewrites, such as `-lstdc++`.
@@ -72,7 +75,12 @@ impl Steps {
         let has_word = |text: &str, word: &str| text.contains(&format!(" \"{word}\""));
         let generates_code =
             |job: &str| has_word(job, "-cc1") && CODE_ACTIONS.iter().any(|action| has_word(job, action));
-        Steps { compiles: jobs.lines().any(generates_code), links: has_word(jobs, LINK_MARKER) }
+        // The link is the last job.
+        let link = jobs.find(&format!(" \"{LINK_MARKER}\"")).map(|marker| {
+            let start = jobs[..marker].rfind("\n \"").unwrap_or(0);
+            response_words(&jobs.as_bytes()[start..])
+        });
+        Steps { compiles: jobs.lines().any(generates_code), link }
     }
 }
 
@@ -98,10 +106,13 @@ mod tests {
             text in r#"-DX=( |"|\\|\n|-cc1|-S|-emit-obj|-L/wayfuzz-link-marker){0,12}"#,
         ) {
             let mut jobs = job(&["clang", "-cc1", if compiles { "-emit-obj" } else { "-emit-pch" }, &text]);
+            let mut link = None;
             if links {
-                jobs += &job(&["ld", LINK_MARKER, "-S", &text]);
+                let words = ["ld", LINK_MARKER, "-S", &text];
+                jobs += &job(&words);
+                link = Some(words.map(OsString::from).to_vec());
             }
-            prop_assert_eq!(Steps::from_jobs(&jobs), Steps { compiles, links });
+            prop_assert_eq!(Steps::from_jobs(&jobs), Steps { compiles, link });
         }
     }
 }

@@ -1,12 +1,11 @@
 //! The plugin, headers and runtime that the commands carry, unpacked once into the user's cache.
 
-use crate::{clang, tool};
-use anyhow::{Context, Result, anyhow};
+use crate::{clang, runtime};
+use anyhow::{Context, Result};
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 /// The files that the commands carry, each with its path in the toolkit:
 /// `plugin-MAJOR.so`, `rust.o`, `c/` and `include/`.
@@ -54,7 +53,11 @@ impl Toolkit {
             cache.join(format!("wayfuzz/{:016x}", xxhash_rust::xxh3::xxh3_64(identities.as_bytes())));
         if !folder.exists() {
             let major = clang::major_version(&clang, &majors)?;
-            make_folder(&folder, |scratch| build(assets, &clang, major, scratch))?;
+            make_folder(&folder, |scratch| {
+                write_assets(assets, major, scratch)?;
+                clang::check_plugin(&clang, major, &scratch.join(plugin_name(major)))?;
+                runtime::build(&clang, major, scratch)
+            })?;
         }
         let major = majors.into_iter().find(|major| folder.join(plugin_name(*major)).exists());
         let major = major.with_context(|| format!("the cache is damaged: delete {folder:?}"))?;
@@ -74,6 +77,16 @@ impl Toolkit {
     /// Returns the object file of the runtime, which every target links.
     pub fn runtime(&self) -> PathBuf {
         self.folder.join("runtime.o")
+    }
+
+    /// Returns the build of the runtime that defines no `malloc`.
+    pub(crate) fn runtime_without_malloc(&self) -> PathBuf {
+        self.folder.join("runtime-no-malloc.o")
+    }
+
+    /// Returns the object file that leads a static program's allocations into the runtime.
+    pub(crate) fn static_heap(&self) -> PathBuf {
+        self.folder.join("static_heap.o")
     }
 
     /// Returns the archive that supplies `main` to a harness that has none.
@@ -98,22 +111,6 @@ impl Toolkit {
             "-gline-tables-only".into(),
         ]
     }
-
-    /// Returns the flags that link the runtime, which go last. They are passed through `-Xlinker`, so that an
-    /// earlier `-x c` does not make clang read the files as C.
-    pub fn link_flags(&self, harness: bool, cxx_libraries: bool) -> Vec<OsString> {
-        let mut flags: Vec<OsString> = vec![self.harness_main().into(), self.runtime().into()];
-        // Shared libraries reach the runtime, and the domains' variables, in the program.
-        flags.push("--export-dynamic-symbol=wayfuzz*".into());
-        if harness {
-            flags.push("--undefined=LLVMFuzzerTestOneInput".into());
-        }
-        if cxx_libraries {
-            // libFuzzer brings these along, and builds depend on that.
-            flags.extend(["--push-state", "--as-needed", "-lstdc++", "-lm", "--pop-state"].map(Into::into));
-        }
-        flags.into_iter().flat_map(|flag| ["-Xlinker".into(), flag]).collect()
-    }
 }
 
 /// Makes a folder atomically. It fills a scratch folder and renames it, so
@@ -135,8 +132,8 @@ fn plugin_name(major: u32) -> String {
     format!("plugin-{major}.so")
 }
 
-/// Unpacks the assets into `folder`, and compiles the runtime's C there.
-fn build(assets: &Assets, clang: &Path, major: u32, folder: &Path) -> Result<()> {
+/// Unpacks the assets for this version of LLVM into `folder`.
+fn write_assets(assets: &Assets, major: u32, folder: &Path) -> Result<()> {
     for (name, bytes) in assets.files() {
         if name.starts_with("plugin-") && *name != plugin_name(major) {
             continue;
@@ -146,22 +143,5 @@ fn build(assets: &Assets, clang: &Path, major: u32, folder: &Path) -> Result<()>
         fs::write(path, bytes)?;
     }
     fs::copy(ENGINE, folder.join("engine"))?;
-    let run = |program: &Path, words: &str| {
-        tool::answer(Command::new(program).args(words.split(' ')).current_dir(folder)).map_err(|error| {
-            anyhow!("could not build the runtime, since {error:#}: install clang-{major} and binutils")
-        })
-    };
-    let always_linked = "heap.o signals.o start.o threads.o";
-    let linked_on_demand = "main.o driver.o afl_loop.o afl_init.o";
-    let objects = format!("{always_linked} {linked_on_demand}");
-    let sources: String =
-        objects.split(' ').map(|object| format!(" c/{}", object.replace(".o", ".c"))).collect();
-    // Sanitizers walk frame pointers to say where a block was allocated.
-    run(clang, &format!("-O2 -fPIC -fno-builtin -fno-omit-frame-pointer -Wall -Wextra -Werror -c{sources}"))?;
-    run(clang, &format!("-r {always_linked} rust.o -o runtime.o"))?;
-    run(Path::new("ar"), &format!("rcs libmain.a {linked_on_demand}"))?;
-    for name in objects.split(' ').chain(["engine", "rust.o"]) {
-        fs::remove_file(folder.join(name))?;
-    }
     Ok(())
 }

@@ -56,8 +56,16 @@ WAYFUZZ_IJON_HELPER void ijon_push_state(ijon_u32_t byte) { wayfuzz_ijon(WAYFUZZ
 WAYFUZZ_IJON_HELPER void ijon_reset_state(void) { wayfuzz_ijon(WAYFUZZ_IJON_RESET_STATE, 0, 0); }
 WAYFUZZ_IJON_HELPER void ijon_enable_feedback(void) { wayfuzz_ijon(WAYFUZZ_IJON_FEEDBACK, 1, 0); }
 WAYFUZZ_IJON_HELPER void ijon_disable_feedback(void) { wayfuzz_ijon(WAYFUZZ_IJON_FEEDBACK, 0, 0); }
+WAYFUZZ_IJON_HELPER void ijon_set(ijon_u32_t key, ijon_u32_t value) { ijon_map_set(key ^ value); }
+WAYFUZZ_IJON_HELPER void ijon_inc(ijon_u32_t key, ijon_u32_t value) { ijon_map_inc(key ^ value); }
+
+/* Rewards a larger value until it has reached the limit. */
+WAYFUZZ_IJON_HELPER void ijon_max_until(ijon_u32_t key, ijon_u64_t value, ijon_u64_t limit) {
+    ijon_max(key, value < limit ? value : limit);
+}
 
 WAYFUZZ_IJON_HELPER ijon_u32_t ijon_hashstack(void) { return wayfuzz_ijon_hash_stack ? wayfuzz_ijon_hash_stack() : 0; }
+WAYFUZZ_IJON_HELPER ijon_u32_t ijon_hashstack_backtrace(void) { return ijon_hashstack(); }
 
 /* Hashes a word with the finaliser of SplitMix64. */
 WAYFUZZ_IJON_HELPER ijon_u64_t ijon_simple_hash(ijon_u64_t word) {
@@ -81,6 +89,15 @@ WAYFUZZ_IJON_HELPER ijon_u32_t ijon_hashmem(ijon_u32_t hash, const void *bytes, 
 
 WAYFUZZ_IJON_HELPER ijon_u32_t ijon_hashstr(ijon_u32_t hash, const void *text) {
     return ijon_hashmem(hash, text, __builtin_strlen((const char *)text));
+}
+
+/* Rewards each new action, separately in each state. */
+WAYFUZZ_IJON_HELPER void afl_state_action(ijon_u32_t action) { ijon_map_set(ijon_hashstr(action, "action")); }
+
+/* Tells AFL++ which bytes of the input to mutate most. wayfuzz takes no such hint. */
+WAYFUZZ_IJON_HELPER void afl_state_hot(ijon_u32_t offset, ijon_u32_t length) {
+    (void)offset;
+    (void)length;
 }
 
 /* Despite their names, this function and the next return the length of the common prefix. */
@@ -127,6 +144,12 @@ WAYFUZZ_IJON_HELPER ijon_u64_t wayfuzz_ijon_fold(ijon_u64_t a, ijon_u64_t b, ijo
 #define IJON_STATE(x) ijon_xor_state((ijon_u32_t)(x))
 #define IJON_MAX_AT(key, x) ijon_max(key, (ijon_u64_t)(x))
 #define IJON_MIN_AT(key, x) ijon_min(key, (ijon_u64_t)(x))
+#define IJON_MAX_UNTIL_AT(key, x, limit) ijon_max_until(key, (ijon_u64_t)(x), (ijon_u64_t)(limit))
+#define IJON_MAX_UNTIL(x, limit) IJON_MAX_UNTIL_AT(WAYFUZZ_IJON_HERE, x, limit)
+#define ijon_max_variadic(key, ...) ijon_max(key, WAYFUZZ_IJON_FOLD(__VA_ARGS__, 0, 0, 0, 0))
+#define ijon_min_variadic(key, ...) ijon_min(key, WAYFUZZ_IJON_FOLD(__VA_ARGS__, 0, 0, 0, 0))
+#define AFL_STATE_ACTION(action) afl_state_action((ijon_u32_t)(action))
+#define AFL_HOT_REGION(offset, length) afl_state_hot((ijon_u32_t)(offset), (ijon_u32_t)(length))
 #define IJON_STACK_MAX(x) IJON_MAX_AT(WAYFUZZ_IJON_HERE ^ ijon_hashstack(), x)
 #define IJON_STACK_MIN(x) IJON_MIN_AT(WAYFUZZ_IJON_HERE ^ ijon_hashstack(), x)
 #define IJON_CTX(x)                              \
