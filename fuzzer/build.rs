@@ -103,7 +103,9 @@ impl Build {
     fn runtime(&self) -> Result<Asset> {
         let object = self.target.join("runtime.o");
         let mut cargo = self.cargo("rustc -p wayfuzz-runtime --crate-type staticlib", &self.target);
-        run(cargo.arg("--").arg(format!("--emit=obj={}", object.display())))
+        // A sanitizer that follows frame pointers would otherwise make up callers below the harness.
+        cargo.args(["--", "-Cforce-frame-pointers=yes"]);
+        run(cargo.arg(format!("--emit=obj={}", object.display())))
             .map_err(|error| format!("the runtime does not build ({error}): correct the error below"))?;
 
         // See runtime/c/start.c.

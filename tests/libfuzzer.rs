@@ -133,7 +133,7 @@ fn fuzzing_adds_only_new_inputs_and_fork_goes_past_what_it_ignores() {
     );
     lab.write("seeds/mine", "huge").ok("mkdir new");
     let run = lab.exits(77, "PATH= ./target -fork=2 -runs=1000000 -max_total_time=300 new seeds");
-    run.says("written to ./oom-").says("written to ./crash-").says("\tNEW    cov: ");
+    run.says("saved ./oom-").says("written to ./crash-").says("\tNEW    cov: ");
     lab.ok("grep -q ^boom crash-*; for file in new/*; do test $(sha1sum < $file | cut -c-40) = ${file#new/}; done");
     lab.ok("./target new -runs=0; test $(ls seeds) = mine");
     lab.ok("mkdir text; ./target -fork=1 -ignore_crashes=1 -only_ascii=1 -runs=20000 -seed=1 text");

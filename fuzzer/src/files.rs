@@ -1,10 +1,12 @@
 //! Reads files up to a limit, and writes them so that each appears whole or not at all.
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::{AtFlags, CWD, linkat};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use wayfuzz_protocol::channel::MAX_INPUT;
 
@@ -60,6 +62,22 @@ pub fn write_whole_folder(scratch: &Path, folder: &Path, inputs: &[Vec<u8>]) -> 
         fs::rename(partial.path(), folder)
     };
     write().with_context(|| cannot_write(folder))
+}
+
+/// Writes a file in a folder that is not ours, where a kill must leave no other file. It gets its name once it is whole.
+pub fn write_among_others(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || {
+        let folder = Path::new(".").join(path).with_file_name(".");
+        let is_replaceable = path.symlink_metadata().map_or(true, |old| old.is_file());
+        let unnamed = File::options().write(true).custom_flags(libc::O_TMPFILE).open(folder);
+        // A link or a device is written through, and not every file system has unnamed files.
+        let (true, Ok(mut file)) = (is_replaceable, unnamed) else { return fs::write(path, bytes) };
+        file.write_all(bytes)?;
+        let _ = fs::remove_file(path);
+        let descriptor = format!("/proc/self/fd/{}", file.as_raw_fd());
+        linkat(CWD, descriptor, CWD, path, AtFlags::SYMLINK_FOLLOW).or_else(|_| fs::write(path, bytes))
+    };
+    write().with_context(|| cannot_write(path))
 }
 
 /// The message for a path that cannot be written.

@@ -34,6 +34,7 @@ pub const PARSERS: &[(&str, Parser)] = &[
     ("accept", accept),
     ("aim", aim),
     ("campaign", campaign),
+    ("control_file", control_file),
     ("dictionary", dictionary),
     ("function_name", function_name),
     ("grammar", grammar),
@@ -44,6 +45,7 @@ pub const PARSERS: &[(&str, Parser)] = &[
     ("pattern", pattern),
     ("printed", printed),
     ("repeats", repeats),
+    ("sanitizer_options", sanitizer_options),
     ("sarif", sarif),
     ("sentence", sentence),
     ("site_table", site_table),
@@ -199,6 +201,23 @@ fn campaign(bytes: &[u8]) {
 
 fn pack(bytes: &[u8]) {
     black_box(pack::decode(&pack::seal(bytes)).ok());
+}
+
+fn control_file(bytes: &[u8]) {
+    use crate::commands::libfuzzer::control_file::{header, line, parse};
+    let records = parse(&[header(1).as_bytes(), bytes].concat(), 1).expect("the header is right");
+    let lines: String = records.iter().map(|(name, record)| line(name, record)).collect();
+    assert_eq!(parse((header(1) + &lines).as_bytes(), 1), Some(records));
+}
+
+fn sanitizer_options(bytes: &[u8]) {
+    use wayfuzz_protocol::sanitizer_options::{HALT, with_defaults, yield_to_user};
+    let mut texts = bytes.split(|&byte| byte == 0);
+    let [users, compiled] =
+        [(); 2].map(|()| std::array::from_fn(|_| texts.next().unwrap_or_default().to_vec()));
+    let settled = yield_to_user(&with_defaults(&users, HALT), &compiled);
+    // A target would otherwise start itself again for ever.
+    assert_eq!(yield_to_user(&settled, &compiled), settled);
 }
 
 #[cfg(test)]

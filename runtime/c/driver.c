@@ -1,9 +1,13 @@
 /* Implements `LLVMFuzzerRunDriver`, which passes a harness's functions and the embedded engine to
  * harness_main.rs. main.c calls it, and so may a program's own `main`. */
+#include <limits.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define WEAK __attribute__((weak))
+/* Names a function as if it were in libFuzzer's namespace, whose frames ClusterFuzz leaves out of a crash state. */
+#define IN_FUZZER(name) __asm__("fuzzer::" #name)
 
 typedef int test_function(const uint8_t *data, size_t size);
 typedef size_t mutator(uint8_t *data, size_t size, size_t max_size, unsigned seed);
@@ -15,7 +19,8 @@ struct harness {
     void (*initialize)(int *argc, char ***argv);
     mutator *mutate;
     crossover *cross_over;
-    const char *engine_start, *engine_end;
+    uint8_t *counters_start, *counters_end;
+    const char *first_directory, *engine_start, *engine_end;
 };
 
 WEAK int LLVMFuzzerInitialize(int *argc, char ***argv);
@@ -23,8 +28,12 @@ WEAK mutator LLVMFuzzerCustomMutator;
 WEAK crossover LLVMFuzzerCustomCrossOver;
 WEAK void __lsan_disable(void);
 WEAK void __lsan_enable(void);
-int wayfuzz_harness_main(int *argc, char ***argv, const struct harness *harness);
+/* The linker defines these if some object has the section. */
+WEAK extern uint8_t __start___libfuzzer_extra_counters[], __stop___libfuzzer_extra_counters[] WEAK;
+int harness_main(int *argc, char ***argv, const struct harness *harness) __asm__("_ZN6fuzzer6driverE");
 size_t wayfuzz_mutate(uint8_t *data, size_t size, size_t max_size);
+static test_function test IN_FUZZER(call_harness);
+static void initialize(int *argc, char ***argv) IN_FUZZER(call_initialize);
 
 /* As libFuzzer's does, this replaces a weak stand-in of the target's. */
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size) { return wayfuzz_mutate(data, size, max_size); }
@@ -61,9 +70,26 @@ static void initialize(int *argc, char ***argv) {
     if (__lsan_enable) __lsan_enable();
 }
 
+static char first_directory[PATH_MAX];
+
+/* Notes where the user has started the harness, before the program's own code can move. */
+__attribute__((constructor(101))) static void note_directory(void) {
+    if (!getcwd(first_directory, sizeof first_directory)) first_directory[0] = 0;
+}
+
 int LLVMFuzzerRunDriver(int *argc, char ***argv, test_function *user_function) {
-    static const struct harness harness = {test,         initialize, LLVMFuzzerCustomMutator, LLVMFuzzerCustomCrossOver,
-                                           engine_start, engine_end};
+    static const struct harness harness = {
+        .test = test,
+        .initialize = initialize,
+        .mutate = LLVMFuzzerCustomMutator,
+        .cross_over = LLVMFuzzerCustomCrossOver,
+        .counters_start = __start___libfuzzer_extra_counters,
+        .counters_end = __stop___libfuzzer_extra_counters,
+        .first_directory = first_directory,
+        .engine_start = engine_start,
+        .engine_end = engine_end,
+    };
     user_test = user_function;
-    exit(wayfuzz_harness_main(argc, argv, &harness));
+    /* It does not return, but a tail call keeps this function out of stacks. */
+    return harness_main(argc, argv, &harness);
 }

@@ -30,6 +30,8 @@ WEAK void *__libc_memalign(size_t, size_t), __libc_free(void *) WEAK;
 WEAK int mallopt(int, int);
 WEAK void *___interceptor_malloc(size_t), *___interceptor_calloc(size_t, size_t) WEAK;
 WEAK void *___interceptor_realloc(void *, size_t), *___interceptor_memalign(size_t, size_t) WEAK;
+WEAK void *___interceptor_aligned_alloc(size_t, size_t), *___interceptor_valloc(size_t) WEAK;
+WEAK int ___interceptor_posix_memalign(void **, size_t, size_t);
 WEAK size_t __sanitizer_get_allocated_size(const volatile void *);
 WEAK int __sanitizer_get_ownership(const volatile void *);
 WEAK int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void *, size_t), void (*)(const volatile void *));
@@ -80,25 +82,47 @@ static inline void *finish_tracking(void *block, uint64_t bytes) {
 #define ALLOCATE(bytes, call) \
     (start_tracking() ? finish_tracking(wayfuzz_heap_request(bytes) ? (call) : NULL, bytes) : (call))
 
-void *__interceptor_malloc(size_t bytes) { return ALLOCATE(bytes, REAL(malloc, bytes)); }
-void *__interceptor_memalign(size_t alignment, size_t bytes) { return ALLOCATE(bytes, REAL(memalign, alignment, bytes)); }
-void *__interceptor_aligned_alloc(size_t alignment, size_t bytes) { return __interceptor_memalign(alignment, bytes); }
-void *__interceptor_valloc(size_t bytes) { return __interceptor_memalign(PAGE_BYTES, bytes); }
+/* Starts the definition of a wrapper. Its body is a function of its own, which is reached by a jump, so the frame that
+ * it leaves in a sanitizer's stacks has a name that ClusterFuzz ignores. See IN_FUZZER in driver.c. */
+#define WRAP(type, name, parameters, arguments)                                     \
+    __attribute__((noinline)) static type wrap_##name parameters __asm__("fuzzer::" #name); \
+    type __interceptor_##name parameters { return wrap_##name arguments; }          \
+    static type wrap_##name parameters
 
-void *__interceptor_calloc(size_t count, size_t size) {
+/* glibc has these only under names that we replace. A sanitizer's own check their arguments, and head its stacks. */
+#define ALIGNED(name, alignment, bytes, ...) \
+    ALLOCATE(bytes, ___interceptor_##name ? ___interceptor_##name(__VA_ARGS__) : REAL(memalign, alignment, bytes))
+
+WRAP(void *, malloc, (size_t bytes), (bytes)) { return ALLOCATE(bytes, REAL(malloc, bytes)); }
+WRAP(void *, valloc, (size_t bytes), (bytes)) { return ALIGNED(valloc, PAGE_BYTES, bytes, bytes); }
+
+WRAP(void *, memalign, (size_t alignment, size_t bytes), (alignment, bytes)) {
+    return ALLOCATE(bytes, REAL(memalign, alignment, bytes));
+}
+
+WRAP(void *, aligned_alloc, (size_t alignment, size_t bytes), (alignment, bytes)) {
+    return ALIGNED(aligned_alloc, alignment, bytes, alignment, bytes);
+}
+
+WRAP(void *, calloc, (size_t count, size_t size), (count, size)) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes)) bytes = SIZE_MAX;
     return ALLOCATE(bytes, REAL(calloc, count, size));
 }
 
-int __interceptor_posix_memalign(void **result, size_t alignment, size_t bytes) {
+WRAP(int, posix_memalign, (void **result, size_t alignment, size_t bytes), (result, alignment, bytes)) {
+    int error = ENOMEM;
+    if (___interceptor_posix_memalign) {
+        ALLOCATE(bytes, (error = ___interceptor_posix_memalign(result, alignment, bytes)) ? NULL : *result);
+        return error;
+    }
     if (alignment < sizeof(void *) || (alignment & (alignment - 1))) return EINVAL;
-    void *block = __interceptor_memalign(alignment, bytes);
+    void *block = wrap_memalign(alignment, bytes);
     if (block) *result = block;
-    return block ? 0 : ENOMEM;
+    return block ? 0 : error;
 }
 
-void *__interceptor_realloc(void *old, size_t bytes) {
+WRAP(void *, realloc, (void *old, size_t bytes), (old, bytes)) {
     if (!start_tracking()) return REAL(realloc, old, bytes);
     if (old) wayfuzz_heap_release(old, usable_size(old));
     return finish_tracking(wayfuzz_heap_request(bytes) ? REAL(realloc, old, bytes) : NULL, bytes);
@@ -133,6 +157,7 @@ INTERPOSE(posix_memalign);
 
 /* A sanitizer's `new` and `strdup` bypass `malloc`, and are seen only through this hook. It runs too
  * late to make the request fail, so one that is past the limit ends the run. */
+static void on_sanitizer_allocation(const volatile void *block, size_t bytes) __asm__("fuzzer::on_sanitizer_allocation");
 static void on_sanitizer_allocation(const volatile void *block, size_t bytes) {
     if (!start_tracking()) return;
     if (!wayfuzz_heap_request(bytes)) abort();

@@ -22,7 +22,24 @@ WEAK size_t __asan_get_report_access_size(void);
 WEAK int __asan_get_report_access_type(void);
 /* The target's own `__sanitizer_on_print`, to which the plugin gives this name. */
 WEAK void wayfuzz_target_sanitizer_on_print(const char *text);
+/* Each of these is the sanitizer's own, unless the program defines it. */
+typedef const char *default_options(void);
+WEAK default_options __asan_default_options, __lsan_default_options WEAK, __msan_default_options WEAK;
+WEAK default_options __tsan_default_options, __ubsan_default_options WEAK;
+WEAK extern const char wayfuzz_is_harness;
+void wayfuzz_settle_sanitizer_options(char **argv, char **environment, const char **compiled, bool is_harness);
 void wayfuzz_read_report(const char *text);
+
+/* Passes the program's own options to sanitizer_options.rs. It runs before any constructor, so none runs twice. */
+static void before_constructors(int argc, char **argv, char **environment) {
+    default_options *volatile functions[] = {__asan_default_options, __lsan_default_options, __msan_default_options,
+                                             __tsan_default_options, __ubsan_default_options};
+    const char *compiled[sizeof functions / sizeof *functions];
+    for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) compiled[i] = functions[i] ? functions[i]() : NULL;
+    if (argc && __sanitizer_set_death_callback)
+        wayfuzz_settle_sanitizer_options(argv, environment, compiled, &wayfuzz_is_harness);
+}
+__attribute__((used, section(".preinit_array"))) static __typeof__(before_constructors) *const preinit = before_constructors;
 
 /* Receives all that a sanitizer prints. */
 void __sanitizer_on_print(const char *text) {

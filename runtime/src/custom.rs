@@ -1,13 +1,12 @@
 //! Calls a harness's custom mutator and crossover, and gives them `LLVMFuzzerMutate`.
 
-use crate::link;
 use crate::operands::{self, Wanted};
 use crate::shared::{self, Bytes};
 use crate::support::{ERROR_EXIT, exit};
 use crate::target_buffer::TargetBuffer;
+use crate::{link, run_state};
 use alloc::vec::Vec;
 use core::ffi::c_uint;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use wayfuzz_protocol::message::{MutateRequest, ToEngine, ToRunner};
 
 /// No more mutants are made for a request once they add up to this size.
@@ -34,9 +33,6 @@ pub struct Mutators {
     pub cross_over: Option<CrossOver>,
 }
 
-/// Whether the engine is waiting for mutants, which is the only time that it answers `LLVMFuzzerMutate`.
-static IS_MUTATING: AtomicBool = AtomicBool::new(false);
-
 /// Makes the crossovers and then the mutations that the engine has asked for.
 pub fn make_mutants(mutators: &Mutators, request: &MutateRequest) -> Vec<Vec<u8>> {
     let MutateRequest { parent, donor, .. } = request;
@@ -44,7 +40,7 @@ pub fn make_mutants(mutators: &Mutators, request: &MutateRequest) -> Vec<Vec<u8>
     let mut mutants = Vec::new();
     let mut total_bytes = 0;
     operands::want(Wanted::Nothing);
-    IS_MUTATING.store(true, Relaxed);
+    run_state::set_mutating(true);
     let buffer = TargetBuffer::new(max_size);
     let out = buffer.bytes();
     for number in 0..request.crossovers + request.mutations {
@@ -81,7 +77,7 @@ pub fn make_mutants(mutators: &Mutators, request: &MutateRequest) -> Vec<Vec<u8>
             break;
         }
     }
-    IS_MUTATING.store(false, Relaxed);
+    run_state::set_mutating(false);
     mutants
 }
 
@@ -92,12 +88,12 @@ pub fn make_mutants(mutators: &Mutators, request: &MutateRequest) -> Vec<Vec<u8>
 /// `data` must have room for `max_size` bytes.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn wayfuzz_mutate(data: *mut u8, size: usize, max_size: usize) -> usize {
-    if !IS_MUTATING.load(Relaxed) || max_size == 0 {
+    if !run_state::is_mutating() || max_size == 0 {
         return size;
     }
     let Some(mut socket) = link::get().and_then(link::Link::lock) else { return size };
     // On another thread than the mutator's, the mutants may have been sent while we waited for the socket.
-    if !IS_MUTATING.load(Relaxed) {
+    if !run_state::is_mutating() {
         return size;
     }
     // SAFETY: the caller vouches for `max_size` bytes.

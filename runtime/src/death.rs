@@ -3,7 +3,7 @@
 use crate::channel::{channel, progress};
 use crate::shared::field;
 use crate::stack::{self, Interrupted};
-use crate::support::process_id;
+use crate::support::{exit, process_id};
 use crate::sync::AtomicRef;
 use crate::{death_note, fork_role, run_state};
 use core::ffi::c_int;
@@ -25,6 +25,15 @@ pub fn read_environment() {
     // SAFETY: the name is a C string, and so is the value if there is one.
     let is_set = unsafe { libc::getenv(OUTER_FRAMES_VARIABLE.as_ptr()).cast::<u8>().as_ref() } == Some(&b'1');
     WANTS_OUTER_FRAMES.store(is_set, Relaxed);
+}
+
+/// Ends the process after a failure whose cause is already in the channel.
+#[cold]
+pub fn fail() -> ! {
+    match ON_DEATH.get() {
+        Some(on_death) => on_death(),
+        None => exit(1),
+    }
 }
 
 /// A deadly signal that a handler of ours has received.
@@ -98,7 +107,7 @@ pub fn record(cause: u32) {
 /// Records a death unless a cause is already known. The first cause is the real one: a sanitizer, for
 /// example, goes on to abort.
 fn record_first(cause: u32, fault: Option<Fault>) {
-    if run_state::is_running()
+    if run_state::has_input()
         && progress().cause.compare_exchange(cause::NONE, cause, Relaxed, Relaxed).is_ok()
     {
         let is_whole = stack::capture(field!(channel(), stack), fault.map(|fault| fault.interrupted));
@@ -140,6 +149,6 @@ pub fn is_the_runner() -> bool {
     if fork_role::has_server() {
         fork_role::is_child_of_server()
     } else {
-        run_state::is_running() && progress().pid.load(Relaxed) == process_id() as u32
+        run_state::has_input() && progress().pid.load(Relaxed) == process_id() as u32
     }
 }

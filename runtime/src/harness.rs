@@ -3,12 +3,13 @@
 
 use crate::channel::progress;
 use crate::custom::Mutators;
+use crate::extra_counters::ExtraCounters;
 use crate::link::Link;
 use crate::runner::{Ending, Runner};
 use crate::shared::{self, Bytes, Shared};
 use crate::support::{exit, print_error, read_file};
 use crate::target_buffer::TargetBuffer;
-use crate::{death, leaks, run, run_state, stack};
+use crate::{death, heap, leaks, run, run_state, stack};
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::Ordering::Relaxed;
@@ -28,25 +29,15 @@ pub struct Harness {
     test: unsafe extern "C" fn(data: *const u8, size: usize) -> c_int,
     pub initialize: unsafe extern "C" fn(argc: *mut c_int, argv: *mut *mut *mut c_char),
     mutators: Mutators,
+    pub extra_counters: ExtraCounters,
+    /// The folder that the process was started in, as a C string.
+    first_directory: *const c_char,
     engine_start: *const u8,
     engine_end: *const u8,
 }
 
-// SAFETY: the struct is a constant, and its raw pointers lead to read-only data.
+// SAFETY: the struct is a constant, and its raw pointers lead to the same memory on every thread.
 unsafe impl Sync for Harness {}
-
-unsafe extern "C" {
-    safe fn wayfuzz_has_sanitizer_heap() -> bool;
-}
-
-/// Ends the process after a failure whose cause is already in the channel.
-#[cold]
-fn fail() -> ! {
-    match death::ON_DEATH.get() {
-        Some(on_death) => on_death(),
-        None => exit(1),
-    }
-}
 
 impl Harness {
     /// Runs the engine's batches until the process ends.
@@ -56,10 +47,11 @@ impl Harness {
             has_custom_mutator: self.mutators.mutate.is_some(),
             has_custom_crossover: self.mutators.cross_over.is_some(),
             arguments: arguments.iter().map(|word| word.to_bytes().to_vec()).collect(),
+            ..TargetInfo::default()
         };
         let mut runner = Runner::start(link, info, self.mutators);
         let mut copy = Vec::with_capacity(FIRST_BUFFER_BYTES);
-        let is_sanitized = wayfuzz_has_sanitizer_heap();
+        let is_sanitized = heap::wayfuzz_has_sanitizer_heap();
         // Under a sanitizer, the copy of an input that is being patched.
         let mut exact_copy = TargetBuffer::new(0);
         loop {
@@ -96,9 +88,9 @@ impl Harness {
             // The harness forked, and this is its child.
             exit(0);
         }
-        if checks.changed_input && is_changed(copy, input) {
+        if checks.acts_as_libfuzzer && is_changed(copy, input) {
             death::record(cause::CHANGED_INPUT);
-            fail();
+            death::fail();
         }
         if is_rejected {
             run::invalidate();
@@ -122,11 +114,13 @@ impl Harness {
         ending
     }
 
-    /// Starts the engine with the command line as the user typed it, whatever the program's own
-    /// `main` has made of the arguments. The engine starts the harness in the same way.
+    /// Starts the engine with the command line as the user typed it and in the user's folder, whatever the
+    /// program has made of them since. The engine starts the harness in the same way.
     pub fn start_engine_with_command_line(&self) -> ! {
         let line = read_file(c"/proc/self/cmdline").unwrap_or_default();
-        let words = line.split_inclusive(|&byte| byte == 0).skip(1).flat_map(CStr::from_bytes_with_nul);
+        let words = line.split_inclusive(|&byte| byte == 0).flat_map(CStr::from_bytes_with_nul);
+        // SAFETY: driver.c gives a C string.
+        unsafe { libc::chdir(self.first_directory) };
         self.start_engine([stack::program_path()].into_iter().chain(words))
     }
 
@@ -153,7 +147,7 @@ impl Harness {
 #[inline(always)]
 fn check_for_leaks(checks: &Checks) {
     if checks.leaks && progress().refused_bytes.load(Relaxed) == 0 && leaks::has_leaked() {
-        fail();
+        death::fail();
     }
 }
 

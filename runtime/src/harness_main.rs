@@ -19,12 +19,12 @@ unsafe fn arguments(argc: *const c_int, argv: *const *mut *mut c_char) -> Vec<&'
     unsafe { (1..*argc as usize).map(|index| CStr::from_ptr(*(*argv).add(index))).collect() }
 }
 
-/// Does the work of the harness's `main`, and returns its exit code.
+/// Does the work of the harness's `main`, and exits. It is named as the rest of the crate is, for the sake of stacks.
 ///
 /// # Safety
 /// `argc` and `argv` must point to the arguments of `main`.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn wayfuzz_harness_main(
+#[unsafe(export_name = "_ZN6fuzzer6driverE")]
+unsafe extern "C" fn harness_main(
     argc: *mut c_int,
     argv: *mut *mut *mut c_char,
     harness: &'static Harness,
@@ -46,12 +46,15 @@ unsafe extern "C" fn wayfuzz_harness_main(
         (harness.initialize)(argc, argv);
         arguments(argc, argv)
     };
+    harness.extra_counters.declare();
     run::prepare_process(on_exit);
     if let Some(link) = link {
         harness.serve(link, &arguments);
     }
     start_engine_unless_replaying(&arguments);
-    replay::replay(harness, arguments)
+    let code = replay::replay(harness, arguments);
+    // SAFETY: the replay is over, so the exit handlers may do as they like.
+    unsafe { libc::exit(code) }
 }
 
 /// Records a call of `exit` during a run, which for a harness is a failure.

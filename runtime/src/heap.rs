@@ -5,8 +5,9 @@ use crate::channel::{channel, progress};
 use crate::shared::field;
 use crate::support::has_threads;
 use crate::sync::AppendOnly;
-use crate::{heap_blocks, run_state, stack};
-use core::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
+use crate::{death, heap_blocks, run_state, stack};
+use core::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
+use wayfuzz_protocol::message::Checks;
 
 /// A process whose runs have leaked more than this in all is replaced.
 const MAX_LEAKED_BYTES: i64 = 256 << 20;
@@ -14,6 +15,12 @@ const MAX_LEAKED_BYTES: i64 = 256 << 20;
 /// again. That holds for so many runs of a process, and until they have together kept what one run may allocate.
 const SMALLEST_TABLE_BYTES: i64 = 4 << 20;
 const MOST_TABLES: u64 = 16;
+/// No sanitizer's allocator grants a larger request.
+const LARGEST_SANITIZER_BLOCK: u64 = 1 << 40;
+
+unsafe extern "C" {
+    pub safe fn wayfuzz_has_sanitizer_heap() -> bool;
+}
 
 type Hook = extern "C" fn(bytes: u64);
 
@@ -23,6 +30,7 @@ static FREE_HOOKS: AppendOnly<Hook> = AppendOnly::new();
 static TOTAL_LIMIT: AtomicU64 = AtomicU64::new(u64::MAX);
 /// The most bytes that a run may ask for in one request.
 static REQUEST_LIMIT: AtomicU64 = AtomicU64::new(u64::MAX);
+static ACTS_AS_LIBFUZZER: AtomicBool = AtomicBool::new(false);
 /// The bytes allocated less those freed, in this run. What earlier runs leaked is not this input's fault.
 static LIVE_BYTES: AtomicI64 = AtomicI64::new(0);
 /// The sum of `LIVE_BYTES` over the earlier runs of this process, but for those that built tables.
@@ -41,9 +49,10 @@ extern "C" fn wayfuzz_on_free(hook: Hook) {
     FREE_HOOKS.push(hook);
 }
 
-pub fn set_limits(total: u64, request: u64) {
-    TOTAL_LIMIT.store(total, Relaxed);
-    REQUEST_LIMIT.store(request, Relaxed);
+pub fn set_limits(checks: &Checks) {
+    TOTAL_LIMIT.store(checks.memory, Relaxed);
+    REQUEST_LIMIT.store(checks.request, Relaxed);
+    ACTS_AS_LIBFUZZER.store(checks.acts_as_libfuzzer, Relaxed);
 }
 
 /// Whether the last run allocated more than it freed.
@@ -106,7 +115,16 @@ extern "C" fn wayfuzz_heap_request(bytes: u64) -> bool {
     // written, so the total is then not checked here.
     if bytes > request_limit || (total > total_limit && request_limit <= total_limit) {
         let is_total = bytes <= request_limit;
+        let acts_as_libfuzzer = ACTS_AS_LIBFUZZER.load(Relaxed);
+        // libFuzzer never hears of such a request: the sanitizer reports it, or returns null if it is told to.
+        if acts_as_libfuzzer && bytes > LARGEST_SANITIZER_BLOCK && wayfuzz_has_sanitizer_heap() {
+            return true;
+        }
         record_refusal(if is_total { total } else { bytes }, is_total);
+        if acts_as_libfuzzer {
+            // What the target did with a null pointer would be reported in place of the oom.
+            death::fail();
+        }
         return false;
     }
     true

@@ -4,6 +4,9 @@
 //! It has no `std`, which would clash with a Rust target's own. Its interface is a C ABI, and its
 //! entry points trust their callers' pointers as any C library does.
 //!
+//! The crate is called `fuzzer`, as libFuzzer's namespace is. ClusterFuzz leaves frames with that prefix out of
+//! the crash state by which it tells bugs apart.
+//!
 //! Any thread of the target may call an entry point at any time, and so may a hook or a signal
 //! handler that has interrupted the runtime. State is therefore kept in one of three ways:
 //!
@@ -22,6 +25,7 @@ mod children;
 mod custom;
 mod death;
 mod death_note;
+mod extra_counters;
 mod fork;
 mod fork_role;
 mod gates;
@@ -45,6 +49,7 @@ mod replay;
 mod run;
 mod run_state;
 mod runner;
+mod sanitizer_options;
 mod shared;
 mod signals;
 mod stack;

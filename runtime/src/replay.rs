@@ -75,8 +75,8 @@ pub fn replay(harness: &'static Harness, arguments: Vec<&'static CStr>) -> c_int
         }
     }
     let (memory, request) = line.memory_limits();
-    let checks = Checks { memory, request, leaks: line.is_set("detect_leaks"), changed_input: true };
-    heap::set_limits(memory, request);
+    let checks = Checks { memory, request, leaks: line.is_set("detect_leaks"), acts_as_libfuzzer: true };
+    heap::set_limits(&checks);
     REPLAY.set(leak(Replay {
         harness,
         arguments,
@@ -110,9 +110,6 @@ pub fn replay(harness: &'static Harness, arguments: Vec<&'static CStr>) -> c_int
         for _ in 0..runs {
             state().run_start_ms.store(now_ms(), Relaxed);
             harness.run_exact_copy(shared::from_mut(&mut input), &checks);
-            if progress().refused_bytes.load(Relaxed) > 0 {
-                explain_death();
-            }
         }
         print_line(&format!("Executed {name} in {} ms", now_ms() - start_ms));
     }
@@ -174,12 +171,10 @@ unsafe extern "C" fn on_timer(_: c_int, _: *mut libc::siginfo_t, context: *mut c
     let is_too_slow = state().timeout_seconds.is_some_and(|limit| seconds >= limit);
     let is_too_large = resident_bytes > state().memory_limit;
     // A sanitizer that is writing its report has set the cause, and must be left to finish.
-    let is_dying = progress().cause.load(Relaxed) != cause::NONE;
+    let is_dying =
+        progress().cause.load(Relaxed) != cause::NONE || progress().refused_bytes.load(Relaxed) > 0;
     if !run_state::is_running() || is_dying || !(is_too_slow || is_too_large) {
         return;
-    }
-    if progress().refused_bytes.load(Relaxed) > 0 {
-        explain_death();
     }
     // SAFETY: the context is the kernel's, and this handler does not return.
     signals::take_sample(unsafe { stack::Interrupted::new(context) });
@@ -187,7 +182,7 @@ unsafe extern "C" fn on_timer(_: c_int, _: *mut libc::siginfo_t, context: *mut c
     if is_too_large { explain(c"memory", resident_bytes, stack) } else { explain(c"hang", seconds, stack) }
 }
 
-/// Reports the failure that the channel describes. A refused allocation comes before a crash that follows it.
+/// Reports the failure that the channel describes.
 fn explain_death() -> ! {
     let refused_bytes = progress().refused_bytes.load(Relaxed);
     if refused_bytes == 0 {

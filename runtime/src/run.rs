@@ -81,6 +81,7 @@ unsafe extern "C" {
 /// Leaves the run without calling its end hooks. What this process does next is no part of a run.
 pub extern "C" fn abandon() {
     run_state::set_running(false);
+    run_state::set_mutating(false);
 }
 
 #[inline(always)]

@@ -35,7 +35,7 @@ const NO_REQUEST: Request = Request {
     detail: Detail::Moves,
     parent_records: 0,
     shorter_than: 0,
-    checks: Checks { memory: u64::MAX, request: u64::MAX, leaks: false, changed_input: false },
+    checks: Checks { memory: u64::MAX, request: u64::MAX, leaks: false, acts_as_libfuzzer: false },
     checksums: 0,
     observed: None,
 };
@@ -292,7 +292,7 @@ impl Runner {
     fn start_batch(&mut self, request: Request) {
         self.request = request;
         self.input_range = 0..0;
-        heap::set_limits(request.checks.memory, request.checks.request);
+        heap::set_limits(&request.checks);
 
         self.sweeper.add_new_units();
         self.parent_records.clear();

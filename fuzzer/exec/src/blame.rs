@@ -26,8 +26,8 @@ const LIBC_HEADERS: [&str; 5] = [
 const TOOLCHAIN_FOLDERS: [&str; 3] = ["-linux-gnu/c++/", "/lib/clang/", "/usr/include/bits/"];
 /// A part of the paths of the crate that calls a Rust harness. Its frames say nothing of the failure.
 const RUST_DRIVER: &str = "/libfuzzer-sys";
-/// How the names start by which a target calls a sanitizer or the runtime. Even a stripped program exports them.
-const ENTRY_PREFIXES: [&str; 9] = [
+/// How the names start by which a target calls a sanitizer. Even a stripped program exports them.
+const ENTRY_PREFIXES: [&str; 8] = [
     "__asan_",
     "__msan_",
     "__tsan_",
@@ -36,7 +36,6 @@ const ENTRY_PREFIXES: [&str; 9] = [
     "___interceptor_",
     "operator new",
     "operator delete",
-    "wayfuzz_",
 ];
 /// The functions of libc that lead into the runtime.
 const ENTRIES: [&str; 16] = [
@@ -172,13 +171,12 @@ fn comes_with_the_compiler(file: &str) -> bool {
 fn own_offsets(frames: &[Frame], failure: &Failure) -> Vec<Location> {
     let is_entry = |frame: &Frame| {
         let name = frame.location.function.as_str();
-        ENTRIES.contains(&name) || ENTRY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        frame.is_the_runtimes()
+            || ENTRIES.contains(&name)
+            || ENTRY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
     };
     // The runtime's loop lies under the harness, so the search for the outermost entry ends there.
-    let after_entry = frames
-        .iter()
-        .take(REPORTER_DEPTH)
-        .take_while(|frame| !frame.location.function.starts_with("wayfuzz_harness"));
+    let after_entry = frames.iter().take(REPORTER_DEPTH).take_while(|frame| !frame.is_the_drivers());
     let after_entry =
         after_entry.enumerate().filter(|(_, frame)| is_entry(frame)).last().map_or(0, |(index, _)| index + 1);
     let is_own = |frame: &&Frame| frame.module.contains('/') && !is_in_a_system_library(frame);

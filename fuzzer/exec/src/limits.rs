@@ -28,7 +28,7 @@ impl Limits {
         let memory = or_none(memory_mb).saturating_mul(1 << 20);
         Limits {
             timeout: Duration::from_millis(or_none(timeout_ms)),
-            checks: Checks { memory, request: memory, leaks: true, changed_input: false },
+            checks: Checks { memory, request: memory, leaks: true, acts_as_libfuzzer: false },
             resident: None,
             gives_overtime: true,
         }
@@ -40,7 +40,7 @@ impl Limits {
         let memory = bounded(self.checks.memory);
         let request = bounded(self.checks.request).min(memory);
         Limits {
-            checks: Checks { memory, request, leaks: false, changed_input: false },
+            checks: Checks { memory, request, leaks: false, acts_as_libfuzzer: false },
             gives_overtime: false,
             ..Limits::default()
         }

@@ -12,6 +12,11 @@ pub const HARNESS: &str = "LLVMFuzzerTestOneInput";
 const LINE_SEARCH_BYTES: u64 = 512;
 /// What stands between the innermost and the outermost frames of a stack that is too deep to have them all.
 const GAP: &str = "\n\n";
+/// How the names of the runtime's inner functions start.
+const RUNTIME_NAMESPACE: &str = "fuzzer::";
+/// The runtime's functions that lie under a harness or its mutator. The last is from targets of an earlier release.
+const DRIVER_FUNCTIONS: [&str; 5] =
+    ["fuzzer::call_harness", "fuzzer::custom::", "fuzzer::runner::", "fuzzer::driver", "wayfuzz_harness"];
 /// The runtime's own frames are among this many at the top of a stack.
 const RUNTIME_DEPTH: usize = 12;
 
@@ -26,6 +31,21 @@ pub struct Frame {
     pub location: Location,
     /// Its column in that line, or zero.
     pub column: u32,
+    /// The symbol that its address is in, unless the call was inlined. Line tables have no namespaces or classes.
+    pub symbol: String,
+}
+
+impl Frame {
+    /// Whether it is in wayfuzz's runtime, which has no lines.
+    pub(crate) fn is_the_runtimes(&self) -> bool {
+        let Location { file, function, .. } = &self.location;
+        function.starts_with("wayfuzz") || (function.starts_with(RUNTIME_NAMESPACE) && file.is_empty())
+    }
+
+    /// Whether it is the runtime's call of the target's own code.
+    pub(crate) fn is_the_drivers(&self) -> bool {
+        DRIVER_FUNCTIONS.iter().any(|name| self.location.function.starts_with(name))
+    }
 }
 
 /// Looks addresses up in the target's debug information, and remembers the answers.
@@ -76,7 +96,7 @@ impl Symbols {
         let address = u64::from_str_radix(address, 16).ok()?;
         let open = || if Path::new(module).is_file() { addr2line::Loader::new(module).ok() } else { None };
         let loader = self.modules.entry(module.to_owned()).or_insert_with(open).as_ref();
-        let unknown = Frame { address, module: name_of(module), location: Location::default(), column: 0 };
+        let unknown = Frame { address, module: name_of(module), ..Frame::default() };
         let mut frames = Vec::new();
         if let Some(loader) = loader {
             for (mut location, column) in lines_at(loader, address) {
@@ -89,10 +109,13 @@ impl Symbols {
         if frames.is_empty() {
             frames.push(unknown);
         }
-        // Line tables alone name no function in which nothing was inlined.
-        if let Some(outermost) = frames.last_mut().filter(|frame| frame.location.function.is_empty()) {
+        if let Some(outermost) = frames.last_mut() {
             let symbol = loader.and_then(|loader| loader.find_symbol(address)).unwrap_or_default();
-            outermost.location.function = addr2line::demangle_auto(symbol.into(), None).into_owned();
+            outermost.symbol = addr2line::demangle_auto(symbol.into(), None).into_owned();
+            // Line tables alone name no function in which nothing was inlined.
+            if outermost.location.function.is_empty() {
+                outermost.location.function = outermost.symbol.clone();
+            }
         }
         Some(frames)
     }
@@ -142,14 +165,35 @@ fn line_before(loader: &addr2line::Loader, address: u64, lineless: &Location) ->
     })
 }
 
-/// Writes one frame a line, in the form that sanitizers use, without the runtime's own frames.
+/// Writes one frame a line, in the form that sanitizers use. It ends at the harness, and has no frame of the runtime's.
 pub fn render(frames: &[Frame]) -> String {
-    let is_runtime = |frame: &Frame| frame.location.function.starts_with("wayfuzz");
-    let harness = frames.iter().position(|frame| frame.location.function == HARNESS);
-    let frames = &frames[..harness.map_or(frames.len(), |index| index + 1)];
-    let first = frames.iter().take(RUNTIME_DEPTH).rposition(is_runtime).map_or(0, |index| index + 1);
-    let line = |(number, Frame { address, module, location, column }): (usize, &Frame)| {
-        let Location { file, line, function } = location;
+    let frames = &frames[reporter_depth(frames)..];
+    let harness = frames.iter().position(|frame| frame.location.function == HARNESS).map(|index| index + 1);
+    let end = harness.or(frames.iter().position(Frame::is_the_drivers)).unwrap_or(frames.len());
+    numbered(frames[..end].iter().map(|frame| (frame, frame.location.function.clone())))
+}
+
+/// Writes a stack as a sanitizer would print it for libFuzzer: down to `main`, and with its symbolizer's names.
+pub fn render_as_sanitizer(frames: &[Frame]) -> String {
+    let name = |frame: &Frame| {
+        let name = if frame.symbol.is_empty() { &frame.location.function } else { &frame.symbol };
+        name.replace("> >", ">>").replace("> >", ">>")
+    };
+    let own = frames[reporter_depth(frames)..].iter().filter(|frame| !frame.is_the_runtimes());
+    numbered(own.map(|frame| (frame, name(frame))))
+}
+
+/// How many frames at the top of a stack are there because the runtime has taken it.
+fn reporter_depth(frames: &[Frame]) -> usize {
+    let is_outside = |frame: &Frame| frame.location.function == HARNESS || frame.is_the_drivers();
+    let inside = frames.iter().take(RUNTIME_DEPTH).take_while(|frame| !is_outside(frame)).count();
+    frames[..inside].iter().rposition(Frame::is_the_runtimes).map_or(0, |index| index + 1)
+}
+
+/// Writes a line for each frame, which comes with the name of its function.
+fn numbered<'a>(frames: impl Iterator<Item = (&'a Frame, String)>) -> String {
+    let line = |(number, (frame, function)): (usize, (&Frame, String))| {
+        let Frame { address, module, location: Location { file, line, .. }, column, .. } = frame;
         let place = if file.is_empty() {
             format!("({module}+{address:#x})")
         } else {
@@ -158,5 +202,5 @@ pub fn render(frames: &[Frame]) -> String {
         let function = if function.is_empty() { String::new() } else { format!("in {function}") };
         format!("    #{number} {address:#x} {function} {place}")
     };
-    frames[first..].iter().enumerate().map(line).collect::<Vec<_>>().join("\n")
+    frames.enumerate().map(line).collect::<Vec<_>>().join("\n")
 }

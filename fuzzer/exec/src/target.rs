@@ -1,5 +1,6 @@
 //! The command line of a native target.
 
+use crate::held_output::HeldOutput;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
@@ -25,6 +26,18 @@ pub struct Target {
     /// Whether its standard error goes to ours.
     #[serde(skip)]
     pub shows_errors: bool,
+    /// It is set if the target is a harness that was started with libFuzzer's command line.
+    #[serde(skip)]
+    pub libfuzzer: Option<AsLibFuzzer>,
+}
+
+/// How a harness is started when it stands in for a libFuzzer binary.
+#[derive(Clone, Debug)]
+pub struct AsLibFuzzer {
+    /// Its `argv[0]`, as its caller gave it.
+    pub name: OsString,
+    /// If this is set, what the workers' processes print goes here, and is not shown.
+    pub held_output: Option<HeldOutput>,
 }
 
 impl Target {
@@ -48,6 +61,7 @@ impl Target {
             forks: false,
             shows_output: false,
             shows_errors: false,
+            libfuzzer: None,
         })
     }
 

@@ -1,6 +1,6 @@
 //! Mirrors the corpus in a folder, one file for each waypoint.
 
-use crate::files::{input_name, write_whole};
+use crate::files::{input_name, write_among_others, write_whole};
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::path::PathBuf;
@@ -9,7 +9,8 @@ use std::sync::Arc;
 /// A folder with a file for each waypoint.
 pub struct Queue {
     folder: PathBuf,
-    scratch: PathBuf,
+    /// Where files are written first. A folder of the user's has no such place.
+    scratch: Option<PathBuf>,
     /// The files that this session made, and how many waypoints have those bytes. No other file is
     /// ever removed: it may be the user's, or hold a record of a domain that is off just now.
     ours: FxHashMap<String, u32>,
@@ -20,7 +21,17 @@ pub struct Queue {
 impl Queue {
     /// A queue in `folder`, whose files are written in `scratch` first.
     pub fn new(folder: PathBuf, scratch: PathBuf) -> Queue {
-        Queue { folder, scratch, ours: FxHashMap::default(), already_saved: FxHashSet::default() }
+        Queue { scratch: Some(scratch), ..Queue::in_users_folder(folder) }
+    }
+
+    /// A queue in a folder that other programs read too, where nothing but inputs may ever appear.
+    pub fn in_users_folder(folder: PathBuf) -> Queue {
+        Queue { folder, scratch: None, ours: FxHashMap::default(), already_saved: FxHashSet::default() }
+    }
+
+    /// Whether this session has made the file with a name.
+    pub fn has_made(&self, name: &str) -> bool {
+        self.ours.contains_key(name)
     }
 
     /// Writes and removes files. It adds before it removes, so that every record has a holder on disk at each moment.
@@ -30,7 +41,10 @@ impl Queue {
             if let Some(count) = self.ours.get_mut(&name) {
                 *count += 1;
             } else if !self.already_saved.contains(&name) && !self.folder.join(&name).exists() {
-                write_whole(&self.scratch, &self.folder.join(&name), input)?;
+                match &self.scratch {
+                    Some(scratch) => write_whole(scratch, &self.folder.join(&name), input)?,
+                    None => write_among_others(&self.folder.join(&name), input)?,
+                }
                 self.ours.insert(name, 1);
             }
         }

@@ -31,8 +31,6 @@ use wayfuzz_stages::directed::AimSpecs;
 pub struct Session {
     pub target: Target,
     pub folder: PathBuf,
-    /// Where waypoints go, if not to the campaign's own queue.
-    pub queue: Option<Queue>,
     pub seeds: Vec<SeedFile>,
     pub missing_seeds: MissingSeeds,
     pub dictionary: Vec<Vec<u8>>,
@@ -48,21 +46,10 @@ pub struct Session {
     pub stops_at: Vec<Kind>,
     /// The ids in the accept file.
     pub accepted: Vec<String>,
-    /// It is set if the harness was started with libFuzzer's command line.
-    pub libfuzzer: Option<LibFuzzerCompat>,
     pub task: Task,
     pub store: Option<Store>,
     pub aims: AimSpecs,
     pub grammar: Option<Grammar>,
-}
-
-/// What libFuzzer's flags ask for, beside the options that `wayfuzz run` has too.
-#[derive(Clone, Copy)]
-pub struct LibFuzzerCompat {
-    /// `-only_ascii=1`
-    pub only_ascii: bool,
-    /// `-len_control=0`
-    pub allows_any_length: bool,
 }
 
 /// What a session is for.
@@ -92,7 +79,6 @@ impl Session {
         Session {
             target,
             folder,
-            queue: None,
             seeds: Vec::new(),
             missing_seeds: MissingSeeds::default(),
             dictionary: Vec::new(),
@@ -106,7 +92,6 @@ impl Session {
             random_seed: None,
             stops_at: Vec::new(),
             accepted: Vec::new(),
-            libfuzzer: None,
             task: Task::Fuzz,
             store: None,
             aims: AimSpecs::default(),
@@ -197,7 +182,6 @@ impl Session {
         let stages = StandardStages {
             grammar: self.grammar.take().map(Arc::new),
             directed,
-            allows_any_length: self.libfuzzer.is_some_and(|compat| compat.allows_any_length),
             favours_growth: self.task == Task::Grow,
             ..StandardStages::default()
         };
@@ -220,7 +204,7 @@ impl Session {
             .lazy_seeds(seeds::shortest_first(self.seeds).into_iter().map(SeedFile::into_seed))
             .known_findings(findings.iter().map(StoredFinding::to_finding).collect());
         let live = Arc::new(LiveCampaign::new(campaign, findings, stages));
-        let queue = self.queue.unwrap_or_else(|| Queue::new(self.folder.join(QUEUE), self.folder));
+        let queue = Queue::new(self.folder.join(QUEUE), self.folder);
         Ok(ReadySession {
             resumes: stored.is_some(),
             setup,
@@ -232,7 +216,6 @@ impl Session {
     }
 
     fn options(&self) -> Options {
-        let is_libfuzzers = self.libfuzzer.is_some();
         let defaults = Options::default();
         Options {
             time: self.time,
@@ -245,14 +228,8 @@ impl Session {
                 && self.workers == 1
                 && self.store.is_none(),
             stops_at: self.stops_at.clone(),
-            // The empty input is seldom a sentence of the grammar. libFuzzer runs it even under `-runs=0`.
-            runs_empty_input: self.grammar.is_none() && (self.runs != Some(0) || is_libfuzzers),
-            only_ascii: self.libfuzzer.is_some_and(|compat| compat.only_ascii),
-            // libFuzzer cuts a long seed unseen, and lets the target exit.
-            runs_long_seeds_whole: !is_libfuzzers,
-            lets_target_exit: is_libfuzzers,
-            // In libFuzzer's corpus, an input that fails would end each later session.
-            keeps_failing_inputs: !is_libfuzzers,
+            // The empty input is seldom a sentence of the grammar.
+            runs_empty_input: self.grammar.is_none() && self.runs != Some(0),
             ..defaults
         }
     }
@@ -272,11 +249,10 @@ impl Session {
         let max_len = self.settings.max_len;
         let long = self.seeds.iter().map(|seed| seed.bytes).filter(|&bytes| bytes > max_len as u64);
         let (Some(longest), Task::Fuzz) = (long.clone().max(), self.task) else { return None };
-        let option = if self.libfuzzer.is_some() { "-max_len=" } else { "--max-len " };
         let remedy = if longest <= Options::LONGEST_MUTANT as u64 {
-            format!("{option}{longest} keeps them whole")
+            format!("--max-len {longest} keeps them whole")
         } else {
-            format!("{option}{} is the most", Options::LONGEST_MUTANT)
+            format!("--max-len {} is the most", Options::LONGEST_MUTANT)
         };
         let seeds = text::count(long.count(), "seed");
         text::note(&format!("{seeds} will be cut to {max_len} bytes; {remedy}"));

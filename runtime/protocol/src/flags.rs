@@ -4,7 +4,7 @@ use alloc::{format, string::String, vec::Vec};
 
 /// The flags that have an effect. Each has its name, its default unless it takes text, and its line of
 /// help.
-pub const FLAGS: [(&str, Option<i64>, &str); 34] = [
+pub const FLAGS: [(&str, Option<i64>, &str); 36] = [
     ("runs", Some(-1), "stop after this many runs; with files, run each this often"),
     ("max_total_time", Some(0), "stop after this many seconds"),
     ("seed", Some(0), "seeds the mutators; 0 picks one"),
@@ -13,6 +13,11 @@ pub const FLAGS: [(&str, Option<i64>, &str); 34] = [
     ("only_ascii", Some(0), "1 makes printable inputs only"),
     ("dict", None, "a dictionary"),
     ("seed_inputs", None, "more seeds, with commas between, or @ and a file of that"),
+    (
+        "reload",
+        Some(1),
+        "looks for others' new files in the first folder after this many seconds; 0 never does",
+    ),
     ("create_missing_dirs", Some(0), "1 makes the first folder, and that of the artifacts"),
     ("timeout", Some(1200), "a run of this many seconds is a timeout"),
     ("report_slow_units", Some(10), "a run of this many seconds is saved as slow-unit-"),
@@ -25,6 +30,7 @@ pub const FLAGS: [(&str, Option<i64>, &str); 34] = [
     ("timeout_exitcode", Some(70), "the exit code of a timeout"),
     ("merge", Some(0), "1 adds to the first folder what the others have that is new"),
     ("set_cover_merge", Some(0), "the same"),
+    ("merge_control_file", None, "a file that saves a later merge from running the same inputs again"),
     ("use_value_profile", Some(0), "1 makes a merge keep what is new to the domain cmp too"),
     ("minimize_crash", Some(0), "1 shrinks a file that fails"),
     ("cleanse_crash", Some(0), "1 overwrites the bytes that a file does not need to fail"),

@@ -16,6 +16,7 @@ pub mod message;
 pub mod reducer;
 pub mod repair;
 mod row;
+pub mod sanitizer_options;
 pub mod unit;
 
 /// The protocol's version. It changes whenever a target built by one release could misread the engine of

@@ -77,6 +77,9 @@ pub struct TargetInfo {
     pub has_custom_crossover: bool,
     /// A harness's arguments, as `LLVMFuzzerInitialize` left them.
     pub arguments: Vec<Vec<u8>>,
+    /// The folder that the target is in by now. The engine looks that up itself.
+    #[serde(skip)]
+    pub directory: Vec<u8>,
 }
 
 /// A unit's layout, with the maps that its cells belong to.
@@ -161,8 +164,9 @@ pub struct Checks {
     pub request: u64,
     /// Whether LeakSanitizer is asked after a run that kept memory.
     pub leaks: bool,
-    /// Whether it is a failure for a harness to write to its input.
-    pub changed_input: bool,
+    /// Whether libFuzzer's rules hold: a harness may not write to its input, and a request that is past a limit
+    /// ends the run.
+    pub acts_as_libfuzzer: bool,
 }
 
 /// What each run reports.

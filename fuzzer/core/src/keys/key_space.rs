@@ -148,6 +148,14 @@ impl Keys {
         self.units.get(&id).cloned()
     }
 
+    /// The id and the keys of each unit, in the order of their keys.
+    pub fn unit_places(&self) -> Vec<(u64, Range<u32>)> {
+        let place = |(&id, unit): (&u64, &Unit)| (id, unit.placement.base..unit.padding.end as u32);
+        let mut places: Vec<_> = self.units.iter().map(place).collect();
+        places.sort_by_key(|(id, keys)| (keys.end, *id));
+        places
+    }
+
     /// Sets a unit's distances to aims, for the processes that start from now on.
     pub fn set_distances(&mut self, unit: u64, distances: Vec<(u32, Arc<[u8]>)>) {
         self.units.entry(unit).and_modify(|unit| unit.distances = distances);

@@ -53,6 +53,10 @@ impl Executor for NativeExecutor {
         if let (Some(program), Some(failure)) = (&self.native.program, &mut outcome.failure) {
             program.redirect(failure);
         }
+        if let Some(held) = &self.runner.starter.held {
+            let failed_input = outcome.failure.as_ref().map(|_| batch.whole_input(outcome.ran - 1));
+            held.finish_batch(failed_input.as_deref())?;
+        }
         if outcome.has_generator {
             self.launch.has_generator.store(true, Relaxed);
         }

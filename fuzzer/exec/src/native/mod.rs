@@ -18,6 +18,7 @@ mod supervise;
 mod threads;
 mod watchdog;
 
+pub use custom_mutator::MutatorFailure;
 pub use executor::NativeExecutor;
 pub use native_target::NativeTarget;
 pub use program_file::DELETED;

@@ -156,7 +156,9 @@ impl Process {
                 ToEngine::Description { unit, site_table } => {
                     (Some(keys.lock().add_unit(unit, site_table)?), None)
                 }
-                ToEngine::Ready(info) => (None, Some(Event::Ready(info))),
+                ToEngine::Ready(info) => {
+                    (None, Some(Event::Ready(TargetInfo { directory: self.directory(), ..info })))
+                }
                 ToEngine::Mutate { bytes, room } => {
                     (None, Some(Event::Mutate { bytes: bytes.to_vec(), room: room as usize }))
                 }
@@ -196,6 +198,12 @@ impl Process {
 
     pub fn has_read_standard_input(&mut self) -> bool {
         self.standard_input.stream_position().is_ok_and(|position| position > 0)
+    }
+
+    /// The path of its current folder. It is empty if the process may not be looked into.
+    fn directory(&self) -> Vec<u8> {
+        let path = std::fs::read_link(format!("/proc/{}/cwd", self.child.id()));
+        path.unwrap_or_default().into_os_string().into_encoded_bytes()
     }
 
     pub fn resident_bytes(&self) -> Option<u64> {

@@ -184,9 +184,11 @@ impl ProcessRunner {
     pub fn custom_mutants(&mut self, request: MutateRequest, mutate: MutateBytes) -> Result<Vec<Vec<u8>>> {
         self.start()?;
         let Some(mut process) = self.process.take() else { return Ok(Vec::new()) };
-        let Some(mutants) = request_mutants(&mut process, &self.launch, request, mutate)? else {
-            return Ok(Vec::new());
-        };
+        let mutants = request_mutants(&mut process, &self.launch, &request, mutate);
+        if let (Some(held), Err(_)) = (&self.starter.held, &mutants) {
+            held.finish_batch(Some(&request.parent))?;
+        }
+        let Some(mutants) = mutants? else { return Ok(Vec::new()) };
         self.process = Some(process);
         Ok(mutants)
     }

@@ -6,16 +6,17 @@ use anyhow::{Context, Result};
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::io::fcntl_dupfd_cloexec;
 use rustix::process::{Resource, Rlimit, Signal, set_parent_process_death_signal, setrlimit};
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, OsStr, OsString};
 use std::fs::File;
 use std::io::{ErrorKind, PipeWriter};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 use wayfuzz_protocol::message::*;
+use wayfuzz_protocol::sanitizer_options::{HALT, VARIABLES, with_defaults, yield_to_user};
 
 /// The variables that hold credentials. No target gets them, since what a target prints may be saved.
 pub const SECRET_VARIABLES: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
@@ -73,7 +74,7 @@ pub fn command(
 ) -> Result<Command> {
     let name = |variable: &'static CStr| OsStr::from_bytes(variable.to_bytes());
     let mut command = Command::new(stand_in.map_or(target.program(), Path::new));
-    command.arg0(target.program());
+    command.arg0(target.libfuzzer.as_ref().map_or(target.program().as_os_str(), |call| &call.name));
     let stem = input_stem.map(Path::to_string_lossy).unwrap_or_default();
     command.args(target.command.iter().skip(1).map(|word| word.replace("@@", &stem)));
     command.envs(input_stem.map(|_| (name(INPUT_VARIABLE), format!("{stem}{}", target.input_extension()))));
@@ -89,12 +90,7 @@ pub fn command(
         command.current_dir(&target.directory);
     }
     let symbolize = u8::from(output == Output::Show || (output == Output::Usual && target.shows_errors));
-    for sanitizer in ["ASAN", "UBSAN", "MSAN", "TSAN", "LSAN"] {
-        let variable = format!("{sanitizer}_OPTIONS");
-        let users = std::env::var(&variable).unwrap_or_default();
-        let ours = "halt_on_error=1:allocator_may_return_null=1:leak_check_at_exit=0:report_error_type=1";
-        command.env(variable, format!("{ours}:symbolize={symbolize}:{users}"));
-    }
+    command.envs(sanitizer_variables(target, symbolize));
     let shown_if = |is_shown| if is_shown { Stdio::inherit() } else { Stdio::null() };
     match (captured, output) {
         (Some(pipe), Output::Show) => command.stdout(pipe.try_clone()?).stderr(pipe.try_clone()?),
@@ -103,6 +99,18 @@ pub fn command(
     };
     command.process_group(0);
     Ok(command)
+}
+
+/// The sanitizers' variables, with our defaults for whatever the user has not chosen.
+fn sanitizer_variables(target: &Target, symbolize: u8) -> impl Iterator<Item = (&'static str, OsString)> {
+    let mut defaults = format!("{HALT}:leak_check_at_exit=0:report_error_type=1:symbolize={symbolize}");
+    // Under libFuzzer a request that cannot be granted is the sanitizer's to report, as it is in a replay.
+    if target.libfuzzer.is_none() {
+        defaults += ":allocator_may_return_null=1";
+    }
+    let users = VARIABLES.map(|name| std::env::var_os(name).unwrap_or_default().into_vec());
+    let values = yield_to_user(&with_defaults(&users, &defaults), &Default::default());
+    VARIABLES.into_iter().zip(values.map(OsString::from_vec))
 }
 
 /// Runs between fork and exec.

@@ -7,6 +7,7 @@ use super::spawn::command;
 use super::supervise::died_of_our_interrupt;
 use super::threads::state_of;
 use super::watchdog::tick_for;
+use crate::held_output::OutputFile;
 use crate::launch::{Launch, Output};
 use crate::memory::fixed_size_file;
 use anyhow::{Context, Result, bail, ensure};
@@ -44,6 +45,8 @@ pub struct Starter {
     /// It has the file that `@@` stands for, and whatever the target writes beside that.
     input_folder: Option<TempDir>,
     captured: Option<File>,
+    /// Where standard error goes if the target's output is held back.
+    pub held: Option<OutputFile>,
     /// It shows the rest of the output when it is dropped, so the processes have to go first.
     _relay: Option<Relay>,
     native: Arc<NativeTarget>,
@@ -65,7 +68,9 @@ impl Starter {
         if launch.output == Output::Show {
             (relay, captured) = Some(Relay::start()?).unzip();
         }
-        Ok(Starter { input_folder, captured, _relay: relay, native, launch })
+        let held = native.target.libfuzzer.as_ref().and_then(|call| call.held_output.as_ref());
+        let held = held.filter(|_| launch.output == Output::Usual).map(|held| held.new_file()).transpose()?;
+        Ok(Starter { input_folder, captured, held, _relay: relay, native, launch })
     }
 
     /// What the processes have printed to standard error, if that is captured.
@@ -116,8 +121,9 @@ impl Starter {
         }
         let flags = engine_flag::ALLOWS_LOOP_SERVER | if forks_early { engine_flag::FORKS_EARLY } else { 0 };
         let spawn = |stand_in: Option<&str>| {
-            let command =
+            let mut command =
                 command(target, stand_in, input_stem.as_deref(), self.launch.output, self.captured.as_ref())?;
+            self.held.iter().try_for_each(|held| held.attach(&mut command))?;
             Process::spawn(command, &self.launch.keys, tick_for(self.launch.limits.timeout), flags, processes)
         };
         let stand_in = || program.as_ref()?.stand_in();

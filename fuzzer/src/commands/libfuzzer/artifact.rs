@@ -23,25 +23,41 @@ pub fn path(flags: &CommandLine, name: &str) -> String {
     exact.map_or(format!("{}{name}", prefix(flags)), str::to_owned)
 }
 
-fn announce(flags: &CommandLine, path: &str, input: &[u8]) -> Result<()> {
+fn write(path: &str, input: &[u8]) -> Result<()> {
     std::fs::write(path, input).with_context(|| {
         format!(
             "cannot write {path:?}; make room, or fix its folder. The input is b\"{}\"",
             input.escape_ascii()
         )
-    })?;
+    })
+}
+
+/// Prints the line by which callers learn of an artifact. They take the first for the failure that ended the run.
+fn announce(flags: &CommandLine, path: &str) {
     text::note(&format!("artifact_prefix='{}'; Test unit written to {path}", prefix(flags)));
-    Ok(())
 }
 
 pub fn save(flags: &CommandLine, kind: Kind, input: &[u8]) -> Result<()> {
-    let word = if kind == Kind::Hang { "timeout" } else { kind.name() };
-    announce(flags, &path(flags, &format!("{word}-{}", input_name(input))), input)
+    save_unannounced(flags, kind, input).map(|path| announce(flags, &path))
 }
 
-/// Saves an input that was only slow. It never goes to the exact path, where it would be taken for a failure, or overwrite one.
+/// Saves the input of a failure that did not end the run, and returns its path.
+pub fn save_unannounced(flags: &CommandLine, kind: Kind, input: &[u8]) -> Result<String> {
+    let word = if kind == Kind::Hang { "timeout" } else { kind.name() };
+    let path = path(flags, &format!("{word}-{}", input_name(input)));
+    write(&path, input).map(|()| path)
+}
+
+/// Saves an input that is no failure, and returns its path. It never goes to the exact path, where it would be
+/// taken for a failure, or overwrite one.
+pub fn save_beside(flags: &CommandLine, word: &str, input: &[u8]) -> Result<String> {
+    let path = format!("{}{word}-{}", prefix(flags), input_name(input));
+    write(&path, input).map(|()| path)
+}
+
+/// Saves an input that was only slow.
 pub fn save_slow(flags: &CommandLine, input: &[u8]) -> Result<()> {
-    announce(flags, &format!("{}slow-unit-{}", prefix(flags), input_name(input)), input)
+    save_beside(flags, "slow-unit", input).map(|path| announce(flags, &path))
 }
 
 /// An expansion that should go past the limits, since callers believe only an artifact that fails when replayed.

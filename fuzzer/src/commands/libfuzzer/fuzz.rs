@@ -1,71 +1,88 @@
 //! `./target [FOLDER...]`
 
 use super::call::Call;
+use super::corpus_folder::CorpusFolder;
 use super::log::Log;
-use crate::campaign::Settings;
-use crate::campaign::queue::Queue;
-use crate::commands::session::{LibFuzzerCompat, Session};
 use crate::dictionary::{self, Dictionary};
-use crate::files::{head, input_name};
-use crate::seeds;
+use crate::seeds::{self, SeedFile};
 use crate::text::{self, note};
 use anyhow::{Context, Result, bail, ensure};
 use std::path::PathBuf;
 use std::time::Duration;
-use wayfuzz_engine::{Kind, Options};
+use wayfuzz_core::keys::Selection;
+use wayfuzz_engine::{Fuzzer, Kind, Options};
+use wayfuzz_exec::{HeldOutput, Launcher, MutatorFailure};
 use wayfuzz_protocol::flags::CommandLine;
+use wayfuzz_stages::StandardStages;
 
 /// Without `-max_len`, libFuzzer takes the longest seed's length, within these bounds.
 const LEAST_GUESSED_MAX_LEN: u64 = 4096;
 const MOST_GUESSED_MAX_LEN: u64 = 1 << 20;
 
+/// Fuzzes with no campaign folder. All that it writes are the corpus and the artifacts.
 pub fn run(call: &Call) -> Result<u8> {
     let Call { flags, paths, .. } = call;
     let dictionary = flags.text("dict").map(load_dictionary).transpose()?.unwrap_or_default();
     let seeds = seeds::list_all(&[paths.clone(), listed_seeds(flags)?].concat())?;
-    let longest = seeds.iter().map(|seed| seed.bytes).max().unwrap_or(0);
-    let max_len = (flags
-        .positive("max_len")
-        .unwrap_or(longest.clamp(LEAST_GUESSED_MAX_LEN, MOST_GUESSED_MAX_LEN)) as usize)
-        .min(Options::LONGEST_MUTANT);
-    let queue = paths.first().map(|first| {
-        let mut queue = Queue::new(first.clone(), first.clone());
-        let inputs = seeds.iter().filter_map(|seed| head(&seed.path, max_len).ok());
-        queue.already_saved = inputs.chain([Vec::new()]).map(|input| input_name(&input)).collect();
-        queue
-    });
+    let options = options(flags, &seeds);
     if flags.is_set("use_value_profile") && !call.domains.iter().any(|name| name == wayfuzz_domains::DEFAULT)
     {
         note(
             "WARNING: -use_value_profile has no effect without the domain cmp; add it to WAYPOINTS, and rebuild",
         );
     }
-    let campaign =
-        tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR to one of yours")?;
-    let session = Session {
-        queue,
-        seeds,
-        dictionary,
-        limits: call.limits,
+    let mut target = call.target.clone();
+    // libFuzzer's `-fork` shows only what the process that ends it has printed.
+    let held_output =
+        if flags.is_set("fork") && target.shows_errors { Some(HeldOutput::default()) } else { None };
+    target.shows_output &= !flags.is_set("fork");
+    target.libfuzzer.iter_mut().for_each(|harness| harness.held_output = held_output.clone());
+
+    let stages =
+        StandardStages { allows_any_length: !flags.is_set("len_control"), ..StandardStages::default() };
+    let mut folder = CorpusFolder::new(call, &seeds, options.max_len, stages.inbox.clone());
+    let mut log = Log::new(call, held_output, stages.inbox.clone());
+    let fuzzer = stages
+        .add_to(Fuzzer::new(Launcher::native(&target, Selection::default(), call.limits)?))
+        .options(options)
+        .dictionary(dictionary)
+        .lazy_seeds(seeds::shortest_first(seeds).into_iter().map(SeedFile::into_seed));
+    if let Err(error) = fuzzer.run(&mut [&mut folder, &mut log]) {
+        log.on_mutator_failure(&error.downcast::<MutatorFailure>()?)?;
+    }
+    Ok(log.finish())
+}
+
+fn options(flags: &CommandLine, seeds: &[SeedFile]) -> Options {
+    let longest = seeds.iter().map(|seed| seed.bytes).max().unwrap_or(0);
+    let max_len =
+        flags.positive("max_len").unwrap_or(longest.clamp(LEAST_GUESSED_MAX_LEN, MOST_GUESSED_MAX_LEN));
+    let max_len = max_len.min(Options::LONGEST_MUTANT as u64);
+    if let long @ 1.. = seeds.iter().filter(|seed| seed.bytes > max_len).count() {
+        note(&format!(
+            "INFO: {} will be cut to {max_len} bytes; -max_len sets that",
+            text::count(long, "seed")
+        ));
+    }
+    let runs = flags.number("runs").try_into().ok();
+    let workers = workers(flags).min(Options::MOST_WORKERS as u64) as usize;
+    let defaults = Options::default();
+    Options {
         time: flags.positive("max_total_time").map(Duration::from_secs),
-        runs: flags.number("runs").try_into().ok(),
-        workers: workers(flags).min(Options::MOST_WORKERS as u64) as usize,
-        random_seed: flags.positive("seed"),
+        runs,
+        workers,
+        max_len: max_len as usize,
+        random_seed: flags.positive("seed").unwrap_or(defaults.random_seed),
+        is_repeatable: flags.positive("seed").is_some() && runs.is_some() && workers == 1,
         stops_at: Kind::ALL.into_iter().filter(|&kind| !is_ignored(flags, kind)).collect(),
-        libfuzzer: Some(LibFuzzerCompat {
-            only_ascii: flags.is_set("only_ascii"),
-            allows_any_length: !flags.is_set("len_control"),
-        }),
-        ..Session::new(
-            call.target.clone(),
-            campaign.path().into(),
-            Settings { max_len, ..Settings::default() },
-        )
-    };
-    let ready = session.prepare()?;
-    let mut log = Log::new(call, ready.live.clone());
-    ready.run(&mut log)?;
-    Ok(log.exit_code.unwrap_or(0))
+        only_ascii: flags.is_set("only_ascii"),
+        // libFuzzer cuts a long seed unseen, and lets the target exit.
+        runs_long_seeds_whole: false,
+        lets_target_exit: true,
+        // In libFuzzer's corpus, an input that fails would end each later session.
+        keeps_failing_inputs: false,
+        ..defaults
+    }
 }
 
 fn workers(flags: &CommandLine) -> u64 {

@@ -2,24 +2,32 @@
 
 use super::call::Call;
 use super::{artifact, report};
-use crate::campaign::LiveCampaign;
+use crate::campaign::StoredFinding;
 use crate::text::note;
 use anyhow::Result;
+use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 use wayfuzz_core::roles::DomainRole;
-use wayfuzz_engine::{Event, Finding, Observer, Search, Snapshot};
-use wayfuzz_exec::{Output, Stop, is_interrupted};
+use wayfuzz_engine::{Event, Finding, Kind, Observer, Search, Snapshot};
+use wayfuzz_exec::{Failure, HeldOutput, MutatorFailure, Output, Stop, is_interrupted};
 use wayfuzz_protocol::message::Detail;
+use wayfuzz_stages::Inbox;
 
 /// libFuzzer prints no pulse before this.
 const FIRST_PULSE: Duration = Duration::from_secs(2);
 
 pub struct Log<'a> {
     call: &'a Call<'a>,
-    live: Arc<LiveCampaign>,
+    /// What the workers' processes have printed, if that is not shown as they print it.
+    held_output: Option<HeldOutput>,
+    /// Where reloaded files go, and how many of them had been kept at the last line.
+    inbox: Arc<Inbox>,
+    reloaded: u64,
+    /// The search, once it has ended.
+    ended: Option<Search>,
     /// The exit code for the first finding that ended the search.
-    pub exit_code: Option<u8>,
+    exit_code: Option<u8>,
     /// The figures in the last line. There are none until the seeds have run.
     shown: Option<Snapshot>,
     slowest_saved_s: u64,
@@ -34,7 +42,10 @@ impl Observer for Log<'_> {
                 self.update(search)?;
                 self.on_finding(search, finding)?;
             }
-            Event::Finished => self.finish(search)?,
+            Event::Finished => {
+                self.update(search)?;
+                self.ended = Some(search.clone());
+            }
             _ => {}
         }
         Ok(())
@@ -42,8 +53,17 @@ impl Observer for Log<'_> {
 }
 
 impl<'a> Log<'a> {
-    pub fn new(call: &'a Call<'a>, live: Arc<LiveCampaign>) -> Self {
-        Log { call, live, exit_code: None, shown: None, slowest_saved_s: 0 }
+    pub fn new(call: &'a Call<'a>, held_output: Option<HeldOutput>, inbox: Arc<Inbox>) -> Self {
+        Log {
+            call,
+            held_output,
+            inbox,
+            reloaded: 0,
+            ended: None,
+            exit_code: None,
+            shown: None,
+            slowest_saved_s: 0,
+        }
     }
 
     fn begin(&self, search: &Search) {
@@ -73,8 +93,9 @@ impl<'a> Log<'a> {
         self.save_slow_input(search)
     }
 
-    fn finish(&mut self, search: &Search) -> Result<()> {
-        self.update(search)?;
+    /// Prints the last lines, and returns the exit code.
+    pub fn finish(mut self) -> u8 {
+        let Some(search) = &self.ended.take() else { return 0 };
         let now = search.snapshot();
         if self.exit_code.is_none() && !is_interrupted() {
             self.print_status(search, "DONE", now.clone());
@@ -91,7 +112,7 @@ impl<'a> Log<'a> {
         if self.call.flags.is_set("print_final_stats") {
             print_final_stats(search, &now);
         }
-        Ok(())
+        self.exit_code.unwrap_or(0)
     }
 
     fn print_status(&mut self, search: &Search, event: &str, now: Snapshot) {
@@ -119,7 +140,10 @@ impl<'a> Log<'a> {
         }
         let Some(shown) = &self.shown else { return };
         let now = search.snapshot();
-        if now.admitted > shown.admitted {
+        if self.inbox.kept_inputs() > self.reloaded {
+            self.reloaded = self.inbox.kept_inputs();
+            self.print_status(search, "RELOAD", now);
+        } else if now.admitted > shown.admitted {
             let is_smaller = now.waypoints <= shown.waypoints && now.waypoint_bytes < shown.waypoint_bytes;
             self.print_status(search, if is_smaller { "REDUCE" } else { "NEW" }, now);
         } else if now.runs.checked_ilog2() > shown.runs.checked_ilog2() && now.elapsed >= FIRST_PULSE {
@@ -137,42 +161,73 @@ impl<'a> Log<'a> {
         Ok(())
     }
 
+    /// Writes a finding's artifact. Only the one that ends the search gets a report, since callers file the first
+    /// artifact that the log names with the last report in it.
     fn on_finding(&mut self, search: &Search, finding: &Finding) -> Result<()> {
-        // The first is the one that callers take, and a second would overwrite it at an exact path.
-        if self.exit_code.is_some() && self.call.flags.text("exact_artifact_path").is_some() {
+        let Call { flags, limits, .. } = self.call;
+        if self.exit_code.is_some() && flags.text("exact_artifact_path").is_some() {
             return Ok(());
         }
-        let code = self.announce(search, finding)?;
-        if self.exit_code.is_none() && search.options().stops_at.contains(&finding.plain_kind()) {
-            self.exit_code = Some(code);
-        }
-        Ok(())
-    }
-
-    /// Prints libFuzzer's report of a finding, and writes its artifact. Returns its exit code.
-    fn announce(&self, search: &Search, finding: &Finding) -> Result<u8> {
-        let Call { flags, limits, target, .. } = self.call;
+        let kind = finding.plain_kind();
         let growth = finding.problem.growth();
-        let code = match (growth, &finding.failure) {
+        let expansion = growth.and_then(|growth| artifact::fatal_expansion(growth, limits));
+        let input = expansion.as_deref().unwrap_or(finding.input());
+        if self.exit_code.is_some() || !search.options().stops_at.contains(&kind) {
+            let path = artifact::save_unannounced(flags, kind, input)?;
+            note(&format!(
+                "INFO: wayfuzz also found {} at {}, and saved {path}",
+                finding.id, finding.location
+            ));
+            return Ok(());
+        }
+        self.exit_code = Some(match (growth, &finding.failure) {
             (None, Some(failure)) => {
-                // A sanitizer's report was silenced with the target, so the input is run again to show it.
-                if !target.shows_errors && report::is_a_sanitizers(failure) {
-                    let mut executor =
-                        search.launcher().executor_with(Output::Show, Stop::ignoring_interrupts())?;
-                    executor.run_one(finding.input(), Detail::Moves)?;
-                }
+                self.show_held_output(finding.input());
+                self.show_silenced_report(search, failure, finding.input())?;
                 report::failure_of(flags, failure)
             }
             _ => report::bomb(flags, finding),
-        };
-        note(&format!("INFO: wayfuzz found {}", self.live.headline(&finding.id)));
-        let expansion = growth.and_then(|growth| artifact::fatal_expansion(growth, limits));
-        let input = expansion.as_deref().unwrap_or(finding.input());
+        });
+        note(&format!("INFO: wayfuzz found {}", StoredFinding::unsaved(finding).headline()));
         if let Some(growth) = growth {
             note(&format!("INFO: the artifact is {}, at {} bytes", growth.pattern, input.len()));
         }
-        artifact::save(flags, finding.plain_kind(), input)?;
-        Ok(code)
+        artifact::save(flags, kind, input)
+    }
+
+    /// Reports the death of the harness's mutator or crossover. The artifact is the input that it was given.
+    pub fn on_mutator_failure(&mut self, MutatorFailure { failure, request }: &MutatorFailure) -> Result<()> {
+        let flags = &self.call.flags;
+        if self.exit_code.is_some() {
+            return Ok(());
+        }
+        self.show_held_output(&request.parent);
+        self.exit_code = Some(report::failure_of(flags, failure));
+        note(
+            "INFO: the custom mutator or crossover has failed on the artifact; a replay runs only the harness",
+        );
+        if request.crossovers > 0 {
+            let path = artifact::save_beside(flags, "crossover-with", &request.donor)?;
+            note(&format!("INFO: the crossover's second input is in {path}"));
+        }
+        artifact::save(flags, Kind::of(failure), &request.parent)
+    }
+
+    /// Prints what the target printed as an input failed, if that was held back.
+    fn show_held_output(&self, input: &[u8]) {
+        if let Some(printed) = self.held_output.as_ref().and_then(|held| held.of(input)) {
+            note("INFO: log from the inner process:");
+            let _ = std::io::stderr().write_all(&printed);
+        }
+    }
+
+    /// If `-close_fd_mask` has silenced a sanitizer with the target, runs the input again to show the report.
+    fn show_silenced_report(&self, search: &Search, failure: &Failure, input: &[u8]) -> Result<()> {
+        if !self.call.target.shows_errors && report::is_a_sanitizers(failure) {
+            let mut executor = search.launcher().executor_with(Output::Show, Stop::ignoring_interrupts())?;
+            executor.run_one(input, Detail::Moves)?;
+        }
+        Ok(())
     }
 }
 

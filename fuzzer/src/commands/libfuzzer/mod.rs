@@ -2,9 +2,12 @@
 
 mod artifact;
 mod call;
+pub mod control_file;
+mod corpus_folder;
 mod fuzz;
 mod log;
 mod merge;
+mod recorded_runs;
 mod report;
 mod shrink;
 
@@ -17,22 +20,25 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use wayfuzz_core::keys::Selection;
-use wayfuzz_exec::{Launcher, Limits, Target, is_interrupted};
+use wayfuzz_exec::{AsLibFuzzer, Launcher, Limits, Output, Target, is_interrupted};
 use wayfuzz_protocol::flags::{CommandLine, FLAGS, INTERRUPTED_EXIT};
 use wayfuzz_protocol::message::{Checks, EXPLAIN_FLAG, REPLAY_VARIABLE};
 
-/// Does what a harness's command line asks for. The first word is the harness's own path. Returns the exit code.
-pub fn run(words: Vec<OsString>) -> Result<u8> {
+/// Does what a harness's command line asks for. The words are the harness's own path, and then its whole `argv`.
+/// Returns the exit code.
+pub fn run(mut words: Vec<OsString>) -> Result<u8> {
     if let [flag, rest @ ..] = &words[..]
         && flag.as_bytes() == EXPLAIN_FLAG.to_bytes()
     {
         return report::explain(rest);
     }
-    if CommandLine::parse(words.iter().map(|word| word.as_bytes())).is_set("help") {
+    if CommandLine::parse(words.iter().skip(2).map(|word| word.as_bytes())).is_set("help") {
         return Ok(help());
     }
+    ensure!(words.len() > 1, "the harness has no argv[0]: start it with one");
+    let libfuzzer = Some(AsLibFuzzer { name: words.remove(1), held_output: None });
     stop_on_signals();
-    match work(Target::new(words)?) {
+    match work(Target { libfuzzer, ..Target::new(words)? }) {
         Ok(0) | Err(_) if is_interrupted() => {
             text::note(&format!("=={}== libFuzzer: run interrupted; exiting", std::process::id()));
             Ok(INTERRUPTED_EXIT)
@@ -54,15 +60,18 @@ fn help() -> u8 {
 fn work(mut target: Target) -> Result<u8> {
     // `LLVMFuzzerInitialize` may edit the arguments, so the target has to say what they are.
     let launcher = Launcher::native(&target, Selection::default(), Limits::default())?;
-    let info = launcher.check()?;
+    let info = launcher.check().map_err(|error| show_start_up(&launcher).err().unwrap_or(error))?;
     ensure!(!is_interrupted(), "stopped before the target had started");
+    // It may also change the folder that paths are relative to. Each new process still starts in the first one.
+    if !info.directory.is_empty() {
+        let folder = OsStr::from_bytes(&info.directory);
+        std::env::set_current_dir(folder)
+            .with_context(|| format!("cannot follow the target into {folder:?}"))?;
+    }
     let flags = CommandLine::parse(info.arguments.iter().map(Vec::as_slice));
     let paths: Vec<PathBuf> = flags.paths.iter().map(|path| OsStr::from_bytes(path).into()).collect();
     if flags.has_no_task() && !paths.is_empty() && paths.iter().all(|path| path.is_file()) {
-        let mut replay = std::process::Command::new(target.program());
-        let error =
-            replay.args(&target.command[1..]).env(OsStr::from_bytes(REPLAY_VARIABLE.to_bytes()), "1").exec();
-        return Err(error).context("cannot start the target again");
+        return Err(exec_replay(&target)).context("cannot start the target again");
     }
     flags.check().map_err(Error::msg)?.iter().for_each(|warning| text::note(warning));
 
@@ -70,7 +79,7 @@ fn work(mut target: Target) -> Result<u8> {
     target.shows_errors = flags.number("close_fd_mask") & 2 == 0;
     let (memory, request) = flags.memory_limits();
     let limits = Limits {
-        checks: Checks { memory, request, leaks: flags.is_set("detect_leaks"), changed_input: true },
+        checks: Checks { memory, request, leaks: flags.is_set("detect_leaks"), acts_as_libfuzzer: true },
         resident: Some(memory),
         // libFuzzer's callers end a harness that is still running soon after its timeout.
         gives_overtime: false,
@@ -86,6 +95,19 @@ fn work(mut target: Target) -> Result<u8> {
         flags if flags.merges() => merge::run(&call),
         _ => fuzz::run(&call),
     }
+}
+
+/// Starts a target that did not start once more, with its output shown. Callers parse a sanitizer's whole report.
+fn show_start_up(launcher: &Launcher) -> Result<()> {
+    launcher.executor_with(Output::Show, launcher.stop().clone())?.start()
+}
+
+/// Replaces this process with the harness, which is told to replay. It returns only with an error.
+fn exec_replay(target: &Target) -> std::io::Error {
+    let mut replay = std::process::Command::new(target.program());
+    target.libfuzzer.iter().for_each(|harness| _ = replay.arg0(&harness.name));
+    replay.args(&target.command[1..]).current_dir(&target.directory);
+    replay.env(OsStr::from_bytes(REPLAY_VARIABLE.to_bytes()), "1").exec()
 }
 
 /// Refuses paths that cannot be used. That is done before any work, so that nothing is found and then has nowhere to go.

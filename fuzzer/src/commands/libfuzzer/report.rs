@@ -9,7 +9,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use wayfuzz_core::location::Location;
 use wayfuzz_engine::{Finding, Kind};
-use wayfuzz_exec::symbols::{Symbols, render};
+use wayfuzz_exec::symbols::{Symbols, render_as_sanitizer};
 use wayfuzz_exec::{Failure, Stack};
 use wayfuzz_protocol::channel::cause;
 use wayfuzz_protocol::flags::{CommandLine, OOM_EXIT};
@@ -93,7 +93,7 @@ pub fn failure_of(flags: &CommandLine, failure: &Failure) -> u8 {
         Failure::Crash { .. } | Failure::Leak { .. } => ("deadly signal", String::new()),
     };
     if !is_a_sanitizers(failure) {
-        print(error, &detail, &render(&Symbols::default().frames(failure.stack())));
+        print(error, &detail, &render_as_sanitizer(&Symbols::default().frames(failure.stack())));
     }
     sanitizers_code(failure).unwrap_or(exit_code(flags, Kind::of(failure)))
 }

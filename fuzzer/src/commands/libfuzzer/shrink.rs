@@ -2,7 +2,7 @@
 
 use super::artifact;
 use super::call::Call;
-use crate::files::{input_name, read_input, write_whole};
+use crate::files::{input_name, read_input, write_among_others};
 use crate::text::note;
 use anyhow::{Context, Result, bail, ensure};
 use std::path::Path;
@@ -73,8 +73,7 @@ fn rework(
     })?;
     let began = Instant::now();
     let seconds = call.flags.positive("max_total_time").unwrap_or(DEFAULT_SECONDS);
-    let file = Path::new(".").join(&path);
-    let write = |input: &[u8]| write_whole(file.parent().unwrap_or(&file), &file, input);
+    let write = |input: &[u8]| write_among_others(Path::new(&path), input);
     let result = change(input, &mut |other| {
         let is_alike = began.elapsed().as_secs() < seconds
             && !is_interrupted()
