@@ -2,9 +2,9 @@
 
 use crate::channel::{has_engine_flag, progress, set_runner_flag};
 use crate::custom::Mutators;
+use crate::deltas::Deltas;
 use crate::input_file::InputFile;
 use crate::link::{self, Link};
-use crate::patches::Patcher;
 use crate::runner::{Ending, Runner};
 use crate::shared::{Bytes, Shared};
 use crate::support::{exit, zeroed_pages};
@@ -88,9 +88,9 @@ fn deliver_next_input(link: &'static Link, state: &mut Option<Loop>, is_count_re
         }
     };
     let input = state.runner.next_input();
-    set_input(input, &mut state.runner.patcher);
+    set_input(input, &mut state.runner.deltas);
     if BUFFER.get().is_none() {
-        state.input_file.write(input, &state.runner.patcher);
+        state.input_file.write(input, &state.runner.deltas);
     }
     true
 }
@@ -150,13 +150,13 @@ pub fn end_last_run() {
 }
 
 /// Makes the input that is about to run the one that the `__AFL_FUZZ_TESTCASE` macros give.
-pub fn set_input(input: &'static [Shared<u8>], patcher: &mut Patcher) {
+pub fn set_input(input: &'static [Shared<u8>], deltas: &mut Deltas) {
     // A fork server pays a page fault for each page that it writes between two forks.
     if !HAS_INPUT.load(Relaxed) {
         HAS_INPUT.store(true, Relaxed);
     }
     if let Some(buffer) = BUFFER.get()
-        && !patcher.update(buffer)
+        && !deltas.update(buffer)
     {
         buffer[..input.len()].copy_from(input);
     }

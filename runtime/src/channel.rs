@@ -4,12 +4,12 @@ use crate::shared::{Bytes, Plain, Shared, field};
 use crate::support::{READ_WRITE, map_file, zeroed_pages};
 use crate::sync::AtomicRef;
 use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
-use wayfuzz_protocol::channel::{Channel, PATCHED_INPUT_START, Progress, Report};
+use wayfuzz_protocol::channel::{BASE_START, Channel, Progress, Report};
 use wayfuzz_protocol::message::CHANNEL_FD;
 
 static CHANNEL: AtomicRef<Shared<Channel>> = AtomicRef::empty();
-/// The length of the input that the current batch's patches change, or zero in a batch of whole inputs.
-static PATCHED_LENGTH: AtomicUsize = AtomicUsize::new(0);
+/// The length of the input that the current batch's deltas change, or zero in a batch of whole inputs.
+static BASE_LENGTH: AtomicUsize = AtomicUsize::new(0);
 
 /// Returns the engine's channel. A process that has no engine gets a private one, where a replay
 /// records how it failed.
@@ -53,8 +53,8 @@ pub fn has_engine_flag(flag: u32) -> bool {
     progress().engine_flags.load(Relaxed) & flag != 0
 }
 
-pub fn set_patched_length(length: usize) {
-    PATCHED_LENGTH.store(length, Relaxed);
+pub fn set_base_length(length: usize) {
+    BASE_LENGTH.store(length, Relaxed);
 }
 
 /// Returns the input that is running, or `None` between batches.
@@ -62,8 +62,8 @@ pub fn current_input() -> Option<&'static [Shared<u8>]> {
     let ends = field!(channel(), ends).elements();
     let current = progress().current.load(Relaxed) as usize;
     let end = ends.get(current)?.get();
-    if let length @ 1.. = PATCHED_LENGTH.load(Relaxed) {
-        return Some(&field!(channel(), data).elements()[PATCHED_INPUT_START..][..length]);
+    if let length @ 1.. = BASE_LENGTH.load(Relaxed) {
+        return Some(&field!(channel(), data).elements()[BASE_START..][..length]);
     }
     let start = if current == 0 { 0 } else { ends[current - 1].get() };
     field!(channel(), data).elements().get(start as usize..end as usize)

@@ -39,8 +39,8 @@ extern "C" fn wayfuzz_fork_here() {
     let input_file = InputFile::from_environment();
     loop {
         let input = runner.next_input();
-        afl::set_input(input, &mut runner.patcher);
-        input_file.write(input, &runner.patcher);
+        afl::set_input(input, &mut runner.deltas);
+        input_file.write(input, &runner.deltas);
         let Some(ending) = fork_and_wait(link) else {
             // Freeing these would write to pages, and so copy them.
             core::mem::forget((runner, input_file));

@@ -52,17 +52,17 @@ impl Harness {
         let mut runner = Runner::start(link, info, self.mutators);
         let mut copy = Vec::with_capacity(FIRST_BUFFER_BYTES);
         let is_sanitized = heap::wayfuzz_has_sanitizer_heap();
-        // Under a sanitizer, the copy of an input that is being patched.
+        // Under a sanitizer, the copy of a base.
         let mut exact_copy = TargetBuffer::new(0);
         loop {
             let input = runner.next_input();
             let ending = if !is_sanitized {
-                if !runner.patcher.update(shared::from_mut(&mut copy)) {
+                if !runner.deltas.update(shared::from_mut(&mut copy)) {
                     input.read_into(&mut copy);
                 }
                 self.run(shared::from_mut(&mut copy), input, &runner.request.checks)
-            } else if runner.patcher.input().is_some() {
-                if !runner.patcher.update(exact_copy.bytes()) {
+            } else if runner.deltas.base().is_some() {
+                if !runner.deltas.update(exact_copy.bytes()) {
                     if exact_copy.bytes().len() != input.len() {
                         exact_copy = TargetBuffer::new(input.len());
                     }

@@ -1,14 +1,14 @@
 //! Writes each input where a program with a `main` reads it: to standard input, or to a named file.
 
+use crate::deltas::Deltas;
 use crate::link::refuse;
-use crate::patches::Patcher;
 use crate::shared::{Bytes, Shared};
 use alloc::ffi::CString;
 use core::ffi::{CStr, c_int};
 use wayfuzz_protocol::message::INPUT_VARIABLE;
 
 const INPUT_FILE_MODE: libc::mode_t = 0o600;
-/// The time of a file that is being patched. It has another once the target has written to it, or replaced it.
+/// The time of a file that has a base. It has another once the target has written to it, or replaced it.
 const UNTOUCHED: libc::timespec = libc::timespec { tv_sec: 1_000_000_000, tv_nsec: 0 };
 
 /// The file from which a program with a `main` reads its input.
@@ -31,9 +31,10 @@ impl InputFile {
     }
 
     /// Replaces the file's contents with an input, ready to be read from the start.
-    pub fn write(&self, input: &[Shared<u8>], patcher: &Patcher) {
-        let fill =
-            |fd| if patcher.input().is_some() { patch(fd, input, patcher) } else { overwrite(fd, input) };
+    pub fn write(&self, input: &[Shared<u8>], deltas: &Deltas) {
+        let fill = |fd| {
+            if deltas.base().is_some() { write_changes(fd, input, deltas) } else { overwrite(fd, input) }
+        };
         let is_written = match self {
             InputFile::StandardInput => {
                 let fd = libc::STDIN_FILENO;
@@ -61,8 +62,8 @@ fn overwrite(fd: c_int, bytes: &[Shared<u8>]) -> bool {
     write_at(fd, bytes, 0) && unsafe { libc::ftruncate(fd, bytes.len() as i64) } == 0
 }
 
-/// Does the same for a patched input, of which only the changes are written if the file still has the last one.
-fn patch(fd: c_int, input: &[Shared<u8>], patcher: &Patcher) -> bool {
+/// Does the same for a batch of deltas, of which only the changes are written if the file still has the last one.
+fn write_changes(fd: c_int, input: &[Shared<u8>], deltas: &Deltas) -> bool {
     // SAFETY: all zeros is a valid `stat`, which the call fills in.
     let is_untouched = unsafe {
         let mut file: libc::stat = core::mem::zeroed();
@@ -70,7 +71,7 @@ fn patch(fd: c_int, input: &[Shared<u8>], patcher: &Patcher) -> bool {
             && file.st_mtime == UNTOUCHED.tv_sec
             && file.st_size == input.len() as i64
     };
-    let is_written = match patcher.changed() {
+    let is_written = match deltas.changed() {
         Some(changed) if is_untouched => {
             changed.into_iter().all(|range| write_at(fd, &input[range.clone()], range.start))
         }

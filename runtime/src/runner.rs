@@ -5,11 +5,11 @@
 
 use crate::channel::{channel, report, set_runner_flag};
 use crate::custom::{self, Mutators};
+use crate::deltas::Deltas;
 use crate::gates::{Gates, Mode};
 use crate::link::Link;
 use crate::maps::Map;
 use crate::operands::{self, Wanted};
-use crate::patches::Patcher;
 use crate::shared::{Shared, field};
 use crate::support::{ERROR_EXIT, exit, has_threads, resident_mb};
 use crate::sweep::{self, Reporting, Sweeper};
@@ -18,7 +18,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::{
-    Channel, IDLE, MATCHED_PARENT, PATCH_OFFSET_BYTES, Progress, REJECTED, runner_flag,
+    Channel, DELTA_OFFSET_BYTES, IDLE, MATCHED_PARENT, Progress, REJECTED, runner_flag,
 };
 use wayfuzz_protocol::choices::mode;
 use wayfuzz_protocol::message::{Checks, Detail, Done, Request, TargetInfo, ToEngine, ToRunner};
@@ -71,7 +71,7 @@ pub struct Runner {
     pub request: Request,
     /// Whether the engine is to replace this process after the current run.
     pub needs_restart: bool,
-    pub patcher: Patcher,
+    pub deltas: Deltas,
     link: &'static Link,
     /// Saves each run from looking the channel up.
     channel: &'static Shared<Channel>,
@@ -83,7 +83,7 @@ pub struct Runner {
     parent_records: Vec<ParentRecord>,
     /// The results of the batch so far.
     done: Done,
-    /// Where the current input, or its patch, is in the channel's data.
+    /// Where the current input, or its delta, is in the channel's data.
     input_range: Range<usize>,
     /// How often the current input has been repaired.
     repairs: u32,
@@ -100,7 +100,7 @@ impl Runner {
         let mut runner = Runner {
             request: NO_REQUEST,
             needs_restart: false,
-            patcher: Patcher::default(),
+            deltas: Deltas::default(),
             link,
             channel: channel(),
             mutators,
@@ -114,7 +114,7 @@ impl Runner {
             buffer: Vec::new(),
         };
         children::install_fork_handlers();
-        set_runner_flag(runner_flag::TAKES_PATCHES);
+        set_runner_flag(runner_flag::TAKES_DELTAS);
         runner.await_batch(ToEngine::Ready(info));
         runner
     }
@@ -124,7 +124,7 @@ impl Runner {
         field!(self.channel, progress).atomics()
     }
 
-    /// The current item of the batch, which is an input or a patch.
+    /// The current item of the batch, which is an input or a delta.
     #[inline(always)]
     fn item(&self) -> &'static [Shared<u8>] {
         &field!(self.channel, data).elements()[self.input_range.clone()]
@@ -135,9 +135,9 @@ impl Runner {
     pub fn next_input(&mut self) -> &'static [Shared<u8>] {
         self.input_range.end = field!(self.channel, ends).elements()[self.done.ran as usize].get() as usize;
         let mut input = self.item();
-        if let Some(patched) = self.patcher.input() {
-            self.patcher.apply(patched, input);
-            input = patched;
+        if let Some(base) = self.deltas.base() {
+            self.deltas.apply(base, input);
+            input = base;
         }
         self.progress().current.store(self.done.ran, Relaxed);
         if self.request.detail == Detail::Operands {
@@ -179,7 +179,7 @@ impl Runner {
         }
         let reporting = self.count_ending(ending);
         if self.input_range.len() < self.request.shorter_than as usize
-            && self.patcher.input().is_none()
+            && self.deltas.base().is_none()
             && reporting == Reporting::Moves
             && self.parent_records.iter().all(ParentRecord::is_matched)
         {
@@ -203,8 +203,8 @@ impl Runner {
             watched_sites::report_observed(self.done.ran);
         }
         let may_repair = !has_failed && !self.needs_restart && self.repairs < MAX_REPAIRS;
-        // The engine reads back only the patch, so no other byte may change.
-        let bytes = &self.item()[if self.patcher.input().is_some() { PATCH_OFFSET_BYTES } else { 0 }..];
+        // The engine reads back only the delta, so no other byte may change.
+        let bytes = &self.item()[if self.deltas.base().is_some() { DELTA_OFFSET_BYTES } else { 0 }..];
         let is_repaired =
             may_repair && watched_sites::repair(bytes, self.done.ran as usize, &mut self.buffer);
         watched_sites::clear();
@@ -253,11 +253,11 @@ impl Runner {
         loop {
             match self.ask(message) {
                 ToRunner::Run(request) => {
-                    self.patcher.stop();
+                    self.deltas.stop();
                     return self.start_batch(request);
                 }
-                ToRunner::RunPatches { request, length, is_new } => {
-                    self.patcher.start(length as usize, is_new);
+                ToRunner::RunDeltas { request, length, is_new } => {
+                    self.deltas.start(length as usize, is_new);
                     return self.start_batch(request);
                 }
                 ToRunner::Mutate(request) => {

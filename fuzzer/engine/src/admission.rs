@@ -37,7 +37,7 @@ impl Context {
             if index >= usable {
                 continue;
             }
-            if reports[0].key == MATCHED_PARENT && batch.patched().is_none() {
+            if reports[0].key == MATCHED_PARENT && batch.base().is_none() {
                 let input = batch.input(index);
                 // The shortest replaces the parent. Of equals, one that differs from the parent does.
                 let is_parent = |other: &[u8]| turn.is_some_and(|turn| *other == *turn.parent);
@@ -53,7 +53,7 @@ impl Context {
             let (moves, lane) = {
                 let (mut corpus, mut keys) = self.shared.lock_corpus();
                 let moves = keys.writes(reports);
-                let length = batch.patched().map_or(batch.input(index).len(), |input| input.len());
+                let length = batch.base().map_or(batch.input(index).len(), |input| input.len());
                 if turn.is_some() && corpus.passes_over_large(length, &moves, &mut keys) {
                     continue;
                 }

@@ -41,7 +41,7 @@ impl Context {
         self.was_refused_runs |= purpose == Purpose::Explore && allowed < wanted;
         let mut evaluation = Evaluation::default();
         let mut rest = Batch::default();
-        let is_taken_as_it_is = batch.patched().is_none() || self.executor.takes_patches();
+        let is_taken_as_it_is = batch.base().is_none() || self.executor.takes_deltas();
         // A generator's batch shrinks to the inputs that ran.
         while evaluation.runs < allowed.min(batch.len()) && !self.is_stopped() {
             let part =

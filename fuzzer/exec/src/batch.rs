@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
-use wayfuzz_protocol::channel::{MAX_BATCH, MAX_INPUT, PATCH_OFFSET_BYTES, PATCHED_INPUT_START};
+use wayfuzz_protocol::channel::{BASE_START, DELTA_OFFSET_BYTES, MAX_BATCH, MAX_INPUT};
 
 /// A batch that fits in the second-level cache is still there when the target reads it.
 const ENOUGH_BYTES: usize = 256 << 10;
@@ -16,56 +16,56 @@ pub struct Batch {
     /// Where each input ends in `data`.
     ends: Vec<usize>,
     used: usize,
-    /// If this is set, each item is a patch of it, and only `whole_input` gives the input that the item stands for.
-    /// No executor gets such a batch unless it `takes_patches`.
-    patched: Option<Arc<[u8]>>,
+    /// If this is set, each item is a delta of it, and only `whole_input` gives the input that the item stands for.
+    /// No executor gets such a batch unless it `takes_deltas`.
+    base: Option<Arc<[u8]>>,
 }
 
 impl Batch {
     /// A batch of one input.
     pub fn of(input: &[u8]) -> Batch {
-        Batch { data: input.to_vec(), ends: vec![input.len()], used: input.len(), patched: None }
+        Batch { data: input.to_vec(), ends: vec![input.len()], used: input.len(), base: None }
     }
 
     /// Removes all inputs, and keeps the memory for the next ones.
     pub fn clear(&mut self) {
         self.ends.clear();
         self.used = 0;
-        self.patched = None;
+        self.base = None;
     }
 
-    /// Removes all inputs, and makes it a batch of patches of this one, which must fit in half the channel.
+    /// Removes all inputs, and makes it a batch of deltas of this one, which must fit in half the channel.
     #[doc(hidden)]
-    pub fn start_patches(&mut self, input: &Arc<[u8]>) {
-        assert!((1..=MAX_INPUT - PATCHED_INPUT_START).contains(&input.len()));
+    pub fn start_deltas(&mut self, input: &Arc<[u8]>) {
+        assert!((1..=MAX_INPUT - BASE_START).contains(&input.len()));
         self.clear();
-        self.patched = Some(input.clone());
+        self.base = Some(input.clone());
     }
 
-    /// The input that it patches, if it is a batch of patches.
+    /// Its base, if it is a batch of deltas.
     #[doc(hidden)]
-    pub fn patched(&self) -> Option<&Arc<[u8]>> {
-        self.patched.as_ref()
+    pub fn base(&self) -> Option<&Arc<[u8]>> {
+        self.base.as_ref()
     }
 
-    /// Adds a patch of some bytes of the input. `build` gets room for as many, and returns how many of them it has
+    /// Adds a delta of some bytes of the input. `build` gets room for as many, and returns how many of them it has
     /// written. Any others stay as they are in the input.
     #[doc(hidden)]
     #[inline]
-    pub fn push_patch(&mut self, bytes: Range<usize>, build: impl FnOnce(&mut [u8]) -> usize) {
-        assert!(self.patched.as_ref().is_some_and(|input| bytes.end <= input.len()));
-        self.push_with(PATCH_OFFSET_BYTES + bytes.len(), |room| {
-            let (offset, room) = room.split_at_mut(PATCH_OFFSET_BYTES);
+    pub fn push_delta(&mut self, bytes: Range<usize>, build: impl FnOnce(&mut [u8]) -> usize) {
+        assert!(self.base.as_ref().is_some_and(|input| bytes.end <= input.len()));
+        self.push_with(DELTA_OFFSET_BYTES + bytes.len(), |room| {
+            let (offset, room) = room.split_at_mut(DELTA_OFFSET_BYTES);
             offset.copy_from_slice(&(bytes.start as u32).to_le_bytes());
-            PATCH_OFFSET_BYTES + build(room)
+            DELTA_OFFSET_BYTES + build(room)
         });
     }
 
-    /// The input with an index, even in a batch of patches.
+    /// The input with an index, even in a batch of deltas.
     #[doc(hidden)]
     pub fn whole_input(&self, index: usize) -> Cow<'_, [u8]> {
-        let Some(input) = &self.patched else { return self.input(index).into() };
-        let (offset, bytes) = self.input(index).split_first_chunk().expect("a patch starts with its offset");
+        let Some(input) = &self.base else { return self.input(index).into() };
+        let (offset, bytes) = self.input(index).split_first_chunk().expect("a delta starts with its offset");
         let mut whole = input.to_vec();
         whole[u32::from_le_bytes(*offset) as usize..][..bytes.len()].copy_from_slice(bytes);
         whole.into()
@@ -86,8 +86,8 @@ impl Batch {
     /// Whether it is as large as is good for speed. It still takes more inputs.
     #[inline]
     pub fn is_full(&self) -> bool {
-        // A batch of patches has to repay one copy of its input.
-        let enough = ENOUGH_BYTES + self.patched.as_ref().map_or(0, |input| input.len() / 2);
+        // A batch of deltas has to repay one copy of its input.
+        let enough = ENOUGH_BYTES + self.base.as_ref().map_or(0, |input| input.len() / 2);
         self.used >= enough || self.ends.len() >= MAX_BATCH
     }
 
@@ -141,15 +141,15 @@ impl Batch {
         }
     }
 
-    /// Does the same with some inputs of another batch. Its patches become whole inputs, unless `keeps_patches`.
+    /// Does the same with some inputs of another batch. Its deltas become whole inputs, unless `keeps_deltas`.
     #[doc(hidden)]
-    pub fn refill_from(&mut self, other: &Batch, indexes: Range<usize>, keeps_patches: bool) {
+    pub fn refill_from(&mut self, other: &Batch, indexes: Range<usize>, keeps_deltas: bool) {
         self.clear();
-        if keeps_patches {
-            self.patched = other.patched.clone();
+        if keeps_deltas {
+            self.base = other.base.clone();
         }
         for index in indexes {
-            let item = if keeps_patches { other.input(index).into() } else { other.whole_input(index) };
+            let item = if keeps_deltas { other.input(index).into() } else { other.whole_input(index) };
             if self.is_full() || self.used + item.len() > self.most_bytes() {
                 break;
             }
@@ -158,7 +158,7 @@ impl Batch {
     }
 
     fn most_bytes(&self) -> usize {
-        if self.patched.is_some() { PATCHED_INPUT_START } else { MAX_INPUT }
+        if self.base.is_some() { BASE_START } else { MAX_INPUT }
     }
 
     /// Cuts each input that is longer than this.
@@ -194,14 +194,14 @@ impl Batch {
 
     /// Takes other bytes for inputs of the same lengths.
     pub(crate) fn rewrite(&mut self, bytes: &[u8]) {
-        if self.patched.is_none() {
+        if self.base.is_none() {
             return self.data[..self.used].copy_from_slice(&bytes[..self.used]);
         }
         // The offsets stay ours, since the target may have written over its own.
         let mut start = 0;
         for &end in &self.ends {
-            let patch = start + PATCH_OFFSET_BYTES..end;
-            self.data[patch.clone()].copy_from_slice(&bytes[patch]);
+            let delta = start + DELTA_OFFSET_BYTES..end;
+            self.data[delta.clone()].copy_from_slice(&bytes[delta]);
             start = end;
         }
     }
@@ -209,5 +209,49 @@ impl Batch {
     /// The bytes of all inputs, and where each one ends.
     pub(crate) fn parts(&self) -> (&[u8], &[usize]) {
         (&self.data[..self.used], &self.ends)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(wayfuzz_core::testing::seeded())]
+
+        #[test]
+        fn a_delta_changes_only_its_own_bytes_and_survives_a_refill(
+            base in vec(any::<u8>(), 40),
+            deltas in vec((0..32usize, vec(any::<u8>(), 0..8)), 1..6),
+        ) {
+            let mut batch = Batch::default();
+            batch.start_deltas(&base.as_slice().into());
+            let mut expected = Vec::new();
+            for (offset, bytes) in &deltas {
+                batch.push_delta(*offset..offset + 8, |room| {
+                    room[..bytes.len()].copy_from_slice(bytes);
+                    bytes.len()
+                });
+                expected.push([&base[..*offset], bytes, &base[offset + bytes.len()..]].concat());
+            }
+            for keeps_deltas in [false, true] {
+                let mut rest = Batch::default();
+                rest.refill_from(&batch, 1..batch.len(), keeps_deltas);
+                prop_assert_eq!(rest.base().is_some(), keeps_deltas);
+                let inputs = Vec::from_iter((0..rest.len()).map(|index| rest.whole_input(index).into_owned()));
+                prop_assert_eq!(&inputs[..], &expected[1..]);
+            }
+        }
+    }
+
+    #[test]
+    fn a_target_cannot_move_a_delta() {
+        let mut batch = Batch::default();
+        batch.start_deltas(&b"abcd".as_slice().into());
+        batch.push_delta(1..3, |room| room.len());
+        batch.rewrite(b"\xff\xff\xff\xffXY");
+        assert_eq!(&*batch.whole_input(0), b"aXYd");
     }
 }

@@ -44,9 +44,9 @@ pub trait Executor {
         TargetInfo::default()
     }
 
-    /// Whether it can run a batch of patches. Otherwise it is given the whole inputs.
+    /// Whether it can run a batch of deltas. Otherwise it is given the whole inputs.
     #[doc(hidden)]
-    fn takes_patches(&self) -> bool {
+    fn takes_deltas(&self) -> bool {
         false
     }
 

@@ -38,7 +38,7 @@ impl History {
     }
 
     pub(crate) fn add(&mut self, batch: &Batch, ran: usize, has_crashed: bool) {
-        if batch.patched().is_some() {
+        if batch.base().is_some() {
             // Together these may be many gigabytes.
             for index in 0..ran {
                 if self.inputs.bytes() < MOST_BYTES || (has_crashed && index + 1 == ran) {

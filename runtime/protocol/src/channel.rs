@@ -116,8 +116,8 @@ const _: () = assert!(size_of::<Progress>() == 64);
 /// The bits of `Progress::runner_flags`. A runtime that is older than a bit leaves it at zero, so the
 /// engine uses nothing that the runtime lacks.
 pub mod runner_flag {
-    /// The runner understands `ToRunner::RunPatches`.
-    pub const TAKES_PATCHES: u32 = 1;
+    /// The runner understands `ToRunner::RunDeltas`.
+    pub const TAKES_DELTAS: u32 = 1;
     /// The fork server has other threads, which its forked runs lack.
     pub const LOSES_THREADS: u32 = 2;
     /// The runner was forked at `__AFL_INIT`, by a process that sends `ToEngine::Ended` once it is gone.
@@ -136,10 +136,10 @@ pub mod engine_flag {
     pub const ENDS_LOOP: u32 = 4;
 }
 
-/// Where in `Channel::data` the input lies that the patches of a batch change.
-pub const PATCHED_INPUT_START: usize = MAX_INPUT / 2;
-/// A patch is an offset in this many little-endian bytes, and then the bytes to write there.
-pub const PATCH_OFFSET_BYTES: usize = size_of::<u32>();
+/// Where in `Channel::data` the input lies that the deltas of a batch change.
+pub const BASE_START: usize = MAX_INPUT / 2;
+/// A delta is an offset in this many little-endian bytes, and then the bytes to write there.
+pub const DELTA_OFFSET_BYTES: usize = size_of::<u32>();
 
 /// The values of `Progress::cause`, which a dying run sets to say what is ending it.
 pub mod cause {

@@ -106,9 +106,9 @@ pub enum ToRunner {
     /// Exit as a program does, running its exit handlers and flushing its files. The exit code is 1 if a
     /// check finds a leak.
     Exit { checks_leaks: bool },
-    /// Run a batch of patches. Each is applied alone to the `length` bytes at `PATCHED_INPUT_START`, which
+    /// Run a batch of deltas. Each is applied alone to the `length` bytes at `BASE_START`, which
     /// are those of the last batch unless `is_new`. The answer is `Done`.
-    RunPatches { request: Request, length: u32, is_new: bool },
+    RunDeltas { request: Request, length: u32, is_new: bool },
     /// Fork another runner, which then sends `Ready`.
     Fork,
 }

@@ -157,8 +157,10 @@ mod tests {
     use crate::mutate::Random;
     use proptest::prelude::*;
 
+    type RulesOf = fn(u32) -> Vec<(String, String)>;
+
     /// A list of words, where `rules_of` gives the rules for each of so many words.
-    fn list_of_words(count: u32, rules_of: fn(u32) -> Vec<(String, String)>) -> Grammar {
+    fn list_of_words(count: u32, rules_of: RulesOf) -> Grammar {
         let fixed = [("LIST", "{WORD}"), ("LIST", "{LIST} {WORD}"), ("KEY", "key")];
         let fixed = fixed.map(|(name, body)| (name.to_owned(), body.to_owned()));
         let rules: Vec<_> = fixed.into_iter().chain((0..count).flat_map(rules_of)).collect();
@@ -172,7 +174,7 @@ mod tests {
                 bodies.iter().map(|body| (format!("W{number}"), body.replace('#', &number.to_string())));
             own.chain([("WORD".into(), format!("{{W{number}}}"))]).collect()
         }
-        let shapes: [fn(u32) -> Vec<(String, String)>; _] = [
+        let shapes: [RulesOf; _] = [
             |number| vec![("WORD".into(), format!("key{number}"))],
             |number| vec![("WORD".into(), format!("{{KEY}}{number}"))],
             |number| named(number, &["key#"]),

@@ -9,9 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use wayfuzz_core::operands::Operands;
-use wayfuzz_protocol::channel::{
-    self, MAX_CHECKSUMS, MAX_PARENT_RECORDS, PATCHED_INPUT_START, cause, engine_flag,
-};
+use wayfuzz_protocol::channel::{self, BASE_START, MAX_CHECKSUMS, MAX_PARENT_RECORDS, cause, engine_flag};
 use wayfuzz_protocol::choices::{Choices, NOT_DRAWN, Redraw};
 use wayfuzz_protocol::message::{Checks, Request, ToRunner};
 
@@ -49,13 +47,13 @@ pub fn send_batch(process: &mut Process, batch: &Batch, options: &RunOptions, ch
         checksums: checksums as u32,
         observed: options.observed_site,
     };
-    let last_patched = std::mem::replace(&mut process.patched, batch.patched().cloned());
-    let Some(input) = batch.patched() else { return process.send(&ToRunner::Run(request)) };
-    let is_new = !last_patched.is_some_and(|last| Arc::ptr_eq(&last, input));
+    let last_base = std::mem::replace(&mut process.base, batch.base().cloned());
+    let Some(input) = batch.base() else { return process.send(&ToRunner::Run(request)) };
+    let is_new = !last_base.is_some_and(|last| Arc::ptr_eq(&last, input));
     if is_new {
-        process.channel.data[PATCHED_INPUT_START..][..input.len()].copy_from_slice(input);
+        process.channel.data[BASE_START..][..input.len()].copy_from_slice(input);
     }
-    process.send(&ToRunner::RunPatches { request, length: input.len() as u32, is_new });
+    process.send(&ToRunner::RunDeltas { request, length: input.len() as u32, is_new });
 }
 
 fn prepare_generator(choices: &mut Choices, options: &RunOptions) {

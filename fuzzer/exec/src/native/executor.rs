@@ -99,8 +99,8 @@ impl Executor for NativeExecutor {
         self.runner.info.clone()
     }
 
-    fn takes_patches(&self) -> bool {
-        self.runner.takes_patches
+    fn takes_deltas(&self) -> bool {
+        self.runner.takes_deltas
     }
 
     fn custom_mutants(&mut self, request: MutateRequest, mutate: MutateBytes) -> Result<Vec<Vec<u8>>> {

@@ -53,8 +53,8 @@ pub struct Process {
     pub cells: SharedFile,
     /// Whether it has sent any message, which shows that it is instrumented.
     pub has_spoken: bool,
-    /// The input that the last batch patched, which is still in the channel.
-    pub patched: Option<Arc<[u8]>>,
+    /// The base of the last batch, which is still in the channel.
+    pub base: Option<Arc<[u8]>>,
     child: Child,
     socket: UnixStream,
     /// How long a read of the socket waits.
@@ -96,7 +96,7 @@ impl Process {
             channel,
             cells,
             has_spoken: false,
-            patched: None,
+            base: None,
             runner_status: None,
             membership: Some(others.add(Pid::from_child(&child))),
             child,
@@ -254,7 +254,7 @@ impl Process {
     /// Has the loop server fork another runner, whose first event is `Ready`.
     pub fn fork_runner(&mut self) {
         self.runner_status = None;
-        self.patched = None;
+        self.base = None;
         self.send(&ToRunner::Fork);
     }
 

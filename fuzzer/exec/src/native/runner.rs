@@ -55,7 +55,7 @@ impl Growth {
 /// One process of the target at a time, and the batches that it runs.
 pub struct ProcessRunner {
     pub info: TargetInfo,
-    pub takes_patches: bool,
+    pub takes_deltas: bool,
     pub history: History,
     /// Whether the last batch was the first of its process.
     pub was_first_batch: bool,
@@ -82,7 +82,7 @@ impl ProcessRunner {
     pub fn new(native: Arc<NativeTarget>, launch: Launch) -> Result<ProcessRunner> {
         Ok(ProcessRunner {
             info: TargetInfo::default(),
-            takes_patches: false,
+            takes_deltas: false,
             history: History::default(),
             was_first_batch: false,
             hung_in_new_code: false,
@@ -151,7 +151,7 @@ impl ProcessRunner {
     fn start_cold(&mut self) -> Result<()> {
         if let Some((process, info)) = self.starter.start(self.loop_server.take())? {
             self.info = info;
-            self.takes_patches = process.has_flag(runner_flag::TAKES_PATCHES);
+            self.takes_deltas = process.has_flag(runner_flag::TAKES_DELTAS);
             self.process = Some(process);
             self.growth = Growth::default();
             self.history.restart();

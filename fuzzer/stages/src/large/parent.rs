@@ -14,7 +14,7 @@ use wayfuzz_exec::{Batch, RunOptions};
 use wayfuzz_protocol::channel::Report;
 use wayfuzz_protocol::message::Detail;
 
-/// A mutant does with its parent's weights for this many turns of patches, before it is surveyed itself.
+/// A mutant does with its parent's weights for this many turns of deltas, before it is surveyed itself.
 const TURNS_ON_INHERITED_WEIGHTS: u32 = 8;
 /// A split takes about this many runs.
 const RUNS_PER_SPLIT: f64 = 8.0;
@@ -32,10 +32,10 @@ pub struct LargeParent {
     /// It is absent once it is complete.
     survey: Option<Survey>,
     pub has_been_cut: bool,
-    pub patch_turns: u32,
+    pub delta_turns: u32,
     pub ordinary_turns: u32,
-    /// The expected cost of running one of its mutants as a patch, and as a whole input.
-    pub patch_cost: Cost,
+    /// The expected cost of running one of its mutants as a delta, and as a whole input.
+    pub delta_cost: Cost,
     pub whole_cost: Cost,
 }
 
@@ -47,9 +47,9 @@ impl LargeParent {
             has_inherited_weights: false,
             survey: Some(Survey::new(length)),
             has_been_cut: false,
-            patch_turns: 0,
+            delta_turns: 0,
             ordinary_turns: 0,
-            patch_cost: whole_cost,
+            delta_cost: whole_cost,
             whole_cost,
         }
     }
@@ -66,11 +66,11 @@ impl LargeParent {
 
     /// Goes on with the survey for a while, if that is due.
     pub fn survey(&mut self, input: &Arc<[u8]>, context: &mut Context) -> Result<()> {
-        let is_due = !self.has_inherited_weights || self.patch_turns >= TURNS_ON_INHERITED_WEIGHTS;
+        let is_due = !self.has_inherited_weights || self.delta_turns >= TURNS_ON_INHERITED_WEIGHTS;
         let (Some(survey), true) = (&mut self.survey, is_due) else { return Ok(()) };
-        let unchanged = writes_if_overwritten(input, &[0..0], context)?;
+        let unchanged = writes_if_overwritten(input, &[Range::default()], context)?;
         let usual: FxHashMap<_, _> = unchanged.iter().map(|report| (report.key, report.value)).collect();
-        for _ in 0..=(SURVEY_TIME / (RUNS_PER_SPLIT * self.patch_cost)) as usize {
+        for _ in 0..=(SURVEY_TIME / (RUNS_PER_SPLIT * self.delta_cost)) as usize {
             let Some(parts) = survey.next_parts() else {
                 self.weights = survey.weights();
                 self.survey = None;
@@ -117,9 +117,9 @@ fn writes_if_overwritten(
     context: &mut Context,
 ) -> Result<Vec<Report>> {
     let mut batch = Batch::default();
-    batch.start_patches(input);
+    batch.start_deltas(input);
     for part in parts {
-        batch.push_patch(part.clone(), |room| {
+        batch.push_delta(part.clone(), |room| {
             for (new, old) in
                 room.chunks_mut(size_of::<u64>()).zip(input[part.clone()].chunks(size_of::<u64>()))
             {

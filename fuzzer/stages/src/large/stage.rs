@@ -21,8 +21,8 @@ use wayfuzz_protocol::channel::MAX_BATCH;
 /// The shares of the time on large parents that each `TurnKind` gets, in its order. A goal often needs all the bytes.
 const SHARES: [f64; 3] = [0.75, 0.15, 0.1];
 const SHARES_FOR_A_GOAL: [f64; 3] = [0.3, 0.2, 0.5];
-/// A turn of patches lasts at least this long for each byte of its parent, to repay copying that once.
-const PATCH_TURN_PER_BYTE: Cost = 2.0;
+/// A turn of deltas lasts at least this long for each byte of its parent, to repay copying that once.
+const DELTA_TURN_PER_BYTE: Cost = 2.0;
 /// The most replacements of operands in one turn.
 const MOST_REPLACEMENTS: usize = 1024;
 /// A window may grow by this many bytes.
@@ -34,14 +34,14 @@ const LEAST_TRIM_ONE_IN: usize = 16;
 #[derive(Clone, Copy, PartialEq)]
 enum TurnKind {
     /// Mutates windows of bytes that matter, and keeps the length. Only those bytes are sent to the target.
-    Patches,
+    Deltas,
     /// The same, but a window may grow or shrink, which moves all bytes after it.
     Resizing,
     /// Leaves the parent to the other stages, which also find checksums and solve comparisons.
     Ordinary,
 }
 
-const KINDS: [TurnKind; 3] = [TurnKind::Patches, TurnKind::Resizing, TurnKind::Ordinary];
+const KINDS: [TurnKind; 3] = [TurnKind::Deltas, TurnKind::Resizing, TurnKind::Ordinary];
 
 /// The stage that mutates a large parent where that matters, at a cost that does not grow with its length.
 ///
@@ -81,15 +81,15 @@ impl Stage for LargeInputs {
         if is_repeatable {
             // A counted cost has one unit for each byte.
             parent.whole_cost = turn.cost_per_run;
-            parent.patch_cost = (turn.cost_per_run - length).max(COUNTED_RUN);
+            parent.delta_cost = (turn.cost_per_run - length).max(COUNTED_RUN);
         }
         let kind = if parent.has_been_cut { due } else { TurnKind::Resizing };
         let mut time = turn.runs as Cost * turn.cost_per_run;
         turn.cost_per_run = parent.whole_cost;
         match kind {
-            TurnKind::Patches => {
-                time = time.max(PATCH_TURN_PER_BYTE * length);
-                turn.cost_per_run = parent.patch_cost;
+            TurnKind::Deltas => {
+                time = time.max(DELTA_TURN_PER_BYTE * length);
+                turn.cost_per_run = parent.delta_cost;
             }
             TurnKind::Resizing if !parent.has_been_cut => {
                 time = parent.whole_cost * cut_count(turn.parent.len()) as Cost
@@ -104,8 +104,8 @@ impl Stage for LargeInputs {
     fn mutate(&mut self, turn: &Turn, mutants: &mut Mutants, context: &mut Context) -> Result<()> {
         self.is_repeatable = context.options().is_repeatable;
         self.is_off = !context.may_make_any_bytes() || context.launcher().has_generator();
-        // A batch of patches has no room for the mutants of an earlier stage.
-        if self.is_off || (self.kind == Some(TurnKind::Patches) && !mutants.batch.is_empty()) {
+        // A batch of deltas has no room for the mutants of an earlier stage.
+        if self.is_off || (self.kind == Some(TurnKind::Deltas) && !mutants.batch.is_empty()) {
             self.kind = if self.is_off { None } else { Some(TurnKind::Resizing) };
         }
         let Some(kind) = self.kind else { return Ok(()) };
@@ -126,15 +126,15 @@ impl Stage for LargeInputs {
                 return Ok(());
             }
             TurnKind::Resizing => {}
-            TurnKind::Patches => {
+            TurnKind::Deltas => {
                 parent.survey(&turn.parent, context)?;
                 if parent.has_settled() {
-                    if operand_log::is_due_in_turn(parent.patch_turns) && Technique::Replacement.is_used() {
+                    if operand_log::is_due_in_turn(parent.delta_turns) && Technique::Replacement.is_used() {
                         edits = parent.replacements(turn, mutants.wanted.min(MOST_REPLACEMENTS), context)?;
                     }
-                    parent.patch_turns += 1;
+                    parent.delta_turns += 1;
                 }
-                mutants.batch.start_patches(&turn.parent);
+                mutants.batch.start_deltas(&turn.parent);
             }
         }
         self.preparing = context.clock() - began;
@@ -148,8 +148,8 @@ impl Stage for LargeInputs {
                 self.mutator.mutate(&mut mutant, random, &sources);
                 mutant.len()
             };
-            if kind == TurnKind::Patches {
-                mutants.batch.push_patch(window.clone(), mutate);
+            if kind == TurnKind::Deltas {
+                mutants.batch.push_delta(window.clone(), mutate);
             } else {
                 push_resized(&mut mutants.batch, &turn.parent, window.clone(), max_len, mutate);
             }
@@ -173,7 +173,7 @@ impl Stage for LargeInputs {
         if evaluation.runs > 0 && running > 0.0 {
             let measured = running / evaluation.runs as Cost;
             match kind {
-                TurnKind::Patches => parent.patch_cost = measured,
+                TurnKind::Deltas => parent.delta_cost = measured,
                 // Cuts are shorter than the parent, and an ordinary turn may have had other work.
                 TurnKind::Resizing if self.last_parent.is_some() => parent.whole_cost = measured,
                 TurnKind::Resizing | TurnKind::Ordinary => {}
@@ -199,9 +199,9 @@ impl LargeInputs {
     }
 }
 
-/// Adds a replacement to a batch of patches. One of another length overwrites the bytes that follow.
+/// Adds a replacement to a batch of deltas. One of another length overwrites the bytes that follow.
 fn push_replacement(batch: &mut Batch, parent: &[u8], (bytes, new): Edit) {
-    batch.push_patch(bytes.start..parent.len().min(bytes.start + new.len()), |room| {
+    batch.push_delta(bytes.start..parent.len().min(bytes.start + new.len()), |room| {
         room.copy_from_slice(&new[..room.len()]);
         room.len()
     });

@@ -1,61 +1,61 @@
-//! Runs the mutants of a large input as patches, so that a run costs as much as its change and not as its length.
+//! Runs the mutants of a large input as deltas, so that a run costs as much as its change and not as its length.
 //!
-//! The input stays in the channel, and each patch is applied there and then undone. The target's own copy of the
+//! The input stays in the channel, and each delta is applied there and then undone. The target's own copy of the
 //! input is kept up to date in the same way, unless the target turns out to write to it.
 
 use crate::channel::{self, channel};
 use crate::shared::{Bytes, Shared, field};
 use alloc::vec::Vec;
 use core::ops::Range;
-use wayfuzz_protocol::channel::{PATCH_OFFSET_BYTES, PATCHED_INPUT_START};
+use wayfuzz_protocol::channel::{BASE_START, DELTA_OFFSET_BYTES};
 
 /// The target's copy is compared with the input so seldom that each run pays for comparing this many bytes.
 const COMPARED_BYTES_PER_RUN: usize = 64;
 
-/// The state of the batches of patches.
+/// The state of the batches of deltas.
 #[derive(Default)]
-pub struct Patcher {
-    /// The input that is being patched, or `None` in a batch of whole inputs.
-    input: Option<&'static [Shared<u8>]>,
-    /// The bytes of the input that the last patch and the current one cover.
+pub struct Deltas {
+    /// The base, or `None` in a batch of whole inputs.
+    base: Option<&'static [Shared<u8>]>,
+    /// The bytes of the input that the last delta and the current one cover.
     changed: [Range<usize>; 2],
-    /// What the current patch has overwritten.
+    /// What the current delta has overwritten.
     overwritten: Vec<u8>,
-    /// How many patches have been applied to this input.
+    /// How many deltas have been applied to this input.
     applied: usize,
     /// Whether the target has been seen to write to its copy.
     is_copy_written: bool,
 }
 
-impl Patcher {
+impl Deltas {
     /// Starts a batch of whole inputs.
     pub fn stop(&mut self) {
-        if self.input.take().is_some() {
-            channel::set_patched_length(0);
+        if self.base.take().is_some() {
+            channel::set_base_length(0);
         }
     }
 
-    /// Starts a batch of patches. Unless `is_new`, they are for the same input as the last batch's.
+    /// Starts a batch of deltas. Unless `is_new`, they are for the same input as the last batch's.
     pub fn start(&mut self, length: usize, is_new: bool) {
         if is_new {
             self.changed = [0..0, 0..0];
             self.overwritten.clear();
             self.applied = 0;
         }
-        self.input = Some(&field!(channel(), data).elements()[PATCHED_INPUT_START..][..length]);
-        channel::set_patched_length(length);
+        self.base = Some(&field!(channel(), data).elements()[BASE_START..][..length]);
+        channel::set_base_length(length);
     }
 
-    /// The input that is being patched, if one is.
+    /// The base, in a batch of deltas.
     #[inline(always)]
-    pub fn input(&self) -> Option<&'static [Shared<u8>]> {
-        self.input
+    pub fn base(&self) -> Option<&'static [Shared<u8>]> {
+        self.base
     }
 
-    /// Undoes the last patch, and applies another.
+    /// Undoes the last delta, and applies another.
     #[inline(never)]
-    pub fn apply(&mut self, input: &[Shared<u8>], patch: &[Shared<u8>]) {
-        let (offset, bytes) = patch.split_at(PATCH_OFFSET_BYTES);
+    pub fn apply(&mut self, input: &[Shared<u8>], delta: &[Shared<u8>]) {
+        let (offset, bytes) = delta.split_at(DELTA_OFFSET_BYTES);
         let offset = u32::from_le_bytes(core::array::from_fn(|index| offset[index].get())) as usize;
         self.changed = [self.changed[1].clone(), offset..offset + bytes.len()];
         let [last, next] = self.changed.clone().map(|range| &input[range]);
@@ -65,16 +65,16 @@ impl Patcher {
         self.applied += 1;
     }
 
-    /// The bytes in which this run's input differs from the last run's, if they are patches of one input.
+    /// The bytes in which this run's input differs from the last run's, if they are deltas of one input.
     pub fn changed(&self) -> Option<[Range<usize>; 2]> {
-        if self.input.is_some() && self.applied > 1 { Some(self.changed.clone()) } else { None }
+        if self.base.is_some() && self.applied > 1 { Some(self.changed.clone()) } else { None }
     }
 
     /// Makes the copy that the last run got a copy of this run's input. Returns false if the caller has to do
     /// that, by copying all of it.
     #[inline(always)]
     pub fn update(&mut self, copy: &[Shared<u8>]) -> bool {
-        match self.input {
+        match self.base {
             Some(input) => self.copy_changes(input, copy),
             None => false,
         }
