@@ -3,6 +3,7 @@
 import hashlib
 import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -115,8 +116,23 @@ def for_libfuzzer(target: str) -> Path:
 
 def for_afl(target: str, cmplog: bool) -> Path:
     label = "afl-cmplog" if cmplog else "afl"
-    variables = {"AFL_LLVM_CMPLOG": "1"} if cmplog else {}
+    variables = {"AFL_LLVM_CMPLOG": "1"} if cmplog else {"AFL_LLVM_DICT2FILE": f"{WORK}/programs/{target}.dict"}
     return build(target, label, afl() / "afl-clang-fast", "", str(afl() / "libAFLDriver.a"), **variables)
+
+
+def dictionary(target: str) -> Path:
+    """Returns the dictionary that AFL++'s compiler extracts from a target."""
+    return for_afl(target, cmplog=False).with_name(f"{target}.dict")
+
+
+def seeds(name: str) -> Path:
+    """Returns a folder of ordinary valid files."""
+    folder, python = WORK / "seeds", WORK / "python" / "bin" / "python"
+    if not folder.exists():
+        call([sys.executable, "-m", "venv", WORK / "python"])
+        call([python, "-m", "pip", "install", "pillow~=11.3", "zstandard~=0.25"])
+        call([python, BENCH / "targets" / "make_seeds.py", folder])
+    return folder / name
 
 
 def line_judge(target: str) -> Path:

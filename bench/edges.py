@@ -20,6 +20,8 @@ def race(work: Work, ours: Fuzzer, rivals: Mapping[str, Fuzzer], trials: int) ->
     entrants = {"wayfuzz": ours, **rivals}
     scores: dict[str, list[float]] = {name: [] for name in entrants}
     builds.judge(work.target)
+    if work.seed_set:
+        builds.seeds(work.seed_set)
 
     def score(job: tuple[str, int]) -> float:
         with trial_of(work, job[1]) as trial:

@@ -24,9 +24,16 @@ class Trial:
     folder: Path
     seeds: Path
     seconds: float
-    max_len: int
+    # `None` leaves it to the fuzzer.
+    max_len: int | None
     seed: int
     cores: Sequence[int]
+    dictionary: Path | None = None
+
+    def options(self, max_len: str, dictionary: str) -> list[str]:
+        """Returns the options for the length limit and the dictionary, from a fuzzer's forms of them."""
+        given = ((max_len, self.max_len), (dictionary, self.dictionary))
+        return [word.format(value) for form, value in given if value for word in form.split()]
 
     def pinned(self, command: Sequence[object]) -> list[str]:
         """Returns the command, pinned so that the fuzzer and its target share the trial's cores."""
@@ -69,17 +76,20 @@ def wayfuzz(target: str, domains: str, *options: str, without: str | None = None
     return wayfuzz_on(program, *options, *patch, without=without)
 
 
-def wayfuzz_on(program: Path, *options: str, without: str | None = None) -> Fuzzer:
-    return wayfuzz_from(builds.ablatable() if without else builds.wayfuzz(), program, *options, without=without)
+def wayfuzz_on(program: Path, *options: str, without: str | None = None, arguments: Sequence[str] = ()) -> Fuzzer:
+    commands = builds.ablatable() if without else builds.wayfuzz()
+    return wayfuzz_from(commands, program, *options, without=without, arguments=arguments)
 
 
-def wayfuzz_from(commands: Path, program: Path, *options: str, without: str | None = None) -> Fuzzer:
+def wayfuzz_from(
+    commands: Path, program: Path, *options: str, without: str | None = None, arguments: Sequence[str] = ()
+) -> Fuzzer:
     """Returns a fuzzer that runs the wayfuzz in the folder `commands`. `without` is a technique to leave out."""
     engine = commands / "wayfuzz"
 
     def fuzz(trial: Trial) -> Result:
-        limits = ["--time", trial.seconds, "--max-len", trial.max_len, "--seed", trial.seed, *options]
-        command = [engine, "run", "-i", trial.seeds, "-o", trial.folder, *limits, "--", program]
+        limits = ["--time", trial.seconds, "--seed", trial.seed, *trial.options("--max-len {}", "-x {}"), *options]
+        command = [engine, "run", "-i", trial.seeds, "-o", trial.folder, *limits, "--", program, *arguments]
         trial.run(command, {"WAYFUZZ_WITHOUT": without} if without else {}, WAYFUZZ_FINISHED)
         stats = json.loads((trial.folder / "stats.json").read_text())
         return Result(kept_in(trial.folder), stats["execs"] / stats["elapsed_s"])
@@ -100,7 +110,8 @@ def libfuzzer(target: str, *flags: str) -> Fuzzer:
         restarts = 0
         # It stops at its first finding, so it is restarted on its corpus until the time is up.
         while (left := round(trial.seconds - (time.monotonic() - began))) > 0:
-            limits = [f"-max_total_time={left}", f"-max_len={trial.max_len}", f"-seed={trial.seed + 1000 * restarts}"]
+            limits = [f"-max_total_time={left}", f"-seed={trial.seed + 1000 * restarts}"]
+            limits += trial.options("-max_len={}", "-dict={}")
             output = [f"-artifact_prefix={artifacts}/", "-print_final_stats=1", "-verbosity=0"]
             log = trial.run([program, corpus, trial.seeds, *limits, "-timeout=1", *output, *flags])
             runs += sum(map(int, re.findall(r"number_of_executed_units: (\d+)", log)))
@@ -116,7 +127,7 @@ def afl(target: str, cmplog: bool, *options: str) -> Fuzzer:
 
     def fuzz(trial: Trial) -> Result:
         quiet = ["AFL_NO_AFFINITY", "AFL_NO_UI", "AFL_SKIP_CPUFREQ", "AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES"]
-        limits = ["-V", trial.seconds, "-G", trial.max_len, "-s", trial.seed, *options]
+        limits = ["-V", trial.seconds, "-s", trial.seed, *trial.options("-G {}", "-x {}"), *options]
         command = [builds.afl() / "afl-fuzz", "-i", trial.seeds, "-o", trial.folder, *limits, *helper, "--", program]
         trial.run(command, dict.fromkeys(quiet, "1"))
         rows = (trial.folder / "default" / "fuzzer_stats").read_text().splitlines()

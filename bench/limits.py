@@ -75,7 +75,7 @@ def cost(folder: Path, *options: str) -> tuple[float, float]:
     seconds, megabytes = [], 0.0
     for trial in range(TRIALS):
         with tempfile.TemporaryDirectory() as out:
-            command = [builds.wayfuzz() / "wayfuzz", "run", "-o", out, f"--seed={trial}", *options, "--", "./target"]
+            command = [f"{builds.wayfuzz()}/wayfuzz", "run", "-o", out, f"--seed={trial}", *options, "--", "./target"]
             child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
             _, status, usage = os.wait4(child.pid, 0)
         if status:

@@ -30,10 +30,13 @@ class Work:
     # "runs/s", "score" from a puzzle's judge, or a field of a library's.
     measure: str
     seconds: int
-    max_len: int
+    max_len: int | None
     domains: tuple[str, ...] = ()
     peers: tuple[str, ...] = ()
     seed_file: str | None = None
+    # The name of some ordinary seeds, which take the place of the zero byte.
+    seed_set: str | None = None
+    has_dictionary: bool = False
     # Every entrant starts from the corpus that the default domains gather in this long.
     warm_up: int = 0
 
@@ -55,16 +58,21 @@ def trial_of(work: Work, seed: int, seconds: float | None = None, corpus: Sequen
         out.mkdir()
         if work.seed_file:
             shutil.copy(builds.BENCH / "targets" / "seeds" / work.seed_file, seeds)
+        elif work.seed_set:
+            shutil.copytree(builds.seeds(work.seed_set), seeds, dirs_exist_ok=True)
         else:
             (seeds / "zero").write_bytes(b"\0")
         for number, data in enumerate(corpus):
             (seeds / str(number)).write_bytes(data)
-        yield Trial(out, seeds, seconds or work.seconds, work.max_len, seed, (max(os.sched_getaffinity(0)),))
+        cores = (max(os.sched_getaffinity(0)),)
+        dictionary = builds.dictionary(work.target) if work.has_dictionary else None
+        yield Trial(out, seeds, seconds or work.seconds, work.max_len, seed, cores, dictionary)
 
 
 def judged(work: Work, inputs: Sequence[Path]) -> float:
     """Returns the judge's score for those of the inputs that are within the length limit."""
-    verdict = builds.call([builds.judge(work.target), *(p for p in inputs if p.stat().st_size <= work.max_len)])
+    allowed = (path for path in inputs if work.max_len is None or path.stat().st_size <= work.max_len)
+    verdict = builds.call([builds.judge(work.target), *allowed])
     return float(verdict.split()[0] if work.measure == "score" else json.loads(verdict)[work.measure])
 
 
