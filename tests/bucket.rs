@@ -9,7 +9,7 @@ fn with_server(scheme: &str, arguments: &str) -> String {
         python3 "$REPO/tests/fixtures/bucket.py" {arguments} &>server.log & server=$!
         trap 'kill $server' EXIT
         until [ -s port ]; do kill -0 $server; sleep 0.05; done
-        export AWS_ACCESS_KEY_ID=id AWS_SECRET_ACCESS_KEY=hush AWS_ENDPOINT_URL={scheme}://127.0.0.1:$(cat port)
+        export AWS_ACCESS_KEY_ID=key-1 AWS_SECRET_ACCESS_KEY=hush AWS_ENDPOINT_URL={scheme}://127.0.0.1:$(cat port)
         node() {{ wayfuzz run --sync s3://bucket/store -o "$@" -- ./target; }}
         "#
     )

@@ -48,9 +48,10 @@ fn crash_states_are_libfuzzers_without_a_sanitizer() {
 
 #[test]
 fn crash_states_are_libfuzzers_with_sanitizers() {
+    // With a sanitizer, libFuzzer's own stack for an exit ends inside libc.
     assert_crash_states_agree(
         "fuzzer,address,undefined",
-        "trap exit null huge new endless over regrow overflow malloc aligned posix",
+        "trap null huge new endless over regrow overflow malloc aligned posix",
     );
 }
 
@@ -113,7 +114,7 @@ fn the_users_sanitizer_options_win_wherever_they_are() {
     let lab = Lab::with_target(
         "-fsanitize=fuzzer,address,undefined",
         "HARNESS { if (size == 3) KEEP(INT32_MAX + (int)size); if (size == 4) KEEP(data[4]);
-        if (size == 5) free(malloc(-1ul / 2)), KEEP(malloc(-1ul / 2)); return 0; }",
+        if (size == 5) KEEP(malloc(-1ul / 2)); return 0; }",
     );
     lab.write("overflow/input", "bug").write("over/input", "over").write("endless/input", "large");
     let symbolized = " in LLVMFuzzerTestOneInput ";

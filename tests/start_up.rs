@@ -86,13 +86,14 @@ fn runs_have_the_thread_that_a_constructor_starts() {
 }
 
 #[test]
-fn threads_that_are_too_slow_to_start_in_each_run_are_named() {
-    let lab = lab_with(
-        "",
-        &format!("{HELPER_THREAD}int main(void) {{ usleep(400000); __AFL_INIT(); return getchar(); }}"),
-    );
-    lab.ok("wayfuzz run -o out --runs 10 --timeout 500 --time 300 -- ./target")
+fn a_slow_start_up_with_threads_is_repeated_only_for_runs_that_need_them() {
+    let main = "int main(void) { usleep(50000); __AFL_INIT(); if (getchar() == 'A') ask(); }";
+    let lab = lab_with("--domains=coverage", &format!("{HELPER_THREAD}{main}"));
+    lab.write("idle/a", "B").write("asking/a", "A");
+    lab.ok("wayfuzz run -o one -i idle --runs 3 --seed 1 --time 300 -- ./target")
         .says("runs lacked the threads");
+    lab.ok("wayfuzz run -o two -i asking --runs 3 --seed 1 --time 300 -- ./target")
+        .omits("runs lacked the threads");
 }
 
 #[test]

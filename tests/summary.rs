@@ -47,7 +47,7 @@ fn seeds_that_were_left_out_or_cut_are_named_at_the_end() {
     lab.write("seeds/long", [b'a'; 5000])
         .ok("mkdir empty; ln -s absent seeds/broken; ln -s /proc/self/mem seeds/unreadable");
     warns(
-        &run(&lab, 0, "-i seeds -i empty --runs 0"),
+        &run(&lab, 0, "-i seeds -i empty --max-len 4096 --runs 0"),
         &["2 seeds could not be read", "no seeds in empty", "1 seed had to be cut", "--max-len 5000"],
     );
     let later = lab.ok("wayfuzz report out --html page --sarif log; cat page log; wayfuzz show out");

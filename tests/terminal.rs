@@ -58,7 +58,9 @@ fn no_command_passes_on_a_targets_escapes() {
 fn an_expansion_is_escaped_on_a_terminal_and_nowhere_else() {
     let source = "HARNESS { for (size_t i = 0; i < size && data[i] == 27; i++) for (size_t j = 0; j < i; j++) KEEP(j); return 0; }";
     let lab = Lab::with_target("--domains=perf", source);
-    let shown = lab.write("seed", "\x1b".repeat(200)).fuzz("-i seed --runs 100000 --stop-on-finding");
+    lab.write("seed", "\x1b".repeat(200))
+        .exits(1, "wayfuzz grow out seed --seed 1 --runs 3000 --time 300 -- ./target");
+    let shown = lab.exits(1, "wayfuzz show out --json").json();
     let expand = format!("wayfuzz expand out {} 9", list(&shown["findings"])[0]["id"].as_str().unwrap());
     assert_eq!(lab.ok(&expand).out, "\x1b".repeat(9));
     assert_eq!(lab.ok(&format!("script -qec '{expand}' /dev/null")).out, r"\u{1b}".repeat(9));

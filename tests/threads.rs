@@ -68,6 +68,7 @@ fn a_thread_of_the_fork_server_may_load_libraries_while_runs_are_forked() {
             return unused; }
         int main(void) { pthread_t thread; uint8_t data[8];
             runs = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0); progress = runs + 1;
+            usleep(50000); // A quick start-up would be repeated in each run, with its thread.
             pthread_create(&thread, 0, load_and_publish, 0);
             __AFL_INIT();
             ++*runs; while (*progress < FILES && *progress < *runs / 5) usleep(100);

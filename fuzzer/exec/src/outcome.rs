@@ -42,3 +42,10 @@ pub struct Outcome {
     #[doc(hidden)]
     pub value: Vec<u8>,
 }
+
+impl Outcome {
+    /// Whether its last run passed the timeout.
+    pub(crate) fn has_hung(&self) -> bool {
+        self.failure.as_ref().is_some_and(Failure::is_hang)
+    }
+}

@@ -1,6 +1,6 @@
 //! What has been learned of how a target starts. All its executors share that.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
@@ -10,7 +10,10 @@ pub struct StartUp {
     pub(crate) is_exclusive: AtomicBool,
     /// Whether the fork server stops before the constructors, since they start threads.
     pub(crate) forks_early: AtomicBool,
-    pub(crate) loses_threads: AtomicBool,
+    /// Whether a fork server has had other threads, which its runs lack.
+    pub(crate) has_threads_at_fork: AtomicBool,
+    /// How many hangs have not ended with those threads either.
+    pub(crate) hangs_with_threads: AtomicU32,
     /// The inputs whose first run in a process sets something up, and passes the timeout. Each new process runs them.
     pub(crate) warm_ups: Mutex<Vec<Vec<u8>>>,
     pub(crate) search_time: OnceLock<Duration>,
@@ -22,9 +25,9 @@ impl StartUp {
         self.is_exclusive.load(Relaxed)
     }
 
-    /// Whether forked runs lack threads that the program started, because starting them in each run is too slow.
+    /// Whether forked runs lack threads that the program started, because starting them in each run would be slow.
     pub fn loses_threads(&self) -> bool {
-        self.loses_threads.load(Relaxed)
+        self.has_threads_at_fork.load(Relaxed) && !self.forks_early.load(Relaxed)
     }
 
     /// Tells the executors how long the search is. They spend only a part of that on waiting for a slow first run.

@@ -86,7 +86,7 @@ fn of_start_up(start_up: &StartUp, options: &Options) -> Vec<String> {
     }
     if start_up.loses_threads() {
         sentences.push(
-            "runs lacked the threads that the target starts before it is forked, and its start-up is too slow to repeat in each run: use __AFL_LOOP or a harness, or call __AFL_INIT before the first thread starts"
+            "runs lacked the threads that the target starts before it is forked, since repeating its start-up in each run would be slow: use __AFL_LOOP or a harness, or call __AFL_INIT before the first thread starts"
                 .to_owned(),
         );
     }

@@ -1,5 +1,5 @@
 //! The executor of a native target. It adds to a `ProcessRunner` the care that some targets need at start-up:
-//! one process at a time, and time for a first run that sets something up.
+//! one process at a time, the threads of its constructors, and time for a first run that sets something up.
 
 use super::first_use::Wait;
 use super::native_target::NativeTarget;
@@ -24,6 +24,8 @@ use wayfuzz_protocol::message::{Detail, MutateRequest, TargetInfo};
 const QUOTED_LINES: usize = 8;
 /// The most inputs that a new process runs to set the target up.
 const MOST_WARM_UPS: usize = 8;
+/// After this many hangs that the program's threads did not end, no more are tried with them.
+const MOST_HANGS_WITH_THREADS: u32 = 3;
 
 /// The executor of a program that wayfuzz-cc built.
 pub struct NativeExecutor {
@@ -39,7 +41,10 @@ impl Executor for NativeExecutor {
             self.restart()?;
         }
         let mut outcome = self.run_beside_others(batch, options)?;
-        if outcome.failure.as_ref().is_some_and(Failure::is_hang) {
+        if outcome.has_hung() && self.runner.lacks_threads {
+            outcome = self.retry_with_threads(outcome, batch, options)?;
+        }
+        if outcome.has_hung() {
             outcome = self.wait_out_first_use(outcome, batch, options)?;
         }
         self.native.first_use_waits.count_runs(outcome.ran);
@@ -220,17 +225,36 @@ impl NativeExecutor {
         ProcessRunner::new(self.native.clone(), Launch { output: Output::Capture, ..self.launch.clone() })
     }
 
+    /// Runs an input that hung once more, with the threads that its forked run lacked. If it then ends, all later runs
+    /// have them.
+    fn retry_with_threads(&mut self, hang: Outcome, batch: &Batch, options: &RunOptions) -> Result<Outcome> {
+        let start_up = self.launch.start_up.clone();
+        let input = batch.whole_input(hang.ran - 1);
+        if start_up.loses_threads() {
+            if start_up.hangs_with_threads.load(Relaxed) >= MOST_HANGS_WITH_THREADS {
+                return Ok(hang);
+            }
+            let mut trial = self.trial_runner()?;
+            trial.starter.forks_early = true;
+            let outcome = self.in_turn(|_| trial.run(&mut Batch::of(&input), &trial_options()));
+            if !outcome.is_ok_and(|outcome| outcome.ran == 1 && !outcome.has_hung()) {
+                start_up.hangs_with_threads.fetch_add(1, Relaxed);
+                return Ok(hang);
+            }
+            start_up.forks_early.store(true, Relaxed);
+        }
+        self.in_turn(ProcessRunner::stop);
+        let again = self.run_beside_others(&mut Batch::of(&input), &options_for_one(options))?;
+        Ok(with_last_run(hang, again))
+    }
+
     /// Gives a run that hung more time in a new process, if it may only have been setting something up. If it then
     /// ends, and is quick the second time, it was no hang, and each later process runs it first.
     fn wait_out_first_use(&mut self, hang: Outcome, batch: &Batch, options: &RunOptions) -> Result<Outcome> {
         let input = batch.whole_input(hang.ran - 1);
         let was_first_run = self.runner.was_first_batch && hang.ran == 1;
         let warm_ups = self.launch.start_up.warm_ups.lock().unwrap().len();
-        let usual = RunOptions {
-            timeout: options.timeout,
-            skips_overtime: options.skips_overtime,
-            ..RunOptions::reporting(options.detail)
-        };
+        let usual = options_for_one(options);
         if self.runner.warm_ups < warm_ups {
             // Another executor has learned of a warm-up since the process that hung was started.
             let again = self.run_beside_others(&mut Batch::of(&input), &usual)?;
@@ -275,7 +299,7 @@ impl NativeExecutor {
         }
         let mut control = self.trial_runner()?;
         let outcome = self.in_turn(|_| control.run(&mut Batch::of(&unrelated_to(input)), &trial_options()));
-        let hangs_too = outcome.is_ok_and(|outcome| outcome.failure.as_ref().is_some_and(Failure::is_hang));
+        let hangs_too = outcome.is_ok_and(|outcome| outcome.has_hung());
         Ok(if hangs_too { Some(Wait::Long) } else { short })
     }
 }
@@ -283,6 +307,15 @@ impl NativeExecutor {
 /// An input that has nothing in common with another but its length.
 fn unrelated_to(input: &[u8]) -> Vec<u8> {
     input.iter().map(|&byte| if byte == b'0' { b'1' } else { b'0' }).collect()
+}
+
+/// The options with which one input of a batch is run again alone.
+fn options_for_one(options: &RunOptions) -> RunOptions {
+    RunOptions {
+        timeout: options.timeout,
+        skips_overtime: options.skips_overtime,
+        ..RunOptions::reporting(options.detail)
+    }
 }
 
 /// The options of a run that only shows whether it ends. It reports no key, and takes no stacks of a hang.

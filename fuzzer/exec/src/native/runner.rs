@@ -56,6 +56,8 @@ impl Growth {
 pub struct ProcessRunner {
     pub info: TargetInfo,
     pub takes_deltas: bool,
+    /// Whether the runs of the last process lacked threads that the program had started.
+    pub lacks_threads: bool,
     pub history: History,
     /// Whether the last batch was the first of its process.
     pub was_first_batch: bool,
@@ -83,6 +85,7 @@ impl ProcessRunner {
         Ok(ProcessRunner {
             info: TargetInfo::default(),
             takes_deltas: false,
+            lacks_threads: false,
             history: History::default(),
             was_first_batch: false,
             hung_in_new_code: false,
@@ -152,6 +155,7 @@ impl ProcessRunner {
         if let Some((process, info)) = self.starter.start(self.loop_server.take())? {
             self.info = info;
             self.takes_deltas = process.has_flag(runner_flag::TAKES_DELTAS);
+            self.lacks_threads = process.has_flag(runner_flag::LOSES_THREADS);
             self.process = Some(process);
             self.growth = Growth::default();
             self.history.restart();

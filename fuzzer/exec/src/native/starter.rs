@@ -29,8 +29,9 @@ const START_UP_TIMEOUT: Duration = Duration::from_secs(120);
 const BLOCKED_FACTOR: u32 = 4;
 const BLOCKED_MARGIN: Duration = Duration::from_millis(500);
 const SLEEPING: char = 'S';
-/// A start-up that starts threads is made part of each run only if it takes less than this, or half the timeout.
-const QUICK_START: Duration = Duration::from_millis(250);
+/// A start-up that starts threads is made part of each run if it takes less than this. A slower one is only once a run
+/// has hung for lack of them, since the threads of many a program just wait.
+const QUICK_START: Duration = Duration::from_millis(20);
 const CAPTURED_BYTES: usize = 1 << 20;
 /// The dynamic loader exits with this code when a library is missing.
 const LOADER_FAILED: i32 = 127;
@@ -45,6 +46,8 @@ pub struct Starter {
     /// It has the file that `@@` stands for, and whatever the target writes beside that.
     input_folder: Option<TempDir>,
     captured: Option<File>,
+    /// Whether its runs include the program's constructors, whatever has been learned of the target.
+    pub forks_early: bool,
     /// Where standard error goes if the target's output is held back.
     pub held: Option<OutputFile>,
     /// It shows the rest of the output when it is dropped, so the processes have to go first.
@@ -70,7 +73,7 @@ impl Starter {
         }
         let held = native.target.libfuzzer.as_ref().and_then(|call| call.held_output.as_ref());
         let held = held.filter(|_| launch.output == Output::Usual).map(|held| held.new_file()).transpose()?;
-        Ok(Starter { input_folder, captured, held, _relay: relay, native, launch })
+        Ok(Starter { input_folder, captured, forks_early: false, held, _relay: relay, native, launch })
     }
 
     /// What the processes have printed to standard error, if that is captured.
@@ -91,16 +94,15 @@ impl Starter {
             }
         }
         let start_up = &self.launch.start_up;
-        let forks_early = start_up.forks_early.load(Relaxed);
+        let forks_early = self.forks_early || start_up.forks_early.load(Relaxed);
         let began = Instant::now();
         let mut process = self.spawn(forks_early)?;
         let Some(info) = self.await_ready(&mut process)? else { return Ok(None) };
         let took = began.elapsed();
         self.native.first_start.get_or_init(|| took);
         if process.has_flag(runner_flag::LOSES_THREADS) && !forks_early {
-            let is_quick = took < QUICK_START.max(self.launch.limits.timeout / 2);
-            start_up.loses_threads.store(!is_quick, Relaxed);
-            if is_quick {
+            start_up.has_threads_at_fork.store(true, Relaxed);
+            if took < QUICK_START {
                 start_up.forks_early.store(true, Relaxed);
                 drop(process);
                 return self.start(None);
