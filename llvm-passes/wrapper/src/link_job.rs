@@ -16,7 +16,11 @@ impl LinkJob {
 
     /// Returns the file that the link writes.
     pub fn output(&self) -> Option<&Path> {
-        self.words.windows(2).rfind(|pair| pair[0] == "-o").map(|pair| Path::new(&pair[1]))
+        self.value_after("-o")
+    }
+
+    fn value_after(&self, option: &str) -> Option<&Path> {
+        self.words.windows(2).rfind(|pair| pair[0] == option).map(|pair| Path::new(&pair[1]))
     }
 
     /// Lists the shared libraries that are named by their paths or with `-l`.
@@ -36,7 +40,9 @@ impl LinkJob {
             name.ends_with(".so") || name.contains(".so.")
         };
         let paths = self.words.iter().map(PathBuf::from).chain(found);
-        paths.filter(|path| is_shared(path) && Some(path.as_path()) != self.output()).collect()
+        // Before glibc 2.32 the loader exports a `malloc`, which only it uses.
+        let others = [self.output(), self.value_after("-dynamic-linker")];
+        paths.filter(|path| is_shared(path) && !others.contains(&Some(path))).collect()
     }
 
     /// Lists the values of an option, each of which is joined to it or is the next word.
@@ -51,5 +57,17 @@ impl LinkJob {
             }
         }
         values
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_loader_and_the_output_are_not_among_the_libraries() {
+        let words = "ld -dynamic-linker /lib/ld.so.2 -o out.so a.o libheap.so.1".split(' ');
+        let job = LinkJob::new(words.map(OsString::from).collect());
+        assert_eq!(job.shared_libraries(), [Path::new("libheap.so.1")]);
     }
 }
