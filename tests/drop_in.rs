@@ -32,7 +32,8 @@ fn assert_crash_states_agree(sanitizers: &str, words: &str) {
     ));
     for word in words.split(' ') {
         let run = |command: &str| lab.write("in/input", word).sh(&format!("{CLUSTERFUZZ}; {command}"));
-        let theirs = run("./theirs in/input");
+        // Debian builds libFuzzer without frame pointers, so the fast unwinder would stop inside it.
+        let theirs = run("ASAN_OPTIONS+=:fast_unwind_on_fatal=0 ./theirs in/input");
         assert!(crash_state(&theirs.all).contains(&"LLVMFuzzerTestOneInput"), "{word}\n{}", theirs.all);
         for ours in ["./ours in/input", "./ours -runs=0 in"].map(run) {
             let [our_state, their_state] = [&ours, &theirs].map(|run| (run.code, crash_state(&run.all)));
@@ -48,10 +49,9 @@ fn crash_states_are_libfuzzers_without_a_sanitizer() {
 
 #[test]
 fn crash_states_are_libfuzzers_with_sanitizers() {
-    // With a sanitizer, libFuzzer's own stack for an exit ends inside libc.
     assert_crash_states_agree(
         "fuzzer,address,undefined",
-        "trap null huge new endless over regrow overflow malloc aligned posix",
+        "trap exit null huge new endless over regrow overflow malloc aligned posix",
     );
 }
 
