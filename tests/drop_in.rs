@@ -137,6 +137,15 @@ fn the_users_sanitizer_options_win_wherever_they_are() {
     assert_eq!(crash_state(&lab.exits(1, "./target -runs=0 over").all)[0], "");
     lab.ok("./target -runs=0 overflow; ./target overflow/input; wayfuzz run -o other -i overflow --runs 0 -- ./target");
     lab.exits(1, "UBSAN_OPTIONS=halt_on_error=1 ./target -runs=0 overflow");
+
+    lab.write(
+        "options.c",
+        "const char *__ubsan_default_options(void) { return \"include_if_exists=absent\"; }",
+    );
+    lab.exits(
+        1,
+        "wayfuzz-cc -O1 -fsanitize=fuzzer,undefined target.c options.c -o target; ./target -runs=0 overflow",
+    );
 }
 
 /// It adds a byte to the file `runs` for each input, and kills the engine at the input in the file `fatal`.

@@ -182,6 +182,12 @@ fn split_dwarf_names_functions_as_whole_dwarf_does() {
 }
 
 #[test]
+fn a_c_function_with_a_short_name_is_not_taken_for_a_mangled_type() {
+    let lab = Lab::with_target("-O0", "void f(void) { abort(); }\nHARNESS { if (size) f(); return 0; }");
+    assert_eq!(texts(&run_letters(&lab, "a"), "/location/function"), ["f"]);
+}
+
+#[test]
 fn code_that_was_merged_from_two_lines_gets_a_line_of_its_function() {
     let lab = c_target(
         "-O2",

@@ -54,6 +54,17 @@ fn a_slow_first_run_is_no_hang_whichever_input_brings_it() {
 }
 
 #[test]
+fn a_seed_that_hangs_does_not_cost_a_later_seed_its_wait() {
+    let lab = lab_with(
+        "",
+        "HARNESS { static int is_set_up; while (size == 1) pause();
+        if (size == 4 && !is_set_up++) usleep(300000); return 0; }",
+    );
+    lab.write("seeds/a", "a").write("seeds/b", "slow");
+    assert_eq!(findings(&lab.fuzz("-i seeds --timeout 200 --runs 0")), [("hang", 1)]);
+}
+
+#[test]
 fn an_input_that_is_slow_each_time_is_a_hang_even_as_the_first_run() {
     let lab = lab_with("", "HARNESS { if (size == 0) usleep(300000); return 0; }");
     assert_eq!(findings(&lab.fuzz("--timeout 200 --runs 1")), [("hang", 1)]);
@@ -87,9 +98,11 @@ fn runs_have_the_thread_that_a_constructor_starts() {
 
 #[test]
 fn a_slow_start_up_with_threads_is_repeated_only_for_runs_that_need_them() {
-    let main = "int main(void) { usleep(50000); __AFL_INIT(); if (getchar() == 'A') ask(); }";
-    let lab = lab_with("--domains=coverage", &format!("{HELPER_THREAD}{main}"));
-    lab.write("idle/a", "B").write("asking/a", "A");
+    let main = "int main(void) { usleep(50000); __AFL_INIT(); int first = getchar(); if (first == 'A') ask();
+        struct stat tasks; stat(\"/proc/self/task\", &tasks); if (first == 'C' && tasks.st_nlink < 4) abort(); }";
+    let lab = lab_with("--domains=coverage", &format!("{HELPER_THREAD}\n#include <sys/stat.h>\n{main}"));
+    lab.write("idle/a", "B").write("asking/a", "A").write("counting/a", "C");
+    lab.ok("wayfuzz run -o three -i counting --runs 3 --seed 1 --time 300 -- ./target");
     lab.ok("wayfuzz run -o one -i idle --runs 3 --seed 1 --time 300 -- ./target")
         .says("runs lacked the threads");
     lab.ok("wayfuzz run -o two -i asking --runs 3 --seed 1 --time 300 -- ./target")

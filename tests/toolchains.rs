@@ -271,6 +271,19 @@ fn a_program_with_libcs_allocator_or_a_sanitizers_gets_no_warning() {
 }
 
 #[test]
+fn a_shared_sanitizer_and_a_link_without_default_libraries_work() {
+    let lab = Lab::new();
+    lab.source("target.c", ALLOCATES).write("seed", "!");
+    for flags in [
+        "-fsanitize=address -shared-libsan -Wl,-rpath,$(clang-22 -print-resource-dir)/lib/linux",
+        "-fsanitize=fuzzer -nodefaultlibs -lc -lgcc_s -lstdc++ -lm",
+    ] {
+        lab.ok(&format!("rm -rf out; wayfuzz-cc -O1 -D_GNU_SOURCE target.c {flags} -o target"));
+        assert_eq!(findings(&lab.fuzz("-i seed --runs 100")), [("oom", 3)], "{flags}");
+    }
+}
+
+#[test]
 fn ijon_max_until_rewards_a_value_up_to_its_limit() {
     let lab = Lab::with_target(
         "-Wall -Wextra -Werror",

@@ -19,7 +19,8 @@ pub const BUILT_IN: [(&str, &str); 3] = [
 pub fn load(path: &Path, max_len: usize) -> Result<Grammar> {
     let parse = |text: &str| Grammar::parse(text, max_len).with_context(|| format!("the grammar {path:?}"));
     let is_a_file = path.symlink_metadata().is_ok() && !path.is_dir();
-    if !is_a_file && let Some((_, text)) = BUILT_IN.iter().find(|(name, _)| path.as_os_str() == *name) {
+    let built_in = BUILT_IN.iter().find(|(name, _)| path.as_os_str() == *name);
+    if !is_a_file && let Some((_, text)) = built_in {
         return parse(text);
     }
     let bytes = files::head(path, MAX_BYTES + 1).with_context(|| {
@@ -27,5 +28,10 @@ pub fn load(path: &Path, max_len: usize) -> Result<Grammar> {
         format!("cannot read the grammar {path:?}; check its path, or name a built-in one ({names})")
     })?;
     ensure!(bytes.len() <= MAX_BYTES, "the grammar {path:?} is over 16 MiB: keep its most useful rules");
-    parse(&text::decode(&bytes))
+    let parsed = parse(&text::decode(&bytes));
+    match built_in {
+        Some(_) => parsed
+            .with_context(|| format!("a file {path:?} hides the built-in grammar of that name; rename it")),
+        None => parsed,
+    }
 }

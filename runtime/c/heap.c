@@ -31,6 +31,7 @@ WEAK int mallopt(int, int);
 WEAK void *___interceptor_malloc(size_t), *___interceptor_calloc(size_t, size_t) WEAK;
 WEAK void *___interceptor_realloc(void *, size_t), *___interceptor_memalign(size_t, size_t) WEAK;
 WEAK void *___interceptor_aligned_alloc(size_t, size_t), *___interceptor_valloc(size_t) WEAK;
+WEAK void ___interceptor_free(void *);
 WEAK int ___interceptor_posix_memalign(void **, size_t, size_t);
 WEAK size_t __sanitizer_get_allocated_size(const volatile void *);
 WEAK int __sanitizer_get_ownership(const volatile void *);
@@ -134,8 +135,9 @@ static void on_free(const volatile void *block) {
     is_tracking = false;
 }
 
-/* Under a sanitizer the program calls the sanitizer's `free`, whose hook is `on_free`. */
+/* A sanitizer's `free` has `on_free` as its hook. The program calls it directly, unless it is in a shared library. */
 void wayfuzz_free(void *block) {
+    if (___interceptor_free) return ___interceptor_free(block);
     on_free(block);
     __libc_free(block);
 }

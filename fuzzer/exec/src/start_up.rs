@@ -1,8 +1,13 @@
 //! What has been learned of how a target starts. All its executors share that.
 
+use crate::failure::{Failure, Stack};
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
+
+/// This many hangs are tried again with the program's threads. Each true hang then costs a second timeout.
+const MOST_HANGS_TRIED: u32 = 3;
 
 /// The ways in which a target's start-up has turned out to need care.
 #[derive(Default)]
@@ -12,8 +17,9 @@ pub struct StartUp {
     pub(crate) forks_early: AtomicBool,
     /// Whether a fork server has had other threads, which its runs lack.
     pub(crate) has_threads_at_fork: AtomicBool,
-    /// How many hangs have not ended with those threads either.
-    pub(crate) hangs_with_threads: AtomicU32,
+    /// How many hangs have been tried with those threads, and the stacks of the crashes that have.
+    hangs_tried: AtomicU32,
+    crashes_tried: Mutex<HashSet<Stack>>,
     /// The inputs whose first run in a process sets something up, and passes the timeout. Each new process runs them.
     pub(crate) warm_ups: Mutex<Vec<Vec<u8>>>,
     pub(crate) search_time: OnceLock<Duration>,
@@ -28,6 +34,15 @@ impl StartUp {
     /// Whether forked runs lack threads that the program started, because starting them in each run would be slow.
     pub fn loses_threads(&self) -> bool {
         self.has_threads_at_fork.load(Relaxed) && !self.forks_early.load(Relaxed)
+    }
+
+    /// Whether to find out if a run has failed only for lack of those threads. It is done once for each crash.
+    pub(crate) fn is_worth_trying_with_threads(&self, failure: &Failure) -> bool {
+        if failure.is_hang() {
+            self.hangs_tried.fetch_add(1, Relaxed) < MOST_HANGS_TRIED
+        } else {
+            self.crashes_tried.lock().unwrap().insert(failure.stack().clone())
+        }
     }
 
     /// Tells the executors how long the search is. They spend only a part of that on waiting for a slow first run.

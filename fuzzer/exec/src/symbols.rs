@@ -111,7 +111,10 @@ impl Symbols {
         }
         if let Some(outermost) = frames.last_mut() {
             let symbol = loader.and_then(|loader| loader.find_symbol(address)).unwrap_or_default();
-            outermost.symbol = addr2line::demangle_auto(symbol.into(), None).into_owned();
+            // A C function called `f` would be demangled as the type `float`.
+            let is_mangled = symbol.starts_with('_');
+            outermost.symbol =
+                if is_mangled { addr2line::demangle_auto(symbol.into(), None).into() } else { symbol.into() };
             // Line tables alone name no function in which nothing was inlined.
             if outermost.location.function.is_empty() {
                 outermost.location.function = outermost.symbol.clone();

@@ -191,7 +191,7 @@ fn of_edges(snapshot: &Snapshot, has_findings: bool) -> Option<String> {
         ))
     } else if coverage.moves <= 1 && !has_findings {
         Some(format!(
-            "every input took the same {of_all}: check that the target reads its input (@@ stands for the file, and @@.png for one with that extension), and give valid seeds with -i"
+            "every input took the same {of_all}: check that the target reads its input (the first @@ stands for the file, and @@.png for one with that extension), and give valid seeds with -i"
         ))
     } else if reached <= HANDFUL_OF_EDGES && all > EDGES_PER_REACHED_EDGE * reached {
         Some(format!(

@@ -3,7 +3,7 @@
 use object::{Object, ObjectSymbol};
 use std::path::Path;
 
-/// The address of a sanitizer's `malloc`, which leads into the runtime.
+/// The symbol at the address of a sanitizer's `malloc`, which leads into the runtime.
 const SANITIZER_MALLOC: &str = "__interceptor_trampoline_malloc";
 
 /// Whether the runtime sees a program's calls of `malloc`.

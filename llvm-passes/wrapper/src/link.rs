@@ -76,6 +76,10 @@ impl<'a> Link<'a> {
         let mut flags = for_linker(flags);
         // Before glibc 2.34, the runtime needs these libraries.
         flags.extend(["-lpthread", "-ldl"].map(OsString::from));
+        if self.arguments.has("-nodefaultlibs") || self.arguments.has("-nolibc") {
+            // The user's own -lc comes before the runtime, and so brings only what the program needs.
+            flags.push("-lc".into());
+        }
         let has_domain_file = domain_list.is_some_and(|list| list.split(',').any(domains::is_file));
         if self.arguments.wants_harness || has_domain_file {
             flags.extend(self.cxx_libraries(has_domain_file));

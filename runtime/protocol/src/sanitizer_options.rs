@@ -81,7 +81,8 @@ fn flags(options: &[u8]) -> impl Iterator<Item = &[u8]> {
     options.split(|byte| SEPARATORS.contains(byte)).filter(|flag| !flag.is_empty())
 }
 
-/// Whether some options give a default's flag another value, or name a file of options that might.
+/// Whether some options give a default's flag another value, or name a file of options that might. Such a file is no
+/// reason to drop `HALT`, without which findings would be missed.
 fn contradicts(options: &[u8], default: &[u8]) -> bool {
     let name = default.split_inclusive(|&byte| byte == b'=').next().unwrap_or_default();
     flags(options).any(|flag| {
@@ -90,7 +91,8 @@ fn contradicts(options: &[u8], default: &[u8]) -> bool {
             b"false" | b"no" => b"0",
             other => other,
         });
-        value.is_some_and(|value| value != &default[name.len()..]) || flag.starts_with(b"include")
+        value.is_some_and(|value| value != &default[name.len()..])
+            || (flag.starts_with(b"include") && default != HALT.as_bytes())
     })
 }
 

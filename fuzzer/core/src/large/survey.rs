@@ -13,6 +13,10 @@ const PARTS: usize = 8;
 const SMALLEST_REGION: usize = 16;
 /// A survey ends after this many splits.
 const MOST_SPLITS: usize = 64;
+/// Other bytes may have the same effect by chance, as when they agree with a constant in as many bits. So a part is
+/// overwritten this often before it is taken to have no effect, and this often if no other part of its region has any.
+const TRIES: usize = 2;
+const TRIES_FOR_A_LOST_EFFECT: usize = 4;
 
 /// One way in which a run differs from that of the unchanged input.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -49,6 +53,15 @@ struct Region {
     effects: Vec<Effect>,
 }
 
+/// The state of the latest split.
+#[derive(Default)]
+struct Split {
+    /// The parts that have shown no effect so far.
+    idle_parts: Vec<Range<usize>>,
+    has_effect: bool,
+    tries: usize,
+}
+
 /// The survey of one input. Its caller runs the parts that it hands out, and reports their effects.
 pub struct Survey {
     length: usize,
@@ -57,17 +70,33 @@ pub struct Survey {
     /// For each effect, the number of bytes in the regions that have it.
     bytes_with: FxHashMap<Effect, usize>,
     splits: usize,
+    split: Split,
 }
 
 impl Survey {
     /// Starts the survey of an input of some length.
     pub fn new(length: usize) -> Survey {
-        Survey { length, regions: Vec::new(), bytes_with: FxHashMap::default(), splits: 0 }
+        Survey {
+            length,
+            regions: Vec::new(),
+            bytes_with: FxHashMap::default(),
+            splits: 0,
+            split: Split::default(),
+        }
     }
 
-    /// Splits the weightiest region, and returns its parts, each of which is to be overwritten in one run.
-    /// Returns `None` once the survey is complete.
+    /// Returns some parts, each of which is to be overwritten in one run, or `None` once the survey is complete.
     pub fn next_parts(&mut self) -> Option<Vec<Range<usize>>> {
+        let most_tries = if self.split.has_effect { TRIES } else { TRIES_FOR_A_LOST_EFFECT };
+        if !self.split.idle_parts.is_empty() && self.split.tries < most_tries {
+            self.split.tries += 1;
+            return Some(std::mem::take(&mut self.split.idle_parts));
+        }
+        self.split = Split { tries: 1, ..Split::default() };
+        self.split_weightiest_region()
+    }
+
+    fn split_weightiest_region(&mut self) -> Option<Vec<Range<usize>>> {
         let bytes = match self.splits {
             0 => 0..self.length,
             MOST_SPLITS.. => return None,
@@ -94,7 +123,10 @@ impl Survey {
 
     /// Records what overwriting a part did.
     pub fn add(&mut self, bytes: Range<usize>, effects: Vec<Effect>) {
-        if !effects.is_empty() {
+        if effects.is_empty() {
+            self.split.idle_parts.push(bytes);
+        } else {
+            self.split.has_effect = true;
             effects.iter().for_each(|&effect| *self.bytes_with.entry(effect).or_default() += bytes.len());
             self.regions.push(Region { bytes, effects });
         }
@@ -119,6 +151,21 @@ mod tests {
     use super::*;
     use crate::mutate::Random;
     use proptest::prelude::*;
+
+    #[test]
+    fn a_field_is_found_though_it_shows_no_effect_the_first_time_at_each_level() {
+        let mut survey = Survey::new(1_000_000);
+        let mut shows_effect = true;
+        while let Some(parts) = survey.next_parts() {
+            for part in parts {
+                shows_effect ^= part.contains(&654_321);
+                let is_seen = shows_effect && part.contains(&654_321);
+                survey.add(part, if is_seen { vec![Effect::OtherValue(1)] } else { Vec::new() });
+            }
+        }
+        let (weights, random) = (survey.weights(), &mut Random::new(1));
+        assert!((0..100).filter(|_| weights.window(random).contains(&654_321)).count() >= 30);
+    }
 
     proptest! {
         #![proptest_config(crate::testing::seeded())]

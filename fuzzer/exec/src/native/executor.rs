@@ -24,8 +24,6 @@ use wayfuzz_protocol::message::{Detail, MutateRequest, TargetInfo};
 const QUOTED_LINES: usize = 8;
 /// The most inputs that a new process runs to set the target up.
 const MOST_WARM_UPS: usize = 8;
-/// After this many hangs that the program's threads did not end, no more are tried with them.
-const MOST_HANGS_WITH_THREADS: u32 = 3;
 
 /// The executor of a program that wayfuzz-cc built.
 pub struct NativeExecutor {
@@ -41,7 +39,7 @@ impl Executor for NativeExecutor {
             self.restart()?;
         }
         let mut outcome = self.run_beside_others(batch, options)?;
-        if outcome.has_hung() && self.runner.lacks_threads {
+        if self.runner.lacks_threads && outcome.failure.as_ref().is_some_and(Failure::cuts_run_short) {
             outcome = self.retry_with_threads(outcome, batch, options)?;
         }
         if outcome.has_hung() {
@@ -225,27 +223,35 @@ impl NativeExecutor {
         ProcessRunner::new(self.native.clone(), Launch { output: Output::Capture, ..self.launch.clone() })
     }
 
-    /// Runs an input that hung once more, with the threads that its forked run lacked. If it then ends, all later runs
-    /// have them.
-    fn retry_with_threads(&mut self, hang: Outcome, batch: &Batch, options: &RunOptions) -> Result<Outcome> {
+    /// Runs an input that failed once more, with the threads that its forked run lacked. If it then passes, all later
+    /// runs have them.
+    fn retry_with_threads(
+        &mut self,
+        failed: Outcome,
+        batch: &Batch,
+        options: &RunOptions,
+    ) -> Result<Outcome> {
         let start_up = self.launch.start_up.clone();
-        let input = batch.whole_input(hang.ran - 1);
+        let input = batch.whole_input(failed.ran - 1);
         if start_up.loses_threads() {
-            if start_up.hangs_with_threads.load(Relaxed) >= MOST_HANGS_WITH_THREADS {
-                return Ok(hang);
+            if !failed.failure.as_ref().is_some_and(|failure| start_up.is_worth_trying_with_threads(failure))
+            {
+                return Ok(failed);
             }
             let mut trial = self.trial_runner()?;
             trial.starter.forks_early = true;
             let outcome = self.in_turn(|_| trial.run(&mut Batch::of(&input), &trial_options()));
-            if !outcome.is_ok_and(|outcome| outcome.ran == 1 && !outcome.has_hung()) {
-                start_up.hangs_with_threads.fetch_add(1, Relaxed);
-                return Ok(hang);
+            // With its threads, an input that hung may go on to a real crash.
+            let differs =
+                |now: Outcome| now.ran == 1 && (now.failure.is_none() || now.has_hung() != failed.has_hung());
+            if !outcome.is_ok_and(differs) {
+                return Ok(failed);
             }
             start_up.forks_early.store(true, Relaxed);
         }
         self.in_turn(ProcessRunner::stop);
         let again = self.run_beside_others(&mut Batch::of(&input), &options_for_one(options))?;
-        Ok(with_last_run(hang, again))
+        Ok(with_last_run(failed, again))
     }
 
     /// Gives a run that hung more time in a new process, if it may only have been setting something up. If it then

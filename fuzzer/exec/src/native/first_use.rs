@@ -1,7 +1,7 @@
 //! Decides how long to wait for a run that has passed its timeout, and may only be setting something up for later ones.
 //!
-//! Only waiting tells that from a hang, and a true hang would waste the wait. So each kind of wait is made in vain
-//! at most once for a target.
+//! Only waiting tells that from a hang, and a true hang would waste the wait. So only a few waits are made in
+//! vain for a target.
 
 use crate::launch::Launch;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -15,6 +15,8 @@ const SHORT_WAIT_TIMEOUTS: u32 = 3;
 const SHORT_WAIT_SHARE: f64 = 0.25;
 /// Once this many runs have passed, the target has done whatever it sets up for all inputs.
 const EARLY_RUNS: usize = 1000;
+/// Those runs are mostly of seeds, which get no second chance. So this many waits for them may be in vain.
+const MOST_EARLY_VAIN_WAITS: usize = 4;
 
 /// A kind of wait.
 #[derive(Clone, Copy)]
@@ -28,8 +30,9 @@ pub enum Wait {
 /// The waits that a target has left.
 #[derive(Default)]
 pub struct FirstUseWaits {
-    /// For each `Wait`, whether it has been made in vain.
-    is_spent: [AtomicBool; 2],
+    /// How many have been made in vain, and whether a long one has.
+    vain_waits: AtomicUsize,
+    is_long_spent: AtomicBool,
     runs: AtomicUsize,
 }
 
@@ -41,16 +44,18 @@ impl FirstUseWaits {
     }
 
     pub fn allows(&self, wait: Wait, launch: &Launch) -> bool {
-        let is_in_time = matches!(wait, Wait::Short) || self.runs.load(Relaxed) < EARLY_RUNS;
-        is_in_time
-            && !self.is_spent[wait as usize].load(Relaxed)
-            && wait.length(launch) > launch.limits.timeout
+        let is_early = self.runs.load(Relaxed) < EARLY_RUNS;
+        let is_left = match wait {
+            Wait::Long => is_early && !self.is_long_spent.load(Relaxed),
+            Wait::Short => self.vain_waits.load(Relaxed) < if is_early { MOST_EARLY_VAIN_WAITS } else { 1 },
+        };
+        is_left && wait.length(launch) > launch.limits.timeout
     }
 
-    /// Notes that a wait was in vain. A short one would be too, after a long one.
+    /// Notes that a wait was in vain.
     pub fn spend(&self, wait: Wait) {
-        self.is_spent[wait as usize].store(true, Relaxed);
-        self.is_spent[Wait::Short as usize].store(true, Relaxed);
+        self.vain_waits.fetch_add(1, Relaxed);
+        self.is_long_spent.fetch_or(matches!(wait, Wait::Long), Relaxed);
     }
 }
 

@@ -30,7 +30,7 @@ const BLOCKED_FACTOR: u32 = 4;
 const BLOCKED_MARGIN: Duration = Duration::from_millis(500);
 const SLEEPING: char = 'S';
 /// A start-up that starts threads is made part of each run if it takes less than this. A slower one is only once a run
-/// has hung for lack of them, since the threads of many a program just wait.
+/// has failed for lack of them, since the threads of many a program just wait.
 const QUICK_START: Duration = Duration::from_millis(20);
 const CAPTURED_BYTES: usize = 1 << 20;
 /// The dynamic loader exits with this code when a library is missing.

@@ -14,7 +14,7 @@ use wayfuzz_exec::{Batch, RunOptions};
 use wayfuzz_protocol::channel::Report;
 use wayfuzz_protocol::message::Detail;
 
-/// A mutant does with its parent's weights for this many turns of deltas, before it is surveyed itself.
+/// A mutant makes do with its parent's weights for this many turns of deltas, before it is surveyed itself.
 const TURNS_ON_INHERITED_WEIGHTS: u32 = 8;
 /// A split takes about this many runs.
 const RUNS_PER_SPLIT: f64 = 8.0;
@@ -124,11 +124,19 @@ fn writes_if_overwritten(
                 room.chunks_mut(size_of::<u64>()).zip(input[part.clone()].chunks(size_of::<u64>()))
             {
                 let flips = context.random().bits().to_le_bytes();
-                new.iter_mut().zip(old).zip(flips).for_each(|((new, old), flip)| *new = old ^ flip.max(1));
+                new.iter_mut()
+                    .zip(old)
+                    .zip(flips)
+                    .for_each(|((new, old), flip)| *new = old ^ with_odd_parity(flip));
             }
             room.len()
         });
     }
     let options = EvaluateOptions::new(Purpose::Rerun, RunOptions::reporting(Detail::Writes));
     Ok(context.evaluate(&mut batch, options)?.reports)
+}
+
+/// An odd number of flips changes the number of bits in which a byte agrees with any other, which `cmp` sees.
+fn with_odd_parity(flips: u8) -> u8 {
+    flips ^ u8::from(flips.count_ones().is_multiple_of(2))
 }

@@ -18,9 +18,11 @@ use wayfuzz_engine::{COUNTED_RUN, Context, Evaluation, Mutants, Stage, Waypoint}
 use wayfuzz_exec::{Batch, RunOptions};
 use wayfuzz_protocol::channel::MAX_BATCH;
 
-/// The shares of the time on large parents that each `TurnKind` gets, in its order. A goal often needs all the bytes.
-const SHARES: [f64; 3] = [0.75, 0.15, 0.1];
-const SHARES_FOR_A_GOAL: [f64; 3] = [0.3, 0.2, 0.5];
+/// The shares of the time on large parents that each kind of turn gets. A goal often needs all the bytes.
+const SHARES: [(TurnKind, f64); 3] =
+    [(TurnKind::Deltas, 0.75), (TurnKind::Resizing, 0.15), (TurnKind::Ordinary, 0.1)];
+const SHARES_FOR_A_GOAL: [(TurnKind, f64); 3] =
+    [(TurnKind::Deltas, 0.3), (TurnKind::Resizing, 0.2), (TurnKind::Ordinary, 0.5)];
 /// A turn of deltas lasts at least this long for each byte of its parent, to repay copying that once.
 const DELTA_TURN_PER_BYTE: Cost = 2.0;
 /// The most replacements of operands in one turn.
@@ -31,8 +33,10 @@ const WINDOW_HEADROOM: usize = 512;
 const LEAST_TRIM_ONE_IN: usize = 16;
 
 /// What a turn does with a large parent.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum TurnKind {
+    /// Tries shorter cuts of it. This is its first turn.
+    Cutting,
     /// Mutates windows of bytes that matter, and keeps the length. Only those bytes are sent to the target.
     Deltas,
     /// The same, but a window may grow or shrink, which moves all bytes after it.
@@ -40,8 +44,6 @@ enum TurnKind {
     /// Leaves the parent to the other stages, which also find checksums and solve comparisons.
     Ordinary,
 }
-
-const KINDS: [TurnKind; 3] = [TurnKind::Deltas, TurnKind::Resizing, TurnKind::Ordinary];
 
 /// The stage that mutates a large parent where that matters, at a cost that does not grow with its length.
 ///
@@ -53,7 +55,8 @@ pub struct LargeInputs {
     /// The kind of the current turn, if its parent is large.
     kind: Option<TurnKind>,
     /// The time that each kind of turn has had, for coverage and for goals.
-    spent: [[Cost; KINDS.len()]; 2],
+    spent: FxHashMap<TurnKind, Cost>,
+    spent_for_goals: FxHashMap<TurnKind, Cost>,
     /// The parent of the last turn, if it was large, from which new waypoints inherit.
     last_parent: Option<Arc<[u8]>>,
     mutator: HavocMutator,
@@ -71,10 +74,11 @@ impl Stage for LargeInputs {
         if turn.parent.len() <= LARGE || self.is_off || !Technique::Large.is_used() {
             return;
         }
-        let spent = &self.spent[usize::from(turn.is_for_goal)];
-        let shares = if turn.is_for_goal { SHARES_FOR_A_GOAL } else { SHARES };
-        let lead = |kind: &TurnKind| spent[*kind as usize] / shares[*kind as usize];
-        let due = KINDS.into_iter().min_by(|a, b| lead(a).total_cmp(&lead(b))).expect("there are kinds");
+        let (spent, shares) =
+            if turn.is_for_goal { (&self.spent_for_goals, SHARES_FOR_A_GOAL) } else { (&self.spent, SHARES) };
+        let lead = |(kind, share): &(TurnKind, f64)| spent.get(kind).unwrap_or(&0.0) / share;
+        let (due, _) =
+            shares.into_iter().min_by(|a, b| lead(a).total_cmp(&lead(b))).expect("there are kinds");
         let is_repeatable = self.is_repeatable;
         let length = turn.parent.len() as Cost;
         let parent = self.state_of(&turn.parent, || LargeParent::new(turn.parent.len(), turn.cost_per_run));
@@ -83,7 +87,7 @@ impl Stage for LargeInputs {
             parent.whole_cost = turn.cost_per_run;
             parent.delta_cost = (turn.cost_per_run - length).max(COUNTED_RUN);
         }
-        let kind = if parent.has_been_cut { due } else { TurnKind::Resizing };
+        let kind = if parent.has_been_cut { due } else { TurnKind::Cutting };
         let mut time = turn.runs as Cost * turn.cost_per_run;
         turn.cost_per_run = parent.whole_cost;
         match kind {
@@ -91,9 +95,7 @@ impl Stage for LargeInputs {
                 time = time.max(DELTA_TURN_PER_BYTE * length);
                 turn.cost_per_run = parent.delta_cost;
             }
-            TurnKind::Resizing if !parent.has_been_cut => {
-                time = parent.whole_cost * cut_count(turn.parent.len()) as Cost
-            }
+            TurnKind::Cutting => time = parent.whole_cost * cut_count(turn.parent.len()) as Cost,
             TurnKind::Resizing => {}
             TurnKind::Ordinary => turn.number = parent.ordinary_turns,
         }
@@ -118,7 +120,7 @@ impl Stage for LargeInputs {
                 parent.ordinary_turns += 1;
                 return Ok(());
             }
-            TurnKind::Resizing if !parent.has_been_cut => {
+            TurnKind::Cutting => {
                 parent.has_been_cut = true;
                 cuts(&turn.parent).take(mutants.wanted).for_each(|cut| mutants.batch.push(&cut));
                 mutants.is_complete = true;
@@ -167,16 +169,17 @@ impl Stage for LargeInputs {
 
     fn end_turn(&mut self, turn: &Turn, evaluation: &Evaluation, cost: Cost, _: &mut Context) {
         let Some(kind) = self.kind else { return };
-        self.spent[usize::from(turn.is_for_goal)][kind as usize] += cost;
+        let spent = if turn.is_for_goal { &mut self.spent_for_goals } else { &mut self.spent };
+        *spent.entry(kind).or_default() += cost;
         let running = cost - std::mem::take(&mut self.preparing);
         let Some((_, parent)) = self.parents.get_mut(&turn.parent.as_ptr()) else { return };
         if evaluation.runs > 0 && running > 0.0 {
             let measured = running / evaluation.runs as Cost;
             match kind {
                 TurnKind::Deltas => parent.delta_cost = measured,
+                TurnKind::Resizing => parent.whole_cost = measured,
                 // Cuts are shorter than the parent, and an ordinary turn may have had other work.
-                TurnKind::Resizing if self.last_parent.is_some() => parent.whole_cost = measured,
-                TurnKind::Resizing | TurnKind::Ordinary => {}
+                TurnKind::Cutting | TurnKind::Ordinary => {}
             }
         }
     }
