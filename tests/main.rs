@@ -8,6 +8,7 @@ mod bad_input;
 mod bucket;
 mod campaign;
 mod clusters;
+mod comparisons;
 mod docs;
 mod domains;
 mod drop_in;

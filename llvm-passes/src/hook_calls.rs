@@ -182,7 +182,9 @@ impl<'c> Emitter<'_, 'c> {
             let argument =
                 hook_call.arguments.get(index).context("the hook has more parameters than the call")?;
             arguments.push(
-                self.convert(argument, wanted).with_context(|| format!("parameter {}", index + 1))?.into(),
+                self.convert(argument, wanted, hook_call.before)
+                    .with_context(|| format!("parameter {}", index + 1))?
+                    .into(),
             );
         }
         let call = self.builder.build_call(hook, &arguments, "")?;
@@ -190,11 +192,12 @@ impl<'c> Emitter<'_, 'c> {
         Ok(call)
     }
 
-    /// Converts an argument to the type of the hook's parameter.
+    /// Converts an argument to the type of the hook's parameter. The builder is at the instruction `before`.
     fn convert(
         &self,
         argument: &Argument<'c>,
         wanted: BasicMetadataTypeEnum<'c>,
+        before: InstructionValue<'c>,
     ) -> Result<BasicValueEnum<'c>> {
         use {Argument::*, BasicTypeEnum::*, BasicValueEnum::*};
         let wanted = BasicTypeEnum::try_from(wanted).map_err(|()| anyhow!("its type cannot be passed"))?;
@@ -211,7 +214,20 @@ impl<'c> Emitter<'_, 'c> {
             }
             (Xor([a, b, c]), _) => {
                 let value = self.builder.build_xor(self.builder.build_xor(*a, *b, "")?, *c, "")?;
-                self.convert(&Unsigned(value.into()), wanted.into())?
+                self.convert(&Unsigned(value.into()), wanted.into(), before)?
+            }
+            (Double(value), _) => {
+                self.builder.build_float_cast(*value, self.module.get_context().f64_type(), "")?.into()
+            }
+            (NegatedDouble(value), _) => {
+                self.convert(&Double(self.builder.build_float_neg(*value, "")?), wanted.into(), before)?
+            }
+            (InMemory(value), _) => {
+                // ASan would guard a copy on the stack, and so slow the whole function down.
+                let copy = ir::private_variable(self.module, "wayfuzz.operand", value.get_type());
+                self.builder.build_store(copy.as_pointer_value(), *value)?;
+                self.annotate_added(before);
+                copy.as_pointer_value().into()
             }
             (Number(number), IntType(to)) => to.const_int(*number, false).into(),
             (Number(_), PointerType(to)) => to.const_null().into(),

@@ -3,6 +3,7 @@
 use crate::shim::{self, Call};
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::module::{Linkage, Module};
+use inkwell::types::BasicTypeEnum;
 use inkwell::values::{BasicValue, FunctionValue, GlobalValue, InstructionValue};
 
 pub fn instructions(function: FunctionValue<'_>) -> Vec<InstructionValue<'_>> {
@@ -78,5 +79,12 @@ pub fn private_constant<'c>(module: &Module<'c>, name: &str, value: impl BasicVa
     global.set_initializer(&value);
     global.set_constant(true);
     global.set_linkage(Linkage::Private);
+    global
+}
+
+/// Adds a variable that is private to the module, and starts as zero.
+pub fn private_variable<'c>(module: &Module<'c>, name: &str, of: BasicTypeEnum<'c>) -> GlobalValue<'c> {
+    let global = private_constant(module, name, of.const_zero());
+    global.set_constant(false);
     global
 }

@@ -27,6 +27,8 @@ pub enum Technique {
     Trimming,
     /// Cutting a large input, and mutating the bytes of it that matter.
     Large,
+    /// Flipping the last comparisons before a crash, to reach the code behind it.
+    PastCrashes,
 }
 
 impl Technique {

@@ -156,7 +156,11 @@ impl Comparisons {
     ) -> Option<IntegerOperands> {
         let is_hard = |pair: &&IntegerOperands| {
             let is_wide = pair.b > LARGEST_NARROW && (pair.has(traits::CONSTANT) || pair.a > LARGEST_NARROW);
-            is_wide && pair.differs() && pair.is_equality() && pair.is_solved == 0
+            is_wide
+                && pair.differs()
+                && pair.is_equality()
+                && !pair.has(traits::DOUBLES)
+                && pair.is_solved == 0
         };
         // Only a site's first failure in a run can be observed.
         let first_failure_at = |site| all.iter().find(|pair| pair.site == site && pair.differs()).copied();
@@ -194,10 +198,9 @@ fn passed_with_own_bytes(input: &[u8], operands: &Operands) -> impl Iterator<Ite
         let first = places.next()?;
         if places.next().is_none() { Some(first) } else { None }
     };
-    let integers = operands
-        .integers
-        .iter()
-        .filter(|pair| !pair.differs() && pair.is_equality() && pair.a > LARGEST_NARROW);
+    let integers = operands.integers.iter().filter(|pair| {
+        !pair.differs() && pair.is_equality() && !pair.has(traits::DOUBLES) && pair.a > LARGEST_NARROW
+    });
     let integers = integers.filter_map(move |pair| {
         let width = pair.a.ilog2() as usize / 8 + 1;
         let at = only_place(&pair.a.to_le_bytes()[..width])

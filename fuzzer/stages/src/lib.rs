@@ -1,5 +1,5 @@
 //! The stages that wayfuzz comes with: havoc, comparisons, custom mutators, grammars, generators, large inputs,
-//! directed search, the search for growth, and import.
+//! the code behind crashes, directed search, the search for growth, and import.
 //!
 //! Each runs inputs only through `Context::evaluate`. This crate is internal: programs use the crate `wayfuzz`.
 
@@ -16,6 +16,7 @@ mod inbox;
 mod large;
 mod operand_log;
 mod outlines;
+mod past_crashes;
 mod standard;
 #[cfg(test)]
 mod tests;

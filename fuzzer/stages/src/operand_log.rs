@@ -24,8 +24,13 @@ pub fn is_due_in_turn(number: u32) -> bool {
 
 /// Runs the turn's parent, and returns its operand log.
 pub fn log_operands(turn: &Turn, context: &mut Context) -> Result<Operands> {
+    log_operands_of(&turn.parent, context)
+}
+
+/// The same for any input. If it crashes, the log ends there.
+pub fn log_operands_of(input: &[u8], context: &mut Context) -> Result<Operands> {
     let options = EvaluateOptions::new(Purpose::Rerun, RunOptions::reporting(Detail::Operands));
-    Ok(context.evaluate(&mut Batch::of(&turn.parent), options)?.operands)
+    Ok(context.evaluate(&mut Batch::of(input), options)?.operands)
 }
 
 /// Adds the strings that the parent was compared with to the tokens that havoc inserts. `own_bytes` is the

@@ -10,12 +10,13 @@ use crate::havoc::Havoc;
 use crate::import::Import;
 use crate::inbox::Inbox;
 use crate::large::LargeInputs;
+use crate::past_crashes::PastCrashes;
 use std::sync::Arc;
 use wayfuzz_core::structure::Grammar;
 use wayfuzz_engine::Fuzzer;
 
 /// Adds the stages of `wayfuzz run` that need no option: the harness's custom mutator and generator, large
-/// inputs, comparisons, havoc, and the search for growth. Each is idle in a target that gives it nothing to do.
+/// inputs, the code behind crashes, comparisons, havoc, and the search for growth. Each is idle in a target that gives it nothing to do.
 pub fn with_standard_stages(fuzzer: Fuzzer) -> Fuzzer {
     StandardStages::default().add_to(fuzzer)
 }
@@ -54,7 +55,10 @@ impl StandardStages {
         }
         fuzzer = match grammar {
             Some(grammar) => fuzzer.stage(move || GrammarStage::new(grammar.clone(), growth.clone())),
-            None => fuzzer.stage(move || Generator::new(growth.clone())).stage(LargeInputs::default),
+            None => fuzzer
+                .stage(move || Generator::new(growth.clone()))
+                .stage(LargeInputs::default)
+                .stage(PastCrashes::default),
         };
         fuzzer
             .stage(CustomMutator::default)

@@ -180,14 +180,19 @@ pub fn accessed_bytes(access: InstructionValue) -> u64 {
 }
 
 /// Returns the constants of a switch's cases, in order.
-pub fn case_values(switch: InstructionValue) -> Vec<u64> {
+pub fn cases(switch: InstructionValue<'_>) -> Vec<IntValue<'_>> {
     assert_eq!(switch.get_opcode(), InstructionOpcode::Switch);
     // SAFETY: the instruction was just checked to be a switch.
     let cases = collect_values(|sink, values| unsafe {
         ffi::wayfuzz_case_values(switch.as_value_ref(), sink, values)
     });
     // SAFETY: the value of a case is always an integer constant.
-    cases.filter_map(|value| unsafe { IntValue::new(value) }.get_zero_extended_constant()).collect()
+    cases.map(|value| unsafe { IntValue::new(value) }).collect()
+}
+
+/// Returns the same as numbers, or none if they are too wide.
+pub fn case_values(switch: InstructionValue) -> Vec<u64> {
+    cases(switch).into_iter().filter_map(IntValue::get_zero_extended_constant).collect()
 }
 
 /// Makes a function run when its module is loaded. A lower priority runs earlier.

@@ -196,3 +196,15 @@ pub fn successors(block: BasicBlock) -> Vec<LLVMBasicBlockRef> {
     // SAFETY: `last` is a terminator, and every index is below its count of successors.
     unsafe { (0..LLVMGetNumSuccessors(last)).map(|index| LLVMGetSuccessor(last, index)).collect() }
 }
+
+/// Returns whether a value is a constant vector whose elements are not all the same.
+pub fn is_varied_constant_vector(value: BasicValueEnum) -> bool {
+    let BasicValueEnum::VectorValue(vector) = value else { return false };
+    // SAFETY: the cast takes any live value, and gives null unless it is a vector of constant numbers.
+    if unsafe { LLVMIsAConstantDataVector(vector.as_value_ref()) }.is_null() {
+        return false;
+    }
+    // SAFETY: it was just checked to be such a vector, and every index is below its size.
+    let element = |index| unsafe { LLVMGetAggregateElement(vector.as_value_ref(), index) };
+    (1..vector.get_type().get_size()).any(|index| element(index) != element(0))
+}

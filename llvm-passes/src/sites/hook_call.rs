@@ -1,6 +1,6 @@
 //! The description of one call of a hook: its place, its site and its arguments.
 
-use inkwell::values::{BasicValueEnum, InstructionValue, IntValue};
+use inkwell::values::{BasicValueEnum, FloatValue, InstructionValue, IntValue};
 
 /// A value to pass to a hook, and how to convert it to the parameter's type.
 #[derive(Clone)]
@@ -13,6 +13,12 @@ pub enum Argument<'c> {
     Signed(BasicValueEnum<'c>),
     /// The exclusive-or of integers of one type, widened with zeros.
     Xor([IntValue<'c>; 3]),
+    /// A float of any width, converted to a double.
+    Double(FloatValue<'c>),
+    /// The same, with the other sign.
+    NegatedDouble(FloatValue<'c>),
+    /// Any value, passed by the address of a copy.
+    InMemory(BasicValueEnum<'c>),
     /// A constant. Zero also stands for a null pointer.
     Number(u64),
     /// An array of constants, passed by its address.

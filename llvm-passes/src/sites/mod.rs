@@ -1,5 +1,6 @@
 //! Finds the sites of each kind that some domain watches, and what their hooks are to be passed.
 
+mod comparisons;
 mod control;
 mod finder;
 mod graph;
@@ -96,11 +97,15 @@ pub fn find<'c>(
                     }
                 }
                 "function" => control::entry_and_exits(finder),
-                "cmp" => instructions::comparisons(finder),
+                "cmp" => comparisons::integers(finder),
+                "fcmp" => comparisons::floats(finder),
                 "load" | "store" => instructions::accesses(finder, kind == "store"),
                 "div" => instructions::divisions(finder),
                 "index" => instructions::indexes(finder),
-                "memcmp" => libc::comparisons(finder),
+                "memcmp" => {
+                    libc::comparisons(finder);
+                    comparisons::wide_values(finder);
+                }
                 "scan" => libc::scans(finder),
                 "heap" => heap::calls(finder, &forwarding, &wrappers),
                 _ => control::calls_of(finder, kind.strip_prefix(CALL_PREFIX).unwrap_or(kind)),

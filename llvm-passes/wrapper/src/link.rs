@@ -77,8 +77,8 @@ impl<'a> Link<'a> {
         // Before glibc 2.34, the runtime needs these libraries.
         flags.extend(["-lpthread", "-ldl"].map(OsString::from));
         if self.arguments.has("-nodefaultlibs") || self.arguments.has("-nolibc") {
-            // The user's own -lc comes before the runtime, and so brings only what the program needs.
-            flags.push("-lc".into());
+            // The libraries that the user names come before the runtime, and so bring only what the program needs.
+            flags.extend(["-lc", "-lgcc"].map(OsString::from));
         }
         let has_domain_file = domain_list.is_some_and(|list| list.split(',').any(domains::is_file));
         if self.arguments.wants_harness || has_domain_file {

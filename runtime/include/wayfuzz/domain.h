@@ -77,6 +77,13 @@ WAYFUZZ_INLINE void dsf_offer_operands(dsf_site site, uint64_t a, uint64_t b, si
         wayfuzz_offer_integers(gate, a, b, length, wayfuzz::traits_of(site));
 }
 
+// Offers two numbers that the input may hold as floats or doubles of either byte order, as integers, or in digits.
+WAYFUZZ_INLINE void dsf_offer_floats(dsf_site site, double a, double b) {
+    if (uint8_t *gate = wayfuzz::gate(site); wayfuzz::has(gate, wayfuzz::gate_tracing))
+        wayfuzz_offer_integers(gate, __builtin_bit_cast(uint64_t, a), __builtin_bit_cast(uint64_t, b), sizeof a,
+                               wayfuzz::traits_of(site) | wayfuzz::has_doubles);
+}
+
 // Runs
 
 extern "C" {
@@ -157,7 +164,16 @@ inline unsigned dsf_aim_count() {
     static WAYFUZZ_INLINE void wayfuzz_cmp(WAYFUZZ_SITE(site), WAYFUZZ_U64(a), WAYFUZZ_U64(b),                \
                                            WAYFUZZ_MAY_IGNORE unsigned bits)
 
-// Runs after `memcmp`, `strcmp`, `strstr` and the like. `length` bytes are readable in both operands.
+// Runs at each comparison of floats, with both as doubles.
+#define DSF_ON_FCMP(site, a, b)                                                                               \
+    static void wayfuzz_fcmp(dsf_site, double, double);                                                       \
+    WAYFUZZ_HOOK(compare, fcmp)(dsf_site at, double left, double right) {                                     \
+        if (!wayfuzz::is_shut(at)) wayfuzz_fcmp(at, left, right);                                             \
+    }                                                                                                         \
+    static void wayfuzz_fcmp(WAYFUZZ_SITE(site), WAYFUZZ_MAY_IGNORE double a, WAYFUZZ_MAY_IGNORE double b)
+
+// Runs after `memcmp`, `strcmp`, `strstr` and the like, and at each comparison of integers of over 64 bits.
+// `length` bytes are readable in both operands.
 #define DSF_ON_MEMCMP(site, a, b, length)                                                                     \
     static void wayfuzz_memcmp(dsf_site, const uint8_t *, const uint8_t *, size_t);                           \
     WAYFUZZ_CALLED_HOOK(bytes, memcmp)(dsf_site at, const uint8_t *left, const uint8_t *right, \

@@ -51,6 +51,8 @@ pub mod traits {
     pub const CASE: u32 = 32;
     /// The edge is the first of its function.
     pub const ENTRY: u32 = 64;
+    /// The operands that were offered are the bits of doubles. No edge offers any, so it shares its bit with `ENTRY`.
+    pub const DOUBLES: u32 = 64;
     /// The comparison's second operand is a constant.
     pub const CONSTANT: u32 = 128;
 }

@@ -2,6 +2,7 @@
 //!
 //! All randomness comes from a [`Random`], so the same seed gives the same mutants.
 
+mod floats;
 mod havoc;
 mod mutant;
 mod mutator;

@@ -1,6 +1,7 @@
 //! Input-to-state replacement, as in RedQueen and AFL++'s CmpLog: finds one operand of a comparison
 //! in the input, and proposes the other in its place.
 
+use super::floats::{self, DecimalNumbers};
 use super::{Mutant, Random};
 use crate::operands::Operands;
 use wayfuzz_protocol::channel::{MAX_OPERAND_BYTES, StringOperands};
@@ -17,8 +18,10 @@ const INTEGERS_PER_REPLACEMENT: usize = 8;
 const STRINGS_PER_REPLACEMENT: usize = 4;
 /// The number of single-byte candidates that are collected, for each replacement that is wanted.
 const SINGLE_BYTE_CANDIDATES_PER_REPLACEMENT: usize = 2;
-/// The widths in bytes at which an integer operand may be stored in the input.
-const INTEGER_WIDTHS: [usize; 5] = [1, 2, 3, 4, 8];
+/// The widths in bytes that are tried only for integers which fit no fewer.
+const ODD_WIDTHS: std::ops::Range<usize> = 5..8;
+/// A string operand of this many bytes may be an integer that the input has in the other byte order.
+const WIDE_INTEGER_BYTES: usize = size_of::<u128>();
 
 /// An edit that puts one operand of a comparison where the input has the other.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +33,12 @@ pub struct Replacement {
 }
 
 impl Replacement {
+    fn new(old: std::ops::Range<usize>, new: &[u8]) -> Replacement {
+        let mut new_bytes = [0; MAX_OPERAND_BYTES];
+        new_bytes[..new.len()].copy_from_slice(new);
+        Replacement { at: old.start, old_length: old.len(), new_length: new.len(), new_bytes }
+    }
+
     /// Returns the bytes that the edit writes.
     pub fn token(&self) -> &[u8] {
         &self.new_bytes[..self.new_length]
@@ -48,21 +57,54 @@ impl Replacement {
 
 /// Proposes at most `count` replacements from the operand log of `input`. Those that change several
 /// bytes come first, because havoc is unlikely to find them by chance.
-pub fn propose(input: &[u8], mut operands: Operands, count: usize, random: &mut Random) -> Vec<Replacement> {
+pub fn propose(input: &[u8], operands: Operands, count: usize, random: &mut Random) -> Vec<Replacement> {
+    propose_at(input, operands, count, Places::Few, random)
+}
+
+/// Does the same for a log of few comparisons, and tries up to `count` of the places where an operand occurs.
+pub fn propose_everywhere(
+    input: &[u8],
+    operands: Operands,
+    count: usize,
+    random: &mut Random,
+) -> Vec<Replacement> {
+    propose_at(input, operands, count, Places::UpTo(count), random)
+}
+
+/// How many occurrences of an operand are replaced.
+#[derive(Clone, Copy)]
+enum Places {
+    Few,
+    UpTo(usize),
+}
+
+fn propose_at(
+    input: &[u8],
+    mut operands: Operands,
+    count: usize,
+    places: Places,
+    random: &mut Random,
+) -> Vec<Replacement> {
     random.sample(&mut operands.integers, INTEGERS_PER_REPLACEMENT * count);
     random.sample(&mut operands.strings, STRINGS_PER_REPLACEMENT * count);
     let mut candidates = Candidates {
         input,
         random,
+        places,
+        decimals: None,
         multi_byte: Vec::new(),
         single_byte: Vec::new(),
         max_single_byte: SINGLE_BYTE_CANDIDATES_PER_REPLACEMENT * count,
     };
     for pair in operands.integers.iter().filter(|pair| pair.differs()) {
         let length = usize::from(pair.length).min(size_of::<u64>());
-        candidates.add_integer(pair.a, pair.b, length, pair.is_equality());
-        if !pair.has(traits::CONSTANT) {
-            candidates.add_integer(pair.b, pair.a, length, pair.is_equality());
+        let directions = if pair.has(traits::CONSTANT) { 1 } else { 2 };
+        for (old, new) in [(pair.a, pair.b), (pair.b, pair.a)].into_iter().take(directions) {
+            if pair.has(traits::DOUBLES) {
+                candidates.add_float(f64::from_bits(old), f64::from_bits(new), pair.is_equality());
+            } else {
+                candidates.add_integer(old, new, length, pair.is_equality());
+            }
         }
     }
     for [a, b] in operands.strings.iter().filter(|pair| pair.differs()).map(StringOperands::sides) {
@@ -93,7 +135,10 @@ fn without_padding(bytes: &[u8]) -> &[u8] {
 struct Candidates<'a> {
     input: &'a [u8],
     random: &'a mut Random,
-    /// Replacements of strings, and of integers that differ above their lowest byte.
+    places: Places,
+    /// They are looked for only once an operand is a float.
+    decimals: Option<DecimalNumbers>,
+    /// Replacements of strings and floats, and of integers that differ above their lowest byte.
     multi_byte: Vec<Replacement>,
     /// Replacements of integers that differ in their lowest byte alone.
     single_byte: Vec<Replacement>,
@@ -111,12 +156,14 @@ impl Candidates<'_> {
             .map(|at| start + at)
             .chain(memchr::memchr_iter(first, &input[..start]));
         let list = if is_multi_byte { &mut self.multi_byte } else { &mut self.single_byte };
-        let max_matches = if is_multi_byte { MAX_MULTI_BYTE_MATCHES } else { MAX_SINGLE_BYTE_MATCHES };
+        let max_matches = match self.places {
+            Places::UpTo(count) => count,
+            Places::Few if is_multi_byte => MAX_MULTI_BYTE_MATCHES,
+            Places::Few => MAX_SINGLE_BYTE_MATCHES,
+        };
         let before = list.len();
         for at in offsets.filter(|&at| input[at..].starts_with(old)).take(max_matches) {
-            let mut new_bytes = [0; MAX_OPERAND_BYTES];
-            new_bytes[..new.len()].copy_from_slice(new);
-            list.push(Replacement { at, old_length: old.len(), new_length: new.len(), new_bytes });
+            list.push(Replacement::new(at..at + old.len(), new));
         }
         list.len() > before
     }
@@ -125,9 +172,34 @@ impl Candidates<'_> {
     fn add_string(&mut self, old: &[u8], new: &[u8]) {
         let old_text = without_padding(old);
         let new_text = without_padding(new);
-        self.add(old, new, true);
+        if !self.add(old, new, true) && old.len() == WIDE_INTEGER_BYTES {
+            self.add_reversed(old, new);
+        }
         if old_text.len() < old.len() || new_text.len() < new.len() {
             self.add(old_text, new_text, true);
+        }
+    }
+
+    /// Adds replacements for an operand that the input has in the other byte order.
+    fn add_reversed(&mut self, old: &[u8], new: &[u8]) {
+        let [old, new] = [old, new].map(|bytes| Vec::from_iter(bytes.iter().rev().copied()));
+        self.add(&old, &new, true);
+    }
+
+    /// Adds replacements of a floating-point operand. The input may hold it as a double or a float in either byte
+    /// order, in decimal digits, or as an integer that the target converted.
+    fn add_float(&mut self, old: f64, new: f64, is_equality: bool) {
+        for (old, new) in floats::binary_forms(old, new, is_equality) {
+            self.add(&old, &new, true);
+            self.add_reversed(&old, &new);
+        }
+        let decimals = self.decimals.get_or_insert_with(|| DecimalNumbers::find(self.input));
+        for place in decimals.places_of(old).iter().take(MAX_MULTI_BYTE_MATCHES) {
+            let texts = floats::decimal_forms(new, is_equality);
+            self.multi_byte.extend(texts.iter().map(|text| Replacement::new(place.clone(), text.as_bytes())));
+        }
+        if old == (old as i64) as f64 {
+            self.add_integer(old as i64 as u64, new.round() as i64 as u64, size_of::<i64>(), is_equality);
         }
     }
 
@@ -145,8 +217,10 @@ impl Candidates<'_> {
         let new_bytes = new.to_le_bytes();
         let is_extension =
             |high: &[u8]| high.iter().all(|&byte| byte == 0) || high.iter().all(|&byte| byte == 0xff);
-        for width in INTEGER_WIDTHS.into_iter().filter(|&width| width <= length) {
-            if !is_extension(&old_bytes[width..length]) || !is_extension(&new_bytes[width..length]) {
+        let fits =
+            |width: usize| is_extension(&old_bytes[width..length]) && is_extension(&new_bytes[width..length]);
+        for width in 1..=length {
+            if !fits(width) || (ODD_WIDTHS.contains(&width) && fits(width - 1)) {
                 continue;
             }
             let mut occurs = self.add(&old_bytes[..width], &new_bytes[..width], is_multi_byte);
@@ -199,6 +273,30 @@ mod tests {
         fn a_widened_integer_is_replaced_in_each_encoding(found in 1u32 << 24.., wanted in 1u32 << 24..) {
             let pair = IntegerOperands { a: wanted.into(), b: found.into(), length: 8, ..IntegerOperands::default() };
             let encodings: [fn(u32) -> Vec<u8>; 3] = [|n| n.to_le_bytes().into(), |n| n.to_be_bytes().into(), |n| n.to_string().into()];
+            for encode in encodings {
+                let [input, expected] = [found, wanted].map(|number| [b"<<", &encode(number)[..], b">>"].concat());
+                prop_assert!(results(&input, &[pair], &[]).contains(&expected));
+            }
+        }
+
+        #[test]
+        fn an_integer_of_five_to_seven_bytes_is_replaced(found: u64, wanted: u64, width in ODD_WIDTHS) {
+            let [a, b] = [found, wanted].map(|number| (number >> 1 | 1 << 62) >> (64 - 8 * width));
+            let pair = IntegerOperands { a, b, length: 8, ..IntegerOperands::default() };
+            let [input, expected] = [a, b].map(|number| [&number.to_le_bytes()[..width], b">>"].concat());
+            prop_assert!(results(&input, &[pair], &[]).contains(&expected));
+        }
+
+        #[test]
+        fn a_float_is_replaced_in_each_encoding(found in -1e6..1e6f32, wanted in -1e6..1e6f32) {
+            let [a, b] = [found, wanted].map(|number| f64::from(number).to_bits());
+            let pair = IntegerOperands { a, b, length: 8, traits: traits::DOUBLES as u8, ..IntegerOperands::default() };
+            let encodings: [fn(f32) -> Vec<u8>; 4] = [
+                |n| n.to_le_bytes().into(),
+                |n| n.to_be_bytes().into(),
+                |n| f64::from(n).to_le_bytes().into(),
+                |n| n.to_string().into(),
+            ];
             for encode in encodings {
                 let [input, expected] = [found, wanted].map(|number| [b"<<", &encode(number)[..], b">>"].concat());
                 prop_assert!(results(&input, &[pair], &[]).contains(&expected));

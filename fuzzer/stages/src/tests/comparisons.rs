@@ -1,3 +1,4 @@
+use crate::past_crashes::PastCrashes;
 use crate::{Comparisons, Havoc, StandardStages};
 use std::sync::Arc;
 use wayfuzz_core::structure::Grammar;
@@ -23,6 +24,22 @@ fn an_operand_that_the_input_holds_is_replaced_by_the_other_which_havoc_alone_ne
     let with = fuzzer().stage(Comparisons::default).stage(Havoc::default).run(&mut []).unwrap();
     let without = fuzzer().stage(Havoc::default).run(&mut []).unwrap();
     assert_eq!([finding_lines(&with), finding_lines(&without)], [vec![2], vec![]]);
+}
+
+#[test]
+fn the_check_before_a_crash_is_flipped_though_no_parent_reaches_it() {
+    let fuzzer = || {
+        let fake = Fake::new([EDGES], |run| {
+            run.set(0, 0, 1);
+            let Some(bytes) = run.input.first_chunk() else { return Ok(()) };
+            Err(crash_at(if run.equals(1, u32::from_le_bytes(*bytes), 0x5eed_c0de) { 2 } else { 1 }))
+        });
+        let fuzzer = Fuzzer::new(fake.launcher()).seeds(["wxyz"]).random_seed(1).runs(2000);
+        fuzzer.stage(Comparisons::default).stage(Havoc::default)
+    };
+    let with = fuzzer().stage(PastCrashes::default).run(&mut []).unwrap();
+    let without = fuzzer().run(&mut []).unwrap();
+    assert_eq!([finding_lines(&with), finding_lines(&without)], [vec![1, 2], vec![1]]);
 }
 
 /// A target that fails only in a run that logs its operands, as one with a rare or stateful bug may.
