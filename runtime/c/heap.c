@@ -73,7 +73,9 @@ static inline size_t usable_size(const volatile void *block) {
 
 /* Reports the result of a request for `bytes`, and returns the block. */
 static inline void *finish_tracking(void *block, uint64_t bytes) {
-    wayfuzz_heap_grant(block, bytes, usable_size(block));
+    /* A sanitizer's block has the size that was asked for, unless that is zero. Looking it up is slow. */
+    bool is_exact = ___interceptor_malloc && block && bytes;
+    wayfuzz_heap_grant(block, bytes, is_exact ? bytes : usable_size(block));
     is_tracking = false;
     if (!block) errno = ENOMEM;
     return block;

@@ -9,16 +9,11 @@ use crate::custom::Mutators;
 use crate::input_file::InputFile;
 use crate::link::{self, Link, refuse};
 use crate::runner::{Ending, Runner};
-use crate::support::{has_running_threads, has_threads, wait_for};
+use crate::support::{fork, has_running_threads, wait_for};
 use crate::{afl, children, death, fork_role, run, run_state, signals, units};
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::{cause, engine_flag, runner_flag};
 use wayfuzz_protocol::message::TargetInfo;
-
-unsafe extern "C" {
-    /// Forks without taking libc's locks, where glibc allows that.
-    fn wayfuzz_quick_fork() -> libc::pid_t;
-}
 
 /// Starts the fork server. The program's last constructor calls it, or else `__AFL_INIT`. Under the
 /// engine it returns once for each input, in a new child.
@@ -85,13 +80,7 @@ fn fork_and_wait(link: &Link) -> Option<Ending> {
     let progress = progress();
     // The last run's children died with it.
     progress.forks.store(0, Relaxed);
-    let child = if has_threads() {
-        // SAFETY: `fork` leaves libc's locks usable in the child, and `sync` copes with the runtime's own.
-        unsafe { libc::fork() }
-    } else {
-        // SAFETY: there is no other thread that could be holding one of libc's locks.
-        unsafe { wayfuzz_quick_fork() }
-    };
+    let child = fork();
     if child < 0 {
         refuse("the target cannot fork: raise `ulimit -u`, or free some memory".into());
     }

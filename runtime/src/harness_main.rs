@@ -3,11 +3,12 @@
 //! Under the engine it runs batches. Started by a user, it replays the files that it is given, or
 //! else starts the engine that it carries, which in turn starts the harness.
 
+use crate::channel::has_engine_flag;
 use crate::harness::Harness;
-use crate::{death, link, replay, run, run_state};
+use crate::{death, link, loop_server, replay, run, run_state, stack};
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int};
-use wayfuzz_protocol::channel::cause;
+use wayfuzz_protocol::channel::{cause, engine_flag};
 use wayfuzz_protocol::message::REPLAY_VARIABLE;
 
 /// Returns the arguments after the program's name.
@@ -47,6 +48,11 @@ unsafe extern "C" fn harness_main(
         arguments(argc, argv)
     };
     harness.extra_counters.declare();
+    if link.is_some() && has_engine_flag(engine_flag::FORKS_HARNESS) {
+        // Each runner would otherwise load it again.
+        stack::load_unwinder();
+        loop_server::wayfuzz_serve_loops();
+    }
     run::prepare_process(on_exit);
     if let Some(link) = link {
         harness.serve(link, &arguments);

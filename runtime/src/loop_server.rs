@@ -1,10 +1,12 @@
 //! The loop server: a program with both `__AFL_INIT` and `__AFL_LOOP` stops at the first, and forks a runner for
 //! the second. When that crashes or its loop ends, it forks another, so the work before `__AFL_INIT` is done once.
+//!
+//! A harness that fails often has one too, after `LLVMFuzzerInitialize`, since a fork is quicker than a new program.
 
 use crate::channel::{has_engine_flag, progress};
 use crate::children;
 use crate::link::{self, refuse};
-use crate::support::{ERROR_EXIT, exit, has_running_threads, wait_for};
+use crate::support::{ERROR_EXIT, exit, fork, has_running_threads, wait_for};
 use alloc::vec::Vec;
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -13,7 +15,7 @@ use wayfuzz_protocol::message::{ToEngine, ToRunner};
 
 /// Implements `__AFL_INIT` in a program that has an `__AFL_LOOP`. It returns in each new runner.
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_serve_loops() {
+pub extern "C" fn wayfuzz_serve_loops() {
     static HAS_BEEN_CALLED: AtomicBool = AtomicBool::new(false);
     let Some(link) = link::get() else { return };
     let has_runner = progress().pid.load(Relaxed) != 0;
@@ -44,7 +46,7 @@ fn fork_and_wait() -> Option<c_int> {
         // The program's own handling of SIGCHLD could take the status from us, so only the runner has it.
         let mut programs: libc::sigaction = core::mem::zeroed();
         libc::sigaction(libc::SIGCHLD, &core::mem::zeroed(), &mut programs);
-        let status = match libc::fork() {
+        let status = match fork() {
             ..0 => refuse("the target cannot fork: raise `ulimit -u`, or free some memory".into()),
             0 => None,
             child => Some(wait_for(child)),

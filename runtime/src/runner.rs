@@ -3,7 +3,7 @@
 //!
 //! The loop over inputs is the caller's, because that of `__AFL_LOOP` is in the target's own `main`.
 
-use crate::channel::{channel, report, set_runner_flag};
+use crate::channel::{channel, has_engine_flag, report, set_runner_flag};
 use crate::custom::{self, Mutators};
 use crate::deltas::Deltas;
 use crate::gates::{Gates, Mode};
@@ -18,7 +18,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use wayfuzz_protocol::channel::{
-    Channel, DELTA_OFFSET_BYTES, IDLE, MATCHED_PARENT, Progress, REJECTED, runner_flag,
+    Channel, DELTA_OFFSET_BYTES, IDLE, MATCHED_PARENT, Progress, REJECTED, engine_flag, runner_flag,
 };
 use wayfuzz_protocol::choices::mode;
 use wayfuzz_protocol::message::{Checks, Detail, Done, Request, TargetInfo, ToEngine, ToRunner};
@@ -96,7 +96,8 @@ impl Runner {
     pub fn start(link: &'static Link, info: TargetInfo, mutators: Mutators) -> Runner {
         let mut sweeper = Sweeper::new(link);
         // An earlier runner of a loop server has left cells, but no flags.
-        sweeper.sweep(sweep::Options { ignores_flags: info.has_main, ..sweep::Options::DISCARD });
+        let ignores_flags = info.has_main || has_engine_flag(engine_flag::FORKS_HARNESS);
+        sweeper.sweep(sweep::Options { ignores_flags, ..sweep::Options::DISCARD });
         let mut runner = Runner {
             request: NO_REQUEST,
             needs_restart: false,

@@ -184,3 +184,18 @@ mod whole_program {
         unsafe { libc::abort() }
     }
 }
+
+/// Forks, and if it can, without the handlers that take libc's locks and ASan's. ASan's write to megabytes.
+#[inline(always)]
+pub fn fork() -> libc::pid_t {
+    unsafe extern "C" {
+        fn wayfuzz_quick_fork() -> libc::pid_t;
+    }
+    if has_threads() {
+        // SAFETY: `fork` leaves libc's locks usable in the child, and `sync` copes with the runtime's own.
+        unsafe { libc::fork() }
+    } else {
+        // SAFETY: there is no other thread that could be holding one of libc's locks.
+        unsafe { wayfuzz_quick_fork() }
+    }
+}

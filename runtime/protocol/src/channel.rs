@@ -134,6 +134,8 @@ pub mod engine_flag {
     pub const FORKS_EARLY: u32 = 2;
     /// An `__AFL_LOOP` is to end after the last input of this batch.
     pub const ENDS_LOOP: u32 = 4;
+    /// A harness is to have a loop server.
+    pub const FORKS_HARNESS: u32 = 8;
 }
 
 /// Where in `Channel::data` the input lies that the deltas of a batch change.

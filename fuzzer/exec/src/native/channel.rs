@@ -37,7 +37,8 @@ pub fn send_batch(process: &mut Process, batch: &Batch, options: &RunOptions, ch
     ];
     counts.into_iter().for_each(|count| count.store(0, Relaxed));
     progress.refused_bytes.store(0, Relaxed);
-    progress.engine_flags.store(if options.ends_loop { engine_flag::ENDS_LOOP } else { 0 }, Relaxed);
+    progress.engine_flags.fetch_and(!engine_flag::ENDS_LOOP, Relaxed);
+    progress.engine_flags.fetch_or(if options.ends_loop { engine_flag::ENDS_LOOP } else { 0 }, Relaxed);
     let request = Request {
         inputs: ends.len() as u32,
         detail: options.detail,

@@ -42,6 +42,11 @@ impl Executor for NativeExecutor {
         if self.runner.lacks_threads && outcome.failure.as_ref().is_some_and(Failure::cuts_run_short) {
             outcome = self.retry_with_threads(outcome, batch, options)?;
         }
+        if self.runner.has_brief_allocation_stacks && matches!(outcome.failure, Some(Failure::Leak { .. })) {
+            // The leak has no place, and no suppression could have matched it.
+            self.native.has_leaked.store(true, Relaxed);
+            outcome = self.run_last_again(outcome, batch, options)?;
+        }
         if outcome.has_hung() {
             outcome = self.wait_out_first_use(outcome, batch, options)?;
         }
@@ -249,8 +254,14 @@ impl NativeExecutor {
             }
             start_up.forks_early.store(true, Relaxed);
         }
+        self.run_last_again(failed, batch, options)
+    }
+
+    /// Runs the input that failed in a new process, and lets that run take the place of the first.
+    fn run_last_again(&mut self, failed: Outcome, batch: &Batch, options: &RunOptions) -> Result<Outcome> {
         self.in_turn(ProcessRunner::stop);
-        let again = self.run_beside_others(&mut Batch::of(&input), &options_for_one(options))?;
+        let mut last = Batch::of(&batch.whole_input(failed.ran - 1));
+        let again = self.run_beside_others(&mut last, &options_for_one(options))?;
         Ok(with_last_run(failed, again))
     }
 
@@ -289,12 +300,15 @@ impl NativeExecutor {
                 return Ok(with_last_run(hang, first));
             }
         }
-        self.native.first_use_waits.spend(wait);
+        self.native.first_use_waits.spend(wait, &input);
         self.in_turn(ProcessRunner::stop);
         Ok(hang)
     }
 
     fn choose_wait(&mut self, input: &[u8]) -> Result<Option<Wait>> {
+        if self.native.first_use_waits.was_in_vain_for(input) {
+            return Ok(None);
+        }
         let allows = |wait| self.native.first_use_waits.allows(wait, &self.launch);
         let short = if allows(Wait::Short) { Some(Wait::Short) } else { None };
         if !allows(Wait::Long) {

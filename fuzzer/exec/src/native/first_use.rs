@@ -4,6 +4,7 @@
 //! vain for a target.
 
 use crate::launch::Launch;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -30,8 +31,8 @@ pub enum Wait {
 /// The waits that a target has left.
 #[derive(Default)]
 pub struct FirstUseWaits {
-    /// How many have been made in vain, and whether a long one has.
-    vain_waits: AtomicUsize,
+    /// The inputs for which one has been made in vain, and whether a long one has.
+    vain_waits: Mutex<Vec<Vec<u8>>>,
     is_long_spent: AtomicBool,
     runs: AtomicUsize,
 }
@@ -47,14 +48,21 @@ impl FirstUseWaits {
         let is_early = self.runs.load(Relaxed) < EARLY_RUNS;
         let is_left = match wait {
             Wait::Long => is_early && !self.is_long_spent.load(Relaxed),
-            Wait::Short => self.vain_waits.load(Relaxed) < if is_early { MOST_EARLY_VAIN_WAITS } else { 1 },
+            Wait::Short => {
+                self.vain_waits.lock().unwrap().len() < if is_early { MOST_EARLY_VAIN_WAITS } else { 1 }
+            }
         };
         is_left && wait.length(launch) > launch.limits.timeout
     }
 
-    /// Notes that a wait was in vain.
-    pub fn spend(&self, wait: Wait) {
-        self.vain_waits.fetch_add(1, Relaxed);
+    /// Whether an input has been waited for already, as a hang has when it is replayed.
+    pub fn was_in_vain_for(&self, input: &[u8]) -> bool {
+        self.vain_waits.lock().unwrap().iter().any(|earlier| earlier == input)
+    }
+
+    /// Notes that the wait for an input was in vain.
+    pub fn spend(&self, wait: Wait, input: &[u8]) {
+        self.vain_waits.lock().unwrap().push(input.to_vec());
         self.is_long_spent.fetch_or(matches!(wait, Wait::Long), Relaxed);
     }
 }

@@ -21,6 +21,8 @@ pub struct NativeTarget {
     pub in_use: RwLock<()>,
     /// Whether two processes have been seen to work side by side.
     pub allows_two_processes: AtomicBool,
+    /// Whether a run has leaked, so that processes have to record where blocks are allocated.
+    pub has_leaked: AtomicBool,
     /// How long its first process took to start.
     pub first_start: OnceLock<Duration>,
     pub first_use_waits: FirstUseWaits,
@@ -35,6 +37,7 @@ impl NativeTarget {
             processes: LiveProcesses::default(),
             in_use: RwLock::default(),
             allows_two_processes: AtomicBool::default(),
+            has_leaked: AtomicBool::default(),
             first_start: OnceLock::new(),
             first_use_waits: FirstUseWaits::default(),
         })

@@ -58,6 +58,8 @@ pub struct ProcessRunner {
     pub takes_deltas: bool,
     /// Whether the runs of the last process lacked threads that the program had started.
     pub lacks_threads: bool,
+    /// Whether the last process could not say where a leaked block was allocated.
+    pub has_brief_allocation_stacks: bool,
     pub history: History,
     /// Whether the last batch was the first of its process.
     pub was_first_batch: bool,
@@ -86,6 +88,7 @@ impl ProcessRunner {
             info: TargetInfo::default(),
             takes_deltas: false,
             lacks_threads: false,
+            has_brief_allocation_stacks: false,
             history: History::default(),
             was_first_batch: false,
             hung_in_new_code: false,
@@ -152,7 +155,10 @@ impl ProcessRunner {
     }
 
     fn start_cold(&mut self) -> Result<()> {
-        if let Some((process, info)) = self.starter.start(self.loop_server.take())? {
+        let is_brief = self.starter.has_brief_allocation_stacks();
+        let was_brief = std::mem::replace(&mut self.has_brief_allocation_stacks, is_brief);
+        let loop_server = self.loop_server.take().filter(|_| is_brief == was_brief);
+        if let Some((process, info)) = self.starter.start(loop_server)? {
             self.info = info;
             self.takes_deltas = process.has_flag(runner_flag::TAKES_DELTAS);
             self.lacks_threads = process.has_flag(runner_flag::LOSES_THREADS);

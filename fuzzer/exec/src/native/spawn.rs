@@ -89,8 +89,6 @@ pub fn command(
     if target.directory.is_dir() {
         command.current_dir(&target.directory);
     }
-    let symbolize = u8::from(output == Output::Show || (output == Output::Usual && target.shows_errors));
-    command.envs(sanitizer_variables(target, symbolize));
     let shown_if = |is_shown| if is_shown { Stdio::inherit() } else { Stdio::null() };
     match (captured, output) {
         (Some(pipe), Output::Show) => command.stdout(pipe.try_clone()?).stderr(pipe.try_clone()?),
@@ -102,11 +100,19 @@ pub fn command(
 }
 
 /// The sanitizers' variables, with our defaults for whatever the user has not chosen.
-fn sanitizer_variables(target: &Target, symbolize: u8) -> impl Iterator<Item = (&'static str, OsString)> {
+pub fn sanitizer_variables(
+    target: &Target,
+    output: Output,
+    has_brief_allocation_stacks: bool,
+) -> impl Iterator<Item = (&'static str, OsString)> {
+    let symbolize = u8::from(output == Output::Show || (output == Output::Usual && target.shows_errors));
     let mut defaults = format!("{HALT}:leak_check_at_exit=0:report_error_type=1:symbolize={symbolize}");
     // Under libFuzzer a request that cannot be granted is the sanitizer's to report, as it is in a replay.
     if target.libfuzzer.is_none() {
         defaults += ":allocator_may_return_null=1";
+        // Both have one length, so that the stack starts at the same address in a replay. The second is the usual one.
+        defaults +=
+            if has_brief_allocation_stacks { ":malloc_context_size=02" } else { ":malloc_context_size=30" };
     }
     let users = VARIABLES.map(|name| std::env::var_os(name).unwrap_or_default().into_vec());
     let values = yield_to_user(&with_defaults(&users, &defaults), &Default::default());

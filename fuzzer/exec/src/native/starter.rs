@@ -3,7 +3,7 @@
 use super::native_target::NativeTarget;
 use super::process::{Event, Process};
 use super::relay::Relay;
-use super::spawn::command;
+use super::spawn::{command, sanitizer_variables};
 use super::supervise::died_of_our_interrupt;
 use super::threads::state_of;
 use super::watchdog::tick_for;
@@ -32,6 +32,8 @@ const SLEEPING: char = 'S';
 /// A start-up that starts threads is made part of each run if it takes less than this. A slower one is only once a run
 /// has failed for lack of them, since the threads of many a program just wait.
 const QUICK_START: Duration = Duration::from_millis(20);
+/// A harness that has been started this often gets a loop server.
+const SPAWNS_BEFORE_FORKING: u32 = 4;
 const CAPTURED_BYTES: usize = 1 << 20;
 /// The dynamic loader exits with this code when a library is missing.
 const LOADER_FAILED: i32 = 127;
@@ -52,6 +54,8 @@ pub struct Starter {
     pub held: Option<OutputFile>,
     /// It shows the rest of the output when it is dropped, so the processes have to go first.
     _relay: Option<Relay>,
+    /// How many processes it has started.
+    spawned: u32,
     native: Arc<NativeTarget>,
     launch: Launch,
 }
@@ -73,7 +77,16 @@ impl Starter {
         }
         let held = native.target.libfuzzer.as_ref().and_then(|call| call.held_output.as_ref());
         let held = held.filter(|_| launch.output == Output::Usual).map(|held| held.new_file()).transpose()?;
-        Ok(Starter { input_folder, captured, forks_early: false, held, _relay: relay, native, launch })
+        Ok(Starter {
+            input_folder,
+            captured,
+            forks_early: false,
+            held,
+            _relay: relay,
+            spawned: 0,
+            native,
+            launch,
+        })
     }
 
     /// What the processes have printed to standard error, if that is captured.
@@ -86,17 +99,18 @@ impl Starter {
 
     /// Has a loop server fork a runner, if one is given and does, or else starts a process. Returns `None` if the
     /// search is stopped meanwhile.
-    pub fn start(&self, loop_server: Option<Process>) -> Result<Option<Started>> {
+    pub fn start(&mut self, loop_server: Option<Process>) -> Result<Option<Started>> {
         if let Some(mut process) = loop_server {
             process.fork_runner();
             if let Ok(info) = self.await_ready(&mut process) {
                 return Ok(info.map(|info| (process, info)));
             }
         }
-        let start_up = &self.launch.start_up;
+        let start_up = self.launch.start_up.clone();
         let forks_early = self.forks_early || start_up.forks_early.load(Relaxed);
         let began = Instant::now();
         let mut process = self.spawn(forks_early)?;
+        self.spawned = self.spawned.saturating_add(1);
         let Some(info) = self.await_ready(&mut process)? else { return Ok(None) };
         let took = began.elapsed();
         self.native.first_start.get_or_init(|| took);
@@ -111,6 +125,14 @@ impl Starter {
         Ok(Some((process, info)))
     }
 
+    /// Whether a sanitizer in a new process records next to nothing of where each block was allocated and freed. That
+    /// saves up to a quarter of a run. Only a leak's place needs it, apart from reports, which come from replays.
+    pub fn has_brief_allocation_stacks(&self) -> bool {
+        self.launch.output == Output::Usual
+            && self.native.target.libfuzzer.is_none()
+            && !self.native.has_leaked.load(Relaxed)
+    }
+
     /// Starts a process of the build that the search began with.
     fn spawn(&self, forks_early: bool) -> Result<Process> {
         let NativeTarget { target, program, processes, .. } = &*self.native;
@@ -121,10 +143,16 @@ impl Starter {
             path.push(target.input_extension());
             File::create(path).context("cannot make the file for @@; set TMPDIR to a folder of yours")?;
         }
-        let flags = engine_flag::ALLOWS_LOOP_SERVER | if forks_early { engine_flag::FORKS_EARLY } else { 0 };
+        // libFuzzer's limit on resident memory, and its callers, look at the process that was started.
+        let forks_harness = self.spawned >= SPAWNS_BEFORE_FORKING && target.libfuzzer.is_none();
+        let flags = engine_flag::ALLOWS_LOOP_SERVER
+            | if forks_early { engine_flag::FORKS_EARLY } else { 0 }
+            | if forks_harness { engine_flag::FORKS_HARNESS } else { 0 };
+        let is_brief = self.has_brief_allocation_stacks();
         let spawn = |stand_in: Option<&str>| {
             let mut command =
                 command(target, stand_in, input_stem.as_deref(), self.launch.output, self.captured.as_ref())?;
+            command.envs(sanitizer_variables(target, self.launch.output, is_brief));
             self.held.iter().try_for_each(|held| held.attach(&mut command))?;
             Process::spawn(command, &self.launch.keys, tick_for(self.launch.limits.timeout), flags, processes)
         };
