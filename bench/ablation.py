@@ -8,7 +8,7 @@ import builds
 import fuzzers
 from trials import Work, judged, on_each_core, trial_of
 
-# As fuzzer/src/technique.rs names them, each with the targets that it is meant for.
+# As fuzzer/core/src/technique.rs names them, each with the targets that it is meant for. errors.py leaves out the others.
 TECHNIQUES = {
     "Replacement": ("png", "xz"),
     "Checksums": ("xz",),

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,9 @@ from pathlib import Path
 BENCH = Path(__file__).resolve().parent
 WORK = BENCH.parent / "target" / "bench"
 CLANG = "clang-22"
+# The libraries of error-recipes.sh, which are always built with ASan.
+WITH_ERRORS = ("cares", "discount", "lua", "pcre", "re2", "stb_image", "stb_vorbis", "ucl")
+LIBAFL_VERSION = "0.16.1"
 
 
 def call(command: Sequence[str | Path], variables: Mapping[str, str] = {}) -> str:
@@ -38,6 +42,8 @@ def build(target: str, label: str, compiler: str | Path, flags: str, engine: str
         call([compiler, "-O2", "-g", *flags.split(), source, *engine.split(), "-o", program], variables)
     else:
         tools = {"CC": str(compiler), "CXX": str(compiler), "CFLAGS": f"-O2 -g {flags}", "LIB_FUZZING_ENGINE": engine}
+        if target in WITH_ERRORS:
+            tools["CFLAGS"] = f"-O1 -g -fsanitize=address {flags}"
         call([BENCH / "targets" / "build", target, program], tools | variables)
     return program
 
@@ -79,15 +85,36 @@ def ablatable() -> Path:
     return root / "bin"
 
 
+def source_of(crate: str, version: str) -> Path:
+    return Path(call(["bash", "-c", f'. "{BENCH}/targets/sources.sh" && from_crate {crate} {version}']).strip())
+
+
 @cache
 def afl() -> Path:
     """Builds AFL++ from the crate that carries its source, and returns its folder."""
-    fetch = f'. "{BENCH}/targets/sources.sh" && from_crate cargo-afl-common 0.18.2'
-    folder = Path(call(["bash", "-c", fetch]).strip()) / "AFLplusplus"
+    folder = source_of("cargo-afl-common", "0.18.2") / "AFLplusplus"
     if not (folder / "libAFLDriver.a").exists():
         options = {"LLVM_CONFIG": "llvm-config-22", "NO_NYX": "1", "NO_PYTHON": "1"}
         call(["make", "-C", folder, f"-j{os.cpu_count()}", "all"], options)
     return folder
+
+
+@cache
+def libafl() -> Path:
+    """Builds LibAFL's stand-in for libFuzzer from the crate that carries its source, and returns its archive."""
+    folder = source_of("libafl_libfuzzer", LIBAFL_VERSION) / "runtime"
+    archive = folder / "target" / "release" / "libafl_libfuzzer_runtime.a"
+    if not archive.exists():
+        call([BENCH.parent / "scripts" / "install-packages", "libclang-22-dev"])
+        manifest = re.sub(
+            r'path = "[^"]*"', f'version = "{LIBAFL_VERSION}"', (folder / "Cargo.toml.template").read_text()
+        )
+        (folder / "Cargo.toml").write_text(manifest + "\n[workspace]\n")
+        call(
+            ["cargo", "build", "--release", "--manifest-path", folder / "Cargo.toml"],
+            {"CARGO_PROFILE_RELEASE_DEBUG": "0"},
+        )
+    return archive
 
 
 def for_wayfuzz(target: str, domains: str) -> Path:
@@ -114,6 +141,11 @@ def for_libfuzzer(target: str) -> Path:
     return build(target, "libfuzzer", CLANG, "-fsanitize=fuzzer-no-link", "-fsanitize=fuzzer")
 
 
+def for_libafl(target: str) -> Path:
+    engine = f"{libafl()} -Wl,--allow-multiple-definition -ldl -lm -lpthread -lstdc++"
+    return build(target, "libafl", CLANG, "-fsanitize=fuzzer-no-link", engine)
+
+
 def for_afl(target: str, cmplog: bool) -> Path:
     label = "afl-cmplog" if cmplog else "afl"
     variables = {"AFL_LLVM_CMPLOG": "1"} if cmplog else {"AFL_LLVM_DICT2FILE": f"{WORK}/programs/{target}.dict"}
@@ -121,12 +153,20 @@ def for_afl(target: str, cmplog: bool) -> Path:
 
 
 def dictionary(target: str) -> Path:
-    """Returns the dictionary that AFL++'s compiler extracts from a target."""
-    return for_afl(target, cmplog=False).with_name(f"{target}.dict")
+    """Returns the dictionary that AFL++'s compiler extracts from a target, with the one that we wrote if there is one."""
+    extracted = for_afl(target, cmplog=False).with_name(f"{target}.dict")
+    joined = extracted.with_suffix(".words")
+    if not joined.exists():
+        files = (extracted, BENCH / "targets" / "dictionaries" / extracted.name)
+        lines = {line for file in files if file.exists() for line in file.read_text().splitlines()}
+        joined.write_text("".join(f"{line}\n" for line in sorted(lines)))
+    return joined
 
 
 def seeds(name: str) -> Path:
     """Returns a folder of ordinary valid files."""
+    if name in WITH_ERRORS:
+        return BENCH / "targets" / "seeds" / name
     folder, python = WORK / "seeds", WORK / "python" / "bin" / "python"
     if not folder.exists():
         call([sys.executable, "-m", "venv", WORK / "python"])

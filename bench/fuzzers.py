@@ -15,6 +15,8 @@ import builds
 GRACE_SECONDS = 120
 # The exit codes of a campaign that ran to its end, without findings or with them.
 WAYFUZZ_FINISHED = (0, 1)
+# The old releases leak. Naming a report's frames would cost the peers that restart after each crash most of their time.
+ASAN_OPTIONS = "detect_leaks=0:symbolize=0:allocator_may_return_null=1"
 
 
 @dataclass(frozen=True)
@@ -40,13 +42,14 @@ class Trial:
         return ["taskset", "-c", ",".join(map(str, self.cores)), *map(str, command)]
 
     def run(self, command: Sequence[object], variables: Mapping[str, str] = {}, exit_codes: Sequence[int] = ()) -> str:
-        """Runs a command, and returns its standard error. If `exit_codes` are given, any other ends the benchmark."""
+        """Runs a command, and returns what it printed. If `exit_codes` are given, any other ends the benchmark."""
         pinned = self.pinned(command)
         timeout = self.seconds + GRACE_SECONDS
+        environment = {**os.environ, "ASAN_OPTIONS": ASAN_OPTIONS, **variables}
         done = subprocess.run(
-            pinned, env={**os.environ, **variables}, capture_output=True, timeout=timeout, check=False
+            pinned, cwd=self.folder.parent, env=environment, capture_output=True, timeout=timeout, check=False
         )
-        log = done.stderr.decode(errors="replace")
+        log = (done.stdout + done.stderr).decode(errors="replace")
         if exit_codes and done.returncode not in exit_codes:
             raise SystemExit(f"{' '.join(pinned)} failed with exit code {done.returncode}:\n{log}")
         return log
@@ -67,7 +70,7 @@ def kept_in(campaign: Path) -> list[Path]:
     """Lists the inputs in any fuzzer's folder."""
     names = ("queue", "crashes", "hangs", "ooms", "corpus", "artifacts")
     paths = (path for root in (campaign, campaign / "default") for name in names for path in root.glob(f"{name}/*"))
-    return [path for path in paths if path.is_file() and path.suffix != ".txt"]
+    return [path for path in paths if path.is_file() and path.suffix != ".txt" and not path.name.startswith(".")]
 
 
 def wayfuzz(target: str, domains: str, *options: str, without: str | None = None) -> Fuzzer:
@@ -129,10 +132,42 @@ def afl(target: str, cmplog: bool, *options: str) -> Fuzzer:
         quiet = ["AFL_NO_AFFINITY", "AFL_NO_UI", "AFL_SKIP_CPUFREQ", "AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES"]
         limits = ["-V", trial.seconds, "-s", trial.seed, *trial.options("-G {}", "-x {}"), *options]
         command = [builds.afl() / "afl-fuzz", "-i", trial.seeds, "-o", trial.folder, *limits, *helper, "--", program]
-        trial.run(command, dict.fromkeys(quiet, "1"))
+        # It refuses ASan's options unless they have the first of these, and chooses the second itself if it is given none.
+        asan = f"abort_on_error=1:malloc_context_size=0:{ASAN_OPTIONS}"
+        trial.run(command, dict.fromkeys(quiet, "1") | {"ASAN_OPTIONS": asan})
         rows = (trial.folder / "default" / "fuzzer_stats").read_text().splitlines()
         stats = {name.strip(): value for name, _, value in (row.partition(":") for row in rows)}
         return Result(kept_in(trial.folder), float(stats["execs_per_sec"]))
+
+    return fuzz
+
+
+def libafl(target: str) -> Fuzzer:
+    program = builds.for_libafl(target)
+
+    def fuzz(trial: Trial) -> Result:
+        corpus = trial.folder / "corpus"
+        artifacts = trial.folder / "artifacts"
+        corpus.mkdir()
+        artifacts.mkdir()
+        # It has no limit on time or length, and leaves System V segments. Its namespaces take those with them.
+        contained = [
+            "timeout",
+            "-sKILL",
+            trial.seconds,
+            "unshare",
+            "--map-current-user",
+            "--ipc",
+            "--pid",
+            "--kill-child",
+        ]
+        flags = ["-fork=1", "-ignore_crashes=1", "-ignore_timeouts=1", "-ignore_ooms=1", "-timeout=1"]
+        flags += [f"-artifact_prefix={artifacts}/", *([f"-dict={trial.dictionary}"] if trial.dictionary else [])]
+        log = trial.run([*contained, program, corpus, trial.seeds, *flags])
+        runs = max(map(int, re.findall(r"executions: (\d+)", log)), default=0)
+        if not runs:
+            raise SystemExit(f"{program} ran nothing:\n{log}")
+        return Result([*kept_in(trial.folder), *trial.seeds.iterdir()], runs / trial.seconds)
 
     return fuzz
 
@@ -141,6 +176,7 @@ PEERS: dict[str, Callable[[str], Fuzzer]] = {
     "libFuzzer": libfuzzer,
     "libFuzzer, any length": lambda target: libfuzzer(target, "-len_control=0"),
     "libFuzzer, value profile": lambda target: libfuzzer(target, "-len_control=0", "-use_value_profile=1"),
+    "LibAFL": libafl,
     "AFL++": lambda target: afl(target, cmplog=False),
     "AFL++, cmplog": lambda target: afl(target, cmplog=True),
 }

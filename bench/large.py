@@ -2,8 +2,10 @@
 """Speed and edges from large seeds, and the speed of targets with an unusual start-up. No fuzzer is given a length limit."""
 
 import argparse
+import os
 import random
 import statistics
+import struct
 from collections.abc import Mapping
 
 import builds
@@ -35,12 +37,17 @@ def ours(flags: str) -> Fuzzer:
 
 
 def speeds(entrants: Mapping[str, Fuzzer], size: int, seconds: int, trials: int) -> dict[str, list[float]]:
+    """Returns each trial's runs per second on inputs of at least half the seed's size, as the target counts them."""
     scores: dict[str, list[float]] = {name: [] for name in entrants}
     for seed in range(1, trials + 1):
         for name, fuzzer in entrants.items():
             with trial_of(Work("archive", "runs/s", seconds, None), seed) as trial:
                 (trial.seeds / "zero").write_bytes(archive(size))
-                scores[name].append(fuzzer(trial).runs_per_second)
+                counter = trial.folder.with_name("counter")
+                counter.write_bytes(struct.pack("QQ", size // 2, 0))
+                os.environ["ARCHIVE_COUNTER"] = str(counter)
+                fuzzer(trial)
+                scores[name].append(struct.unpack("QQ", counter.read_bytes())[1] / seconds)
     return scores
 
 

@@ -33,6 +33,7 @@ mod places;
 mod projects;
 mod released;
 mod report;
+mod restarts;
 mod rust;
 mod search;
 mod seeds;

@@ -11,6 +11,13 @@
 #include <unistd.h>
 
 static volatile unsigned sum;
+/* Shorter inputs than some size are refused, and the others are counted, in the file that ARCHIVE_COUNTER names. */
+static struct counter { uint64_t least_size, runs; } unshared, *counter = &unshared;
+
+__attribute__((constructor)) static void share_counter(void) {
+    const char *path = getenv("ARCHIVE_COUNTER");
+    if (path) counter = mmap(NULL, sizeof *counter, PROT_READ | PROT_WRITE, MAP_SHARED, open(path, O_RDWR), 0);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 #ifdef SLOW_START
@@ -18,10 +25,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!table) memset(table = malloc(300 << 20), 1, 300 << 20);
 #endif
     uint32_t at;
-    if (size < 64) return 0;
+    if (size < 64 || size < counter->least_size) return 0;
+    counter->runs++;
     memcpy(&at, data + size - sizeof at, sizeof at);
-    /* A cut of the input is refused, so the search has to stay with large ones. */
-    if (at > size - 32 || at < size / 4 || memcmp(data + at, "TABL", 4)) return 0;
+    if (at > size - 32 || memcmp(data + at, "TABL", 4)) return 0;
     for (size_t i = 4; i < 28; i++)
         if (data[at + i] > 127) sum += data[at + i];
     return 0;
