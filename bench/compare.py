@@ -12,6 +12,8 @@ from trials import Work, judged, median_and_range, on_each_core, trial_of
 FOR_GOALS = ("libFuzzer, value profile", "AFL++, cmplog")
 # The number of trials that a peer gets on a goal. In a race of speed it gets as many as wayfuzz.
 PEER_TRIALS = 3
+# A larger ratio only says that the peers never passed some check, so it is left out.
+LARGEST_RATIO = 1000
 
 WORK = [
     Work("empty", "runs/s", 5, 64, ("cmp", "cmp,mem,perf"), ("libFuzzer", "AFL++")),
@@ -62,7 +64,8 @@ def compare(work: Work, with_peers: bool, trials: int) -> None:
     best = max((statistics.median(columns[name][0]) for name in rivals if name in columns), default=0)
     label = f"`{work.target}`, {work.measure}, {work.seconds} s"
     for name, (scores, files) in columns.items():
-        ratio = f"{statistics.median(scores) / best:,.2f}" if best and name not in rivals else ""
+        is_comparable = statistics.median(scores) < LARGEST_RATIO * best and name not in rivals
+        ratio = f"{statistics.median(scores) / best:,.2f}" if is_comparable else ""
         print(f"| {label} | {name} | {median_and_range(scores)} | {ratio} | {max(files):,} |", flush=True)
         label = ""
 

@@ -11,6 +11,7 @@ from fuzzers import PEERS, Fuzzer
 from trials import LIBRARIES, Work, judged, median_and_range, on_each_core, trial_of
 
 RIVALS = ("libFuzzer", "libFuzzer, any length", "libFuzzer, value profile", "AFL++, cmplog")
+FAIR_RIVALS = (*RIVALS, "LibAFL")
 # A peer whose first trial is below this share of the leading peer's median gets no more.
 CONTENDING = 0.9
 
@@ -22,6 +23,8 @@ def race(work: Work, ours: Fuzzer, rivals: Mapping[str, Fuzzer], trials: int) ->
     builds.judge(work.target)
     if work.seed_set:
         builds.seeds(work.seed_set)
+    if work.has_dictionary:
+        builds.dictionary(work.target)
 
     def score(job: tuple[str, int]) -> float:
         with trial_of(work, job[1]) as trial:
@@ -44,8 +47,11 @@ def race(work: Work, ours: Fuzzer, rivals: Mapping[str, Fuzzer], trials: int) ->
     return ratio
 
 
-def compare(work: Work, trials: int) -> float:
-    return race(work, fuzzers.wayfuzz(work.target, "cmp"), {name: PEERS[name](work.target) for name in RIVALS}, trials)
+def compare(target: str, names: Sequence[str], options: argparse.Namespace) -> float:
+    work = Work(target, "edges", options.seconds, 4096)
+    if not options.one_byte:
+        work = Work(target, "edges", options.seconds, None, seed_set=target, has_dictionary=True)
+    return race(work, fuzzers.wayfuzz(target, "cmp"), {name: PEERS[name](target) for name in names}, options.trials)
 
 
 def main() -> None:
@@ -53,9 +59,11 @@ def main() -> None:
     parser.add_argument("targets", nargs="*", default=LIBRARIES)
     parser.add_argument("--seconds", type=int, default=30)
     parser.add_argument("--trials", type=int, default=5)
+    parser.add_argument("--one-byte", action="store_true", help="start from one byte, with no dictionary")
     options = parser.parse_args()
-    print(f"| Library | wayfuzz | {' | '.join(RIVALS)} | Ratio |\n{'| --- ' * (len(RIVALS) + 3)}|")
-    ratios = [compare(Work(target, "edges", options.seconds, 4096), options.trials) for target in options.targets]
+    names = RIVALS if options.one_byte else FAIR_RIVALS
+    print(f"| Library | wayfuzz | {' | '.join(names)} | Ratio |\n{'| --- ' * (len(names) + 3)}|")
+    ratios = [compare(target, names, options) for target in options.targets]
     print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
 
 

@@ -100,14 +100,18 @@ def wayfuzz_from(
     return fuzz
 
 
+def make_libfuzzer_folders(trial: Trial) -> tuple[Path, Path]:
+    corpus, artifacts = trial.folder / "corpus", trial.folder / "artifacts"
+    corpus.mkdir()
+    artifacts.mkdir()
+    return corpus, artifacts
+
+
 def libfuzzer(target: str, *flags: str) -> Fuzzer:
     program = builds.for_libfuzzer(target)
 
     def fuzz(trial: Trial) -> Result:
-        corpus = trial.folder / "corpus"
-        artifacts = trial.folder / "artifacts"
-        corpus.mkdir()
-        artifacts.mkdir()
+        corpus, artifacts = make_libfuzzer_folders(trial)
         began = time.monotonic()
         runs = 0
         restarts = 0
@@ -146,10 +150,7 @@ def libafl(target: str) -> Fuzzer:
     program = builds.for_libafl(target)
 
     def fuzz(trial: Trial) -> Result:
-        corpus = trial.folder / "corpus"
-        artifacts = trial.folder / "artifacts"
-        corpus.mkdir()
-        artifacts.mkdir()
+        corpus, artifacts = make_libfuzzer_folders(trial)
         # It has no limit on time or length, and leaves System V segments. Its namespaces take those with them.
         contained = [
             "timeout",

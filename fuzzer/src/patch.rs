@@ -43,6 +43,10 @@ pub fn parse(text: &str) -> Result<Patch> {
             is_diff = true;
         }
     }
+    ensure!(
+        text.contains('\n') || !text.contains('\r'),
+        "its lines end in CR alone: save it with LF or CRLF"
+    );
     ensure!(is_diff, "it holds no unified diff: make one with `git diff` or `diff -u`");
     files.retain(|file| &*file.path != "/dev/null");
     Ok(Patch::new(files))
@@ -126,6 +130,11 @@ mod tests {
         let patch = parse(&(1..).zip(paths).map(file).collect::<String>()).unwrap();
         let sources = ["/x/lib/a.c", "/x/src/a.c", "/abs/x/a.c", "/m/abs/x/a.c", "/x/c.c", "/x/ac.c"];
         assert_eq!(sources.map(|source| lines(&patch, source)), [&[2, 5][..], &[3], &[4], &[4], &[6], &[]]);
+    }
+
+    #[test]
+    fn lines_that_end_in_cr_alone_are_named_as_the_cause() {
+        assert!(parse(&GIT.replace('\n', "\r")).unwrap_err().to_string().contains("CR alone"));
     }
 
     #[test]
