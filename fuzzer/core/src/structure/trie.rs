@@ -114,7 +114,10 @@ impl Tries {
             for same in alternatives.chunk_by(|a, b| a[depth] == b[depth]) {
                 let symbol = same[0][depth];
                 if let Symbol::End(rule) = symbol {
-                    self.actions.push(Action::Complete(rule));
+                    // An empty alternative is left to `SkipEmpty`, and a group may have thousands.
+                    if depth > 0 {
+                        self.actions.push(Action::Complete(rule));
+                    }
                     continue;
                 }
                 let to = match (same.len(), same[0][depth + 1]) {
