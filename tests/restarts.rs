@@ -29,12 +29,18 @@ fn a_harness_that_keeps_crashing_is_set_up_only_a_few_times() {
 
 #[test]
 fn a_leak_that_is_suppressed_by_a_caller_is_no_finding() {
-    let lab = Lab::with_target(
-        "-O0 -fsanitize=address",
-        "const char *__lsan_default_suppressions(void) { return \"leak:known_to_leak\"; }
-        void lose(void) { void *volatile block = malloc(9); block = 0; }
+    let leaks = "void lose(void) { void *volatile block = malloc(9); block = 0; }
         void known_to_leak(void) { lose(); }
-        HARNESS { if (size == 1) known_to_leak(); return 0; }",
-    );
-    assert_eq!(findings(&lab.write("seeds/a", "a").fuzz("-i seeds --runs 10")), []);
+        HARNESS { if (size == 1) known_to_leak(); return 0; }";
+    let compiled_in = "const char *__lsan_default_suppressions(void) { return \"leak:known_to_leak\"; }";
+    for (suppressions, variable, code) in
+        [("", "", 1), (compiled_in, "", 0), ("", "LSAN_OPTIONS=suppressions=list", 0)]
+    {
+        let lab = Lab::with_target("-O0 -fsanitize=address", &format!("{leaks} {suppressions}"));
+        lab.write("seeds/a", "a").write("list", "leak:known_to_leak\n");
+        lab.exits(
+            code,
+            &format!("{variable} wayfuzz run -o out -i seeds --seed 1 --runs 10 --time 300 -- ./target"),
+        );
+    }
 }

@@ -33,7 +33,9 @@ pub fn is_instrumentable(function: FunctionValue) -> bool {
         ["naked", "nosanitize_coverage", "disable_sanitizer_instrumentation", "presplitcoroutine"];
     // Sanitizers call these while they start, and an ifunc is resolved before relocation ends.
     let name = function.get_name().to_string_lossy();
-    let runs_too_early = name.starts_with("__sanitizer_") || name.ends_with("san_default_options");
+    let runs_too_early = name.starts_with("__sanitizer_")
+        || name.ends_with("san_default_options")
+        || name.ends_with("san_default_suppressions");
     // rustc's glue to the allocator has no lines, and would be the site of every request.
     let is_rusts_glue = name.contains("__rust_") && shim::frames(function).is_empty();
     function.count_basic_blocks() > 0

@@ -26,9 +26,16 @@ WEAK void wayfuzz_target_sanitizer_on_print(const char *text);
 typedef const char *default_options(void);
 WEAK default_options __asan_default_options, __lsan_default_options WEAK, __msan_default_options WEAK;
 WEAK default_options __tsan_default_options, __ubsan_default_options WEAK;
+WEAK default_options __asan_default_suppressions, __lsan_default_suppressions WEAK, __tsan_default_suppressions WEAK;
 WEAK extern const char wayfuzz_is_harness;
-void wayfuzz_settle_sanitizer_options(char **argv, char **environment, const char **compiled, bool is_harness);
+void wayfuzz_settle_sanitizer_options(char **argv, char **environment, const char **compiled, bool has_suppressions,
+                                      bool is_harness);
 void wayfuzz_read_report(const char *text);
+
+static bool gives_text(default_options *volatile function) {
+    const char *text = function ? function() : NULL;
+    return text && *text;
+}
 
 /* Passes the program's own options to sanitizer_options.rs. It runs before any constructor, so none runs twice. */
 static void before_constructors(int argc, char **argv, char **environment) {
@@ -36,8 +43,10 @@ static void before_constructors(int argc, char **argv, char **environment) {
                                              __tsan_default_options, __ubsan_default_options};
     const char *compiled[sizeof functions / sizeof *functions];
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) compiled[i] = functions[i] ? functions[i]() : NULL;
+    bool has_suppressions = gives_text(__asan_default_suppressions) || gives_text(__lsan_default_suppressions) ||
+                            gives_text(__tsan_default_suppressions);
     if (argc && __sanitizer_set_death_callback)
-        wayfuzz_settle_sanitizer_options(argv, environment, compiled, &wayfuzz_is_harness);
+        wayfuzz_settle_sanitizer_options(argv, environment, compiled, has_suppressions, &wayfuzz_is_harness);
 }
 __attribute__((used, section(".preinit_array"))) static __typeof__(before_constructors) *const preinit = before_constructors;
 

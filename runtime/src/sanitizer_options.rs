@@ -2,7 +2,9 @@
 
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char};
-use wayfuzz_protocol::sanitizer_options::{HALT, VARIABLES, has_defaults, with_defaults, yield_to_user};
+use wayfuzz_protocol::sanitizer_options::{
+    HALT, SUPPRESSIONS, VARIABLES, has_defaults, with_defaults, yield_to_user,
+};
 
 /// Starts the program again, if one of the engine's defaults overrides the program's own options, or if it is a
 /// harness that a user has started. A replay must stop at the reports that fuzzing stops at.
@@ -14,6 +16,7 @@ unsafe extern "C" fn wayfuzz_settle_sanitizer_options(
     argv: *const *const c_char,
     environment: *const *const c_char,
     compiled: &[*const c_char; VARIABLES.len()],
+    has_suppressions: bool,
     is_harness: bool,
 ) {
     // SAFETY: the caller vouches for each string that this is called with.
@@ -22,7 +25,10 @@ unsafe extern "C" fn wayfuzz_settle_sanitizer_options(
     let entries: Vec<_> = (0..).map_while(|index| text(unsafe { *environment.add(index) })).collect();
     let value_of = |name| entries.iter().find_map(|entry| value_in(entry, name)).unwrap_or_default().to_vec();
     let given = VARIABLES.map(value_of);
-    let compiled = compiled.map(|options| text(options).unwrap_or_default().to_bytes().to_vec());
+    // Suppressions that are compiled in count as a file of them would.
+    let suppressions = if has_suppressions { SUPPRESSIONS } else { b"" };
+    let compiled =
+        compiled.map(|options| [text(options).unwrap_or_default().to_bytes(), suppressions].join(&b':'));
     let lacks_defaults = is_harness && !given.iter().any(|value| has_defaults(value));
     let settled =
         yield_to_user(&if lacks_defaults { with_defaults(&given, HALT) } else { given.clone() }, &compiled);

@@ -13,6 +13,9 @@ pub const VARIABLES: [&str; 5] =
 /// The default that makes a sanitizer's first report end the run. Each sanitizer has a flag of its own by this name.
 pub const HALT: &str = "halt_on_error=1";
 
+/// How the option starts that names a file of suppressions. They match names of functions, so they need symbols.
+pub const SUPPRESSIONS: &[u8] = b"suppressions=";
+
 /// Stands before and after our defaults. To a sanitizer it is only separators.
 const MARK: &[u8] = b":\t:";
 const SEPARATORS: &[u8] = b" ,:\n\t\r";
@@ -59,8 +62,13 @@ pub fn with_defaults(variables: &PerSanitizer, defaults: &str) -> PerSanitizer {
 /// target's `__*_default_options` return.
 pub fn yield_to_user(variables: &PerSanitizer, compiled: &PerSanitizer) -> PerSanitizer {
     let parts = variables.each_ref().map(|value| Parts::of(value));
+    let mut all_flags = variables.iter().chain(compiled).flat_map(|text| flags(text));
+    let needs_symbols = all_flags.any(|flag| flag.starts_with(SUPPRESSIONS));
     core::array::from_fn(|own| {
         let is_overriding = |default: &[u8]| {
+            if needs_symbols && default == b"symbolize=0" {
+                return true;
+            }
             let rivals = (0..VARIABLES.len()).filter(|&other| other == own || default != HALT.as_bytes());
             rivals.into_iter().any(|other| {
                 let Parts { before, after, .. } = parts[other];
