@@ -152,7 +152,7 @@ def for_afl(target: str, cmplog: bool) -> Path:
     return build(target, label, afl() / "afl-clang-fast", "", str(afl() / "libAFLDriver.a"), **variables)
 
 
-def dictionary(target: str) -> Path:
+def dictionary(target: str) -> Path | None:
     """Returns the dictionary that AFL++'s compiler extracts from a target, with the one that we wrote if there is one."""
     extracted = for_afl(target, cmplog=False).with_name(f"{target}.dict")
     joined = extracted.with_suffix(".words")
@@ -160,7 +160,8 @@ def dictionary(target: str) -> Path:
         files = (extracted, BENCH / "targets" / "dictionaries" / extracted.name)
         lines = {line for file in files if file.exists() for line in file.read_text().splitlines()}
         joined.write_text("".join(f"{line}\n" for line in sorted(lines)))
-    return joined
+    # libFuzzer refuses an empty one.
+    return joined if joined.stat().st_size else None
 
 
 def seeds(name: str) -> Path:

@@ -123,6 +123,8 @@ def libfuzzer(target: str, *flags: str) -> Fuzzer:
             log = trial.run([program, corpus, trial.seeds, *limits, "-timeout=1", *output, *flags])
             runs += sum(map(int, re.findall(r"number_of_executed_units: (\d+)", log)))
             restarts += 1
+            if not runs:
+                raise SystemExit(f"{program} ran nothing:\n{log}")
         return Result(kept_in(trial.folder), runs / (time.monotonic() - began))
 
     return fuzz
