@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +16,7 @@ import builds
 GRACE_SECONDS = 120
 # The exit codes of a campaign that ran to its end, without findings or with them.
 WAYFUZZ_FINISHED = (0, 1)
+KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 # The old releases leak. Naming a report's frames would cost the peers that restart after each crash most of their time.
 ASAN_OPTIONS = "detect_leaks=0:symbolize=0:allocator_may_return_null=1"
 
@@ -166,7 +168,9 @@ def libafl(target: str) -> Fuzzer:
         ]
         flags = ["-fork=1", "-ignore_crashes=1", "-ignore_timeouts=1", "-ignore_ooms=1", "-timeout=1"]
         flags += [f"-artifact_prefix={artifacts}/", *([f"-dict={trial.dictionary}"] if trial.dictionary else [])]
-        log = trial.run([*contained, program, corpus, trial.seeds, *flags])
+        # It goes on only after a crash that ends in a signal. Any ending but our kill would make the race unfair.
+        asan = {"ASAN_OPTIONS": f"abort_on_error=1:{ASAN_OPTIONS}"}
+        log = trial.run([*contained, program, corpus, trial.seeds, *flags], asan, KILLED)
         runs = max(map(int, re.findall(r"executions: (\d+)", log)), default=0)
         if not runs:
             raise SystemExit(f"{program} ran nothing:\n{log}")
