@@ -131,6 +131,11 @@ def for_commands(commands: Path, target: str, domains: str) -> Path:
     return build(target, f"by-{version}", compiler, "", "-fsanitize=fuzzer", WAYPOINTS=domains)
 
 
+def without_asan(target: str) -> Path:
+    """Builds one of the libraries with errors for the search of `--sanitized`."""
+    return build(target, "wayfuzz-plain", wayfuzz() / "wayfuzz-cc", "-fno-sanitize=address", "-fsanitize=fuzzer")
+
+
 def uncalled(library: str) -> Path:
     """Builds the empty harness, with the whole library instrumented and linked in."""
     harness = str(BENCH / "puzzles" / "empty.c")

@@ -18,9 +18,11 @@ Score = tuple[set[str], float]
 
 
 def entrant(name: str, target: str) -> Fuzzer:
-    """A name is that of a peer, `wayfuzz`, `wayfuzz@COMMIT`, `wayfuzz+DOMAINS` or `wayfuzz-TECHNIQUE`."""
+    """A name is that of a peer, `wayfuzz`, `wayfuzz@COMMIT`, `wayfuzz+DOMAINS`, `wayfuzz-TECHNIQUE` or `sanitized`."""
     if name in PEERS:
         return PEERS[name](target)
+    if name == "sanitized":
+        return fuzzers.wayfuzz_on(builds.without_asan(target), "--sanitized", str(builds.for_wayfuzz(target, "cmp")))
     sign, rest = name.removeprefix("wayfuzz")[:1], name.removeprefix("wayfuzz")[1:]
     if sign == "@":
         commands = builds.wayfuzz_at(rest)

@@ -30,8 +30,7 @@ static uint64_t position(double value) {
 
 DSF_ON_FCMP(site, a, b) {
     uint64_t gap = position(a) > position(b) ? position(a) - position(b) : position(b) - position(a);
-    unsigned halvings = 63 - __builtin_clzll(gap >> step_bits | 1);
-    DSF_MAX(float_closeness, site, max_closeness - (halvings << step_bits) - (gap >> halvings));
+    DSF_MAX(float_closeness, site, max_closeness - dsf_log_scale(gap, step_bits));
     dsf_offer_floats(site, a, b);
     if (gap == 0) dsf_site_rest(site);
 }

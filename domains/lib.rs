@@ -21,6 +21,11 @@ pub const DIFF: &str = "diff";
 /// The domain of distances to aims.
 pub const NEAR: &str = "near";
 
+/// The domain of the room that is left after each access.
+pub const ROOM: &str = "room";
+/// The domains that steer to memory errors.
+pub const FOR_ERRORS: [&str; 4] = [ROOM, "arithmetic", "lifetimes", "tables"];
+
 /// A built-in domain.
 pub struct Domain {
     /// The name by which users choose it.
@@ -41,7 +46,20 @@ macro_rules! domains {
 }
 
 /// All built-in domains, in the order in which `wayfuzz domains` lists them.
-pub const BUILT_IN: &[Domain] = domains!("coverage", "cmp", "mem", "perf", "slow", "valid", "diff", "near");
+pub const BUILT_IN: &[Domain] = domains!(
+    "coverage",
+    "cmp",
+    "mem",
+    "perf",
+    "slow",
+    "valid",
+    "diff",
+    "near",
+    "room",
+    "arithmetic",
+    "lifetimes",
+    "tables"
+);
 
 /// The example domain that `wayfuzz new-domain` writes.
 pub const STARTER: &str = include_str!("starter.cpp");

@@ -93,3 +93,27 @@ fn a_crash_that_most_inputs_meet_does_not_hide_the_one_behind_it() {
         assert_eq!(findings(&lab.sh("wayfuzz show out --json").json()), [("crash", 2), ("crash", 3)]);
     }
 }
+
+#[test]
+fn a_comparison_whose_hook_is_not_inlined_is_passed_and_keeps_the_values_around_it() {
+    let checks = (0..200).map(|n| {
+        format!(
+            "if (word == {}u) return {n}; sum = sum * 1.5 + {n}; mix = mix * 31 + word;\n",
+            0x1234_5678 + 977 * n
+        )
+    });
+    let source = format!(
+        "static double total; static uint64_t mixed;
+        __attribute__((noinline)) static int find(uint32_t word) {{ double sum = word; uint64_t mix = 1;
+        {} total = sum; mixed = mix; return -1; }}
+        HARNESS {{ uint32_t word = 7; if (size >= 4) memcpy(&word, data, 4); if (find(word) == 199) abort();
+        if (size == 0) printf(\"%a %lx\\n\", total, mixed); return 0; }}",
+        String::from_iter(checks)
+    );
+    for flags in ["-O0", "-O2", "-O1 -fsanitize=address", "-O2 -fPIC -masm=intel", "-O2 -flto -fuse-ld=lld"] {
+        let lab = Lab::with_target(flags, &source);
+        lab.ok("clang-22 -O1 -fsanitize=fuzzer -I \"$REPO/runtime/include\" target.c -o plain; touch empty");
+        assert_eq!(lab.ok("./target empty").out.lines().next(), lab.ok("./plain empty").out.lines().next());
+        assert_eq!(findings(&lab.fuzz("--runs 50000 --stop-on-finding")), [("crash", 204)], "{flags}");
+    }
+}

@@ -212,3 +212,55 @@ fn a_domain_may_use_the_standard_library() {
         &[(0, 5)],
     );
 }
+
+#[test]
+fn arithmetic_has_the_sources_operation_and_says_whether_it_feeds_a_size() {
+    let hooks = "DSF_ON_ARITHMETIC(s, a, b, bits) { DSF_SET(m, s, 1000000 * bits + 10000 * a + 1000 * b +
+        100 * dsf_site_operation(s) + 10 * dsf_site_signed(s) + dsf_site_feeds_size(s)); }";
+    let source = "HARNESS { int small = size; KEEP(small + 4);
+        size_t bytes = size * 8;
+        KEEP(data[size - 2]);
+        KEEP((unsigned)size << 5);
+        size_t left = size; KEEP(--left); void *block = malloc(bytes); KEEP(block); free(block); return 0; }";
+    let expected = [(1, 32_034_010), (2, 64_038_201), (3, 64_032_101), (4, 32_035_300), (5, 64_031_100)];
+    let builds = [&BUILDS[..], &["cc -O1 -fsanitize=signed-integer-overflow"]].concat();
+    in_each(&builds, hooks, source, |trace| assert_eq!(records(trace, "d.m"), expected));
+}
+
+#[test]
+fn an_access_that_moves_has_the_room_to_the_end_of_its_object() {
+    let hooks = "DSF_ON_ACCESS(s, at, bytes) { uintptr_t start = (uintptr_t)at;
+        DSF_MAX(m, s, dsf_object_end(start, start + 5000) - start - bytes); }";
+    let source = "volatile int global[9]; struct { char *volatile next; volatile int fixed; } reader;
+        HARNESS { KEEP(global[size]);
+        char *block = (char *)calloc(1001, 1); KEEP(block); memset(block, 1, size); KEEP(block);
+        reader.next = block + 900; KEEP(*reader.next++);
+        KEEP(reader.fixed); free(block); return 0; }";
+    in_each(&["cc -O0 -fsanitize=address", "c++ -xc++ -O2 -fsanitize=address"], hooks, source, |trace| {
+        assert_eq!(records(trace, "d.m"), [(2, 20), (3, 998), (4, 100)]);
+    });
+}
+
+#[test]
+fn each_entry_of_a_constant_table_has_a_site() {
+    let source = "static const short table[4][3] = {{1, 5}, {7, 2, 8}, {3}, {9, 4}}; short changing[9];
+        HARNESS { for (size_t i = 0; i < size; i++) KEEP(table[data[i] % 4][1] + changing[i]); return 0; }";
+    in_each(&["cc -O0", "cc -O1"], "DSF_ON_TABLE(s, entry) { DSF_SET(m, s, entry); }", source, |trace| {
+        assert_eq!(records(trace, "d.m"), [(2, 4), (2, 7), (2, 10)]);
+    });
+}
+
+#[test]
+fn a_block_has_the_same_address_when_it_is_granted_and_freed() {
+    let hooks =
+        "static const void *last; DSF_ON_NEW_BLOCK(s, block, bytes) { last = block; DSF_SET(m, s, bytes); }
+        DSF_ON_FREE_BLOCK(s, block) { DSF_SET(m, s, 1 + (block == last)); }";
+    let source = "HARNESS { void *volatile first = malloc(70);
+        void *volatile second = malloc(80);
+        free(first);
+        free(second); return 0; }";
+    let builds = [&BUILDS[..], &["cc -O1 -fsanitize=address"]].concat();
+    in_each(&builds, hooks, source, |trace| {
+        assert_eq!(records(trace, "d.m"), [(1, 70), (2, 80), (3, 1), (4, 2)])
+    });
+}

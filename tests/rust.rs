@@ -36,6 +36,17 @@ fn package(dependency: &str, harness: &str) -> Lab {
 }
 
 #[test]
+fn short_arrays_are_matched() {
+    let harness =
+        "|data: &[u8]| if let (Some(a), Some(b)) = (data.first_chunk::<16>(), data.last_chunk::<12>()) {
+        assert!(*a != *b\"\\x89 sixteen bytes!\" || *b != *b\"\\xfe and twelve\");
+    }";
+    let lab = package("", harness);
+    lab.exits(1, "cargo wayfuzz run parse --seed 1 --runs 100000 --time 300 --stop-on-finding")
+        .says("panic: assertion");
+}
+
+#[test]
 fn a_crate_is_fuzzed_with_every_domain_and_blamed_by_its_own_lines() {
     let lab = package("toy = { path = \"../toy\" }", "|data: &[u8]| toy::parse(data)");
     let dsf = crate::lab::repository().join("dsf");

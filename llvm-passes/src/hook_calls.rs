@@ -15,9 +15,10 @@ use inkwell::values::{
 use std::collections::{HashMap, HashSet};
 use wayfuzz_protocol::unit::CALL_PREFIX;
 
-/// The most comparison hooks that are inlined in one module. Such a hook has branches, and each inlined copy
-/// costs the code generator milliseconds.
-const MOST_INLINED_COMPARISONS: usize = 1500;
+/// A module has the hooks of so many comparisons inlined, and of one in so many more. Such a hook has branches, and
+/// each inlined copy costs the code generator milliseconds.
+const ALWAYS_INLINED_COMPARISONS: usize = 48;
+const INLINED_ONE_IN: usize = 10;
 
 /// Code outside any loop ranks as if it were in a loop of this many times its function's size.
 const OUTSIDE_LOOP_FACTOR: u32 = 4;
@@ -53,7 +54,8 @@ pub fn emit<'c>(
     for (list, hook_call) in hook_calls {
         let kind = &sites.table.lists[list].kind;
         for (number, domain) in domains.iter().enumerate() {
-            let Some(table) = unit.tables.get(&TableId { domain: number, list }) else { continue };
+            let id = TableId { domain: number, list };
+            let Some(table) = unit.tables.get(&id) else { continue };
             let Some(hook) = domain.hook(module, kind, hook_call.event) else { continue };
             let site = match hook_call.site {
                 SiteRef::Own { index, traits } => {
@@ -69,7 +71,14 @@ pub fn emit<'c>(
                 .call(hook, site, hook_call)
                 .with_context(|| signature_error(domain, kind, hook_call))?;
             if Some(list) == comparisons && not_inlined.contains(&hook_call.before) {
-                call.add_attribute(AttributeLoc::Function, ir::attribute(module, "noinline"));
+                let gate = match hook_call.site {
+                    SiteRef::Own { index, .. } if suits_assembly(hook_call) => unit.gate(id, index),
+                    _ => None,
+                };
+                match gate {
+                    Some(gate) => shim::call_if_open(call, gate),
+                    None => call.add_attribute(AttributeLoc::Function, ir::attribute(module, "noinline")),
+                }
             }
         }
     }
@@ -81,13 +90,21 @@ pub fn emit<'c>(
     Ok(())
 }
 
-/// Returns the comparisons whose hooks are not inlined, in a module that has too many. Those in the smallest
+/// Returns whether `shim::call_if_open` can make a hook call. It does not save the registers of AVX-512.
+fn suits_assembly(hook_call: &HookCall) -> bool {
+    let function = ir::function_of(hook_call.before);
+    hook_call.event == "compare"
+        && function.is_some_and(|function| !ir::target_features(function).contains("+avx512"))
+}
+
+/// Returns the comparisons whose hooks are not inlined. Those in the smallest
 /// loops and functions are taken to run the most.
 fn coldest_comparisons<'c>(
     functions: &[FunctionValue],
     hook_calls: &[HookCall<'c>],
 ) -> HashSet<InstructionValue<'c>> {
-    if hook_calls.len() <= MOST_INLINED_COMPARISONS {
+    let inlined = ALWAYS_INLINED_COMPARISONS + hook_calls.len() / INLINED_ONE_IN;
+    if hook_calls.len() <= inlined {
         return HashSet::new();
     }
     let mut sizes = HashMap::new();
@@ -98,7 +115,7 @@ fn coldest_comparisons<'c>(
     }
     let mut places: Vec<_> = hook_calls.iter().map(|hook_call| hook_call.before).collect();
     places.sort_by_cached_key(|place| place.get_parent().and_then(|block| sizes.get(&block.as_mut_ptr())));
-    places.into_iter().skip(MOST_INLINED_COMPARISONS).collect()
+    places.into_iter().skip(inlined).collect()
 }
 
 /// Describes a hook whose parameters do not match those of the call that it watches.

@@ -64,13 +64,20 @@ pub fn mark_once(module: &Module, mark: &str) -> bool {
         && module.add_global_metadata(mark, &module.get_context().metadata_node(&[])).is_ok()
 }
 
+/// Returns the list of the processor's features that a function may use, such as `+sse,+sse2`.
+pub fn target_features(function: FunctionValue) -> String {
+    let features = function.get_string_attribute(AttributeLoc::Function, "target-features");
+    features.map(|list| list.get_string_value().to_string_lossy().into_owned()).unwrap_or_default()
+}
+
 /// Lets a function use the `popcnt` instruction. An inlined hook is compiled with its caller's features,
 /// and counting bits is slow without this one.
 pub fn allow_popcnt(module: &Module, function: FunctionValue) {
-    let Some(features) = function.get_string_attribute(AttributeLoc::Function, "target-features") else {
+    let features = target_features(function);
+    if features.is_empty() {
         return;
-    };
-    let features = format!("{},+popcnt", features.get_string_value().to_string_lossy());
+    }
+    let features = format!("{features},+popcnt");
     let attribute = module.get_context().create_string_attribute("target-features", &features);
     function.add_attribute(AttributeLoc::Function, attribute);
 }

@@ -1,5 +1,6 @@
 // The parts of LLVM that the plugin needs and the C API lacks. shim/ffi.rs declares each function, and the
 // other files in shim/ wrap and describe them.
+#include <llvm/ADT/SmallVectorExtras.h>
 #include <llvm/Analysis/LoopInfo.h>
 #include <llvm/Demangle/Demangle.h>
 #include <llvm/IR/DebugInfoMetadata.h>
@@ -201,6 +202,13 @@ uint64_t wayfuzz_accessed_bytes(Instruction *access) {
     return access->getDataLayout().getTypeStoreSize(getLoadStoreType(access)).getKnownMinValue();
 }
 
+GlobalVariable *wayfuzz_constant_at(Value *pointer, uint64_t *bytes) {
+    auto *variable = dyn_cast<GlobalVariable>(pointer->stripInBoundsConstantOffsets());
+    if (!variable || !variable->isConstant() || !variable->getValueType()->isSized()) return nullptr;
+    *bytes = variable->getDataLayout().getTypeAllocSize(variable->getValueType());
+    return variable;
+}
+
 void wayfuzz_case_values(SwitchInst *choice, ValueSink sink, void *context) {
     for (auto &one : choice->cases()) sink(context, one.getCaseValue());
 }
@@ -261,6 +269,45 @@ void wayfuzz_lower_saturating_increments(Function *function) {
         sum->replaceAllUsesWith(builder.CreateAdd(count, builder.CreateZExt(borrow, sum->getType())));
         sum->eraseFromParent();
     }
+}
+
+// Returns a function of two operands and a site's word that calls a comparison's hook as `call` does, and that
+// keeps all general registers but r11.
+static Function *register_keeping_stub(CallInst *call) {
+    Value *table = call->getArgOperand(0), *bits = call->getArgOperand(4);
+    std::string name = ("wayfuzz.call." + table->getName() + "." + Twine(cast<ConstantInt>(bits)->getZExtValue())).str();
+    if (Function *stub = call->getModule()->getFunction(name)) return stub;
+    IRBuilder<> builder(call->getContext());
+    Type *word = builder.getInt64Ty();
+    Function *stub = Function::Create(FunctionType::get(builder.getVoidTy(), {word, word, word}, false),
+                                      GlobalValue::InternalLinkage, name, call->getModule());
+    stub->setCallingConv(CallingConv::PreserveMost);
+    stub->setUWTableKind(UWTableKind::Default);
+    for (auto kind : {Attribute::NoUnwind, Attribute::NoSanitizeCoverage, Attribute::DisableSanitizerInstrumentation})
+        stub->addFnAttr(kind);
+    stub->addFnAttr("target-features", "+popcnt");
+    // The code generator does not know that its callers make a call.
+    stub->addFnAttr("stackrealign");
+    builder.SetInsertPoint(BasicBlock::Create(call->getContext(), "", stub));
+    builder.CreateCall(call->getCalledFunction(), {table, stub->getArg(2), stub->getArg(0), stub->getArg(1), bits});
+    builder.CreateRetVoid();
+    return stub;
+}
+
+void wayfuzz_call_if_open(CallInst *call, Value *gate) {
+    IRBuilder<> builder(call);
+    Value *operands[] = {gate, call->getArgOperand(1), register_keeping_stub(call), call->getArgOperand(2), call->getArgOperand(3)};
+    std::string constraints = "*m,i,X,{rdi},{rsi},~{rdx},~{r11},~{flags}";
+    for (unsigned number = 0; number < 16; number++) constraints += ",~{xmm" + std::to_string(number) + "}";
+    auto types = map_to_vector(operands, [](Value *operand) { return operand->getType(); });
+    InlineAsm *code = InlineAsm::get(FunctionType::get(builder.getVoidTy(), types, false),
+                                     "testb $$1, $0; jnz 1f; movq $1, %rdx; call ${2:P}; 1:", constraints, true);
+    CallInst *gated = builder.CreateCall(code, operands);
+    gated->addParamAttr(0, Attribute::get(call->getContext(), Attribute::ElementType, builder.getInt8Ty()));
+    gated->setDoesNotThrow();
+    gated->copyMetadata(*call);
+    call->getFunction()->addFnAttr(Attribute::NoRedZone);
+    call->eraseFromParent();
 }
 
 void wayfuzz_inline_call(CallBase *call) {

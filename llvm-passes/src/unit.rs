@@ -7,10 +7,10 @@ use anyhow::Result;
 use inkwell::AddressSpace;
 use inkwell::attributes::AttributeLoc;
 use inkwell::module::{Linkage, Module};
-use inkwell::values::{BasicMetadataValueEnum, FunctionValue, GlobalValue};
+use inkwell::values::{BasicMetadataValueEnum, FunctionValue, GlobalValue, PointerValue};
 use std::collections::HashMap;
 use wayfuzz_protocol::kernel::BLOCK;
-use wayfuzz_protocol::unit::{Array, Layout, PAGE, SiteList};
+use wayfuzz_protocol::unit::{Array, Layout, PAGE, Role, SiteList};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 /// The priority of the unit's constructor, which runs after the sanitizers' and before any of the target's.
@@ -29,6 +29,9 @@ pub struct Unit<'c> {
     pub entered: GlobalValue<'c>,
     /// The `wayfuzz_site_table` of each domain and list of sites that it watches.
     pub tables: HashMap<TableId, GlobalValue<'c>>,
+    cells: GlobalValue<'c>,
+    /// The offset in `cells` of the gates of each table that has some.
+    gates: HashMap<TableId, u32>,
 }
 
 impl<'c> Unit<'c> {
@@ -41,6 +44,7 @@ impl<'c> Unit<'c> {
     ) -> Result<Self> {
         let mut layout = Layout { id: 0, size: 0, groups: functions.len() as u32, arrays: Vec::new() };
         let mut offsets = Vec::new();
+        let mut gates = HashMap::new();
         for (number, domain) in domains.iter().enumerate() {
             let lists = sites.table.lists.iter().enumerate().filter(|(_, list)| domain.watches(&list.kind));
             for (list, SiteList { kind, rows }) in lists {
@@ -51,6 +55,9 @@ impl<'c> Unit<'c> {
                         continue;
                     }
                     slot_offsets.push(Some(layout.size));
+                    if matches!(slot.role, Role::Gates { .. }) {
+                        gates.insert(TableId { domain: number, list }, layout.size);
+                    }
                     layout.arrays.push(Array {
                         role: slot.role.clone(),
                         offset: layout.size,
@@ -92,7 +99,12 @@ impl<'c> Unit<'c> {
             arguments.push(context.i64_type().const_int(bytes.len() as u64, false).into());
         }
         emit_constructor(module, domains, &arguments)?;
-        Ok(Unit { entered, tables })
+        Ok(Unit { entered, tables, cells, gates })
+    }
+
+    /// Returns the address of a site's gate, if the table's domain has gates.
+    pub fn gate(&self, table: TableId, index: u32) -> Option<PointerValue<'c>> {
+        Some(shim::byte_offset(self.cells, self.gates.get(&table)? + index))
     }
 }
 

@@ -1,6 +1,7 @@
 /* Implements `LLVMFuzzerRunDriver`, which passes a harness's functions and the embedded engine to
  * harness_main.rs. main.c calls it, and so may a program's own `main`. */
 #include <limits.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -57,6 +58,8 @@ static int test(const uint8_t *data, size_t size) {
     exit_jump = NULL;
     return result;
 }
+
+bool wayfuzz_is_in_harness(void) { return exit_jump; }
 
 /* Ends the run as if the harness had returned zero. Outside the harness it does nothing. */
 void wayfuzz_leave_harness(void) {

@@ -55,6 +55,8 @@ void wayfuzz_libc_mallopt(int option, int value) {
  * not counted as the run's. */
 static __thread bool is_tracking __attribute__((tls_model("initial-exec")));
 
+bool wayfuzz_is_tracking_heap(void) { return is_tracking; }
+
 /* Returns whether this call of the allocator is to be reported. If so, the caller must clear `is_tracking`. */
 static inline bool start_tracking(void) {
     if (!wayfuzz_heap_is_watched() || is_tracking) return false;

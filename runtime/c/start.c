@@ -10,7 +10,9 @@ WEAK extern const char wayfuzz_is_harness;
 WEAK extern const char wayfuzz_loops;
 WEAK extern const char wayfuzz_defers;
 
-WEAK void wayfuzz_leave_harness(void);
+WEAK void wayfuzz_leave_harness(void), __tsan_init(void) WEAK;
+WEAK bool wayfuzz_is_in_harness(void);
+bool wayfuzz_is_tracking_heap(void);
 /* A `std::type_info` starts with its virtual table and its mangled name. */
 WEAK const char *const *__cxa_current_exception_type(void);
 void wayfuzz_fork_here(void), wayfuzz_fork_early_if_asked(void), wayfuzz_end_run_at_exit(void), wayfuzz_before_jump(void);
@@ -38,6 +40,11 @@ void wayfuzz_leave_run(void) {
     if (&wayfuzz_loops) exit(1);
     wayfuzz_end_run_at_exit();
     _exit(1);
+}
+
+/* Whether `wayfuzz_leave_run` would return from the harness and leave the runtime sound. TSan would not notice the jump. */
+bool wayfuzz_can_leave_run(void) {
+    return wayfuzz_is_in_harness && wayfuzz_is_in_harness() && !wayfuzz_is_tracking_heap() && !__tsan_init;
 }
 
 /* Ends a program's run. It runs after the program's own destructors, whose work is part of the run. */

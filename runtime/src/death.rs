@@ -6,7 +6,7 @@ use crate::stack::{self, Interrupted};
 use crate::support::{exit, process_id};
 use crate::sync::AtomicRef;
 use crate::{death_note, fork_role, run_state};
-use core::ffi::c_int;
+use core::ffi::{CStr, c_int};
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 use wayfuzz_protocol::channel::cause;
@@ -102,6 +102,13 @@ pub fn record(cause: u32) {
     if !record_if_in_handler() {
         record_first(cause, None);
     }
+}
+
+/// Records an access that ASan would report, with its names for the error and the access.
+pub fn record_bad_access(error: &CStr, access: &CStr) {
+    progress().cause.store(cause::SANITIZER, Relaxed);
+    stack::capture(field!(channel(), stack), None);
+    stack::add_note(field!(channel(), stack), |note| death_note::of_asan(note, Some(error), Some(access)));
 }
 
 /// Records a death unless a cause is already known. The first cause is the real one: a sanitizer, for

@@ -17,7 +17,7 @@ unsafe extern "C" {
 pub fn of_signal(note: &mut dyn Write, signal: c_int, interrupted: Interrupted) -> Result {
     write!(note, " signal={signal}")?;
     if signal == libc::SIGABRT {
-        return word(note, "exception", wayfuzz_exception_type());
+        return word(note, "exception", text(wayfuzz_exception_type()));
     }
     if signal != libc::SIGSEGV && signal != libc::SIGBUS {
         return Ok(());
@@ -28,15 +28,22 @@ pub fn of_signal(note: &mut dyn Write, signal: c_int, interrupted: Interrupted) 
 
 /// Describes the report that ASan has just made, if it has.
 pub fn of_sanitizer(note: &mut dyn Write) -> Result {
-    word(note, "asan", wayfuzz_asan_error())?;
-    word(note, "access", wayfuzz_asan_access())
+    of_asan(note, text(wayfuzz_asan_error()), text(wayfuzz_asan_access()))
 }
 
-/// Writes a name and its value, unless that is null.
-fn word(note: &mut dyn Write, name: &str, value: *const c_char) -> Result {
-    if value.is_null() {
-        return Ok(());
-    }
-    // SAFETY: the functions above return null, or a C string that lasts as long as the process.
-    write!(note, " {name}={}", unsafe { CStr::from_ptr(value) }.to_str().unwrap_or_default())
+/// Describes an error by ASan's names for it and for its access.
+pub fn of_asan(note: &mut dyn Write, error: Option<&CStr>, access: Option<&CStr>) -> Result {
+    word(note, "asan", error)?;
+    word(note, "access", access)
+}
+
+/// Reads the result of one of the C functions above.
+fn text(start: *const c_char) -> Option<&'static CStr> {
+    // SAFETY: they return null, or a C string that lasts as long as the process.
+    unsafe { start.as_ref().map(|start| CStr::from_ptr(start)) }
+}
+
+/// Writes a name and its value, if there is one.
+fn word(note: &mut dyn Write, name: &str, value: Option<&CStr>) -> Result {
+    value.map_or(Ok(()), |value| write!(note, " {name}={}", value.to_str().unwrap_or_default()))
 }

@@ -12,6 +12,8 @@ use wayfuzz_protocol::unit::gate::{LOGGING, SHUT, SOLVED};
 pub enum Mode {
     /// A hook runs until its site is solved.
     Normal,
+    /// The same, except at busy sites.
+    SkipsBusy,
     /// Every hook runs, and offers its operands.
     Logging,
 }
@@ -19,6 +21,21 @@ pub enum Mode {
 /// The gate arrays, sorted by address. Hooks on any thread search it, so it is replaced and never
 /// changed. That happens at most once for each batch, and only after a unit with gates was loaded.
 static ARRAYS: AtomicRef<Vec<GateArray>> = AtomicRef::empty();
+
+/// The most busy sites that are remembered.
+const BUSY_SLOTS: usize = 509;
+/// The gates of the sites that have run many times in a logged run. A gate's address chooses its slot.
+static BUSY: [AtomicRef<Shared<u8>>; BUSY_SLOTS] = [const { AtomicRef::empty() }; _];
+
+/// Notes that a site has run many times in one run, as in a loop over the input. Most of the hooks' time goes there.
+pub fn note_busy(gate: &'static Shared<u8>) {
+    BUSY[gate.as_ptr().addr() % BUSY_SLOTS].set(gate);
+}
+
+/// Changes the gates of the busy sites that have one value to another.
+fn change_busy(from: u8, to: u8) {
+    BUSY.iter().filter_map(AtomicRef::get).filter(|gate| gate.get() == from).for_each(|gate| gate.set(to));
+}
 
 fn arrays() -> &'static [GateArray] {
     ARRAYS.get().map_or(&[], Vec::as_slice)
@@ -28,14 +45,14 @@ fn arrays() -> &'static [GateArray] {
 pub struct Gates {
     /// The units whose gates are not in `ARRAYS` yet.
     new_units: Cursor<Unit>,
-    /// Whether all gates are as `Mode::Normal` wants them, so that they need not be set again.
-    are_normal: bool,
+    /// The mode that all gates are set for, unless they have to be set again.
+    mode: Option<Mode>,
 }
 
 impl Gates {
     /// Opens every gate. A comparison that was solved before the first run never reached an aggregate.
     pub fn open_all() -> Gates {
-        let mut gates = Gates { new_units: units::all(), are_normal: false };
+        let mut gates = Gates { new_units: units::all(), mode: None };
         gates.add_new_units();
         for array in arrays() {
             array.gates.set_all(0);
@@ -54,7 +71,7 @@ impl Gates {
             all.insert(index, array);
         }
         ARRAYS.set(leak(all));
-        self.are_normal = false;
+        self.mode = None;
     }
 
     /// Sets the gates for a batch. The sites with the `watched` keys offer their operands in any mode.
@@ -62,14 +79,18 @@ impl Gates {
         self.add_new_units();
         let logging = |gate: u8| gate & SOLVED | LOGGING;
         let normal = |gate: u8| if gate & SOLVED != 0 { SOLVED | SHUT } else { 0 };
-        match mode {
-            Mode::Logging => arrays().iter().for_each(|array| array.gates.update(logging)),
-            Mode::Normal if self.are_normal => {}
-            Mode::Normal => arrays().iter().for_each(|array| array.gates.update(normal)),
+        match (self.mode, mode) {
+            (_, Mode::Logging) => arrays().iter().for_each(|array| array.gates.update(logging)),
+            (None | Some(Mode::Logging), _) => arrays().iter().for_each(|array| array.gates.update(normal)),
+            (Some(Mode::SkipsBusy), Mode::Normal) => change_busy(SHUT, 0),
+            _ => {}
         }
-        self.are_normal = mode == Mode::Normal;
+        if mode == Mode::SkipsBusy && self.mode != Some(mode) {
+            change_busy(0, SHUT);
+        }
+        self.mode = Some(mode);
         for key in watched {
-            self.are_normal = false;
+            self.mode = None;
             if let Some(gate) = gate_with_key(key) {
                 gate.set(logging(gate.get()));
             }

@@ -9,7 +9,7 @@ use crate::runner::{Ending, Runner};
 use crate::shared::{self, Bytes, Shared};
 use crate::support::{exit, print_error, read_file};
 use crate::target_buffer::TargetBuffer;
-use crate::{death, heap, leaks, run, run_state, stack};
+use crate::{death, heap, leaks, quarantine, run, run_state, stack, survival};
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::Ordering::Relaxed;
@@ -49,31 +49,42 @@ impl Harness {
             arguments: arguments.iter().map(|word| word.to_bytes().to_vec()).collect(),
             ..TargetInfo::default()
         };
+        if heap::wayfuzz_has_sanitizer_heap() {
+            quarantine::offer();
+            self.serve_sanitized(Runner::start(link, info, self.mutators));
+        }
         let mut runner = Runner::start(link, info, self.mutators);
         let mut copy = Vec::with_capacity(FIRST_BUFFER_BYTES);
-        let is_sanitized = heap::wayfuzz_has_sanitizer_heap();
-        // Under a sanitizer, the copy of a base.
-        let mut exact_copy = TargetBuffer::new(0);
         loop {
             let input = runner.next_input();
-            let ending = if !is_sanitized {
-                if !runner.deltas.update(shared::from_mut(&mut copy)) {
-                    input.read_into(&mut copy);
-                }
-                self.run(shared::from_mut(&mut copy), input, &runner.request.checks)
-            } else if runner.deltas.base().is_some() {
-                if !runner.deltas.update(exact_copy.bytes()) {
-                    if exact_copy.bytes().len() != input.len() {
-                        exact_copy = TargetBuffer::new(input.len());
+            if !runner.deltas.update(shared::from_mut(&mut copy)) {
+                input.read_into(&mut copy);
+            }
+            let ending = self.run(shared::from_mut(&mut copy), input, &runner.request.checks);
+            runner.finish_run(ending);
+        }
+    }
+
+    /// Does the same with each input in a heap block of its own size, whose ends the sanitizer guards.
+    fn serve_sanitized(&self, mut runner: Runner) -> ! {
+        let mut copy_of_base = TargetBuffer::new(0);
+        loop {
+            let input = runner.next_input();
+            quarantine::start_run();
+            let ending = if runner.deltas.base().is_some() {
+                if !runner.deltas.update(copy_of_base.bytes()) {
+                    if copy_of_base.bytes().len() != input.len() {
+                        copy_of_base = TargetBuffer::new(input.len());
                     }
-                    exact_copy.bytes().copy_from(input);
+                    copy_of_base.bytes().copy_from(input);
                 }
-                let ending = self.run(exact_copy.bytes(), input, &runner.request.checks);
+                let ending = self.run(copy_of_base.bytes(), input, &runner.request.checks);
                 check_for_leaks(&runner.request.checks);
                 ending
             } else {
                 self.run_exact_copy(input, &runner.request.checks)
             };
+            runner.needs_restart |= quarantine::is_outgrown();
             runner.finish_run(ending);
         }
     }
@@ -85,8 +96,8 @@ impl Harness {
         // SAFETY: the pointer and length are those of `copy`.
         let is_rejected = unsafe { (self.test)(copy.start(), copy.len()) } == REJECT;
         if !run_state::is_running() {
-            // The harness forked, and this is its child.
-            exit(0);
+            // Unless the run has crashed, the harness forked, and this is its child.
+            return Ending::Crashed(survival::take_status().unwrap_or_else(|| exit(0)));
         }
         if checks.acts_as_libfuzzer && is_changed(copy, input) {
             death::record(cause::CHANGED_INPUT);
@@ -146,7 +157,9 @@ impl Harness {
 /// Ends the process if the last run leaked.
 #[inline(always)]
 fn check_for_leaks(checks: &Checks) {
-    if checks.leaks && progress().refused_bytes.load(Relaxed) == 0 && leaks::has_leaked() {
+    let has_failed =
+        progress().refused_bytes.load(Relaxed) > 0 || progress().cause.load(Relaxed) != cause::NONE;
+    if checks.leaks && !has_failed && leaks::has_leaked() {
         death::fail();
     }
 }

@@ -5,7 +5,7 @@ use crate::channel::{channel, progress};
 use crate::shared::field;
 use crate::support::has_threads;
 use crate::sync::AppendOnly;
-use crate::{death, heap_blocks, run_state, stack};
+use crate::{death, heap_blocks, quarantine, run_state, stack};
 use core::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
 use wayfuzz_protocol::message::Checks;
 
@@ -26,6 +26,8 @@ type Hook = extern "C" fn(bytes: u64);
 
 static ALLOC_HOOKS: AppendOnly<Hook> = AppendOnly::new();
 static FREE_HOOKS: AppendOnly<Hook> = AppendOnly::new();
+static NEW_BLOCK_HOOKS: AppendOnly<extern "C" fn(address: usize, bytes: u64)> = AppendOnly::new();
+static FREE_BLOCK_HOOKS: AppendOnly<extern "C" fn(address: usize)> = AppendOnly::new();
 /// The most bytes that a run may have allocated at one time.
 static TOTAL_LIMIT: AtomicU64 = AtomicU64::new(u64::MAX);
 /// The most bytes that a run may ask for in one request.
@@ -47,6 +49,16 @@ extern "C" fn wayfuzz_on_alloc(hook: Hook) {
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_on_free(hook: Hook) {
     FREE_HOOKS.push(hook);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_on_new_block(hook: extern "C" fn(usize, u64)) {
+    NEW_BLOCK_HOOKS.push(hook);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_on_free_block(hook: extern "C" fn(usize)) {
+    FREE_BLOCK_HOOKS.push(hook);
 }
 
 pub fn set_limits(checks: &Checks) {
@@ -144,6 +156,9 @@ fn record_refusal(bytes: u64, is_total: bool) {
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_heap_grant(address: usize, bytes: u64, usable: u64) {
     add_live_bytes(usable as i64);
+    if address != 0 {
+        NEW_BLOCK_HOOKS.iter().for_each(|hook| hook(address, bytes));
+    }
     if FREE_HOOKS.is_empty() {
         return;
     }
@@ -159,6 +174,8 @@ extern "C" fn wayfuzz_heap_grant(address: usize, bytes: u64, usable: u64) {
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_heap_release(address: usize, usable: u64) {
     add_live_bytes(-(usable as i64));
+    quarantine::count_freed(usable);
+    FREE_BLOCK_HOOKS.iter().for_each(|hook| hook(address));
     if let Some(bytes) = heap_blocks::remove(address) {
         FREE_HOOKS.iter().for_each(|hook| hook(bytes));
     }

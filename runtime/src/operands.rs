@@ -83,9 +83,13 @@ fn mark_logged(hash: u64) -> bool {
 
 /// Counts an offer in the gate's high bits, and shuts the gate when they are full. A site in a loop
 /// would otherwise crowd out the others, and make the run slow.
-fn count_offer(gate: &Shared<u8>) {
+fn count_offer(gate: &'static Shared<u8>, site_traits: u32) {
     let before = gate.get();
     gate.set(before.checked_add(OFFER).unwrap_or(before | SHUT));
+    // A switch whose cases are all shut would be taken for solved.
+    if gate.get() & (SHUT | SOLVED) == SHUT && site_traits & traits::CASE == 0 {
+        gates::note_busy(gate);
+    }
 }
 
 /// Whether a pair of integers can help a mutator. Pairs of single bytes are so common that they
@@ -104,7 +108,13 @@ fn is_worth_logging(a: u64, b: u64, site_traits: u32, is_solved: bool) -> bool {
 
 /// Takes two integers of `length` bytes from the site that has this gate.
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_offer_integers(gate: &Shared<u8>, a: u64, b: u64, length: usize, site_traits: u32) {
+extern "C" fn wayfuzz_offer_integers(
+    gate: &'static Shared<u8>,
+    a: u64,
+    b: u64,
+    length: usize,
+    site_traits: u32,
+) {
     let is_solved = gate.get() & SOLVED != 0;
     let operands = || IntegerOperands {
         a,
@@ -128,7 +138,7 @@ extern "C" fn wayfuzz_offer_integers(gate: &Shared<u8>, a: u64, b: u64, length: 
             }
         }
         Wanted::All => {
-            count_offer(gate);
+            count_offer(gate, site_traits);
             // A pair of single bytes is logged once in all, and a wider pair once for each site.
             let site = if a | b > u8::MAX.into() { gate.as_ptr().addr() as u64 } else { 0 };
             let mix =
@@ -147,7 +157,12 @@ extern "C" fn wayfuzz_offer_integers(gate: &Shared<u8>, a: u64, b: u64, length: 
 /// # Safety
 /// `length` bytes must be readable at both `a` and `b`.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn wayfuzz_offer_bytes(gate: &Shared<u8>, a: *const u8, b: *const u8, length: usize) {
+unsafe extern "C" fn wayfuzz_offer_bytes(
+    gate: &'static Shared<u8>,
+    a: *const u8,
+    b: *const u8,
+    length: usize,
+) {
     let wanted = Wanted::from_word(WANTED.get());
     if length == 0 || wanted == Wanted::Nothing {
         return;
@@ -172,7 +187,7 @@ unsafe extern "C" fn wayfuzz_offer_bytes(gate: &Shared<u8>, a: *const u8, b: *co
         }
         return;
     }
-    count_offer(gate);
+    count_offer(gate, 0);
     if mark_logged(xxh3_64_with_seed(&operands.a[..length], xxh3_64(&operands.b[..length]))) {
         append(field!(channel(), strings).elements(), &progress().strings, operands);
     }

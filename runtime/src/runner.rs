@@ -6,6 +6,7 @@
 use crate::channel::{channel, has_engine_flag, report, set_runner_flag};
 use crate::custom::{self, Mutators};
 use crate::deltas::Deltas;
+use crate::fake_stack::FakeStack;
 use crate::gates::{Gates, Mode};
 use crate::link::Link;
 use crate::maps::Map;
@@ -13,7 +14,7 @@ use crate::operands::{self, Wanted};
 use crate::shared::{Shared, field};
 use crate::support::{ERROR_EXIT, exit, has_threads, resident_mb};
 use crate::sweep::{self, Reporting, Sweeper};
-use crate::{children, heap, leaks, learning, watched_sites};
+use crate::{children, heap, leaks, learning, survival, watched_sites};
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -47,7 +48,7 @@ pub enum Ending {
     Invalid,
     /// The harness returned -1.
     Rejected,
-    /// A forked run crashed, with this wait status.
+    /// The run crashed with this wait status. It was forked, or the process has survived it.
     Crashed(i32),
 }
 
@@ -80,6 +81,11 @@ pub struct Runner {
     has_main: bool,
     sweeper: Sweeper,
     gates: Gates,
+    fake_stack: Option<FakeStack>,
+    /// What a run of the current batch reports, unless it is rejected.
+    reporting: Reporting,
+    /// The batch ends early once it has more reports than this.
+    most_reports: u32,
     parent_records: Vec<ParentRecord>,
     /// The results of the batch so far.
     done: Done,
@@ -108,6 +114,9 @@ impl Runner {
             has_main: info.has_main,
             sweeper,
             gates: Gates::open_all(),
+            fake_stack: FakeStack::find(),
+            reporting: Reporting::Nothing,
+            most_reports: 0,
             parent_records: Vec::new(),
             done: Done::default(),
             input_range: 0..0,
@@ -181,7 +190,7 @@ impl Runner {
         let reporting = self.count_ending(ending);
         if self.input_range.len() < self.request.shorter_than as usize
             && self.deltas.base().is_none()
-            && reporting == Reporting::Moves
+            && matches!(reporting, Reporting::Moves | Reporting::MovesAndPath)
             && self.parent_records.iter().all(ParentRecord::is_matched)
         {
             report(input, MATCHED_PARENT, 0);
@@ -193,7 +202,7 @@ impl Runner {
         self.done.ran += 1;
         self.needs_restart |= children::are_many();
         let ends_early =
-            has_failed || self.needs_restart || progress.reports.load(Relaxed) > MAX_PENDING_REPORTS;
+            has_failed || self.needs_restart || progress.reports.load(Relaxed) > self.most_reports;
         ends_early || self.done.ran >= self.request.inputs
     }
 
@@ -230,11 +239,7 @@ impl Runner {
                 }
             }
         }
-        match detail {
-            Detail::Moves => Reporting::Moves,
-            Detail::Writes | Detail::Everything => Reporting::Writes,
-            Detail::Operands => Reporting::Nothing,
-        }
+        self.reporting
     }
 
     /// Tells the engine that the batch is over, and waits for the next one.
@@ -242,7 +247,9 @@ impl Runner {
     pub fn finish_batch(&mut self) {
         self.progress().current.store(IDLE, Relaxed);
         let done = Done {
-            needs_restart: self.needs_restart || heap::has_leaked_too_much(),
+            needs_restart: self.needs_restart
+                || heap::has_leaked_too_much()
+                || survival::has_survived_too_often(),
             resident_mb: resident_mb(),
             ..core::mem::take(&mut self.done)
         };
@@ -294,6 +301,15 @@ impl Runner {
         self.request = request;
         self.input_range = 0..0;
         heap::set_limits(&request.checks);
+        self.fake_stack.iter().for_each(FakeStack::set_for_batch);
+        let reports_paths = has_engine_flag(engine_flag::REPORTS_PATHS);
+        self.most_reports = MAX_PENDING_REPORTS + if reports_paths { request.inputs } else { 0 };
+        self.reporting = match request.detail {
+            Detail::Moves if reports_paths => Reporting::MovesAndPath,
+            Detail::Moves => Reporting::Moves,
+            Detail::Writes | Detail::Everything => Reporting::Writes,
+            Detail::Operands => Reporting::Nothing,
+        };
 
         self.sweeper.add_new_units();
         self.parent_records.clear();
@@ -308,6 +324,7 @@ impl Runner {
 
         let mode = match request.detail {
             Detail::Operands | Detail::Everything => Mode::Logging,
+            Detail::Moves if has_engine_flag(engine_flag::SKIPS_BUSY_SITES) => Mode::SkipsBusy,
             Detail::Moves | Detail::Writes => Mode::Normal,
         };
         let checksums = field!(self.channel, checksums).elements().iter().take(request.checksums as usize);

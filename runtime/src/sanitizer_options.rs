@@ -1,5 +1,6 @@
 //! Settles the sanitizers' options as a target starts. They have been read by then, so a change takes an exec.
 
+use crate::fake_stack;
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char};
 use wayfuzz_protocol::sanitizer_options::{
@@ -29,6 +30,7 @@ unsafe extern "C" fn wayfuzz_settle_sanitizer_options(
     let suppressions = if has_suppressions { SUPPRESSIONS } else { b"" };
     let compiled =
         compiled.map(|options| [text(options).unwrap_or_default().to_bytes(), suppressions].join(&b':'));
+    given.iter().chain(&compiled).for_each(|options| fake_stack::read_options(options));
     let lacks_defaults = is_harness && !given.iter().any(|value| has_defaults(value));
     let settled =
         yield_to_user(&if lacks_defaults { with_defaults(&given, HALT) } else { given.clone() }, &compiled);

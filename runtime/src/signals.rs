@@ -5,7 +5,7 @@ use crate::death::{self, Fault};
 use crate::shared::{Bytes, field};
 use crate::stack::{self, Interrupted};
 use crate::support::{process_id, zeroed_pages};
-use crate::{fork_role, run_state};
+use crate::{fork_role, run_state, survival};
 use core::ffi::{c_int, c_void};
 use core::ptr::{null, null_mut};
 use core::sync::atomic::Ordering::Relaxed;
@@ -215,6 +215,14 @@ unsafe extern "C" fn on_deadly_signal(signal: c_int, info: *mut siginfo_t, conte
 
     let action = &ACTIONS[signal as usize];
     let handler = action.handler.load(Relaxed);
+    let is_own_crash = FATAL_SIGNALS.contains(&signal) && sender.is_none_or(|sender| sender == process_id());
+    if is_own_crash
+        && handler != SIG_IGN
+        && !action.is_the_targets.load(Relaxed)
+        && survival::survive_signal(fault)
+    {
+        return;
+    }
     // The kernel lets no process ignore a fault.
     if handler == SIG_DFL || (handler == SIG_IGN && sender.is_none()) {
         return die(signal, fault, sender);

@@ -27,6 +27,9 @@ const WRITE_FAULT: usize = 2;
 /// The first byte and the length of the instruction that calls a function directly.
 const CALL_OPCODE: u8 = 0xe8;
 const CALL_BYTES: usize = 5;
+/// By the ABI, a function may use this much below its stack pointer, and aligns that pointer so for a call.
+const RED_ZONE_BYTES: usize = 128;
+const STACK_ALIGNMENT: usize = 16;
 
 static PROGRAM_PATH: AtomicRef<CString> = AtomicRef::empty();
 
@@ -80,6 +83,13 @@ impl Interrupted {
     fn set_register(&self, number: c_int, value: usize) {
         // SAFETY: the context belongs to this thread's handler, and the kernel lets a handler change it.
         unsafe { (*self.context).uc_mcontext.gregs[number as usize] = value as i64 };
+    }
+
+    /// Has the handler return into a function, as if the interrupted code had called it.
+    pub fn resume_in(&self, function: unsafe extern "C" fn() -> !) {
+        let aligned = (self.stack_pointer() - RED_ZONE_BYTES) & !(STACK_ALIGNMENT - 1);
+        self.set_register(REG_RSP, aligned - size_of::<usize>());
+        self.set_register(REG_RIP, function as usize);
     }
 
     /// Where the registers are saved.

@@ -8,18 +8,25 @@ use crate::shared::{Bytes, Shared, field};
 use crate::sync::Cursor;
 use crate::units::{self, CellArray, Unit};
 use alloc::vec::Vec;
+use core::cell::Cell;
 use core::ops::Range;
+use wayfuzz_protocol::channel::PATH;
 use wayfuzz_protocol::kernel::{Avx2, BLOCK, Block, Kernel, Portable, Test};
 use wayfuzz_protocol::reducer::{Reducer, read_value};
 
 /// How many blocks of flags are tested at once. A run enters little of a large program, so most are zero.
 const FLAG_BLOCKS_PER_TEST: usize = 8;
 
+/// 2^64 divided by the golden ratio, for Fibonacci hashing.
+const HASH_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+
 /// Which keys a sweep reports.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reporting {
     /// The keys whose aggregate the run moves.
     Moves,
+    /// Those, and a hash of the set of edges that it took.
+    MovesAndPath,
     /// Every key that the run wrote.
     Writes,
     Nothing,
@@ -105,6 +112,8 @@ pub struct Sweeper {
     array_spans: Vec<Span>,
     /// The address of the aggregate of key zero.
     aggregate_space: usize,
+    /// The hash of the edges that the current sweep has found, for `Reporting::MovesAndPath`.
+    path: Cell<u64>,
     /// `sweep_with`, compiled for this processor.
     sweep: fn(&Sweeper, Options),
 }
@@ -136,6 +145,7 @@ impl Sweeper {
             group_spans: Vec::new(),
             array_spans: Vec::new(),
             aggregate_space: link.aggregates.as_ptr().addr(),
+            path: Cell::new(0),
             sweep: fastest_sweep(),
         }
     }
@@ -145,6 +155,9 @@ impl Sweeper {
     pub fn sweep(&mut self, options: Options) {
         self.add_new_units();
         (self.sweep)(self, options);
+        if options.reporting == Reporting::MovesAndPath {
+            report(options.input, PATH, self.path.take());
+        }
     }
 
     /// Brings the index up to date. That is one atomic load, unless a unit has been loaded.
@@ -238,7 +251,12 @@ impl Sweeper {
     #[inline(always)]
     fn sweep_span(&self, kernel: impl Kernel, options: Options, span: &Span) {
         if options.reporting != Reporting::Moves {
-            return self.sweep_blocks(kernel, options, span, Test::Written);
+            if options.reporting != Reporting::MovesAndPath {
+                return self.sweep_blocks(kernel, options, span, Test::Written);
+            }
+            if span.is_log1 {
+                self.add_to_path(kernel, span);
+            }
         }
         // Coverage is the commonest case, and a branch is quicker than the jump table below.
         if span.is_log1 {
@@ -251,6 +269,18 @@ impl Sweeper {
             };
         }
         specialise!(Max1 Max2 Max4 Max8 Log1 Log2 Log4 Log8 Union Written)
+    }
+
+    /// Adds the edges that were taken to the hash of the path. It is a sum, so a block that two groups share counts
+    /// the same whichever of them clears it.
+    #[inline(always)]
+    fn add_to_path(&self, kernel: impl Kernel, span: &Span) {
+        for (cells, aggregates) in span.cells().iter().zip(span.aggregates()) {
+            let mixed = ((aggregates.as_ptr().addr() - self.aggregate_space) as u64 + 1)
+                .wrapping_mul(HASH_MULTIPLIER);
+            let term = u64::from(kernel.set_bytes(&cells.get())).wrapping_mul(mixed ^ mixed >> 32);
+            self.path.update(|hash| hash.wrapping_add(term));
+        }
     }
 
     #[inline(always)]

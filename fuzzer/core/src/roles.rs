@@ -9,6 +9,8 @@ pub enum DomainRole {
     Coverage,
     /// It measures how near comparisons came to passing. It only helps coverage, so it gets a small share.
     Comparisons,
+    /// It measures how near a run came to a memory error. It gets a small share too.
+    Errors,
     /// It holds the maps that the target declares in its own source.
     Annotations,
     /// It measures the distance to each aim.
@@ -22,7 +24,7 @@ pub enum DomainRole {
 impl DomainRole {
     /// Whether the user chose the domain for its own sake. Goals divide one share of the time among them.
     pub fn is_goal(self) -> bool {
-        !matches!(self, DomainRole::Coverage | DomainRole::Comparisons)
+        !matches!(self, DomainRole::Coverage | DomainRole::Comparisons | DomainRole::Errors)
     }
 }
 

@@ -27,8 +27,14 @@ pub enum Technique {
     Trimming,
     /// Cutting a large input, and mutating the bytes of it that matter.
     Large,
-    /// Flipping the last comparisons before a crash, to reach the code behind it.
+    /// Mutating the inputs that crash, to reach the code behind their crashes.
     PastCrashes,
+    /// Letting a process survive a known crash.
+    Survival,
+    /// Running most mutants without ASan's fake stack.
+    RealStack,
+    /// Turning off the comparisons in loops, in the turns of coverage.
+    BusySites,
 }
 
 impl Technique {

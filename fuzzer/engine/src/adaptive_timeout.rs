@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-const SHORTEST: Duration = Duration::from_millis(20);
+const SHORTEST: Duration = Duration::from_millis(8);
 
 /// The timeout of one worker's runs.
 pub struct AdaptiveTimeout {

@@ -5,8 +5,10 @@ use crate::clock::Clock;
 use crate::finding::Finding;
 use crate::notice::Notices;
 use crate::options::Options;
+use crate::sanitized::Sanitized;
 use crate::search::Search;
 use crate::shared::Shared;
+use crate::shortcuts::Shortcuts;
 use anyhow::Result;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,6 +22,8 @@ use wayfuzz_protocol::message::{MutateRequest, TargetInfo};
 pub struct Context {
     pub(crate) shared: Arc<Shared>,
     pub(crate) executor: Box<dyn Executor>,
+    pub(crate) shortcuts: Shortcuts,
+    pub(crate) sanitized: Option<Sanitized>,
     /// The executor for `Purpose::Measure`. It is made once it is needed, since it has a process of its own.
     pub(crate) cost_executor: Option<Box<dyn Executor>>,
     pub(crate) random: Random,
@@ -47,6 +51,8 @@ impl Context {
         Ok(Context {
             info: executor.info(),
             executor,
+            shortcuts: Shortcuts::default(),
+            sanitized: Sanitized::new(&shared)?,
             cost_executor: None,
             random: Random::new(random_seed),
             random_seed,
@@ -177,12 +183,12 @@ impl Context {
     /// Triages a failure of `Purpose::Measure` that has turned out to be no measurement of a cost.
     pub fn report_failure(&mut self, failure: &Failure, input: &[u8]) -> Result<()> {
         let history = self.cost_executor.as_ref().and_then(|executor| executor.history());
-        self.shared.triage(failure, input, history, &mut self.notices)
+        self.shared.triage().file(failure, input, history, &mut self.notices)
     }
 
     /// Lists a finding that a stage has proven, unless one with its id is as good. Returns whether it did.
     pub fn report(&mut self, mut finding: Finding) -> Result<bool> {
         finding.found_s = self.seconds();
-        self.shared.record(finding, &mut self.notices)
+        self.shared.triage().record(finding, &mut self.notices)
     }
 }

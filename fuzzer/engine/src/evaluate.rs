@@ -39,6 +39,10 @@ impl Context {
         let is_limited = matches!(purpose, Purpose::Explore | Purpose::Experiment { .. });
         let allowed = if is_limited { self.shared.claim_runs(wanted) } else { wanted };
         self.was_refused_runs |= purpose == Purpose::Explore && allowed < wanted;
+        if purpose.is_search() {
+            self.allow_shortcuts(&mut options, purpose);
+        }
+        options.reports_paths = self.sanitized.is_some() && purpose.is_search();
         let mut evaluation = Evaluation::default();
         let mut rest = Batch::default();
         let is_taken_as_it_is = batch.base().is_none() || self.executor.takes_deltas();
@@ -76,15 +80,29 @@ impl Context {
         Ok(evaluation)
     }
 
+    fn allow_shortcuts(&mut self, options: &mut RunOptions, purpose: Purpose) {
+        // The depth of the stack must be the same for a mutant as in its calibration.
+        if purpose == Purpose::Mutants && !self.shared.launcher.keys().lock().counts(Counter::Stack) {
+            self.shortcuts.allow_real_stack(options);
+        }
+        // The crashes of a plain build often come from a damaged heap.
+        if self.sanitized.is_none() {
+            self.shortcuts.allow_survival(options);
+        }
+    }
+
     /// Makes one call of the worker's executor.
     pub(crate) fn run(&mut self, batch: &mut Batch, options: &mut RunOptions) -> Result<Outcome> {
         options.timeout = Some(self.timeout.current());
         options.skips_overtime = !self.timeout.is_shortened();
         let outcome = self.executor.run(batch, options)?;
+        let outcome = self.check_outcome(outcome, batch)?;
+        let outcome =
+            self.shortcuts.confirm(outcome, batch, options, self.executor.as_mut(), self.shared.triage())?;
         if outcome.needs_restart {
             self.executor.restart()?;
         }
-        self.check_outcome(outcome, batch)
+        Ok(outcome)
     }
 
     /// Makes one call of the executor that measures costs.
@@ -138,6 +156,7 @@ impl Context {
         if purpose.admits() {
             self.shared.count(&outcome, part, self.timeout.current());
             self.admit_waypoints(part, &outcome, turn, purpose == Purpose::Import, evaluation)?;
+            self.run_sanitized(part, &outcome, purpose, evaluation)?;
         } else {
             let renumbered = |report: &Report| Report { input: report.input + first as u32, ..*report };
             evaluation.reports.extend(outcome.reports.iter().map(renumbered));
@@ -161,26 +180,47 @@ impl Context {
         Ok(())
     }
 
+    /// Runs the inputs of one call that are worth it in the sanitized builds. Every seed, import and waypoint is.
+    fn run_sanitized(
+        &mut self,
+        part: &Batch,
+        outcome: &Outcome,
+        purpose: Purpose,
+        evaluation: &Evaluation,
+    ) -> Result<()> {
+        let Some(sanitized) = &mut self.sanitized else { return Ok(()) };
+        let waypoints = evaluation.gains.iter().filter_map(|(index, _)| index.checked_sub(evaluation.runs));
+        let given = 0..if purpose.is_search() { 0 } else { outcome.ran };
+        let inputs = sanitized.choose(part, outcome, waypoints.chain(given).collect());
+        sanitized.run(inputs, self.timeout.current(), &self.shared, &mut self.notices).map(drop)
+    }
+
     fn evaluate_sequence(&mut self, batch: &Batch) -> Result<Evaluation> {
         let mut executor = self.shared.launcher.executor()?;
         let failed = executor.run_in_order(&Vec::from_iter(batch.iter()))?;
         let Some((index, failure)) = failed else {
             return Ok(Evaluation { runs: batch.len(), ..Evaluation::default() });
         };
-        self.shared.triage(&failure, batch.input(index), executor.history(), &mut self.notices)?;
+        self.shared.triage().file(&failure, batch.input(index), executor.history(), &mut self.notices)?;
         Ok(Evaluation { runs: index + 1, failures: vec![(index, failure)], ..Evaluation::default() })
     }
 
     /// Triages a failure in the worker's own executor, whose timeout may have been shortened.
     pub(crate) fn triage(&mut self, failure: &Failure, input: &[u8]) -> Result<()> {
+        if let (Some(sanitized), Failure::Crash { .. }) = (&mut self.sanitized, failure)
+            && !self.shared.triage().is_known(failure, input)?
+            && sanitized.explains(input, self.executor.history(), &self.shared, &mut self.notices)?
+        {
+            return Ok(());
+        }
         if !failure.is_hang() || !self.timeout.is_shortened() {
             // A seed gets no second chance, so each deserves its whole time.
             if failure.is_hang() && self.shared.loaded.get().is_some() {
                 self.timeout.count_hang();
             }
-            return self.shared.triage(failure, input, self.executor.history(), &mut self.notices);
+            return self.shared.triage().file(failure, input, self.executor.history(), &mut self.notices);
         }
-        if !self.shared.triage_cut_short(failure, input, &mut self.notices)? {
+        if !self.shared.triage().file_cut_short(failure, input, &mut self.notices)? {
             self.timeout.count_false_alarm();
         }
         Ok(())

@@ -40,6 +40,11 @@ pub enum Purpose {
 }
 
 impl Purpose {
+    /// Whether the search has made the inputs itself, and they have not run before.
+    pub(crate) fn is_search(self) -> bool {
+        matches!(self, Purpose::Explore | Purpose::Mutants | Purpose::Experiment { .. })
+    }
+
     /// Whether the inputs are counted as runs of the search, and may become waypoints.
     pub(crate) fn admits(self) -> bool {
         !matches!(self, Purpose::Rerun | Purpose::Sequence | Purpose::Measure { .. })

@@ -6,6 +6,7 @@ use crate::severity::Diagnosis;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use wayfuzz_core::growth::{Growth, Resource};
@@ -130,6 +131,9 @@ pub struct Finding {
     pub clues: Clues,
     /// Whether the input failed in the same way when a new executor ran it alone.
     pub reproducible: bool,
+    /// The sanitized build that showed it, unless the build that is searched did.
+    #[doc(hidden)]
+    pub sanitized: Option<PathBuf>,
     /// When it was first found, in seconds into the campaign.
     #[doc(hidden)]
     pub found_s: f64,
@@ -178,6 +182,7 @@ impl Finding {
             location,
             summary,
             reproducible: true,
+            sanitized: None,
             found_s: 0.0,
             seed: None,
             generated: None,

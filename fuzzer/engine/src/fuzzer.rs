@@ -8,11 +8,12 @@ use crate::observer::Observer;
 use crate::options::Options;
 use crate::search::Search;
 use crate::seed::Seed;
-use crate::shared::{Message, Shared};
+use crate::shared::{Message, SanitizedBuild, Shared};
 use crate::stage::Stage;
 use crate::worker::Worker;
 use anyhow::{Result, ensure};
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -32,6 +33,7 @@ type MakeStage = dyn Fn() -> Box<dyn Stage> + Send + Sync;
 /// 1,024 MB, and no end.
 pub struct Fuzzer {
     launcher: Launcher,
+    sanitized: Vec<SanitizedBuild>,
     options: Options,
     stages: Vec<Box<MakeStage>>,
     seeds: Vec<Seed>,
@@ -63,6 +65,7 @@ impl Fuzzer {
     pub fn new(launcher: Launcher) -> Fuzzer {
         Fuzzer {
             launcher,
+            sanitized: Vec::new(),
             options: Options::default(),
             stages: Vec::new(),
             seeds: Vec::new(),
@@ -157,6 +160,13 @@ impl Fuzzer {
         self
     }
 
+    /// Adds a sanitized build of the target, whose launcher is `Launcher::for_sanitized`.
+    #[doc(hidden)]
+    pub fn sanitized(mut self, program: PathBuf, launcher: Launcher) -> Fuzzer {
+        self.sanitized.push(SanitizedBuild { program, launcher });
+        self
+    }
+
     /// Gives it the findings of earlier sessions.
     #[doc(hidden)]
     pub fn known_findings(self, known_findings: Vec<Finding>) -> Fuzzer {
@@ -174,6 +184,7 @@ impl Fuzzer {
             options: self.options,
             cost_launcher: self.launcher.for_costs()?,
             launcher: self.launcher,
+            sanitized: self.sanitized,
             seeds: Mutex::new(self.seeds),
             findings: Mutex::new(KnownFindings::new(self.known_findings)),
             places: Mutex::default(),

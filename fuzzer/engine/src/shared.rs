@@ -6,6 +6,7 @@ use crate::options::Options;
 use crate::place::Places;
 use crate::seed::Seed;
 use crate::snapshot::Snapshot;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::Sender;
 use std::sync::{Mutex, MutexGuard, OnceLock};
@@ -20,12 +21,19 @@ pub enum Message {
     WorkerEnded,
 }
 
+/// Another build of the target, with a sanitizer. It runs some of the inputs, only to see whether they fail.
+pub struct SanitizedBuild {
+    pub program: PathBuf,
+    pub launcher: Launcher,
+}
+
 /// The state of one search. Whoever needs several locks takes them in the order of the fields, and the keys last.
 pub struct Shared {
     pub options: Options,
     pub launcher: Launcher,
     /// It is absent if no domain counts a cost.
     pub cost_launcher: Option<Launcher>,
+    pub sanitized: Vec<SanitizedBuild>,
     /// The seeds that have yet to run. The next is the last.
     pub seeds: Mutex<Vec<Seed>>,
     pub findings: Mutex<KnownFindings>,
@@ -42,6 +50,8 @@ pub struct Shared {
 pub struct Counts {
     pub runs: AtomicU64,
     pub invalid_runs: AtomicU64,
+    /// The inputs that were also run in the sanitized builds.
+    pub sanitized_runs: AtomicU64,
     pub failed_runs: AtomicU64,
     pub hung_runs: AtomicU64,
     pub hung_ms: AtomicU64,
@@ -129,6 +139,7 @@ impl Shared {
             runs: self.counts.runs.load(Relaxed),
             invalid_runs: self.counts.invalid_runs.load(Relaxed),
             failed_runs: self.counts.failed_runs.load(Relaxed),
+            sanitized_runs: self.counts.sanitized_runs.load(Relaxed),
             hung_runs: self.counts.hung_runs.load(Relaxed),
             hung_time: Duration::from_millis(self.counts.hung_ms.load(Relaxed)),
             seeds: self.counts.seeds.load(Relaxed),

@@ -28,12 +28,17 @@ impl Seen {
 }
 
 impl Signatures {
-    /// Counts a failure. If its signature is new, `describe` gives its finding, and whether that is certain.
-    pub fn count(&mut self, signature: &Signature, describe: impl FnOnce() -> (Finding, bool)) -> Seen {
-        let seen = self.0.entry(signature.clone()).or_insert_with(|| {
+    /// What is known of a signature. If it is new, `describe` gives its finding, and whether that is certain.
+    pub fn get(&mut self, signature: &Signature, describe: impl FnOnce() -> (Finding, bool)) -> &mut Seen {
+        self.0.entry(signature.clone()).or_insert_with(|| {
             let (finding, is_certain) = describe();
             Seen { finding: Arc::new(finding), is_certain, count: 0 }
-        });
+        })
+    }
+
+    /// Does the same, and counts a failure that has it.
+    pub fn count(&mut self, signature: &Signature, describe: impl FnOnce() -> (Finding, bool)) -> Seen {
+        let seen = self.get(signature, describe);
         seen.count += 1;
         seen.clone()
     }

@@ -21,6 +21,9 @@ pub struct Snapshot {
     pub edges: usize,
     #[doc(hidden)]
     pub invalid_runs: u64,
+    /// How many inputs also ran in the sanitized builds.
+    #[doc(hidden)]
+    pub sanitized_runs: u64,
     /// How many of the runs failed, how many of those timed out, and the time that the latter were given.
     #[doc(hidden)]
     pub failed_runs: u64,

@@ -12,6 +12,8 @@ use wayfuzz_exec::{Batch, RunOptions};
 use wayfuzz_protocol::channel::MATCHED_PARENT;
 
 const TURNS_BETWEEN_CHECKS: u32 = 32;
+/// The same in a process that has survived a crash.
+const TURNS_AFTER_A_CRASH: u32 = 4;
 /// Each false alarm doubles that number, up to this many times. A target that never repeats itself would
 /// otherwise be restarted for nothing, all the time.
 const MOST_DOUBLINGS: u32 = 6;
@@ -27,8 +29,10 @@ impl StateDriftCheck {
     /// Checks the target with the turn's parent, if a check is due and the parent was kept for coverage.
     pub fn before_turn(&mut self, turn: &Turn, context: &mut Context) -> Result<()> {
         self.turns = self.turns.saturating_add(1);
+        let is_after_a_crash = context.shortcuts.is_after_a_crash();
+        let between_checks = if is_after_a_crash { TURNS_AFTER_A_CRASH } else { TURNS_BETWEEN_CHECKS };
         // A program with a `main` is forked for each run, so it has no state to drift.
-        if self.turns < TURNS_BETWEEN_CHECKS << self.doublings
+        if self.turns < between_checks << self.doublings
             || turn.records.is_empty()
             || context.target_info().has_main
         {
@@ -46,7 +50,11 @@ impl StateDriftCheck {
         if repeats_records(turn, context)? {
             // The parent itself may be what changes the state.
             context.executor.restart()?;
-            context.shared.counts.has_state_drift.store(true, Relaxed);
+            if is_after_a_crash {
+                context.shortcuts.count_false_alarm();
+            } else {
+                context.shared.counts.has_state_drift.store(true, Relaxed);
+            }
             self.doublings = 0;
         } else {
             self.doublings = MOST_DOUBLINGS.min(self.doublings + 1);

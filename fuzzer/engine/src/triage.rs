@@ -7,14 +7,49 @@ use crate::event::Event;
 use crate::finding::{Finding, Kind};
 use crate::notice::{Notice, Notices};
 use crate::place::Place;
-use crate::shared::Shared;
+use crate::shared::{SanitizedBuild, Shared};
 use anyhow::Result;
-use wayfuzz_exec::{Failure, History};
+use std::path::Path;
+use wayfuzz_exec::{Failure, History, Launcher};
 use wayfuzz_protocol::message::Detail;
 
+/// The triage of the failures of one build of the target.
+#[derive(Clone, Copy)]
+pub struct Triage<'a> {
+    shared: &'a Shared,
+    launcher: &'a Launcher,
+    /// The program, if it is a sanitized build and not the one that is searched.
+    sanitized: Option<&'a Path>,
+}
+
 impl Shared {
-    /// `history` is that of the executor in which the input failed.
-    pub fn triage(
+    /// The triage of the build that is searched.
+    pub fn triage(&self) -> Triage<'_> {
+        Triage { shared: self, launcher: &self.launcher, sanitized: None }
+    }
+
+    pub fn triage_of<'a>(&'a self, build: &'a SanitizedBuild) -> Triage<'a> {
+        Triage { shared: self, launcher: &build.launcher, sanitized: Some(&build.program) }
+    }
+}
+
+impl Triage<'_> {
+    /// Whether a failure is certain to be a finding that is listed already.
+    pub fn is_known(&self, failure: &Failure, input: &[u8]) -> Result<bool> {
+        let signature = self.signature_of(failure, input)?;
+        let mut findings = self.shared.findings.lock().unwrap();
+        let seen = findings.signatures.get(&signature, || self.first_sight(failure, &signature)).clone();
+        Ok(seen.is_certain && findings.get(&seen.finding.id).is_some())
+    }
+
+    /// The finding that a failure seems to be without a replay, and whether that is certain.
+    fn first_sight(&self, failure: &Failure, signature: &Signature) -> (Finding, bool) {
+        let is_certain = signature.kind != Kind::Crash || ErrorClass::from_note(failure).is_some();
+        (self.describe(failure, &signature.place, ""), is_certain)
+    }
+
+    /// Lists the finding that a failure is, if it is new. `history` is that of the executor in which the input failed.
+    pub fn file(
         &self,
         failure: &Failure,
         input: &[u8],
@@ -22,11 +57,8 @@ impl Shared {
         notices: &mut Notices,
     ) -> Result<()> {
         let signature = self.signature_of(failure, input)?;
-        let mut findings = self.findings.lock().unwrap();
-        let seen = findings.signatures.count(&signature, || {
-            let is_certain = signature.kind != Kind::Crash || ErrorClass::from_note(failure).is_some();
-            (self.describe(failure, &signature.place, ""), is_certain)
-        });
+        let mut findings = self.shared.findings.lock().unwrap();
+        let seen = findings.signatures.count(&signature, || self.first_sight(failure, &signature));
         let known = findings.get(&seen.finding.id);
         let needs_history = !known.is_some_and(Finding::can_be_replayed);
         let is_known = seen.is_certain && known.is_some();
@@ -54,33 +86,33 @@ impl Shared {
                 }
             };
             self.take(finding, failure, input, notices)?;
-        } else if is_known && self.options.ends_at(&seen.finding) {
+        } else if is_known && self.shared.options.ends_at(&seen.finding) {
             self.launcher.stop().set();
         }
         Ok(())
     }
 
     fn signature_of(&self, failure: &Failure, input: &[u8]) -> Result<Signature> {
-        self.places.lock().unwrap().signature(failure, input, &self.launcher)
+        self.shared.places.lock().unwrap().signature(failure, input, self.launcher)
     }
 
     fn describe(&self, failure: &Failure, place: &Place, printed: &str) -> Finding {
-        let mut places = self.places.lock().unwrap();
+        let mut places = self.shared.places.lock().unwrap();
         places.describe(failure, place, printed, &self.launcher.keys().lock())
     }
 
     /// Tells the observers if the finding is one of an earlier session that had not yet happened in this one.
     /// Returns whether it is.
     fn meet(&self, finding: &Finding, notices: &Notices) -> bool {
-        let mut findings = self.findings.lock().unwrap();
-        findings.meet(finding, notices.seed.clone()).map(|event| self.announce(event)).is_some()
+        let mut findings = self.shared.findings.lock().unwrap();
+        findings.meet(finding, notices.seed.clone()).map(|event| self.shared.announce(event)).is_some()
     }
 
     /// Triages a run that a shortened timeout has cut off. Unless it was in a loop that is known to hang, it is
     /// replayed with the full timeout. Returns false if it then passes.
-    pub fn triage_cut_short(&self, failure: &Failure, input: &[u8], notices: &mut Notices) -> Result<bool> {
+    pub fn file_cut_short(&self, failure: &Failure, input: &[u8], notices: &mut Notices) -> Result<bool> {
         let signature = self.signature_of(failure, input)?;
-        let mut findings = self.findings.lock().unwrap();
+        let mut findings = self.shared.findings.lock().unwrap();
         let seen =
             findings.signatures.count(&signature, || (self.describe(failure, &signature.place, ""), true));
         if findings.get(&seen.finding.id).is_some_and(|finding| finding.reproducible) {
@@ -89,14 +121,14 @@ impl Shared {
         drop(findings);
         let Some((_, again)) = self.launcher.replayer()?.run_in_order(&[input])? else { return Ok(false) };
         if !again.is_hang() {
-            self.triage(&again, input, None, notices)?;
+            self.file(&again, input, None, notices)?;
             return Ok(true);
         }
         let now = self.signature_of(&again, input)?;
         let mut finding = self.describe(&again, &now.place, "");
         finding.set_inputs(vec![input.to_vec()]);
         if signature.place.is_within(&now.place.location) {
-            self.findings.lock().unwrap().signatures.confirm(&signature, &finding);
+            self.shared.findings.lock().unwrap().signatures.confirm(&signature, &finding);
         }
         self.take(finding, &again, input, notices)?;
         Ok(true)
@@ -110,7 +142,7 @@ impl Shared {
         input: &[u8],
         notices: &mut Notices,
     ) -> Result<()> {
-        finding.found_s = self.seconds();
+        finding.found_s = self.shared.seconds();
         self.meet(&finding, notices);
         if notices.follows_writes {
             notices.list.push(self.failed_run(failure, input)?);
@@ -122,7 +154,7 @@ impl Shared {
     fn unconfirmed(&self, failure: &Failure, place: &Place, input: &[u8]) -> Finding {
         let mut finding = self.describe(failure, place, "");
         finding.reproducible = false;
-        finding.found_s = self.seconds();
+        finding.found_s = self.shared.seconds();
         finding.set_inputs(vec![input.to_vec()]);
         finding
     }
@@ -139,10 +171,10 @@ impl Shared {
             return Ok(finding);
         }
         if let (Kind::Crash, Some(history)) = (signature.kind, history) {
-            let locate = |again: &Failure| self.places.lock().unwrap().locate(again, &self.launcher);
+            let locate = |again: &Failure| self.shared.places.lock().unwrap().locate(again, self.launcher);
             let is_the_same =
                 |again: &Failure| Kind::of(again) == Kind::Crash && locate(again) == signature.place.location;
-            let mut inputs = inputs_needed_for(input, history, &self.launcher, is_the_same)?;
+            let mut inputs = inputs_needed_for(input, history, self.launcher, is_the_same)?;
             inputs.push(input.to_vec());
             if inputs.len() > 1
                 && let Some(finding) = self.replay_in_order(failure, signature, inputs)?
@@ -184,18 +216,19 @@ impl Shared {
         finding.set_inputs(inputs);
         if replay_decides {
             let confirmed = if failure.is_hang() { signature } else { &now };
-            self.findings.lock().unwrap().signatures.confirm(confirmed, &finding);
+            self.shared.findings.lock().unwrap().signatures.confirm(confirmed, &finding);
         }
         Ok(Some(finding))
     }
 
     /// Runs an input that fails once more, for all that it writes. It is no waypoint, so nothing else would show that.
     fn failed_run(&self, failure: &Failure, input: &[u8]) -> Result<Notice> {
-        let outcome = self.launcher.replayer()?.run_one(input, Detail::Everything)?;
-        let frames = self.places.lock().unwrap().symbols.frames(failure.stack());
+        let searched = &self.shared.launcher;
+        let outcome = searched.replayer()?.run_one(input, Detail::Everything)?;
+        let frames = self.shared.places.lock().unwrap().symbols.frames(failure.stack());
         Ok(Notice::FailedRun {
             input: input.into(),
-            writes: self.launcher.keys().lock().writes(&outcome.reports),
+            writes: searched.keys().lock().writes(&outcome.reports),
             stack: frames.into_iter().map(|frame| frame.location).collect(),
         })
     }
@@ -203,22 +236,23 @@ impl Shared {
     /// Lists a finding and tells the observers, unless one with its id is as good. Returns whether it did.
     pub fn record(&self, mut finding: Finding, notices: &mut Notices) -> Result<bool> {
         finding.seed = notices.seed.clone();
-        let learned = finding.learn_generated_value(&self.launcher);
+        let learned = finding.learn_generated_value(self.launcher);
         let is_listed = self.list(finding, notices);
         learned.map(|()| is_listed)
     }
 
-    fn list(&self, finding: Finding, notices: &mut Notices) -> bool {
-        let ends_search = self.options.ends_at(&finding);
+    fn list(&self, mut finding: Finding, notices: &mut Notices) -> bool {
+        finding.sanitized = self.sanitized.map(Path::to_owned);
+        let ends_search = self.shared.options.ends_at(&finding);
         // The lock is held until the event is sent, so that observers get a finding's versions in order.
-        let mut findings = self.findings.lock().unwrap();
+        let mut findings = self.shared.findings.lock().unwrap();
         let event = findings.record(finding);
         let is_listed = event.is_some();
         if let Some(Event::Finding(new)) = &event {
             notices.list.push(Notice::Finding(new.clone().into()));
         }
         if let Some(event) = event {
-            self.announce(event);
+            self.shared.announce(event);
         }
         if ends_search {
             self.launcher.stop().set();

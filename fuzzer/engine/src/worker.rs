@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use wayfuzz_core::records::EntryId;
+use wayfuzz_core::roles::DomainRole;
 use wayfuzz_core::schedule::{Cost, Demand, Lane, SHORTEST_TURN, StageSchedule, StageTurn};
 use wayfuzz_core::technique::Technique;
 use wayfuzz_core::turn::Turn;
@@ -24,6 +25,8 @@ const WAIT_FOR_RUNS: Duration = Duration::from_millis(1);
 /// In a target that allows one process at a time, a stint lasts at least this long, and as long as so many restarts.
 const STINT: Cost = 100e6;
 const RESTARTS_PER_STINT: f64 = 20.0;
+/// What a parent is charged for a mutant that hangs, beyond its time. Such a parent would spend all its turns on hangs.
+const HANG_PENALTY: Cost = 50e6;
 
 /// One thread of a search, with its own executor and its own instance of each stage.
 pub struct Worker {
@@ -200,7 +203,9 @@ impl Worker {
             cost = (mutated - began).as_nanos() as Cost + running;
             cost_per_run = Some(running / evaluation.runs.max(1) as f64);
         }
-        self.context.shared.corpus.lock().unwrap().end_turn(&turn, cost, cost_per_run);
+        let has_hung = evaluation.failures.iter().any(|(_, failure)| failure.is_hang());
+        let penalty = if has_hung && self.context.timeout.is_shortened() { HANG_PENALTY } else { 0.0 };
+        self.context.shared.corpus.lock().unwrap().end_turn(&turn, cost + penalty, cost_per_run);
         self.stages.iter_mut().for_each(|stage| stage.end_turn(&turn, &evaluation, cost, &mut self.context));
         Ok(Some(cost))
     }
@@ -238,6 +243,9 @@ impl Worker {
             return options;
         }
         let mut options = RunOptions::default();
+        // Comparisons in loops take most of the hooks' time, and coverage does not need them.
+        let role = self.context.read_corpus(|corpus| turn.lane.map(|lane| corpus.lanes()[lane].role));
+        options.skips_busy_sites = role == Some(DomainRole::Coverage) && Technique::BusySites.is_used();
         if !turn.records.is_empty() && Technique::Trimming.is_used() {
             options.parent_records = turn.records.clone();
             // A goal also moves among inputs that are as good and as long, which is how it crosses a plateau.

@@ -123,6 +123,16 @@ impl Launcher {
         Ok(Some(Launcher { make: self.make.clone(), launch }))
     }
 
+    /// A launcher of a sanitized build of the same program, which stops with this one. It has no domain on.
+    pub fn for_sanitized(&self, target: &Target) -> Result<Launcher> {
+        let nothing =
+            Selection { only: Some(Vec::new()), no_coverage: true, no_annotations: true, patch: None };
+        let mut launcher = Launcher::native(target, nothing, self.limits())?;
+        launcher.launch.stop = self.stop().clone();
+        launcher.launch.has_generator = self.launch.has_generator.clone();
+        Ok(launcher)
+    }
+
     /// What the target's generator makes of an input, as one line of text. It is `None` if the target has no generator.
     pub fn generated_value(&self, input: &[u8]) -> Result<Option<String>> {
         let outcome = self.replayer()?.run(&mut Batch::of(input), &RunOptions::for_generator(mode::SHOW))?;

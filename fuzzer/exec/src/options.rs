@@ -25,6 +25,18 @@ pub struct RunOptions {
     /// A program's `__AFL_LOOP` ends after the batch, so that the code after it runs too.
     #[doc(hidden)]
     pub ends_loop: bool,
+    /// A crash ends only its run where that is possible, and the process goes on.
+    #[doc(hidden)]
+    pub survives_crashes: bool,
+    /// ASan runs without its fake stack, and so misses the use of a local after its function has returned.
+    #[doc(hidden)]
+    pub skips_fake_stack: bool,
+    /// The comparisons that run many times in a run give no feedback.
+    #[doc(hidden)]
+    pub skips_busy_sites: bool,
+    /// Each run gives its element of `Outcome::paths`.
+    #[doc(hidden)]
+    pub reports_paths: bool,
     /// An input shorter than `shorter_than` that matches all of these records is reported.
     #[doc(hidden)]
     pub parent_records: Vec<ParentRecord>,
@@ -60,12 +72,26 @@ impl RunOptions {
             is_measurement: false,
             skips_overtime: false,
             ends_loop: false,
+            survives_crashes: false,
+            skips_fake_stack: false,
+            skips_busy_sites: false,
+            reports_paths: false,
             parent_records: Vec::new(),
             shorter_than: 0,
             checksums: Vec::new(),
             observed_site: None,
             generator_mode: 0,
             redraws: Vec::new(),
+        }
+    }
+
+    /// The options with which one input of a batch is run again alone.
+    #[doc(hidden)]
+    pub fn for_one_input(&self) -> RunOptions {
+        RunOptions {
+            timeout: self.timeout,
+            skips_overtime: self.skips_overtime,
+            ..RunOptions::reporting(self.detail)
         }
     }
 

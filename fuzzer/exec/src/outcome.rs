@@ -23,6 +23,15 @@ pub struct Outcome {
     pub operands: Operands,
     #[doc(hidden)]
     pub failure: Option<Failure>,
+    /// Whether the process had survived a crash before this batch, so that its state may be damaged.
+    #[doc(hidden)]
+    pub follows_a_crash: bool,
+    /// Whether `survives_crashes` or `skips_fake_stack` made a difference to how the last run went.
+    #[doc(hidden)]
+    pub took_a_shortcut: bool,
+    /// The index of each input that reported its path, with the hash of the set of edges that it took.
+    #[doc(hidden)]
+    pub paths: Vec<(usize, u64)>,
     /// Whether the target's state is lost, so that the next batch starts afresh.
     #[doc(hidden)]
     pub has_exited: bool,
@@ -44,6 +53,15 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Lets another run of the batch's last input take the place of the first.
+    #[doc(hidden)]
+    pub fn with_last_run(mut self, last_run: Outcome) -> Outcome {
+        let last = self.ran as u32 - 1;
+        self.reports.retain(|report| report.input < last);
+        self.reports.extend(last_run.reports.iter().map(|report| Report { input: last, ..*report }));
+        Outcome { failure: last_run.failure, follows_a_crash: false, took_a_shortcut: false, ..self }
+    }
+
     /// Whether its last run passed the timeout.
     pub(crate) fn has_hung(&self) -> bool {
         self.failure.as_ref().is_some_and(Failure::is_hang)

@@ -2,7 +2,7 @@
 //! one place where a name is given a meaning.
 
 use wayfuzz_core::roles::{Counter, DomainRole, Roles};
-use wayfuzz_domains::{ANNOTATIONS, COVERAGE, DEFAULT, MEM, NEAR, PERF, SLOW, VALID};
+use wayfuzz_domains::{ANNOTATIONS, COVERAGE, DEFAULT, FOR_ERRORS, MEM, NEAR, PERF, SLOW, VALID};
 use wayfuzz_protocol::reducer::MapSpec;
 
 pub const ROLES: Roles = Roles { of_domain, of_map };
@@ -14,6 +14,7 @@ fn of_domain(name: &str) -> DomainRole {
         ANNOTATIONS => DomainRole::Annotations,
         NEAR => DomainRole::Distance,
         VALID => DomainRole::Validity,
+        _ if FOR_ERRORS.contains(&name) => DomainRole::Errors,
         _ => DomainRole::Goal,
     }
 }

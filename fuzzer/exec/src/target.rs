@@ -65,6 +65,13 @@ impl Target {
         })
     }
 
+    /// The same command with another build of the program.
+    pub fn with_program(&self, program: &Path) -> Result<Target> {
+        let program = Target::new(vec![program.into()])?.command;
+        let command = program.into_iter().chain(self.command.iter().skip(1).cloned()).collect();
+        Ok(Target { command, ..self.clone() })
+    }
+
     /// The path of the program.
     pub fn program(&self) -> &Path {
         Path::new(self.command.first().map_or("", String::as_str))

@@ -1,7 +1,7 @@
 //! A finding as `findings.json` has it.
 
 use serde::{Deserialize, Serialize};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 use wayfuzz_core::growth::Growth;
 use wayfuzz_core::location::Location;
 use wayfuzz_engine::{Clues, Diagnosis, Finding, Kind, Problem};
@@ -41,6 +41,9 @@ pub struct StoredFinding {
     /// The inputs after which it does so, if it needs any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier: Option<Earlier>,
+    /// The build of `--sanitized` that showed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sanitized: Option<PathBuf>,
     /// What an oom asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bytes: Option<u64>,
@@ -99,6 +102,7 @@ impl StoredFinding {
             input_bytes: finding.input_bytes,
             reproducible: finding.reproducible,
             earlier: None,
+            sanitized: finding.sanitized.clone(),
             bytes,
             ratio: bytes.map(|bytes| bytes / finding.input_bytes.max(1) as u64),
             growth: finding.problem.growth().cloned(),
@@ -127,6 +131,7 @@ impl StoredFinding {
             finding.clues = self.clues.clone();
         }
         finding.reproducible = self.reproducible;
+        finding.sanitized = self.sanitized.clone();
         finding.found_s = self.found_s;
         finding.generated = self.generated.clone();
         finding.input_bytes = self.input_bytes;

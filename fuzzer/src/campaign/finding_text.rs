@@ -138,7 +138,8 @@ impl StoredFinding {
         let build =
             if is_campaign(folder) { String::new() } else { format!(" -- {}", target.command_line()) };
         let replay = format!("wayfuzz replay {} {}{build}", text::quoted(folder), text::quoted(&self.id));
-        [("input", input)].into_iter().chain(earlier).chain([("try it", replay)]).collect()
+        let sanitized = self.sanitized.iter().map(|program| ("build", text::quoted(program)));
+        [("input", input)].into_iter().chain(earlier).chain(sanitized).chain([("try it", replay)]).collect()
     }
 
     /// The size of an expansion whose cost the user cannot miss.

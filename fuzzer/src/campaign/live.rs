@@ -66,6 +66,7 @@ impl LiveCampaign {
         Stats {
             execs: earlier.execs + snapshot.runs,
             valid_execs: earlier.valid_execs + snapshot.runs.saturating_sub(snapshot.invalid_runs),
+            sanitized_execs: earlier.sanitized_execs + snapshot.sanitized_runs,
             patterns: earlier.patterns + growth.patterns_tried(),
             elapsed_s: earlier.elapsed_s + seconds,
             execs_per_s: snapshot.runs as f64 / seconds,

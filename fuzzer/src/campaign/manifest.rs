@@ -3,6 +3,7 @@
 use crate::files::input_name;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
 use wayfuzz_engine::Options;
 use wayfuzz_exec::{Limits, Target};
 
@@ -16,6 +17,9 @@ const LISTED_FUNCTIONS: usize = 32;
 pub struct Manifest {
     pub format: u32,
     pub target: Target,
+    /// The builds of `--sanitized`, as the last session that had any gave them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sanitized: Vec<PathBuf>,
     pub options: Settings,
     /// Some of the target's functions, by which it is known again after a move or a rebuild.
     pub functions: Vec<String>,
@@ -27,7 +31,7 @@ impl Manifest {
         // The order of their hashes gives a sample from all over the program, and the same one every time.
         functions.sort_by_cached_key(|function| input_name(function.as_bytes()));
         functions.truncate(LISTED_FUNCTIONS);
-        Manifest { format: FORMAT, target: target.clone(), options, functions }
+        Manifest { format: FORMAT, target: target.clone(), sanitized: Vec::new(), options, functions }
     }
 
     /// Whether the target is a build of this campaign's program: it has its path, or most of its functions.

@@ -12,6 +12,9 @@ pub enum Sanitizer {
 }
 
 impl Sanitizer {
+    pub const ALL: [Sanitizer; 4] =
+        [Sanitizer::Address, Sanitizer::Memory, Sanitizer::Thread, Sanitizer::Undefined];
+
     /// Its name after `-fsanitize=`.
     pub fn name(self) -> &'static str {
         match self {

@@ -12,6 +12,8 @@ use wayfuzz_engine::{DomainSnapshot, MapSnapshot};
 pub struct Stats {
     pub execs: u64,
     pub valid_execs: u64,
+    /// The inputs that also ran in the builds of `--sanitized`.
+    pub sanitized_execs: u64,
     /// The patterns that were tried, which are not among the `execs`.
     pub patterns: u64,
     pub elapsed_s: f64,

@@ -2,6 +2,7 @@
 
 use crate::seeds::MissingSeeds;
 use crate::text::{count, grouped, quoted};
+use std::path::PathBuf;
 use std::time::Duration;
 use wayfuzz_core::keys::Keys;
 use wayfuzz_core::roles::DomainRole;
@@ -36,6 +37,8 @@ pub struct Setup {
     pub mutator_stops_growth: bool,
     /// Whether the time is meant for patterns, which are not counted as runs.
     pub favours_growth: bool,
+    /// The sanitized builds that the campaign had before, if this session has none.
+    pub unused_sanitized: Vec<PathBuf>,
 }
 
 /// One sentence for each blind spot of a search that has ended, with its cause and the next step.
@@ -204,6 +207,12 @@ fn of_edges(snapshot: &Snapshot, has_findings: bool) -> Option<String> {
 
 fn of_searches(setup: &Setup, keys: &Keys) -> Vec<String> {
     let mut sentences = idle_domains(keys);
+    sentences.extend(setup.unused_sanitized.iter().map(|program| {
+        format!(
+            "no input ran in a sanitized build that an earlier session had: add --sanitized {}",
+            quoted(program)
+        )
+    }));
     if setup.mutator_stops_growth {
         sentences.push(
             "the search for growth (complexity bombs) was off, since the harness has a custom mutator: build it without LLVMFuzzerCustomMutator to search for them"

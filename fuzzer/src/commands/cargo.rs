@@ -115,7 +115,7 @@ fn fuzz(arguments: RunArguments) -> Result<bool> {
     }
     options.seeds.extend(corpus);
     let out = out.unwrap_or_else(|| artifacts.with_added_extension("wayfuzz"));
-    run::fuzz(Target::new(vec![program.into()])?, out, None, options)
+    run::session(Target::new(vec![program.into()])?, out, None, options)?.run_and_show()
 }
 
 impl Folder {

@@ -4,7 +4,7 @@ use super::chosen;
 use super::doubts::Doubts;
 use super::rerun::{Now, Rerunner};
 use crate::accept_file;
-use crate::campaign::{StoredFinding, worst_first};
+use crate::campaign::{Stored, StoredFinding, worst_first};
 use crate::files::read_input;
 use crate::seeds::{self, SeedFile};
 use crate::sync::view;
@@ -15,7 +15,8 @@ use serde::Serialize;
 use std::cmp::Reverse;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use wayfuzz_engine::{Accepted, Finding};
+use wayfuzz_engine::{Accepted, Finding, Kind};
+use wayfuzz_exec::{Failure, Launcher, Target};
 use wayfuzz_protocol::message::Detail;
 
 #[derive(clap::Args)]
@@ -28,6 +29,9 @@ pub struct Arguments {
     /// A file with the ids of findings that may stay, one at the start of each line
     #[arg(long, value_name = "FILE")]
     accept: Option<PathBuf>,
+    /// A new build with a sanitizer; may be repeated [default: the campaign's, unless a target is given]
+    #[arg(long, value_name = "PROGRAM")]
+    sanitized: Vec<PathBuf>,
     /// The new build [default: the campaign's target]
     #[arg(last = true, value_name = "TARGET")]
     target: Vec<OsString>,
@@ -64,42 +68,87 @@ struct Report {
     kept_inputs: usize,
 }
 
+/// A new build that findings are run on.
+struct Build<'a> {
+    rerunner: Rerunner<'a>,
+    doubts: Doubts<'a>,
+}
+
+impl<'a> Build<'a> {
+    fn new(stored: &Stored, target: &'a Target, launcher: &'a Launcher) -> Result<Build<'a>> {
+        if !stored.manifest.is_of(target, &launcher.keys().lock().functions()) {
+            let old = text::quoted(stored.manifest.target.program());
+            text::note(&format!(
+                "warning: this build has few of the functions of {old}; if it is another program, `fixed` means nothing"
+            ));
+        }
+        Ok(Build { rerunner: Rerunner::new(launcher), doubts: Doubts::new(stored, target, launcher)? })
+    }
+}
+
+/// Whether a build of `--sanitized` has a say in such a finding. Time and memory are judged without it.
+fn is_for_a_sanitizer(kind: Kind) -> bool {
+    matches!(kind, Kind::Crash | Kind::Leak)
+}
+
+/// What a finding does in the first build that still shows it, or else in the first in which it does not pass.
+fn rerun_in_any(builds: &[Build], finding: &StoredFinding, stored: &Stored) -> Result<Now> {
+    let mut first = Now::Passes;
+    for build in builds {
+        match build.rerunner.rerun(finding, stored)? {
+            Now::Shows(shown) if finding.is_shown_by(&shown) => return Ok(Now::Shows(shown)),
+            now if matches!(first, Now::Passes) => first = now,
+            _ => {}
+        }
+    }
+    Ok(first)
+}
+
 /// Returns whether some failure is still there, or is new, and has not been accepted.
 pub fn run(arguments: Arguments) -> Result<bool> {
     let stored = view::open(&arguments.out)?;
     let listed = accept_file::load(arguments.accept.as_deref())?;
+    let is_own = arguments.target.is_empty() && arguments.sanitized.is_empty();
     let target = chosen::target(&stored, arguments.target)?;
+    let sanitized = if is_own { &stored.manifest.sanitized } else { &arguments.sanitized };
+    let mut targets: Vec<_> =
+        sanitized.iter().map(|program| target.with_program(program)).collect::<Result<_>>()?;
+    targets.push(target);
     let findings = stored.findings()?;
     let accepted = accept_file::resolve(&listed, &findings);
-    let launcher = chosen::launcher(&target, stored.manifest.options.limits())?;
-    if !stored.manifest.is_of(&target, &launcher.keys().lock().functions()) {
-        let old = text::quoted(stored.manifest.target.program());
-        text::note(&format!(
-            "warning: this build has few of the functions of {old}; if it is another program, `fixed` means nothing"
-        ));
-    }
-    let rerunner = Rerunner::new(&launcher);
-    let doubts = Doubts::new(&stored, &target, &launcher)?;
-    let mut report = Report { findings: Vec::new(), new_failures: Vec::new(), kept_inputs: 0 };
-    // The ids that the failures so far have in this build.
+    let limits = stored.manifest.options.limits();
+    let launchers: Vec<_> =
+        targets.iter().map(|target| chosen::launcher(target, limits)).collect::<Result<_>>()?;
+    let builds =
+        targets.iter().zip(&launchers).map(|(target, launcher)| Build::new(&stored, target, launcher));
+    let builds: Vec<_> = builds.collect::<Result<_>>()?;
+    let plain = builds.len() - 1;
+    let queue = seeds::shortest_first(stored.queue()?);
+    let mut report = Report { findings: Vec::new(), new_failures: Vec::new(), kept_inputs: queue.len() };
+    // The ids that the failures so far have in these builds.
     let mut known = FxHashSet::default();
     for finding in worst_first(findings) {
-        let now = rerunner.rerun(&finding, &stored)?;
+        let builds = if is_for_a_sanitizer(finding.kind) { &builds[..] } else { &builds[plain..] };
+        let now = rerun_in_any(builds, &finding, &stored)?;
         if let Now::Shows(shown) = &now {
             known.insert(shown.id.clone());
         }
-        report.findings.push(Checked::new(finding, now, &accepted, &doubts));
+        report.findings.push(Checked::new(finding, now, &accepted, builds));
     }
-    let mut executor = launcher.executor()?;
-    for SeedFile { path, .. } in seeds::shortest_first(stored.queue()?) {
-        report.kept_inputs += 1;
+    let mut executors: Vec<_> = launchers.iter().map(Launcher::executor).collect::<Result<_>>()?;
+    for SeedFile { path, .. } in queue {
         let input = read_input(&path)?;
-        let Some(failure) = executor.run_one(&input, Detail::Moves)?.failure else { continue };
-        let mut finding = StoredFinding::unsaved(&rerunner.describe(&failure, input)?);
-        finding.input = path.strip_prefix(&stored.folder).unwrap_or(&path).display().to_string();
-        if known.insert(finding.id.clone()) {
-            let accepted = accepted.has(&finding.id, &finding.legacy_id);
-            report.new_failures.push(NewFailure { finding, accepted });
+        for (number, executor) in executors.iter_mut().enumerate() {
+            let failure = executor.run_one(&input, Detail::Moves)?.failure;
+            let counts = |failure: &Failure| number == plain || is_for_a_sanitizer(Kind::of(failure));
+            let Some(failure) = failure.filter(counts) else { continue };
+            let mut finding =
+                StoredFinding::unsaved(&builds[number].rerunner.describe(&failure, input.clone())?);
+            finding.input = path.strip_prefix(&stored.folder).unwrap_or(&path).display().to_string();
+            if known.insert(finding.id.clone()) {
+                let accepted = accepted.has(&finding.id, &finding.legacy_id);
+                report.new_failures.push(NewFailure { finding, accepted });
+            }
         }
     }
     report.new_failures.sort_by_key(|failure| Reverse(failure.finding.diagnosis.severity));
@@ -119,7 +168,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
 }
 
 impl Checked {
-    fn new(finding: StoredFinding, now: Now, accepted: &Accepted, doubts: &Doubts) -> Checked {
+    fn new(finding: StoredFinding, now: Now, accepted: &Accepted, builds: &[Build]) -> Checked {
         let mut checked = Checked {
             fixed: false,
             accepted: accepted.has(&finding.id, &finding.legacy_id),
@@ -130,7 +179,9 @@ impl Checked {
         };
         match now {
             Now::Passes => {
-                checked.cannot_tell = doubts.about(&checked.finding);
+                let doubts: Option<Vec<_>> =
+                    builds.iter().map(|build| build.doubts.about(&checked.finding)).collect();
+                checked.cannot_tell = doubts.and_then(|mut doubts| doubts.pop());
                 checked.fixed = checked.cannot_tell.is_none();
             }
             Now::GrowsBehindALargerCost => {

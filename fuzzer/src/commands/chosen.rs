@@ -41,6 +41,16 @@ pub fn target(stored: &Stored, given: Vec<OsString>) -> Result<Target> {
     Ok(target)
 }
 
+/// The target that the user gave, or else the build that showed the finding.
+pub fn target_for(finding: &StoredFinding, stored: &Stored, given: Vec<OsString>) -> Result<Target> {
+    match &finding.sanitized {
+        Some(program) if given.is_empty() && stored.copy.is_none() => {
+            stored.manifest.target.with_program(program)
+        }
+        _ => target(stored, given),
+    }
+}
+
 /// Starts the target once, with every domain on, and returns its launcher.
 pub fn launcher(target: &Target, limits: Limits) -> Result<Launcher> {
     let launcher = Launcher::native(target, Selection::default(), limits)?;

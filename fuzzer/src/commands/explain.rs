@@ -51,7 +51,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "{} is a complexity bomb, which has no one failing input to explain: `{replay}` shows its pattern, and the line whose cost grows",
         finding.id
     );
-    let target = chosen::target(&stored, arguments.target)?;
+    let target = chosen::target_for(&finding, &stored, arguments.target)?;
     let launcher = chosen::launcher(&target, stored.manifest.options.limits())?;
     let mut earlier = stored.inputs_of(&finding)?;
     let input = earlier.pop().unwrap_or_default();

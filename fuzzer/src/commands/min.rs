@@ -37,7 +37,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     stop_on_signals();
     let stored = Stored::open(&arguments.out)?;
     let finding = chosen::finding(&stored, &arguments.id)?;
-    let target = chosen::target(&stored, arguments.target)?;
+    let target = chosen::target_for(&finding, &stored, arguments.target)?;
     let limits = stored.manifest.options.limits();
     let (campaign, mut findings) = Campaign::lock(stored)?;
     let launcher = chosen::launcher(&target, limits)?;

@@ -23,6 +23,7 @@ mod replay;
 mod report;
 mod rerun;
 mod run;
+mod sanitized;
 mod session;
 mod show;
 mod status;

@@ -30,7 +30,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<bool> {
     let stored = view::open(&arguments.out)?;
     let finding = chosen::finding(&stored, &arguments.id)?;
-    let target = chosen::target(&stored, arguments.target)?;
+    let target = chosen::target_for(&finding, &stored, arguments.target)?;
     if let Some(growth) = &finding.growth {
         return replay_growth(&finding, growth, &target, &stored);
     }

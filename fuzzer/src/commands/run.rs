@@ -28,6 +28,9 @@ pub struct Arguments {
     /// Use only these of the target's domains; coverage and annotations stay on
     #[arg(long, value_name = "LIST")]
     domains: Option<String>,
+    /// A build of the target with a sanitizer, which runs the inputs that behave in a new way; may be repeated
+    #[arg(long, value_name = "PROGRAM")]
+    sanitized: Vec<PathBuf>,
     /// The program and its arguments; @@ stands for the input's file
     #[arg(required = true, trailing_var_arg = true, value_name = "TARGET")]
     target: Vec<OsString>,
@@ -102,10 +105,15 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
         entries.map(wayfuzz_wrapper::domain_name).collect()
     };
-    fuzz(Target::new(arguments.target)?, arguments.out, arguments.domains.map(names), arguments.options)
+    let target = Target::new(arguments.target)?;
+    let sanitized =
+        arguments.sanitized.iter().map(|program| target.with_program(program)).collect::<Result<_>>()?;
+    let session = session(target, arguments.out, arguments.domains.map(names), arguments.options)?;
+    Session { sanitized, ..session }.run_and_show()
 }
 
-pub fn fuzz(target: Target, out: PathBuf, only: Option<Vec<String>>, options: Options) -> Result<bool> {
+/// Reads the files that the options name. `only` lists the domains to use.
+pub fn session(target: Target, out: PathBuf, only: Option<Vec<String>>, options: Options) -> Result<Session> {
     let place =
         |path: &PathBuf| path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_default();
     ensure!(
@@ -122,7 +130,7 @@ pub fn fuzz(target: Target, out: PathBuf, only: Option<Vec<String>>, options: Op
     };
     let dictionaries = options.dictionaries.iter().map(|path| dictionary::load(path)?.into_words());
     let dictionary = dictionaries.collect::<Result<Vec<_>>>()?.concat();
-    let session = Session {
+    Ok(Session {
         follows_store: options.max_len.is_none() && stored.is_none(),
         dictionary,
         seeds,
@@ -155,6 +163,5 @@ pub fn fuzz(target: Target, out: PathBuf, only: Option<Vec<String>>, options: Op
             .transpose()?,
         store: options.sync.as_deref().map(Store::open).transpose()?,
         ..Session::new(target, out, settings)
-    };
-    session.run_and_show()
+    })
 }

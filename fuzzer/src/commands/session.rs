@@ -2,7 +2,7 @@
 
 use super::blind_spots::{self, Setup};
 use super::status::Status;
-use super::{domains, measure, migrate, show};
+use super::{domains, measure, migrate, sanitized, show};
 use crate::accept_file;
 use crate::campaign::layout::{GRAMMAR, QUEUE};
 use crate::campaign::queue::Queue;
@@ -30,6 +30,8 @@ use wayfuzz_stages::directed::AimSpecs;
 /// What the user has asked of one session.
 pub struct Session {
     pub target: Target,
+    /// The builds of `--sanitized`.
+    pub sanitized: Vec<Target>,
     pub folder: PathBuf,
     pub seeds: Vec<SeedFile>,
     pub missing_seeds: MissingSeeds,
@@ -78,6 +80,7 @@ impl Session {
     pub fn new(target: Target, folder: PathBuf, settings: Settings) -> Session {
         Session {
             target,
+            sanitized: Vec::new(),
             folder,
             seeds: Vec::new(),
             missing_seeds: MissingSeeds::default(),
@@ -158,6 +161,11 @@ impl Session {
         let functions = launcher.keys().lock().functions();
         stored.iter().try_for_each(|stored| stored.check_target(&self.target, &functions))?;
         let mut manifest = Manifest::new(&self.target, self.settings, &functions);
+        let sanitized = self.sanitized.iter().map(|build| sanitized::start(build, &launcher, &manifest));
+        let sanitized: Vec<_> = sanitized.collect::<Result<_>>()?;
+        let earlier_sanitized =
+            stored.as_ref().map(|stored| stored.manifest.sanitized.clone()).unwrap_or_default();
+        let programs = Vec::from_iter(self.sanitized.iter().map(|build| build.program().to_owned()));
         let lasts = self.runs != Some(0);
         let node = self
             .store
@@ -171,6 +179,8 @@ impl Session {
             manifest.options = self.settings;
         }
 
+        let unused_sanitized = if programs.is_empty() { earlier_sanitized } else { Vec::new() };
+        manifest.sanitized = [&programs[..], &unused_sanitized].concat();
         let (campaign, mut findings) = Campaign::begin(&self.folder, manifest)?;
         migrate::own_findings(&campaign, &mut findings, &launcher)?;
         if let Some(copy) = node.as_ref().and_then(Node::copy_if_of_format_1) {
@@ -191,14 +201,19 @@ impl Session {
             missing_seeds: std::mem::take(&mut self.missing_seeds),
             mutator_stops_growth: info.has_custom_mutator && launcher.for_costs()?.is_some(),
             favours_growth: stages.favours_growth,
+            unused_sanitized,
         };
         for path in self.growth_seeds(&findings) {
             stages.growth.add_seed(&read_input(&path).unwrap_or_default());
         }
         let has_seeds = !self.seeds.is_empty();
         self.seeds.extend(seeds::list(&[self.folder.join(QUEUE)])?);
+        let mut fuzzer = Fuzzer::new(launcher);
+        for (program, launcher) in programs.into_iter().zip(sanitized) {
+            fuzzer = fuzzer.sanitized(program, launcher);
+        }
         let fuzzer = stages
-            .add_to(Fuzzer::new(launcher))
+            .add_to(fuzzer)
             .options(options)
             .dictionary(self.dictionary)
             .lazy_seeds(seeds::shortest_first(self.seeds).into_iter().map(SeedFile::into_seed))

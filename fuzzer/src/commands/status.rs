@@ -133,7 +133,11 @@ impl Status {
                 snapshot.runs > RUNS_TO_JUDGE_NOISE && domain.moves + domain.passed_over > snapshot.runs / 2;
             let warning = if is_noisy {
                 "keeps nearly every input, which guides nothing: give its maps fewer keys or coarser values"
-            } else if domain.moves == 0 && domain.role != DomainRole::Comparisons {
+            } else if domain.moves == 0 && domain.name == wayfuzz_domains::ROOM {
+                "has seen the end of no object, which only ASan knows: build the target with -fsanitize=address"
+            } else if domain.moves == 0
+                && !matches!(domain.role, DomainRole::Comparisons | DomainRole::Errors)
+            {
                 "has never written a value that moves a key: see what it writes with `wayfuzz trace`"
             } else {
                 continue;
@@ -194,9 +198,12 @@ fn table(search: &Search, stats: &Stats) -> Vec<String> {
         )
     };
     let heading = format!("  {:width$} waypoints      time  records", "domain");
+    let sanitized = (stats.sanitized_execs > 0)
+        .then(|| format!("  sanitized: ran {}", count(stats.sanitized_execs as usize, "input")));
     [headline(search, stats), heading]
         .into_iter()
         .chain(stats.domains.iter().map(row))
+        .chain(sanitized)
         .chain(stats.sync.iter().map(|traffic| format!("  {traffic}")))
         .collect()
 }

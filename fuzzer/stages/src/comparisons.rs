@@ -1,11 +1,11 @@
 //! The stage that makes mutants from a parent's comparisons.
 
 use crate::experiment::{Experiment, MOST_PROBES};
-use crate::operand_log::{self, learn_tokens, log_operands};
+use crate::operand_log::{self, learn_tokens, log_operands, push_replaced};
 use anyhow::Result;
 use memchr::memmem;
 use rustc_hash::{FxHashMap, FxHashSet};
-use wayfuzz_core::mutate::{Mutant, replace};
+use wayfuzz_core::mutate::replace;
 use wayfuzz_core::operands::Operands;
 use wayfuzz_core::technique::Technique;
 use wayfuzz_core::turn::Turn;
@@ -86,11 +86,7 @@ impl Stage for Comparisons {
         ));
         for replacement in replacements {
             if mutants.room() > 0 {
-                mutants.batch.push_with(context.max_len(), |room| {
-                    let mut mutant = Mutant::new(room, &turn.parent);
-                    replacement.apply(&mut mutant);
-                    mutant.len()
-                });
+                push_replaced(&mut mutants.batch, &turn.parent, &replacement, context.max_len());
             }
         }
         Ok(())

@@ -1,7 +1,8 @@
 //! Logs the operands of a parent's comparisons, as AFL++'s CmpLog does, for the stages that use them.
 
 use anyhow::Result;
-use wayfuzz_core::mutate::replace;
+use wayfuzz_core::mutate::Mutant;
+use wayfuzz_core::mutate::replace::{self, Replacement};
 use wayfuzz_core::operands::Operands;
 use wayfuzz_core::turn::Turn;
 use wayfuzz_engine::{Context, EvaluateOptions, Purpose};
@@ -31,6 +32,15 @@ pub fn log_operands(turn: &Turn, context: &mut Context) -> Result<Operands> {
 pub fn log_operands_of(input: &[u8], context: &mut Context) -> Result<Operands> {
     let options = EvaluateOptions::new(Purpose::Rerun, RunOptions::reporting(Detail::Operands));
     Ok(context.evaluate(&mut Batch::of(input), options)?.operands)
+}
+
+/// Adds the mutant that a replacement makes of an input.
+pub fn push_replaced(batch: &mut Batch, input: &[u8], replacement: &Replacement, max_len: usize) {
+    batch.push_with(max_len, |room| {
+        let mut mutant = Mutant::new(room, input);
+        replacement.apply(&mut mutant);
+        mutant.len()
+    });
 }
 
 /// Adds the strings that the parent was compared with to the tokens that havoc inserts. `own_bytes` is the

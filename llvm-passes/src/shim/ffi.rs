@@ -77,10 +77,12 @@ unsafe extern "C" {
     pub fn wayfuzz_loop_sizes(function: LLVMValueRef, sink: SizeSink, sizes: &mut LoopSizes);
     pub fn wayfuzz_loops(function: LLVMValueRef, sink: LoopSink, loops: &mut Loops);
     pub fn wayfuzz_accessed_bytes(access: LLVMValueRef) -> u64;
+    pub fn wayfuzz_constant_at(pointer: LLVMValueRef, bytes: &mut u64) -> LLVMValueRef;
     pub fn wayfuzz_case_values(switch: LLVMValueRef, sink: ValueSink, values: &mut Vec<LLVMValueRef>);
     pub fn wayfuzz_byte_arrays(constant: LLVMValueRef, sink: BytesSink, arrays: &mut Vec<Vec<u8>>);
     pub fn wayfuzz_cache_cpuid(function: LLVMValueRef);
     pub fn wayfuzz_lower_saturating_increments(function: LLVMValueRef);
+    pub fn wayfuzz_call_if_open(call: LLVMValueRef, gate: LLVMValueRef);
     pub fn wayfuzz_inline_call(call: LLVMValueRef);
     pub fn wayfuzz_add_constructor(function: LLVMValueRef, priority: i32);
     pub fn wayfuzz_take_constructors(module: LLVMModuleRef, sink: ValueSink, values: &mut Vec<LLVMValueRef>);

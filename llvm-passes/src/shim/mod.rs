@@ -16,7 +16,8 @@ use inkwell::basic_block::BasicBlock;
 use inkwell::llvm_sys::prelude::{LLVMBasicBlockRef, LLVMValueRef};
 use inkwell::module::Module;
 use inkwell::values::{
-    AsValueRef, FunctionValue, GlobalValue, InstructionOpcode, InstructionValue, IntValue,
+    AsValueRef, BasicValueEnum, CallSiteValue, FunctionValue, GlobalValue, InstructionOpcode,
+    InstructionValue, IntValue, PointerValue,
 };
 
 /// A value that has source locations: an instruction or a function.
@@ -177,6 +178,23 @@ pub fn accessed_bytes(access: InstructionValue) -> u64 {
     assert!(matches!(access.get_opcode(), InstructionOpcode::Load | InstructionOpcode::Store));
     // SAFETY: the instruction was just checked to be a load or a store.
     unsafe { ffi::wayfuzz_accessed_bytes(access.as_value_ref()) }
+}
+
+/// Returns the constant variable that a pointer leads into, and its size in bytes.
+pub fn constant_at(pointer: BasicValueEnum<'_>) -> Option<(GlobalValue<'_>, u64)> {
+    let mut bytes = 0;
+    // SAFETY: the shim takes any value, and returns a global variable of its module or null.
+    let variable =
+        unsafe { values::as_global(ffi::wayfuzz_constant_at(pointer.as_value_ref(), &mut bytes)) }?;
+    Some((variable, bytes))
+}
+
+/// Replaces the call of a comparison's hook by one piece of assembly, which makes it only if the site's gate is open.
+/// That adds no block to the function, and spills no general register. The caller must not use the call afterwards.
+pub fn call_if_open(call: CallSiteValue, gate: PointerValue) {
+    assert_eq!(call.count_arguments(), 5);
+    // SAFETY: it is a direct call with the five arguments of such a hook, and its handle is given up.
+    unsafe { ffi::wayfuzz_call_if_open(call.as_value_ref(), gate.as_value_ref()) }
 }
 
 /// Returns the constants of a switch's cases, in order.

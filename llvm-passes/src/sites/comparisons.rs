@@ -68,8 +68,7 @@ fn add_switch<'c>(finder: &mut Finder<'_, 'c>, switch: InstructionValue<'c>) {
     let Some((value, bits)) = integer(switch, 0) else { return };
     let cases = shim::case_values(switch);
     let site = finder.add_site(switch, traits::CASE | traits::CONSTANT);
-    let row = finder.rows[finder.rows.len() - 1];
-    finder.rows.extend(cases.iter().map(|_| row));
+    finder.repeat_last_site(cases.len());
     let count = Number(cases.len() as u64);
     finder.add_hook_call("switch", site, switch, vec![Unsigned(value), Numbers(cases), count, Number(bits)]);
 }

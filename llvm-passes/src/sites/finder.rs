@@ -50,6 +50,12 @@ impl<'c> Finder<'_, 'c> {
         SiteRef::Own { index: self.rows.len() as u32 - 1, traits }
     }
 
+    /// Adds more sites at the line of the last one.
+    pub fn repeat_last_site(&mut self, count: usize) {
+        let row = self.rows[self.rows.len() - 1];
+        self.rows.extend(std::iter::repeat_n(row, count));
+    }
+
     pub fn add_hook_call(
         &mut self,
         event: &'static str,

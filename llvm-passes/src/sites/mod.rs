@@ -1,5 +1,7 @@
 //! Finds the sites of each kind that some domain watches, and what their hooks are to be passed.
 
+mod arithmetic;
+mod arrays;
 mod comparisons;
 mod control;
 mod finder;
@@ -35,7 +37,7 @@ impl Phase {
     /// Returns the phase that finds this kind of site.
     fn of(kind: &str) -> Phase {
         let optimiser_moves_it =
-            matches!(kind, "function" | "div" | "index") || kind.starts_with(CALL_PREFIX);
+            matches!(kind, "function" | "div" | "index" | "arithmetic") || kind.starts_with(CALL_PREFIX);
         if optimiser_moves_it { Phase::Source } else { Phase::Optimised }
     }
 }
@@ -100,6 +102,9 @@ pub fn find<'c>(
                 "cmp" => comparisons::integers(finder),
                 "fcmp" => comparisons::floats(finder),
                 "load" | "store" => instructions::accesses(finder, kind == "store"),
+                "access" => arrays::accesses(finder),
+                "table" => arrays::tables(finder),
+                "arithmetic" => arithmetic::operations(finder),
                 "div" => instructions::divisions(finder),
                 "index" => instructions::indexes(finder),
                 "memcmp" => {

@@ -15,6 +15,9 @@ const KEEP_LOADED: &str = "-Wl,-z,nodelete";
 const ALLOCATOR_FUNCTIONS: [&str; 8] =
     ["malloc", "free", "calloc", "realloc", "memalign", "aligned_alloc", "valloc", "posix_memalign"];
 
+/// The sizes of the accesses whose reports runtime/c/asan.c wraps.
+const ACCESS_BYTES: [u32; 5] = [1, 2, 4, 8, 16];
+
 /// The link step of a command.
 pub struct Link<'a> {
     arguments: &'a Arguments,
@@ -72,6 +75,9 @@ impl<'a> Link<'a> {
         flags.push("--export-dynamic-symbol=wayfuzz*".into());
         if self.arguments.wants_harness {
             flags.push("--undefined=LLVMFuzzerTestOneInput".into());
+        }
+        for kind in ["load", "store"] {
+            flags.extend(ACCESS_BYTES.map(|bytes| format!("--wrap=__asan_report_{kind}{bytes}").into()));
         }
         let mut flags = for_linker(flags);
         // Before glibc 2.34, the runtime needs these libraries.

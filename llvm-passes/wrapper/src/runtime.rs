@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 /// The objects that every program gets, apart from `heap.o`.
-const ALWAYS_LINKED: &str = "glibc.o sanitizers.o signals.o start.o threads.o";
+const ALWAYS_LINKED: &str = "asan.o glibc.o sanitizers.o signals.o start.o threads.o";
 /// The objects of the archive, each of which is linked only into a program that uses it.
 const LINKED_ON_DEMAND: &str = "main.o driver.o afl_loop.o afl_init.o";
 /// The flags for the runtime's C. Sanitizers walk frame pointers to say where a block was allocated.

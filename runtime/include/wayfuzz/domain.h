@@ -25,6 +25,7 @@
 // Sites
 
 enum dsf_predicate { DSF_EQ, DSF_NE, DSF_LT, DSF_LE, DSF_GT, DSF_GE };
+enum dsf_operation { DSF_ADD, DSF_SUBTRACT, DSF_MULTIPLY, DSF_SHIFT_LEFT };
 
 // Returns a number that identifies the site, for hashing into an integer key.
 WAYFUZZ_INLINE uint64_t dsf_site_id(dsf_site site) {
@@ -34,7 +35,13 @@ WAYFUZZ_INLINE uint64_t dsf_site_id(dsf_site site) {
 WAYFUZZ_INLINE dsf_predicate dsf_site_predicate(dsf_site site) {
     return static_cast<dsf_predicate>(wayfuzz::traits_of(site) & wayfuzz::predicate_bits);
 }
-// Whether a comparison or division is signed.
+// Returns which arithmetic a site does.
+WAYFUZZ_INLINE dsf_operation dsf_site_operation(dsf_site site) {
+    return static_cast<dsf_operation>(wayfuzz::traits_of(site) & wayfuzz::predicate_bits);
+}
+// Whether the result of that arithmetic becomes an index, or the size of an allocation or a copy, in the same function.
+WAYFUZZ_INLINE bool dsf_site_feeds_size(dsf_site site) { return wayfuzz::traits_of(site) & wayfuzz::feeds_size; }
+// Whether a comparison, a division or other arithmetic is signed.
 WAYFUZZ_INLINE bool dsf_site_signed(dsf_site site) { return wayfuzz::traits_of(site) & wayfuzz::is_signed; }
 // Whether the site calls `strcasecmp` or the like.
 WAYFUZZ_INLINE bool dsf_site_ignores_case(dsf_site site) { return wayfuzz::traits_of(site) & wayfuzz::ignores_case; }
@@ -84,6 +91,23 @@ WAYFUZZ_INLINE void dsf_offer_floats(dsf_site site, double a, double b) {
                                wayfuzz::traits_of(site) | wayfuzz::has_doubles);
 }
 
+// Values
+
+// Returns a value's place on a logarithmic scale that has 2^`step_bits` steps for each doubling. A map of such places
+// moves a few hundred times at most, however large the values are.
+WAYFUZZ_INLINE uint64_t dsf_log_scale(uint64_t value, unsigned step_bits) {
+    unsigned halvings = 63 - __builtin_clzll(value >> step_bits | 1);
+    return (uint64_t{halvings} << step_bits) + (value >> halvings);
+}
+
+extern "C" WAYFUZZ_API uintptr_t wayfuzz_object_end(uintptr_t address, uintptr_t limit);
+
+// Returns the end of the object that has an address, or `limit` if that comes first. Only ASan knows where objects
+// end, so in any other build it is always `limit`. It takes a step for each 64 bytes.
+inline uintptr_t dsf_object_end(uintptr_t address, uintptr_t limit) {
+    return wayfuzz_object_end ? wayfuzz_object_end(address, limit) : limit;
+}
+
 // Runs
 
 extern "C" {
@@ -93,6 +117,8 @@ WAYFUZZ_API void wayfuzz_on_run_start(void (*hook)(void));
 WAYFUZZ_API void wayfuzz_on_run_end(void (*hook)(void));
 WAYFUZZ_API void wayfuzz_on_alloc(void (*hook)(uint64_t bytes));
 WAYFUZZ_API void wayfuzz_on_free(void (*hook)(uint64_t bytes));
+WAYFUZZ_API void wayfuzz_on_new_block(void (*hook)(const void *block, uint64_t bytes));
+WAYFUZZ_API void wayfuzz_on_free_block(void (*hook)(const void *block));
 }
 
 // Whether the run is still valid: no DSF_ASSUME has failed, and the harness has not rejected the input.
@@ -138,6 +164,20 @@ inline unsigned dsf_aim_count() {
     WAYFUZZ_HOOK(run, load)(WAYFUZZ_SITE(site), WAYFUZZ_MAY_IGNORE const void *address, WAYFUZZ_U64(bytes))
 #define DSF_ON_STORE(site, address, bytes) \
     WAYFUZZ_HOOK(run, store)(WAYFUZZ_SITE(site), WAYFUZZ_MAY_IGNORE const void *address, WAYFUZZ_U64(bytes))
+// Runs before an access whose address moves through an array, and for each side of a `memcpy`, `memmove` or `memset`.
+#define DSF_ON_ACCESS(site, address, bytes) \
+    WAYFUZZ_HOOK(run, access)(WAYFUZZ_SITE(site), WAYFUZZ_MAY_IGNORE const void *address, WAYFUZZ_U64(bytes))
+// Runs before a constant table is read at an index that is not constant. Each entry has a site of its own.
+#define DSF_ON_TABLE(site, entry)                                                                             \
+    static WAYFUZZ_INLINE void wayfuzz_table(dsf_site, uint64_t);                                             \
+    WAYFUZZ_HOOK(read, table)(dsf_site first, uint64_t address, uint64_t start, uint64_t bytes, uint64_t sites) { \
+        uint64_t number = (address - start) / bytes;                                                          \
+        wayfuzz_table(wayfuzz::site_after(first, number % sites), number);                                    \
+    }                                                                                                         \
+    static WAYFUZZ_INLINE void wayfuzz_table(WAYFUZZ_SITE(site), WAYFUZZ_U64(entry))
+// Runs before an integer addition, subtraction, multiplication or left shift of up to 64 bits.
+#define DSF_ON_ARITHMETIC(site, a, b, bits) \
+    WAYFUZZ_HOOK(run, arithmetic)(WAYFUZZ_SITE(site), WAYFUZZ_U64(a), WAYFUZZ_U64(b), WAYFUZZ_MAY_IGNORE unsigned bits)
 // Runs before an integer division or remainder.
 #define DSF_ON_DIV(site, divisor) WAYFUZZ_HOOK(run, div)(WAYFUZZ_SITE(site), WAYFUZZ_U64(divisor))
 // Runs where an array or pointer takes an index that is not constant.
@@ -221,3 +261,14 @@ extern "C" dsf_site wayfuzz_hook_recall_at_heap() { return wayfuzz::calling; }
     WAYFUZZ_HOOK(free, heap)(dsf_site, uint64_t);                                                        \
     WAYFUZZ_SUBSCRIBE(free, [](uint64_t size) { wayfuzz_hook_free_at_heap(wayfuzz::calling, size); })    \
     WAYFUZZ_HOOK(free, heap)(WAYFUZZ_SITE(site), WAYFUZZ_U64(bytes))
+// These run after a request has been granted, and before any block is freed, with the block's address.
+#define DSF_ON_NEW_BLOCK(site, block, bytes)                                                             \
+    WAYFUZZ_HOOK(grant, heap)(dsf_site, const void *, uint64_t);                                         \
+    WAYFUZZ_SUBSCRIBE(new_block, [](const void *start, uint64_t size) {                                  \
+        wayfuzz_hook_grant_at_heap(wayfuzz::calling, start, size);                                       \
+    })                                                                                                   \
+    WAYFUZZ_HOOK(grant, heap)(WAYFUZZ_SITE(site), WAYFUZZ_MAY_IGNORE const void *block, WAYFUZZ_U64(bytes))
+#define DSF_ON_FREE_BLOCK(site, block)                                                                   \
+    WAYFUZZ_HOOK(release, heap)(dsf_site, const void *);                                                 \
+    WAYFUZZ_SUBSCRIBE(free_block, [](const void *start) { wayfuzz_hook_release_at_heap(wayfuzz::calling, start); }) \
+    WAYFUZZ_HOOK(release, heap)(WAYFUZZ_SITE(site), WAYFUZZ_MAY_IGNORE const void *block)

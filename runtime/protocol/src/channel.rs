@@ -22,6 +22,8 @@ pub const MAX_OPERAND_BYTES: usize = 64;
 /// The most forks by one process of the target and all that it starts. More are a finding. The runner is
 /// replaced after a quarter as many.
 pub const MAX_FORKS: u32 = 1024;
+/// The size of ASan's quarantine under `engine_flag::HAS_SHORT_QUARANTINE`.
+pub const SHORT_QUARANTINE_MB: u32 = 16;
 /// The room for the descriptions of the units that one forked run loads.
 const MAX_LATE_UNIT_BYTES: usize = 16 << 20;
 /// The room for the text of one stack.
@@ -38,6 +40,8 @@ pub const MATCHED_PARENT: u32 = u32::MAX;
 /// The `Report::key` that says that the harness rejected the input. A batch with `Detail::Moves` does not
 /// report that.
 pub const REJECTED: u32 = u32::MAX - 1;
+/// The `Report::key` whose value is a hash of the set of edges that the run took.
+pub const PATH: u32 = u32::MAX - 2;
 
 /// The layout of the shared memory.
 #[repr(C)]
@@ -124,6 +128,14 @@ pub mod runner_flag {
     pub const HAS_LOOP_SERVER: u32 = 4;
     /// The last input has run, and the program is in its code after `__AFL_LOOP`.
     pub const IS_PAST_LOOP: u32 = 8;
+    /// The target has ASan's fake stack, and heeds `SKIPS_FAKE_STACK`.
+    pub const HAS_FAKE_STACK: u32 = 16;
+    /// The process has gone on after a crash, so its state may be damaged.
+    pub const HAS_SURVIVED: u32 = 32;
+    /// The target is a harness with a sanitizer's heap, and heeds `HAS_SHORT_QUARANTINE`.
+    pub const WATCHES_QUARANTINE: u32 = 64;
+    /// The last run has freed so much that the short quarantine may have let a block of that run go.
+    pub const HAS_OUTGROWN_QUARANTINE: u32 = 128;
 }
 
 /// The bits of `Progress::engine_flags`. An engine that is older than a bit leaves it at zero.
@@ -136,6 +148,19 @@ pub mod engine_flag {
     pub const ENDS_LOOP: u32 = 4;
     /// A harness is to have a loop server.
     pub const FORKS_HARNESS: u32 = 8;
+    /// A crash in this batch is to end only its run where that is possible, and not the process.
+    pub const SURVIVES_CRASHES: u32 = 16;
+    /// This batch is to run without the fake stack, by which ASan sees the use of a local after its function returned.
+    pub const SKIPS_FAKE_STACK: u32 = 32;
+    /// Each run of this batch is to report its `PATH`.
+    pub const REPORTS_PATHS: u32 = 64;
+    /// The comparisons that have been seen to run many times in a run are to have their hooks off in this batch.
+    pub const SKIPS_BUSY_SITES: u32 = 128;
+    /// ASan keeps only `SHORT_QUARANTINE_MB` of freed blocks from being used again.
+    pub const HAS_SHORT_QUARANTINE: u32 = 256;
+    /// The bits that are set anew for each batch.
+    pub const OF_A_BATCH: u32 =
+        ENDS_LOOP | SURVIVES_CRASHES | SKIPS_FAKE_STACK | REPORTS_PATHS | SKIPS_BUSY_SITES;
 }
 
 /// Where in `Channel::data` the input lies that the deltas of a batch change.

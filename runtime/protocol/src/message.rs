@@ -189,7 +189,7 @@ pub struct Done {
     pub ran: u32,
     /// How many of them were invalid or rejected.
     pub invalid: u32,
-    /// The wait status of the last run, if it was forked and crashed.
+    /// The wait status of the last run, if it crashed and the runner is still there.
     pub crash: Option<i32>,
     /// Whether the process is to be replaced, as when its runs have leaked or forked much, or its
     /// `__AFL_LOOP` is over.

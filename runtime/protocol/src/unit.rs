@@ -37,13 +37,13 @@ pub mod gate {
 
 /// The bits that describe a site to its hook. `<wayfuzz/detail/site.h>` has the same values.
 pub mod traits {
-    /// The bits that hold a comparison's `dsf_predicate`.
+    /// The bits that hold a comparison's `dsf_predicate`, or the `dsf_operation` of arithmetic.
     pub const PREDICATE: u32 = 7;
     /// The predicate `==`.
     pub const EQUAL: u32 = 0;
     /// The predicate `!=`.
     pub const NOT_EQUAL: u32 = 1;
-    /// The comparison or division is signed.
+    /// The comparison, division or other arithmetic is signed.
     pub const SIGNED: u32 = 8;
     /// The site calls `strcasecmp` or the like.
     pub const IGNORES_CASE: u32 = 16;
@@ -55,6 +55,8 @@ pub mod traits {
     pub const DOUBLES: u32 = 64;
     /// The comparison's second operand is a constant.
     pub const CONSTANT: u32 = 128;
+    /// The result of the arithmetic becomes a size or an index.
+    pub const FEEDS_SIZE: u32 = 256;
 }
 
 /// Where each of a unit's arrays lies in it.

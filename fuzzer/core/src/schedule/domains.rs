@@ -75,7 +75,7 @@ impl DomainSchedule {
         for lane in &mut self.lanes {
             lane.weight = match lane.role {
                 DomainRole::Coverage => 1.0,
-                DomainRole::Comparisons => HELPER_WEIGHT,
+                DomainRole::Comparisons | DomainRole::Errors => HELPER_WEIGHT,
                 _ => 1.0 / goals,
             };
         }

@@ -9,7 +9,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use wayfuzz_core::operands::Operands;
-use wayfuzz_protocol::channel::{self, BASE_START, MAX_CHECKSUMS, MAX_PARENT_RECORDS, cause, engine_flag};
+use wayfuzz_protocol::channel::{
+    self, BASE_START, MAX_CHECKSUMS, MAX_PARENT_RECORDS, PATH, cause, engine_flag, runner_flag,
+};
 use wayfuzz_protocol::choices::{Choices, NOT_DRAWN, Redraw};
 use wayfuzz_protocol::message::{Checks, Request, ToRunner};
 
@@ -37,8 +39,8 @@ pub fn send_batch(process: &mut Process, batch: &Batch, options: &RunOptions, ch
     ];
     counts.into_iter().for_each(|count| count.store(0, Relaxed));
     progress.refused_bytes.store(0, Relaxed);
-    progress.engine_flags.fetch_and(!engine_flag::ENDS_LOOP, Relaxed);
-    progress.engine_flags.fetch_or(if options.ends_loop { engine_flag::ENDS_LOOP } else { 0 }, Relaxed);
+    progress.engine_flags.fetch_and(!engine_flag::OF_A_BATCH, Relaxed);
+    progress.engine_flags.fetch_or(engine_flags(options), Relaxed);
     let request = Request {
         inputs: ends.len() as u32,
         detail: options.detail,
@@ -55,6 +57,17 @@ pub fn send_batch(process: &mut Process, batch: &Batch, options: &RunOptions, ch
         process.channel.data[BASE_START..][..input.len()].copy_from_slice(input);
     }
     process.send(&ToRunner::RunDeltas { request, length: input.len() as u32, is_new });
+}
+
+fn engine_flags(options: &RunOptions) -> u32 {
+    let flags = [
+        (options.ends_loop, engine_flag::ENDS_LOOP),
+        (options.survives_crashes, engine_flag::SURVIVES_CRASHES),
+        (options.skips_fake_stack, engine_flag::SKIPS_FAKE_STACK),
+        (options.skips_busy_sites, engine_flag::SKIPS_BUSY_SITES),
+        (options.reports_paths, engine_flag::REPORTS_PATHS),
+    ];
+    flags.into_iter().filter(|&(is_set, _)| is_set).map(|(_, flag)| flag).sum()
 }
 
 fn prepare_generator(choices: &mut Choices, options: &RunOptions) {
@@ -86,9 +99,13 @@ pub fn read_outcome(
     }
     let mut reports = first(&channel.reports, &channel.progress.reports);
     reports.retain(|report| (report.input as usize) < ran);
+    let paths = reports.extract_if(.., |report| report.key == PATH);
     Outcome {
         ran,
+        paths: paths.map(|report| (report.input as usize, report.value)).collect(),
         reports,
+        took_a_shortcut: process.has_flag(runner_flag::HAS_SURVIVED)
+            || (options.skips_fake_stack && process.has_flag(runner_flag::HAS_FAKE_STACK)),
         operands: Operands {
             integers: first(&channel.integers, &channel.progress.integers),
             strings: first(&channel.strings, &channel.progress.strings),

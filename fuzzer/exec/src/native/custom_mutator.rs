@@ -65,7 +65,7 @@ pub fn request_mutants(
             Event::Silence if heard.elapsed() < LONGEST_SILENCE => {}
             Event::Silence => break Failure::Hang { samples: Vec::new() },
             _ => {
-                let status = process.end().into_raw();
+                let status = process.end_runner(&launch.keys).into_raw();
                 break read_crash(process, status);
             }
         }

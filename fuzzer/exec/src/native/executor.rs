@@ -4,7 +4,7 @@
 use super::first_use::Wait;
 use super::native_target::NativeTarget;
 use super::process::Process;
-use super::runner::{ProcessRunner, with_last_run};
+use super::runner::ProcessRunner;
 use super::supervise::died_of_our_interrupt;
 use crate::batch::Batch;
 use crate::executor::{Executor, MutateBytes};
@@ -42,7 +42,12 @@ impl Executor for NativeExecutor {
         if self.runner.lacks_threads && outcome.failure.as_ref().is_some_and(Failure::cuts_run_short) {
             outcome = self.retry_with_threads(outcome, batch, options)?;
         }
-        if self.runner.has_brief_allocation_stacks && matches!(outcome.failure, Some(Failure::Leak { .. })) {
+        if self.runner.has_outgrown_quarantine && outcome.ran > 0 {
+            outcome = self.run_last_again(outcome, batch, options)?;
+        }
+        if self.runner.savings.has_brief_allocation_stacks
+            && matches!(outcome.failure, Some(Failure::Leak { .. }))
+        {
             // The leak has no place, and no suppression could have matched it.
             self.native.has_leaked.store(true, Relaxed);
             outcome = self.run_last_again(outcome, batch, options)?;
@@ -261,8 +266,8 @@ impl NativeExecutor {
     fn run_last_again(&mut self, failed: Outcome, batch: &Batch, options: &RunOptions) -> Result<Outcome> {
         self.in_turn(ProcessRunner::stop);
         let mut last = Batch::of(&batch.whole_input(failed.ran - 1));
-        let again = self.run_beside_others(&mut last, &options_for_one(options))?;
-        Ok(with_last_run(failed, again))
+        let again = self.run_beside_others(&mut last, &options.for_one_input())?;
+        Ok(failed.with_last_run(again))
     }
 
     /// Gives a run that hung more time in a new process, if it may only have been setting something up. If it then
@@ -271,11 +276,11 @@ impl NativeExecutor {
         let input = batch.whole_input(hang.ran - 1);
         let was_first_run = self.runner.was_first_batch && hang.ran == 1;
         let warm_ups = self.launch.start_up.warm_ups.lock().unwrap().len();
-        let usual = options_for_one(options);
+        let usual = options.for_one_input();
         if self.runner.warm_ups < warm_ups {
             // Another executor has learned of a warm-up since the process that hung was started.
             let again = self.run_beside_others(&mut Batch::of(&input), &usual)?;
-            return Ok(with_last_run(hang, again));
+            return Ok(hang.with_last_run(again));
         }
         if !self.runner.hung_in_new_code || !self.launch.limits.gives_overtime || warm_ups == MOST_WARM_UPS {
             return Ok(hang);
@@ -285,19 +290,19 @@ impl NativeExecutor {
             RunOptions { timeout: Some(wait.length(&self.launch)), skips_overtime: true, ..usual.clone() };
         let first = self.run_beside_others(&mut Batch::of(&input), &patient)?;
         if matches!(first.failure, Some(Failure::Crash { .. })) {
-            return Ok(with_last_run(hang, first));
+            return Ok(hang.with_last_run(first));
         }
         let has_ended = |run: &Outcome| run.ran == 1 && run.failure.is_none();
         if has_ended(&first) && first.slowest.0 < self.launch.limits.timeout / 2 {
             // It was slow for the sake of what earlier runs had left, or of a cache outside the process.
-            return Ok(if was_first_run { with_last_run(hang, first) } else { hang });
+            return Ok(if was_first_run { hang.with_last_run(first) } else { hang });
         }
         if has_ended(&first) {
             let second = self.run_beside_others(&mut Batch::of(&input), &trial_options())?;
             if has_ended(&second) && second.slowest.0 < self.launch.limits.timeout / 2 {
                 self.launch.start_up.warm_ups.lock().unwrap().push(input.into_owned());
                 self.runner.warm_ups += 1;
-                return Ok(with_last_run(hang, first));
+                return Ok(hang.with_last_run(first));
             }
         }
         self.native.first_use_waits.spend(wait, &input);
@@ -327,15 +332,6 @@ impl NativeExecutor {
 /// An input that has nothing in common with another but its length.
 fn unrelated_to(input: &[u8]) -> Vec<u8> {
     input.iter().map(|&byte| if byte == b'0' { b'1' } else { b'0' }).collect()
-}
-
-/// The options with which one input of a batch is run again alone.
-fn options_for_one(options: &RunOptions) -> RunOptions {
-    RunOptions {
-        timeout: options.timeout,
-        skips_overtime: options.skips_overtime,
-        ..RunOptions::reporting(options.detail)
-    }
 }
 
 /// The options of a run that only shows whether it ends. It reports no key, and takes no stacks of a hang.

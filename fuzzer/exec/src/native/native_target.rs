@@ -23,6 +23,9 @@ pub struct NativeTarget {
     pub allows_two_processes: AtomicBool,
     /// Whether a run has leaked, so that processes have to record where blocks are allocated.
     pub has_leaked: AtomicBool,
+    /// Whether its runtime says when a run frees too much for a short quarantine, and whether one has.
+    pub watches_quarantine: AtomicBool,
+    pub has_outgrown_quarantine: AtomicBool,
     /// How long its first process took to start.
     pub first_start: OnceLock<Duration>,
     pub first_use_waits: FirstUseWaits,
@@ -38,6 +41,8 @@ impl NativeTarget {
             in_use: RwLock::default(),
             allows_two_processes: AtomicBool::default(),
             has_leaked: AtomicBool::default(),
+            watches_quarantine: AtomicBool::default(),
+            has_outgrown_quarantine: AtomicBool::default(),
             first_start: OnceLock::new(),
             first_use_waits: FirstUseWaits::default(),
         })

@@ -6,6 +6,7 @@ use super::first_use::LONG_WAIT_TIMEOUTS;
 use super::native_target::NativeTarget;
 use super::overtime::Overtime;
 use super::process::Process;
+use super::spawn::Savings;
 use super::starter::Starter;
 use super::supervise::{Ending, await_batch};
 use super::watchdog::{Watchdog, tick_for};
@@ -22,7 +23,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use wayfuzz_core::keys::Write;
 use wayfuzz_core::roles::DomainRole;
-use wayfuzz_protocol::channel::{Report, cause, runner_flag};
+use wayfuzz_protocol::channel::{cause, runner_flag};
 use wayfuzz_protocol::message::{Checks, Detail, MutateRequest, TargetInfo, ToRunner};
 
 /// The time that a target gets to exit. ClusterFuzz ends a fuzzer ten seconds after its time is up.
@@ -58,8 +59,10 @@ pub struct ProcessRunner {
     pub takes_deltas: bool,
     /// Whether the runs of the last process lacked threads that the program had started.
     pub lacks_threads: bool,
-    /// Whether the last process could not say where a leaked block was allocated.
-    pub has_brief_allocation_stacks: bool,
+    /// What the sanitizer of the last process left out.
+    pub savings: Savings,
+    /// Whether the last run freed too much for that process's quarantine.
+    pub has_outgrown_quarantine: bool,
     pub history: History,
     /// Whether the last batch was the first of its process.
     pub was_first_batch: bool,
@@ -88,7 +91,8 @@ impl ProcessRunner {
             info: TargetInfo::default(),
             takes_deltas: false,
             lacks_threads: false,
-            has_brief_allocation_stacks: false,
+            savings: Savings::default(),
+            has_outgrown_quarantine: false,
             history: History::default(),
             was_first_batch: false,
             hung_in_new_code: false,
@@ -155,10 +159,9 @@ impl ProcessRunner {
     }
 
     fn start_cold(&mut self) -> Result<()> {
-        let is_brief = self.starter.has_brief_allocation_stacks();
-        let was_brief = std::mem::replace(&mut self.has_brief_allocation_stacks, is_brief);
-        let loop_server = self.loop_server.take().filter(|_| is_brief == was_brief);
-        if let Some((process, info)) = self.starter.start(loop_server)? {
+        let earlier = std::mem::replace(&mut self.savings, self.starter.savings());
+        let loop_server = self.loop_server.take().filter(|_| self.savings == earlier);
+        if let Some((process, info)) = self.starter.start(loop_server, self.savings)? {
             self.info = info;
             self.takes_deltas = process.has_flag(runner_flag::TAKES_DELTAS);
             self.lacks_threads = process.has_flag(runner_flag::LOSES_THREADS);
@@ -247,7 +250,9 @@ impl ProcessRunner {
         self.start()?;
         let Some(process) = self.process.take() else { return Ok(Some(Outcome::default())) };
         self.was_first_batch = !std::mem::replace(&mut self.has_run_a_batch, true);
+        let follows_a_crash = process.has_flag(runner_flag::HAS_SURVIVED);
         let Some(outcome) = self.run_in(process, batch, options)? else { return Ok(None) };
+        let outcome = Outcome { follows_a_crash, ..outcome };
         if self.was_too_large && (outcome.ran > 1 || !self.was_first_batch) {
             return self.run_last_alone(outcome, batch, options);
         }
@@ -272,7 +277,12 @@ impl ProcessRunner {
             Checks { leaks: checks.leaks && self.leaks < MOST_LEAKS, ..checks },
         );
         let mut watchdog = Watchdog::new(batch.len(), timeout);
-        let failure = match await_batch(&self.launch, &mut process, &mut watchdog, options)? {
+        let ending = await_batch(&self.launch, &mut process, &mut watchdog, options)?;
+        self.has_outgrown_quarantine = process.has_flag(runner_flag::HAS_OUTGROWN_QUARANTINE);
+        if self.has_outgrown_quarantine {
+            self.starter.give_up_short_quarantine();
+        }
+        let failure = match ending {
             Ending::Corrupted => return Ok(None),
             Ending::Stopped => {
                 let outcome = read_outcome(&process, batch, options, watchdog.current, None);
@@ -347,14 +357,6 @@ impl ProcessRunner {
     ) -> Result<Option<Outcome>> {
         let options = RunOptions { timeout: options.timeout, ..RunOptions::reporting(options.detail) };
         let alone = self.run_guarded(&mut Batch::of(&batch.whole_input(outcome.ran - 1)), &options)?;
-        Ok(alone.map(|alone| with_last_run(outcome, alone)))
+        Ok(alone.map(|alone| outcome.with_last_run(alone)))
     }
-}
-
-/// A batch's outcome, in which that of another run of its last input takes the place of the first.
-pub fn with_last_run(mut outcome: Outcome, last_run: Outcome) -> Outcome {
-    let last = outcome.ran as u32 - 1;
-    outcome.reports.retain(|report| report.input < last);
-    outcome.reports.extend(last_run.reports.iter().map(|report| Report { input: last, ..*report }));
-    Outcome { failure: last_run.failure, ..outcome }
 }

@@ -15,6 +15,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
+use wayfuzz_protocol::channel::SHORT_QUARANTINE_MB;
 use wayfuzz_protocol::message::*;
 use wayfuzz_protocol::sanitizer_options::{HALT, VARIABLES, with_defaults, yield_to_user};
 
@@ -25,6 +26,10 @@ pub const SECRET_VARIABLES: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS
 const INHERITED: [RawFd; 5] = [SOCKET_FD, CHANNEL_FD, CELLS_FD, AGGREGATES_FD, LIFELINE_FD];
 /// The `fcntl` command that chooses the signal which a descriptor sends. The crate libc lacks it.
 const F_SETSIG: i32 = 10;
+/// ASan's own defaults for the frames of an allocation's stack and for its quarantine, and our brief form of the first.
+const USUAL_STACK_FRAMES: u32 = 30;
+const USUAL_QUARANTINE_MB: u32 = 256;
+const BRIEF_STACK_FRAMES: u32 = 2;
 /// How many times, and how often, we try again when the limit on processes is reached.
 const SPAWN_RETRIES: usize = 300;
 const SPAWN_RETRY_WAIT: Duration = Duration::from_millis(10);
@@ -99,20 +104,32 @@ pub fn command(
     Ok(command)
 }
 
+/// The ways in which a process's sanitizer does less than usual. Each is given up once a run shows that it matters.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Savings {
+    /// It records next to nothing of where each block was allocated and freed. That saves up to a quarter of a run.
+    /// Only a leak's place needs it, apart from reports, which come from replays.
+    pub has_brief_allocation_stacks: bool,
+    /// Freed blocks are used again sooner, which saves new pages. Only a run that frees much needs the usual size.
+    pub has_short_quarantine: bool,
+}
+
 /// The sanitizers' variables, with our defaults for whatever the user has not chosen.
 pub fn sanitizer_variables(
     target: &Target,
     output: Output,
-    has_brief_allocation_stacks: bool,
+    savings: Savings,
 ) -> impl Iterator<Item = (&'static str, OsString)> {
     let symbolize = u8::from(output == Output::Show || (output == Output::Usual && target.shows_errors));
     let mut defaults = format!("{HALT}:leak_check_at_exit=0:report_error_type=1:symbolize={symbolize}");
     // Under libFuzzer a request that cannot be granted is the sanitizer's to report, as it is in a replay.
     if target.libfuzzer.is_none() {
         defaults += ":allocator_may_return_null=1";
-        // Both have one length, so that the stack starts at the same address in a replay. The second is the usual one.
-        defaults +=
-            if has_brief_allocation_stacks { ":malloc_context_size=02" } else { ":malloc_context_size=30" };
+        let frames =
+            if savings.has_brief_allocation_stacks { BRIEF_STACK_FRAMES } else { USUAL_STACK_FRAMES };
+        let megabytes = if savings.has_short_quarantine { SHORT_QUARANTINE_MB } else { USUAL_QUARANTINE_MB };
+        // The length never changes, so that the stack starts at the same address in a replay.
+        defaults += &format!(":malloc_context_size={frames:02}:quarantine_size_mb={megabytes:03}");
     }
     let users = VARIABLES.map(|name| std::env::var_os(name).unwrap_or_default().into_vec());
     let values = yield_to_user(&with_defaults(&users, &defaults), &Default::default());

@@ -3,7 +3,7 @@
 use super::native_target::NativeTarget;
 use super::process::{Event, Process};
 use super::relay::Relay;
-use super::spawn::{command, sanitizer_variables};
+use super::spawn::{Savings, command, sanitizer_variables};
 use super::supervise::died_of_our_interrupt;
 use super::threads::state_of;
 use super::watchdog::tick_for;
@@ -99,7 +99,7 @@ impl Starter {
 
     /// Has a loop server fork a runner, if one is given and does, or else starts a process. Returns `None` if the
     /// search is stopped meanwhile.
-    pub fn start(&mut self, loop_server: Option<Process>) -> Result<Option<Started>> {
+    pub fn start(&mut self, loop_server: Option<Process>, savings: Savings) -> Result<Option<Started>> {
         if let Some(mut process) = loop_server {
             process.fork_runner();
             if let Ok(info) = self.await_ready(&mut process) {
@@ -109,32 +109,43 @@ impl Starter {
         let start_up = self.launch.start_up.clone();
         let forks_early = self.forks_early || start_up.forks_early.load(Relaxed);
         let began = Instant::now();
-        let mut process = self.spawn(forks_early)?;
+        let mut process = self.spawn(forks_early, savings)?;
         self.spawned = self.spawned.saturating_add(1);
         let Some(info) = self.await_ready(&mut process)? else { return Ok(None) };
         let took = began.elapsed();
         self.native.first_start.get_or_init(|| took);
+        self.native.watches_quarantine.store(process.has_flag(runner_flag::WATCHES_QUARANTINE), Relaxed);
         if process.has_flag(runner_flag::LOSES_THREADS) && !forks_early {
             start_up.has_threads_at_fork.store(true, Relaxed);
             if took < QUICK_START {
                 start_up.forks_early.store(true, Relaxed);
                 drop(process);
-                return self.start(None);
+                return self.start(None, savings);
             }
         }
         Ok(Some((process, info)))
     }
 
-    /// Whether a sanitizer in a new process records next to nothing of where each block was allocated and freed. That
-    /// saves up to a quarter of a run. Only a leak's place needs it, apart from reports, which come from replays.
-    pub fn has_brief_allocation_stacks(&self) -> bool {
-        self.launch.output == Output::Usual
-            && self.native.target.libfuzzer.is_none()
-            && !self.native.has_leaked.load(Relaxed)
+    /// What a sanitizer in a new process may leave out.
+    pub fn savings(&self) -> Savings {
+        let native = &self.native;
+        if self.launch.output != Output::Usual || native.target.libfuzzer.is_some() {
+            return Savings::default();
+        }
+        Savings {
+            has_brief_allocation_stacks: !native.has_leaked.load(Relaxed),
+            has_short_quarantine: native.watches_quarantine.load(Relaxed)
+                && !native.has_outgrown_quarantine.load(Relaxed),
+        }
+    }
+
+    /// Gives all later processes of the target the usual quarantine.
+    pub fn give_up_short_quarantine(&self) {
+        self.native.has_outgrown_quarantine.store(true, Relaxed);
     }
 
     /// Starts a process of the build that the search began with.
-    fn spawn(&self, forks_early: bool) -> Result<Process> {
+    fn spawn(&self, forks_early: bool, savings: Savings) -> Result<Process> {
         let NativeTarget { target, program, processes, .. } = &*self.native;
         let input_stem = self.input_folder.as_ref().map(|folder| folder.path().join(INPUT_STEM));
         if let Some(stem) = &input_stem {
@@ -146,13 +157,13 @@ impl Starter {
         // libFuzzer's limit on resident memory, and its callers, look at the process that was started.
         let forks_harness = self.spawned >= SPAWNS_BEFORE_FORKING && target.libfuzzer.is_none();
         let flags = engine_flag::ALLOWS_LOOP_SERVER
+            | if savings.has_short_quarantine { engine_flag::HAS_SHORT_QUARANTINE } else { 0 }
             | if forks_early { engine_flag::FORKS_EARLY } else { 0 }
             | if forks_harness { engine_flag::FORKS_HARNESS } else { 0 };
-        let is_brief = self.has_brief_allocation_stacks();
         let spawn = |stand_in: Option<&str>| {
             let mut command =
                 command(target, stand_in, input_stem.as_deref(), self.launch.output, self.captured.as_ref())?;
-            command.envs(sanitizer_variables(target, self.launch.output, is_brief));
+            command.envs(sanitizer_variables(target, self.launch.output, savings));
             self.held.iter().try_for_each(|held| held.attach(&mut command))?;
             Process::spawn(command, &self.launch.keys, tick_for(self.launch.limits.timeout), flags, processes)
         };

@@ -33,7 +33,9 @@ extern "C" WAYFUZZ_API __attribute__((cold)) void wayfuzz_offer_integers(uint8_t
 namespace wayfuzz {
 
 // The runtime's protocol has the same values. A gate is a byte for each site, which turns its hook on or off.
-enum trait : uint32_t { predicate_bits = 7, is_signed = 8, ignores_case = 16, is_case = 32, is_entry = 64, has_doubles = 64 };
+enum trait : uint32_t {
+    predicate_bits = 7, is_signed = 8, ignores_case = 16, is_case = 32, is_entry = 64, has_doubles = 64, feeds_size = 256
+};
 enum gate_bit : uint8_t { gate_shut = 1, gate_tracing = 2, gate_solved = 4 };
 
 WAYFUZZ_INLINE uint32_t index_of(dsf_site site) { return static_cast<uint32_t>(site.wayfuzz_word); }
