@@ -9,6 +9,7 @@ import fuzzers
 from trials import Work, judged, on_each_core, trial_of
 
 # As fuzzer/core/src/technique.rs names them, each with the targets that it is meant for. errors.py leaves out the others.
+# The last is the compiler's, which runs a `cpuid` only once.
 TECHNIQUES = {
     "Replacement": ("png", "xz"),
     "Checksums": ("xz",),
@@ -16,22 +17,30 @@ TECHNIQUES = {
     "Literals": ("pcre2", "sqlite"),
     "Words": ("pcre2", "sqlite"),
     "Completion": ("expat", "pcre2"),
-    "Adapting": ("expat", "pcre2", "sqlite", "xz"),
     "Rarity": ("expat", "sqlite"),
     "Lengths": ("expat", "pcre2"),
     "Trimming": ("expat", "sqlite"),
+    "BusySites": ("cmark", "expat", "pcre2"),
+    "Cpuid": ("zstd",),
 }
 NONE = "nothing"
 
 
+def entrant(technique: str, target: str) -> fuzzers.Fuzzer:
+    if technique == "Cpuid":
+        return fuzzers.wayfuzz_on(builds.zstd_with_every_cpuid(), without=NONE)
+    return fuzzers.wayfuzz(target, "cmp", without=technique)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("techniques", nargs="*", default=list(TECHNIQUES))
     parser.add_argument("--seconds", type=int, default=10)
     parser.add_argument("--trials", type=int, default=3)
     options = parser.parse_args()
-    cases = [(technique, target) for technique, targets in TECHNIQUES.items() for target in targets]
+    cases = [(technique, target) for technique in options.techniques for target in TECHNIQUES[technique]]
     cases += [(NONE, target) for target in sorted({target for _, target in cases})]
-    entrants = {case: fuzzers.wayfuzz(case[1], "cmp", without=case[0]) for case in cases}
+    entrants = {case: entrant(*case) for case in cases}
     for _, target in cases:
         builds.judge(target)
 
@@ -49,7 +58,7 @@ def main() -> None:
         return f"`{target}` {statistics.median(shares):.2f} ({min(shares):.2f}–{max(shares):.2f})"
 
     print("| Without | Share of the whole search's median |\n| --- | --- |")
-    for technique in (NONE, *TECHNIQUES):
+    for technique in (NONE, *options.techniques):
         print(f"| {technique} | {', '.join(share(*case) for case in cases if case[0] == technique)} |")
 
 

@@ -136,6 +136,15 @@ def without_asan(target: str) -> Path:
     return build(target, "wayfuzz-plain", wayfuzz() / "wayfuzz-cc", "-fno-sanitize=address", "-fsanitize=fuzzer")
 
 
+def zstd_with_every_cpuid() -> Path:
+    """Builds zstd with its `cpuid` made volatile, so that each one runs, as it does for the peers."""
+    common = source_of("zstd-sys", "2.2.1+zstd.1.6.0") / "zstd" / "lib" / "common"
+    header = WORK / "volatile-cpu.h"
+    header.write_text((common / "cpu.h").read_text().replace("__asm__(", "__asm__ volatile("))
+    flags = f"-I{common} -include {header}"
+    return build("zstd", "wayfuzz-cpuid", wayfuzz() / "wayfuzz-cc", flags, "-fsanitize=fuzzer")
+
+
 def uncalled(library: str) -> Path:
     """Builds the empty harness, with the whole library instrumented and linked in."""
     harness = str(BENCH / "puzzles" / "empty.c")

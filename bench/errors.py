@@ -2,9 +2,12 @@
 """The places of real memory errors that wayfuzz and each peer find, with ASan, ordinary seeds and a dictionary."""
 
 import argparse
+import json
 import statistics
+import tempfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import builds
 import fuzzers
@@ -30,16 +33,21 @@ def entrant(name: str, target: str) -> Fuzzer:
     return fuzzers.wayfuzz(target, f"cmp,{rest}" if sign == "+" else "cmp", without=rest if sign == "-" else None)
 
 
-def race(target: str, names: Sequence[str], seconds: int, trials: int) -> dict[str, list[Score]]:
+def race(target: str, names: Sequence[str], seconds: int, trials: int, kept: Path) -> dict[str, list[Score]]:
+    """Runs the trials that the folder `kept` has no result of."""
     work = Work(target, "places", seconds, None, seed_set=target, has_dictionary=True)
     entrants = {name: entrant(name, target) for name in names}
     builds.for_libfuzzer(target)
     builds.dictionary(target)
 
     def score(job: tuple[str, int]) -> Score:
-        with trial_of(work, job[1]) as trial:
-            result = entrants[job[0]](trial)
-            return places(target, result.inputs), result.runs_per_second
+        file = kept / f"{target} {job[0]} {seconds} s {job[1]}.json"
+        if not file.exists():
+            with trial_of(work, job[1]) as trial:
+                result = entrants[job[0]](trial)
+                file.write_text(json.dumps([sorted(places(target, result.inputs)), result.runs_per_second]))
+        found, runs_per_second = json.loads(file.read_text())
+        return set(found), runs_per_second
 
     scores = list(on_each_core(score, [(name, seed) for seed in range(1, trials + 1) for name in names]))
     return {name: scores[index :: len(names)] for index, name in enumerate(names)}
@@ -55,7 +63,11 @@ def main() -> None:
     parser.add_argument("--entrants", nargs="+", default=["wayfuzz", *RIVALS], help=entrant.__doc__)
     parser.add_argument("--seconds", type=int, default=30)
     parser.add_argument("--trials", type=int, default=5)
+    parser.add_argument("--keep", type=Path, help="a folder for each trial's result, from which a stopped race goes on")
     options = parser.parse_args()
+    scratch = tempfile.TemporaryDirectory()
+    kept = options.keep or Path(scratch.name)
+    kept.mkdir(parents=True, exist_ok=True)
     names = options.entrants
     header = f"| Library | {' | '.join(names)} |\n{'| --- ' * (len(names) + 1)}|"
 
@@ -65,7 +77,7 @@ def main() -> None:
     print(f"Places:\n\n{header}")
     results: dict[str, dict[str, list[Score]]] = {}
     for target in options.targets:
-        results[target] = race(target, names, options.seconds, options.trials)
+        results[target] = race(target, names, options.seconds, options.trials, kept)
         counts = {name: [len(found) for found, _ in results[target][name]] for name in names}
         print_row(f"`{target}`", (mean_and_range(counts[name], 1) for name in names))
     sums = {

@@ -157,6 +157,11 @@ fn the_page_on_libfuzzer_gets_its_artifact_and_exit_code() {
 }
 
 #[test]
+fn the_page_on_memory_errors_has_two_sanitizers_check_a_plain_build() {
+    follow_opening("memory-errors");
+}
+
+#[test]
 fn the_page_on_rust_finds_a_panic() {
     follow(&Lab::new(), &opening("rust"));
 }

@@ -265,3 +265,27 @@ fn a_domain_that_keeps_every_input_is_named_and_bounded() {
     let queue = lab.files("out/queue");
     assert!(queue.len() < 8300 && queue.iter().any(|input| input.starts_with(b"deep")));
 }
+
+#[test]
+fn a_name_that_overflows_a_large_buffer_is_found_before_havoc_makes_inputs_that_long() {
+    let lab = Lab::with_target(
+        "-fsanitize=address",
+        "HARNESS { char name[3000]; const uint8_t *end = size > 5 && !memcmp(data, \"name=\", 5) ? memchr(data, ';', size) : 0;
+        if (end) { memcpy(name, data + 5, end - data - 5); KEEP(name); } return 0; }",
+    );
+    lab.write("seeds/a", "name=abc;");
+    assert_eq!(findings(&lab.fuzz("-i seeds --runs 100000 --stop-on-finding")), [("crash", 2)]);
+    assert!(lab.files("out/queue").iter().all(|input| input.len() < 1000));
+}
+
+#[test]
+fn a_line_that_just_fills_its_buffer_is_found() {
+    let lab = Lab::with_target(
+        "-fsanitize=address --domains=coverage",
+        "HARNESS { const uint8_t *end = memchr(data, '\\n', size); if (!end || data[0] != '[' || end[-1] != ']') return 0;
+        size_t length = end - data; volatile char *line = malloc((length + 511) / 512 * 512);
+        line[length] = 0; free((void *)line); return 0; }",
+    );
+    lab.write("seeds/a", "[section]\nkey\n");
+    assert_eq!(findings(&lab.fuzz("-i seeds --runs 50000 --stop-on-finding")), [("crash", 3)]);
+}

@@ -17,8 +17,6 @@ pub enum Technique {
     Words,
     /// Finishing a literal that the input has begun.
     Completion,
-    /// Choosing more often the mutations that have lately found something.
-    Adapting,
     /// Giving more time to the holders of rare records.
     Rarity,
     /// Starting with short mutants, and raising their limit while nothing is found.
@@ -29,6 +27,8 @@ pub enum Technique {
     Large,
     /// Mutating the inputs that crash, to reach the code behind their crashes.
     PastCrashes,
+    /// Cutting inputs short, and stretching them far past havoc's lengths.
+    Extremes,
     /// Letting a process survive a known crash.
     Survival,
     /// Running most mutants without ASan's fake stack.

@@ -84,6 +84,15 @@ impl Context {
         Ok(())
     }
 
+    /// Removes the reports of the inputs that took no new edge.
+    pub(crate) fn forget_moves_without_new_edge(&self, outcome: &mut Outcome) {
+        let keys = self.shared.launcher.keys().lock();
+        let by_input = outcome.reports.chunk_by(|a, b| a.input == b.input);
+        let kept =
+            by_input.filter(|reports| keys.writes(reports).iter().any(|write| keys.is_new_edge(write)));
+        outcome.reports = kept.flatten().copied().collect();
+    }
+
     fn charge_calibration(&mut self, lane: usize, cost: Cost) {
         self.shared.counts.last_waypoint_s.store(self.seconds() as u64, Relaxed);
         let mut corpus = self.shared.corpus.lock().unwrap();

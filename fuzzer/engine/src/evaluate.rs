@@ -28,7 +28,7 @@ impl Context {
         batch: &mut Batch,
         options: EvaluateOptions,
     ) -> Result<Evaluation> {
-        let EvaluateOptions { purpose, run: mut options } = options;
+        let EvaluateOptions { purpose, run: mut options, keeps_only_new_edges } = options;
         if purpose == Purpose::Explore {
             batch.cut_inputs_to(self.max_len());
         }
@@ -55,10 +55,13 @@ impl Context {
                     rest.refill_from(batch, evaluation.runs..allowed, is_taken_as_it_is);
                     &mut rest
                 };
-            let outcome = match purpose {
+            let mut outcome = match purpose {
                 Purpose::Measure { restarts } => self.measure(part, &options, restarts, &mut evaluation)?,
                 _ => self.run(part, &mut options)?,
             };
+            if keeps_only_new_edges {
+                self.forget_moves_without_new_edge(&mut outcome);
+            }
             let goes_on = goes_on_after(&outcome, purpose, evaluation.failures.len());
             self.take_outcome(outcome, part, purpose, turn, &options, &mut evaluation)?;
             if !goes_on {

@@ -57,12 +57,19 @@ impl Purpose {
 pub struct EvaluateOptions {
     pub(crate) purpose: Purpose,
     pub(crate) run: RunOptions,
+    /// An input is kept only if it takes an edge that none has taken.
+    pub(crate) keeps_only_new_edges: bool,
 }
 
 impl EvaluateOptions {
     #[doc(hidden)]
     pub fn new(purpose: Purpose, run: RunOptions) -> EvaluateOptions {
-        EvaluateOptions { purpose, run }
+        EvaluateOptions { purpose, run, keeps_only_new_edges: false }
+    }
+
+    #[doc(hidden)]
+    pub fn keeping_only_new_edges() -> EvaluateOptions {
+        EvaluateOptions { keeps_only_new_edges: true, ..EvaluateOptions::default() }
     }
 }
 

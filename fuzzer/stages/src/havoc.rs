@@ -1,9 +1,8 @@
 //! The havoc stage.
 
 use anyhow::Result;
-use wayfuzz_core::corpus::Gain;
 use wayfuzz_core::lengths::{CUT_LENGTH, LARGE};
-use wayfuzz_core::mutate::{HavocMutator, Mutant, MutationStack};
+use wayfuzz_core::mutate::{HavocMutator, Mutant};
 use wayfuzz_core::schedule::Cost;
 use wayfuzz_core::technique::Technique;
 use wayfuzz_core::turn::Turn;
@@ -25,12 +24,7 @@ const HEADROOM: usize = 8;
 /// It fills all the room that earlier stages have left in a turn. Mutants start short, and may get longer while
 /// nothing new is found.
 pub struct Havoc {
-    /// The odds of each change, which are learned apart for coverage and for goals.
-    coverage_mutator: HavocMutator,
-    goal_mutator: HavocMutator,
-    /// How each of this turn's mutants was made. The first has the index `first_mutant` in the batch.
-    stacks: Vec<MutationStack>,
-    first_mutant: usize,
+    mutator: HavocMutator,
     /// Mutants for coverage are no longer than this, unless their parent nearly is.
     length_limit: usize,
     /// The runs since coverage was last found, or the limit last grew.
@@ -48,10 +42,7 @@ impl Havoc {
     pub(crate) fn new(allows_any_length: bool) -> Havoc {
         let starts_short = Technique::Lengths.is_used() && !allows_any_length;
         Havoc {
-            coverage_mutator: HavocMutator::default(),
-            goal_mutator: HavocMutator::default(),
-            stacks: Vec::new(),
-            first_mutant: 0,
+            mutator: HavocMutator::default(),
             length_limit: if starts_short {
                 FIRST_LENGTH_LIMIT
             } else {
@@ -78,19 +69,18 @@ impl Havoc {
 
 impl Stage for Havoc {
     fn mutate(&mut self, turn: &Turn, mutants: &mut Mutants, context: &mut Context) -> Result<()> {
-        let (mutator, limit) = match turn.is_for_goal {
-            true => (&mut self.goal_mutator, (GOAL_LENGTH_FACTOR * self.length_limit).max(GOAL_LENGTH)),
-            false => (&mut self.coverage_mutator, self.length_limit),
+        let limit = if turn.is_for_goal {
+            (GOAL_LENGTH_FACTOR * self.length_limit).max(GOAL_LENGTH)
+        } else {
+            self.length_limit
         };
         let room = limit.max(turn.parent.len() + HEADROOM).min(context.max_len());
         let sources = turn.sources();
         let random = context.random();
-        self.first_mutant = mutants.batch.len();
-        mutator.start_batch(mutants.wanted.saturating_sub(self.first_mutant), random);
         while mutants.room() > 0 {
             mutants.batch.push_with(room, |room| {
                 let mut mutant = Mutant::new(room, &turn.parent);
-                self.stacks.push(mutator.mutate(&mut mutant, random, &sources));
+                self.mutator.mutate(&mut mutant, random, &sources);
                 mutant.len()
             });
         }
@@ -105,14 +95,7 @@ impl Stage for Havoc {
         }
     }
 
-    fn end_turn(&mut self, turn: &Turn, evaluation: &Evaluation, _: Cost, context: &mut Context) {
-        let mutator = if turn.is_for_goal { &mut self.goal_mutator } else { &mut self.coverage_mutator };
-        // Any change that lengthens an input raises some count, so for coverage only a new edge is a find.
-        let finds = evaluation.gains.iter().filter(|(_, gain)| *gain == Gain::Edge || turn.is_for_goal);
-        for stack in finds.filter_map(|(index, _)| self.stacks.get(index.checked_sub(self.first_mutant)?)) {
-            mutator.reward(*stack);
-        }
-        self.stacks.clear();
+    fn end_turn(&mut self, _: &Turn, evaluation: &Evaluation, _: Cost, context: &mut Context) {
         self.lengthen_if_fruitless(evaluation.runs, context);
     }
 }

@@ -1,5 +1,5 @@
 //! The stages that wayfuzz comes with: havoc, comparisons, custom mutators, grammars, generators, large inputs,
-//! the code behind crashes, directed search, the search for growth, and import.
+//! the code behind crashes, extreme lengths, directed search, the search for growth, and import.
 //!
 //! Each runs inputs only through `Context::evaluate`. This crate is internal: programs use the crate `wayfuzz`.
 
@@ -7,6 +7,7 @@ mod comparisons;
 mod custom_mutator;
 pub mod directed;
 mod experiment;
+mod extremes;
 mod generator;
 mod grammar;
 pub mod growth;

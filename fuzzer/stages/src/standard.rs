@@ -3,6 +3,7 @@
 use crate::comparisons::Comparisons;
 use crate::custom_mutator::CustomMutator;
 use crate::directed::Directed;
+use crate::extremes::Extremes;
 use crate::generator::Generator;
 use crate::grammar::GrammarStage;
 use crate::growth::{GrowthStage, GrowthState};
@@ -16,7 +17,8 @@ use wayfuzz_core::structure::Grammar;
 use wayfuzz_engine::Fuzzer;
 
 /// Adds the stages of `wayfuzz run` that need no option: the harness's custom mutator and generator, large
-/// inputs, the code behind crashes, comparisons, havoc, and the search for growth. Each is idle in a target that gives it nothing to do.
+/// inputs, the code behind crashes, extreme lengths,
+/// comparisons, havoc, and the search for growth. Each is idle in a target that gives it nothing to do.
 pub fn with_standard_stages(fuzzer: Fuzzer) -> Fuzzer {
     StandardStages::default().add_to(fuzzer)
 }
@@ -58,7 +60,8 @@ impl StandardStages {
             None => fuzzer
                 .stage(move || Generator::new(growth.clone()))
                 .stage(LargeInputs::default)
-                .stage(PastCrashes::default),
+                .stage(PastCrashes::default)
+                .stage(|| Extremes),
         };
         fuzzer
             .stage(CustomMutator::default)

@@ -353,7 +353,12 @@ impl Keys {
     /// comparison closer.
     pub fn is_major_move(&self, write: &Write) -> bool {
         let role = self.maps[write.map].role;
-        role.is_goal() || (role == DomainRole::Coverage && self.aggregate(write.key, write.map) == 0)
+        role.is_goal() || self.is_new_edge(write)
+    }
+
+    /// Whether a write is to an edge that no run has taken.
+    pub fn is_new_edge(&self, write: &Write) -> bool {
+        self.maps[write.map].role == DomainRole::Coverage && self.aggregate(write.key, write.map) == 0
     }
 
     /// Stores the aggregate that a write has led to.

@@ -87,7 +87,7 @@ pub(super) enum Mutation {
 use Mutation::*;
 use words::WordMutation::*;
 
-/// Every mutation, with its weight at the start of a campaign.
+/// Every mutation, with its weight.
 #[rustfmt::skip]
 pub(super) const MUTATIONS: [(Mutation, u8); 37] = [
     (FlipBit, 2), (SetByte, 3), (AdjustByte, 1), (InsertByte, 3), (SwapBytes, 1),
@@ -227,7 +227,7 @@ fn append_random(mutant: &mut Mutant, random: &mut Random) {
 }
 
 /// Fills `block` with copies of its first `unit` bytes.
-fn repeat_prefix(block: &mut [u8], unit: usize) {
+pub(super) fn repeat_prefix(block: &mut [u8], unit: usize) {
     let mut filled = unit;
     while filled < block.len() {
         let count = filled.min(block.len() - filled);
@@ -324,7 +324,7 @@ mod tests {
             let sources = MutationSources { donors: &[donor.into()], tokens: &tokens };
             let mutator = crate::mutate::HavocMutator::default();
             for seed in seed..seed.saturating_add(200) {
-                let [one, other] = [0, 255].map(|stale| changed(&parent, limit, stale, |mutant| _ = mutator.mutate(mutant, &mut Random::new(seed), &sources)));
+                let [one, other] = [0, 255].map(|stale| changed(&parent, limit, stale, |mutant| mutator.mutate(mutant, &mut Random::new(seed), &sources)));
                 prop_assert!(one.len() <= limit);
                 prop_assert_eq!(one, other);
             }

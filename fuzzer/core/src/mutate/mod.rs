@@ -10,11 +10,13 @@ mod random;
 pub mod replace;
 pub mod solve;
 mod sources;
+mod stretch;
 mod tokens;
 mod words;
 
 pub use mutant::Mutant;
-pub use mutator::{HavocMutator, MutationStack};
+pub use mutator::HavocMutator;
 pub use random::{Random, fresh_seed};
 pub use sources::MutationSources;
+pub use stretch::{FEWEST_STRETCHED_BYTES, MOST_STRETCHED_BYTES, fill_to_round_size, stretch};
 pub use tokens::Tokens;

@@ -1,5 +1,4 @@
-//! Chooses the havoc mutations for each mutant. As in MOpt, a mutation that has recently found new
-//! corpus entries is chosen more often.
+//! Chooses the havoc mutations for each mutant.
 
 use super::havoc::{MUTATIONS, Mutation, apply};
 use super::{Mutant, MutationSources, Random};
@@ -9,49 +8,10 @@ use crate::technique::Technique;
 const SLOTS: usize = 128;
 /// The numbers of mutations stacked on one mutant. A number is as likely as it is frequent here.
 const STACK_SIZES: [u32; 16] = [1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4, 5, 8];
-/// The number of runs after which the slots are allocated again.
-const RUNS_BETWEEN_UPDATES: usize = 2000;
-/// A prior: every mutation starts as if it had made this many finds, at the mean rate.
-const PRIOR_FINDS: f64 = 2.0;
-/// The counts are scaled down to this many finds, because what works changes as the search goes deeper.
-const FINDS_REMEMBERED: f64 = 300.0;
-/// The least that a mutation's initial weight is multiplied by, so that it can still prove itself.
-const MIN_WEIGHT_FACTOR: f64 = 0.1;
-/// The most that a mutation's initial weight is multiplied by.
-const MAX_WEIGHT_FACTOR: f64 = 10.0;
-/// The number of evenly spaced values that the rounding offset of [`allocate_slots`] is drawn from.
-const ROUNDING_OFFSETS: usize = 1000;
 
-/// One number for each entry of `MUTATIONS`.
-type PerMutation = [f64; MUTATIONS.len()];
-
-/// The mutations that made one mutant, kept so that they can be rewarded.
-#[derive(Clone, Copy)]
-pub struct MutationStack {
-    /// One random draw. Its top four bits choose the stack size, and each group of seven bits from
-    /// the bottom is a slot.
-    bits: u64,
-}
-
-impl MutationStack {
-    #[inline(always)]
-    fn slots(self) -> impl ExactSizeIterator<Item = usize> {
-        let stack_size = STACK_SIZES[(self.bits >> (u64::BITS - STACK_SIZES.len().ilog2())) as usize];
-        (0..stack_size).map(move |index| (self.bits >> (index * SLOTS.ilog2())) as usize % SLOTS)
-    }
-}
-
-/// The havoc mutator: a probability for each mutation, which adapts to what finds new entries.
+/// The havoc mutator: a probability for each mutation.
 pub struct HavocMutator {
-    /// The table to draw from. Each slot holds an index into `MUTATIONS`.
-    slots: [u8; SLOTS],
-    /// The weights before any adaptation. A mutation that is turned off has zero.
-    initial_weights: PerMutation,
-    /// An estimate of the recent runs that used each mutation.
-    tries: PerMutation,
-    /// The recent finds of each mutation. Stacked mutations share a find equally.
-    finds: PerMutation,
-    runs_since_update: usize,
+    slots: [Mutation; SLOTS],
 }
 
 impl Default for HavocMutator {
@@ -75,86 +35,24 @@ impl HavocMutator {
     }
 
     fn of(is_enabled: impl Fn(Mutation) -> bool) -> HavocMutator {
-        let weights =
-            MUTATIONS.map(|(mutation, weight)| if is_enabled(mutation) { weight.into() } else { 0.0 });
+        let enabled = MUTATIONS.into_iter().filter(|&(mutation, _)| is_enabled(mutation));
+        let weighted: Vec<_> =
+            enabled.flat_map(|(mutation, weight)| std::iter::repeat_n(mutation, weight.into())).collect();
+        // Each slot takes the mutation at its own middle.
         HavocMutator {
-            slots: allocate_slots(weights, 0.5),
-            initial_weights: weights,
-            tries: [0.0; _],
-            finds: [0.0; _],
-            runs_since_update: 0,
+            slots: std::array::from_fn(|slot| weighted[(2 * slot + 1) * weighted.len() / (2 * SLOTS)]),
         }
     }
 
-    /// Counts a batch of `runs` mutants that is about to be made, and updates the probabilities if
-    /// that is due. The stacks of earlier batches must not be rewarded after this.
-    pub fn start_batch(&mut self, runs: usize, random: &mut Random) {
-        if self.runs_since_update >= RUNS_BETWEEN_UPDATES && Technique::Adapting.is_used() {
-            self.update_slots(random);
-        }
-        self.runs_since_update += runs;
-    }
-
-    /// Applies a random stack of mutations to `mutant`, and returns which they were.
+    /// Applies a random stack of mutations to `mutant`.
     #[inline]
-    pub fn mutate(
-        &self,
-        mutant: &mut Mutant,
-        random: &mut Random,
-        sources: &MutationSources,
-    ) -> MutationStack {
-        let stack = MutationStack { bits: random.bits() };
-        for slot in stack.slots() {
-            let (mutation, _) = MUTATIONS[usize::from(self.slots[slot])];
-            apply(mutation, mutant, random, sources);
-        }
-        stack
-    }
-
-    /// Credits a find to the mutations of a stack from the current batch.
-    pub fn reward(&mut self, stack: MutationStack) {
-        let share = 1.0 / stack.slots().len() as f64;
-        for slot in stack.slots() {
-            self.finds[usize::from(self.slots[slot])] += share;
+    pub fn mutate(&self, mutant: &mut Mutant, random: &mut Random, sources: &MutationSources) {
+        // One draw does for all. Its top four bits choose the stack size, and each seven from the bottom a slot.
+        let bits = random.bits();
+        for index in 0..STACK_SIZES[(bits >> (u64::BITS - STACK_SIZES.len().ilog2())) as usize] {
+            apply(self.slots[(bits >> (index * SLOTS.ilog2())) as usize % SLOTS], mutant, random, sources);
         }
     }
-
-    fn update_slots(&mut self, random: &mut Random) {
-        let runs_per_slot = std::mem::take(&mut self.runs_since_update) as f64 / SLOTS as f64;
-        for mutation in self.slots {
-            self.tries[usize::from(mutation)] += runs_per_slot;
-        }
-        let all_finds: f64 = self.finds.iter().sum();
-        let all_tries: f64 = self.tries.iter().sum();
-        let weight = |mutation: usize| {
-            let expected_finds = self.tries[mutation] * all_finds / all_tries;
-            let ratio = (self.finds[mutation] + PRIOR_FINDS) / (expected_finds + PRIOR_FINDS);
-            self.initial_weights[mutation]
-                * (ratio * ratio.sqrt()).clamp(MIN_WEIGHT_FACTOR, MAX_WEIGHT_FACTOR)
-        };
-        let offset = random.below(ROUNDING_OFFSETS) as f64 / ROUNDING_OFFSETS as f64;
-        self.slots = allocate_slots(std::array::from_fn(weight), offset);
-        let decay = (FINDS_REMEMBERED / all_finds).min(1.0);
-        for count in self.finds.iter_mut().chain(&mut self.tries) {
-            *count *= decay;
-        }
-    }
-}
-
-/// Gives each mutation slots in proportion to its weight, by systematic sampling. `offset`, from 0
-/// to 1, decides which shares are rounded up.
-fn allocate_slots(weights: PerMutation, offset: f64) -> [u8; SLOTS] {
-    let weight_per_slot = weights.iter().sum::<f64>() / SLOTS as f64;
-    let mut mutation = 0;
-    let mut weight_before = 0.0;
-    std::array::from_fn(|slot| {
-        let position = (slot as f64 + offset) * weight_per_slot;
-        while mutation + 1 < weights.len() && weight_before + weights[mutation] <= position {
-            weight_before += weights[mutation];
-            mutation += 1;
-        }
-        mutation as u8
-    })
 }
 
 #[cfg(test)]
@@ -162,15 +60,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_mutation_that_finds_gets_many_slots_and_the_others_keep_some() {
-        let mut mutator = HavocMutator::default();
-        let random = &mut Random::new(1);
-        for _ in 0..50 {
-            mutator.start_batch(RUNS_BETWEEN_UPDATES, random);
-            let slot = mutator.slots.iter().position(|&mutation| mutation == 5).unwrap();
-            (0..10).for_each(|_| mutator.reward(MutationStack { bits: slot as u64 }));
+    fn each_mutation_has_slots_in_proportion_to_its_weight() {
+        let slots = HavocMutator::default().slots.map(|mutation| format!("{mutation:?}"));
+        let all: f64 = MUTATIONS.iter().map(|&(_, weight)| f64::from(weight)).sum();
+        for (mutation, weight) in MUTATIONS {
+            let own = slots.iter().filter(|slot| **slot == format!("{mutation:?}")).count();
+            assert!((own as f64 - SLOTS as f64 * f64::from(weight) / all).abs() < 1.0, "{mutation:?}");
         }
-        let won = mutator.slots.iter().filter(|&&mutation| mutation == 5).count();
-        assert!((SLOTS / 4..SLOTS * 3 / 4).contains(&won), "{won}");
     }
 }
