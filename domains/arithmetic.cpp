@@ -1,8 +1,8 @@
 // Keeps the inputs whose arithmetic comes nearest to overflow or to zero, above all where it feeds a size or an index.
 #include <wayfuzz/domain.h>
 
-// For each operation, how large its result has been. Past an overflow, it rises further as the wrapped result
-// gets smaller, since that is what makes a buffer too short.
+// For each operation, how large its result has been, and then how little it has lacked to overflow. Past that, it
+// rises further as the wrapped result gets smaller, since that is what makes a buffer too short.
 DSF_NEW_BITS(overflow_closeness, DSF_PER_SITE, DSF_REDUCE_MAX, 0, 16);
 // For each divisor, and each difference that feeds a size, how near it has come to zero.
 DSF_NEW_BITS(zero_closeness, DSF_PER_SITE, DSF_REDUCE_MAX, 0, 16);
@@ -31,8 +31,11 @@ __attribute__((noinline)) static void measure(dsf_site site, uint64_t a, uint64_
     unsigned step_bits = is_size ? size_step_bits : 0;
     if (is_size && dsf_site_operation(site) == DSF_SUBTRACT)
         DSF_MAX(zero_closeness, site, x < y ? top + 1 : top - dsf_log_scale(result, step_bits));
-    if (result >> (bits - dsf_site_signed(site)))
-        DSF_MAX(overflow_closeness, site, is_size ? 2 * top - dsf_log_scale(result & ~0ull >> (64 - bits), 0) : top);
+    auto limit = static_cast<unsigned __int128>(1) << (bits - dsf_site_signed(site));
+    if (result >= limit)
+        DSF_MAX(overflow_closeness, site, 3 * top - (is_size ? dsf_log_scale(result & ~0ull >> (64 - bits), 0) : 0));
+    else if (result > limit / 2)
+        DSF_MAX(overflow_closeness, site, 2 * top - dsf_log_scale(limit - result, step_bits));
     else if (is_size || result >> bits / 2)
         DSF_MAX(overflow_closeness, site, dsf_log_scale(result, step_bits));
 }

@@ -2,6 +2,6 @@
 #include <wayfuzz/domain.h>
 
 // For each entry of each table that a function indexes, whether it was read there.
-DSF_NEW_BITS(entries_read, DSF_PER_SITE, DSF_REDUCE_MAX, 0, 8);
+DSF_NEW_BITS(entries_read, DSF_PER_SITE, DSF_REDUCE_BIT_UNION, 0, 8);
 
 DSF_ON_TABLE(site, entry) { DSF_SET(entries_read, site, 1); }

@@ -117,3 +117,23 @@ fn a_comparison_whose_hook_is_not_inlined_is_passed_and_keeps_the_values_around_
         assert_eq!(findings(&lab.fuzz("--runs 50000 --stop-on-finding")), [("crash", 204)], "{flags}");
     }
 }
+
+#[test]
+fn link_time_optimisation_leaves_a_callers_locals_alone() {
+    let lab = Lab::new();
+    lab.write(
+        "inner.c",
+        String::from_iter((0..200).map(|n| format!("int is_{n}(int x) {{ return x == {}; }}\n", 1000 + n))),
+    );
+    lab.source(
+        "target.c",
+        "int is_199(int);
+        #define EACH(step) step(0) step(1) step(2) step(3) step(4) step(5) step(6) step(7)
+        #define SET(i) local[i] = i;
+        #define ADD(i) + local[i]
+        __attribute__((noinline)) static int sum(int x) { volatile int local[8]; EACH(SET) return is_199(x) EACH(ADD); }
+        HARNESS { if (sum(size % 1000) != 28) abort(); return 0; }",
+    );
+    lab.ok("wayfuzz-cc -O2 -flto -fuse-ld=lld inner.c target.c -o target");
+    assert_eq!(findings(&lab.fuzz("--runs 1000")), []);
+}

@@ -43,7 +43,7 @@ fn arithmetic_leads_a_size_to_overflow_and_a_divisor_to_zero() {
     for (flags, statement) in [
         (
             "-fsanitize=address",
-            "uint32_t count = 1u << bits / 2 * 30 / 31, bytes = count * 4; volatile char *block = malloc(bytes % 4099); block[1] = 1; free((void *)block);",
+            "volatile uint32_t count = bits * 17318417; uint32_t bytes = count * 4; volatile char *block = malloc((bytes >> 20) + 1); block[1] = 1; free((void *)block);",
         ),
         ("", "KEEP(1000 / (62 - bits));"),
     ] {

@@ -92,3 +92,35 @@ fn a_build_that_cannot_serve_is_refused_before_anything_is_written() {
         assert!(!lab.path("out").exists());
     }
 }
+
+#[test]
+fn a_sanitizers_error_hides_no_crash_that_it_cannot_have_caused_or_that_follows_an_accepted_one() {
+    let lab = Lab::new();
+    lab.source(
+        "target.c",
+        "HARNESS { volatile char *block = malloc(8); if (size == 1) KEEP(block[8]);
+        if (size == 2) block[8] = 1;
+        free((void *)block); if (size == 1) *(volatile int *)0 = 1;
+        if (size == 2) abort(); return 0; }",
+    );
+    build(lab.write("seeds/a", "1").write("seeds/b", "22"), "");
+    let shown = lab.fuzz("-i seeds --runs 0 --sanitized ./address");
+    assert_eq!(findings(&shown), [("crash", 1), ("crash", 2), ("crash", 3)]);
+    lab.write("accepted", shown["findings"][0]["id"].as_str().unwrap());
+    assert_eq!(findings(&lab.fuzz("-i seeds --runs 0 --sanitized ./address --accept accepted")).len(), 4);
+}
+
+#[test]
+fn what_only_a_sanitized_build_does_is_never_taken_for_a_pass() {
+    let lab = Lab::new();
+    lab.source(
+        "target.c",
+        "HARNESS { if (__has_feature(address_sanitizer) && size == 1) *(volatile int *)0 = 1;
+        if (__has_feature(address_sanitizer) && size == 2) for (;;) pause(); return 0; }",
+    );
+    build(lab.write("seeds/a", "1").write("seeds/b", "22"), "");
+    lab.exits(1, "wayfuzz run -o out -i seeds --runs 0 --timeout 100 --sanitized ./address -- ./target")
+        .says("1 of 2 runs in the sanitized build");
+    lab.exits(1, "wayfuzz check out -- ./target").says("cannot tell");
+    lab.ok("wayfuzz replay out '' -- ./target").says("has no sanitizer");
+}

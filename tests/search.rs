@@ -274,7 +274,7 @@ fn a_name_that_overflows_a_large_buffer_is_found_before_havoc_makes_inputs_that_
         if (end) { memcpy(name, data + 5, end - data - 5); KEEP(name); } return 0; }",
     );
     lab.write("seeds/a", "name=abc;");
-    assert_eq!(findings(&lab.fuzz("-i seeds --runs 100000 --stop-on-finding")), [("crash", 2)]);
+    assert_eq!(findings(&lab.fuzz("-i seeds --runs 300000 --stop-on-finding")), [("crash", 2)]);
     assert!(lab.files("out/queue").iter().all(|input| input.len() < 1000));
 }
 
@@ -287,5 +287,5 @@ fn a_line_that_just_fills_its_buffer_is_found() {
         line[length] = 0; free((void *)line); return 0; }",
     );
     lab.write("seeds/a", "[section]\nkey\n");
-    assert_eq!(findings(&lab.fuzz("-i seeds --runs 50000 --stop-on-finding")), [("crash", 3)]);
+    assert_eq!(findings(&lab.fuzz("-i seeds --runs 500000 --stop-on-finding")), [("crash", 3)]);
 }

@@ -90,11 +90,13 @@ pub fn emit<'c>(
     Ok(())
 }
 
-/// Returns whether `shim::call_if_open` can make a hook call. It does not save the registers of AVX-512.
+/// Returns whether `shim::call_if_open` can make a hook call. It does not save the registers of AVX-512, and it keeps
+/// the function from being inlined.
 fn suits_assembly(hook_call: &HookCall) -> bool {
-    let function = ir::function_of(hook_call.before);
-    hook_call.event == "compare"
-        && function.is_some_and(|function| !ir::target_features(function).contains("+avx512"))
+    let suits = |function| {
+        !ir::target_features(function).contains("+avx512") && !ir::has_attribute(function, "alwaysinline")
+    };
+    hook_call.event == "compare" && ir::function_of(hook_call.before).is_some_and(suits)
 }
 
 /// Returns the comparisons whose hooks are not inlined. Those in the smallest

@@ -306,7 +306,9 @@ void wayfuzz_call_if_open(CallInst *call, Value *gate) {
     gated->addParamAttr(0, Attribute::get(call->getContext(), Attribute::ElementType, builder.getInt8Ty()));
     gated->setDoesNotThrow();
     gated->copyMetadata(*call);
+    // The call writes below the stack pointer. A link-time optimiser must not move it to a function that keeps data there.
     call->getFunction()->addFnAttr(Attribute::NoRedZone);
+    call->getFunction()->addFnAttr(Attribute::NoInline);
     call->eraseFromParent();
 }
 

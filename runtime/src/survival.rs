@@ -5,8 +5,8 @@
 
 use crate::channel::{has_engine_flag, progress, set_runner_flag};
 use crate::death::{self, Fault};
+use crate::run_state;
 use crate::support::has_threads;
-use crate::{run, run_state};
 use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 use wayfuzz_protocol::channel::{cause, engine_flag, runner_flag};
@@ -34,7 +34,7 @@ fn is_allowed() -> bool {
 }
 
 fn abandon_run(status: c_int) {
-    run::abandon();
+    run_state::set_running(false);
     STATUS.store(status, Relaxed);
     CRASHES.fetch_add(1, Relaxed);
     set_runner_flag(runner_flag::HAS_SURVIVED);

@@ -5,6 +5,7 @@ use crate::context::Context;
 use crate::evaluation::Evaluation;
 use crate::notice::Notice;
 use anyhow::Result;
+use rustc_hash::FxHashSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 use wayfuzz_core::corpus::{Candidate, Gain, Parent};
@@ -127,6 +128,26 @@ impl Context {
         Some(corpus.admit(&candidate, &mut keys))
     }
 
+    /// Runs an input for all that it writes, and returns how long that took too.
+    fn calibrate(&mut self, input: &[u8]) -> Result<(Outcome, Cost)> {
+        let began = Instant::now();
+        let outcome = self.run(&mut Batch::of(input), &mut RunOptions::reporting(Detail::Writes))?;
+        let took = began.elapsed().as_nanos() as Cost;
+        if let Some(failure) = &outcome.failure {
+            self.triage(failure, input)?;
+        }
+        Ok((outcome, took))
+    }
+
+    /// Whether a calibration took every edge among some moves.
+    fn repeats_edges(&self, moves: &[Write], calibration: &Outcome) -> bool {
+        let keys = self.shared.launcher.keys().lock();
+        let taken = FxHashSet::from_iter(calibration.reports.iter().map(|report| report.key));
+        moves
+            .iter()
+            .all(|write| keys.maps[write.map].role != DomainRole::Coverage || taken.contains(&write.key))
+    }
+
     fn calibrate_and_admit(
         &mut self,
         input: &[u8],
@@ -134,11 +155,21 @@ impl Context {
         replaces: Option<&Turn>,
         is_imported: bool,
     ) -> Result<Gain> {
-        let began = Instant::now();
-        let outcome = self.run(&mut Batch::of(input), &mut RunOptions::reporting(Detail::Writes))?;
-        let took = began.elapsed().as_nanos() as Cost;
-        if let Some(failure) = &outcome.failure {
-            self.triage(failure, input)?;
+        let (mut outcome, mut took) = self.calibrate(input)?;
+        let mut moves = moves;
+        if outcome.follows_a_crash {
+            // In a damaged process, the input could be kept for an edge that it does not take, or lose one that it does.
+            let has_new_edge =
+                moves.iter().any(|write| self.shared.launcher.keys().lock().is_new_edge(write));
+            let did_repeat = self.repeats_edges(moves, &outcome);
+            if has_new_edge || !did_repeat {
+                self.executor.restart()?;
+                (outcome, took) = self.calibrate(input)?;
+                if self.repeats_edges(moves, &outcome) != did_repeat {
+                    self.shortcuts.count_false_alarm();
+                    moves = &[];
+                }
+            }
         }
         if self.cannot_be_kept(&outcome) || outcome.reports.iter().any(|report| report.key == REJECTED) {
             return Ok(Gain::Nothing);

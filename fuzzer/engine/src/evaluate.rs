@@ -195,7 +195,7 @@ impl Context {
         let waypoints = evaluation.gains.iter().filter_map(|(index, _)| index.checked_sub(evaluation.runs));
         let given = 0..if purpose.is_search() { 0 } else { outcome.ran };
         let inputs = sanitized.choose(part, outcome, waypoints.chain(given).collect());
-        sanitized.run(inputs, self.timeout.current(), &self.shared, &mut self.notices).map(drop)
+        sanitized.check(inputs, self.timeout.current(), &mut self.notices)
     }
 
     fn evaluate_sequence(&mut self, batch: &Batch) -> Result<Evaluation> {
@@ -212,9 +212,13 @@ impl Context {
     pub(crate) fn triage(&mut self, failure: &Failure, input: &[u8]) -> Result<()> {
         if let (Some(sanitized), Failure::Crash { .. }) = (&mut self.sanitized, failure)
             && !self.shared.triage().is_known(failure, input)?
-            && sanitized.explains(input, self.executor.history(), &self.shared, &mut self.notices)?
         {
-            return Ok(());
+            if sanitized.explains(input, self.executor.history(), &mut self.notices)? {
+                return Ok(());
+            }
+            // The plain build goes first, so that a crash which every build has is known as its own.
+            self.shared.triage().file(failure, input, self.executor.history(), &mut self.notices)?;
+            return sanitized.check([input].iter(), self.shared.launcher.limits().timeout, &mut self.notices);
         }
         if !failure.is_hang() || !self.timeout.is_shortened() {
             // A seed gets no second chance, so each deserves its whole time.

@@ -163,7 +163,7 @@ impl Fuzzer {
     /// Adds a sanitized build of the target, whose launcher is `Launcher::for_sanitized`.
     #[doc(hidden)]
     pub fn sanitized(mut self, program: PathBuf, launcher: Launcher) -> Fuzzer {
-        self.sanitized.push(SanitizedBuild { program, launcher });
+        self.sanitized.push(SanitizedBuild { program, launcher, unfinished_runs: Default::default() });
         self
     }
 

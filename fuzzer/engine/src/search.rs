@@ -6,6 +6,8 @@ use crate::place::Places;
 use crate::shared::Shared;
 use crate::snapshot::Snapshot;
 use std::cmp::Reverse;
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use wayfuzz_core::corpus::Changes;
@@ -84,6 +86,12 @@ impl Search {
     #[doc(hidden)]
     pub fn launcher(&self) -> &Launcher {
         &self.0.launcher
+    }
+
+    /// Each sanitized build, with the number of its runs that timed out or ran out of memory.
+    #[doc(hidden)]
+    pub fn unfinished_sanitized_runs(&self) -> impl Iterator<Item = (&Path, u64)> {
+        self.0.sanitized.iter().map(|build| (build.program.as_path(), build.unfinished_runs.load(Relaxed)))
     }
 
     /// The figures once the seeds had run, if they have.

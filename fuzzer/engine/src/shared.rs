@@ -25,6 +25,8 @@ pub enum Message {
 pub struct SanitizedBuild {
     pub program: PathBuf,
     pub launcher: Launcher,
+    /// How many of its runs timed out or ran out of memory, and so checked only a part of their input.
+    pub unfinished_runs: AtomicU64,
 }
 
 /// The state of one search. Whoever needs several locks takes them in the order of the fields, and the keys last.

@@ -8,6 +8,7 @@ use crate::finding::{Finding, Kind};
 use crate::notice::{Notice, Notices};
 use crate::place::Place;
 use crate::shared::{SanitizedBuild, Shared};
+use crate::signatures::Seen;
 use anyhow::Result;
 use std::path::Path;
 use wayfuzz_exec::{Failure, History, Launcher};
@@ -36,10 +37,20 @@ impl Shared {
 impl Triage<'_> {
     /// Whether a failure is certain to be a finding that is listed already.
     pub fn is_known(&self, failure: &Failure, input: &[u8]) -> Result<bool> {
+        let seen = self.seen(failure, input)?;
+        Ok(seen.is_certain && self.shared.findings.lock().unwrap().get(&seen.finding.id).is_some())
+    }
+
+    /// Whether the user has accepted the finding that a failure seems to be.
+    pub fn is_accepted(&self, failure: &Failure, input: &[u8]) -> Result<bool> {
+        let finding = self.seen(failure, input)?.finding;
+        Ok(self.shared.options.accepted.has(&finding.id, &finding.legacy_id))
+    }
+
+    fn seen(&self, failure: &Failure, input: &[u8]) -> Result<Seen> {
         let signature = self.signature_of(failure, input)?;
         let mut findings = self.shared.findings.lock().unwrap();
-        let seen = findings.signatures.get(&signature, || self.first_sight(failure, &signature)).clone();
-        Ok(seen.is_certain && findings.get(&seen.finding.id).is_some())
+        Ok(findings.signatures.get(&signature, || self.first_sight(failure, &signature)).clone())
     }
 
     /// The finding that a failure seems to be without a replay, and whether that is certain.

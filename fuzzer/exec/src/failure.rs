@@ -77,6 +77,14 @@ impl Failure {
         note.split(' ').find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
     }
 
+    /// Whether it is an error of ASan's that damages memory in a build without ASan: a bad write, or a bad `free`.
+    #[doc(hidden)]
+    pub fn damages_memory(&self) -> bool {
+        self.noted("asan").is_some_and(|error| {
+            self.noted("access") == Some("write") || ["double-free", "bad-free"].contains(&error)
+        })
+    }
+
     /// Its stack, or a hang's first.
     #[doc(hidden)]
     pub fn stack(&self) -> &Stack {

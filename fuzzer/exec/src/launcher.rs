@@ -127,7 +127,7 @@ impl Launcher {
     pub fn for_sanitized(&self, target: &Target) -> Result<Launcher> {
         let nothing =
             Selection { only: Some(Vec::new()), no_coverage: true, no_annotations: true, patch: None };
-        let mut launcher = Launcher::native(target, nothing, self.limits())?;
+        let mut launcher = Launcher::native(target, nothing, self.limits().for_sanitized())?;
         launcher.launch.stop = self.stop().clone();
         launcher.launch.has_generator = self.launch.has_generator.clone();
         Ok(launcher)

@@ -22,6 +22,9 @@ impl Limits {
     /// The memory limit unless the user gives one.
     pub const DEFAULT_MEMORY_MB: u64 = 1024;
 
+    /// A run in a sanitized build gets this many times the timeout.
+    pub const SANITIZED_TIMEOUT_FACTOR: u32 = 5;
+
     /// Limits as the command line gives them, where zero is no limit.
     pub fn new(timeout_ms: u64, memory_mb: u64) -> Limits {
         let or_none = |limit: u64| if limit == 0 { u64::MAX } else { limit };
@@ -32,6 +35,11 @@ impl Limits {
             resident: None,
             gives_overtime: true,
         }
+    }
+
+    /// The limits for a sanitized build, which is slower.
+    pub fn for_sanitized(self) -> Limits {
+        Limits { timeout: self.timeout.saturating_mul(Limits::SANITIZED_TIMEOUT_FACTOR), ..self }
     }
 
     /// The limits for measuring costs. Those runs are made to take all that they can, so memory always has a limit.

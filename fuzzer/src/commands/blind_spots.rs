@@ -21,6 +21,8 @@ const MOST_LOST_SHARE: f64 = 0.4;
 const LEAST_LOST_TIME: Duration = Duration::from_secs(1);
 /// Fewer runs than this say nothing of what the target does with its inputs.
 const RUNS_TO_JUDGE: u64 = 100;
+/// A sanitized build is named if it leaves this share of its runs unfinished.
+const MOST_UNFINISHED_SHARE: f64 = 0.01;
 /// A harness alone may have this many edges.
 const HARNESS_EDGES: usize = 8;
 /// Reaching this few edges is too few, if the target has more than the second number for each of them.
@@ -48,6 +50,7 @@ pub fn describe(setup: &Setup, search: &Search) -> Vec<String> {
     let waiting = search.waiting_seeds().len();
     let mut sentences = of_start_up(search.launcher().start_up(), options);
     sentences.extend(of_seeds(setup, &snapshot, waiting, options));
+    sentences.extend(of_sanitized(search, &snapshot));
     // With `--runs 0` the user asked for no search.
     if options.runs != Some(0) {
         let has_findings = !search.findings().is_empty();
@@ -125,6 +128,20 @@ fn of_seeds(setup: &Setup, snapshot: &Snapshot, waiting: usize, options: &Option
         ));
     }
     sentences
+}
+
+fn of_sanitized(search: &Search, snapshot: &Snapshot) -> Vec<String> {
+    let is_many = |runs| runs > 0 && runs as f64 >= MOST_UNFINISHED_SHARE * snapshot.sanitized_runs as f64;
+    let builds = search.unfinished_sanitized_runs().filter(|&(_, runs)| is_many(runs));
+    let sentence = |(program, runs)| {
+        format!(
+            "{} of {} in the sanitized build {} ran out of time or memory: raise --timeout or --memory-limit",
+            grouped(runs),
+            count(snapshot.sanitized_runs as usize, "run"),
+            quoted(program)
+        )
+    };
+    builds.map(sentence).collect()
 }
 
 /// The first reason why the runs were of little use. The later ones follow from the earlier.

@@ -1,8 +1,8 @@
 //! `wayfuzz check`
 
-use super::chosen;
 use super::doubts::Doubts;
 use super::rerun::{Now, Rerunner};
+use super::{chosen, sanitized};
 use crate::accept_file;
 use crate::campaign::{Stored, StoredFinding, worst_first};
 use crate::files::read_input;
@@ -16,7 +16,7 @@ use std::cmp::Reverse;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use wayfuzz_engine::{Accepted, Finding, Kind};
-use wayfuzz_exec::{Failure, Launcher, Target};
+use wayfuzz_exec::{Launcher, Target};
 use wayfuzz_protocol::message::Detail;
 
 #[derive(clap::Args)]
@@ -77,9 +77,9 @@ struct Build<'a> {
 impl<'a> Build<'a> {
     fn new(stored: &Stored, target: &'a Target, launcher: &'a Launcher) -> Result<Build<'a>> {
         if !stored.manifest.is_of(target, &launcher.keys().lock().functions()) {
-            let old = text::quoted(stored.manifest.target.program());
+            let [new, old] = [target, &stored.manifest.target].map(|target| text::quoted(target.program()));
             text::note(&format!(
-                "warning: this build has few of the functions of {old}; if it is another program, `fixed` means nothing"
+                "warning: {new} has few of the functions of {old}; if it is another program, `fixed` means nothing"
             ));
         }
         Ok(Build { rerunner: Rerunner::new(launcher), doubts: Doubts::new(stored, target, launcher)? })
@@ -110,19 +110,20 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     let listed = accept_file::load(arguments.accept.as_deref())?;
     let is_own = arguments.target.is_empty() && arguments.sanitized.is_empty();
     let target = chosen::target(&stored, arguments.target)?;
-    let sanitized = if is_own { &stored.manifest.sanitized } else { &arguments.sanitized };
-    let mut targets: Vec<_> =
-        sanitized.iter().map(|program| target.with_program(program)).collect::<Result<_>>()?;
+    let mut targets =
+        sanitized::builds(&target, if is_own { &stored.manifest.sanitized } else { &arguments.sanitized })?;
+    let plain = targets.len();
     targets.push(target);
     let findings = stored.findings()?;
     let accepted = accept_file::resolve(&listed, &findings);
     let limits = stored.manifest.options.limits();
-    let launchers: Vec<_> =
-        targets.iter().map(|target| chosen::launcher(target, limits)).collect::<Result<_>>()?;
+    let launch = |(number, target)| {
+        chosen::launcher(target, if number == plain { limits } else { limits.for_sanitized() })
+    };
+    let launchers: Vec<_> = targets.iter().enumerate().map(launch).collect::<Result<_>>()?;
     let builds =
         targets.iter().zip(&launchers).map(|(target, launcher)| Build::new(&stored, target, launcher));
     let builds: Vec<_> = builds.collect::<Result<_>>()?;
-    let plain = builds.len() - 1;
     let queue = seeds::shortest_first(stored.queue()?);
     let mut report = Report { findings: Vec::new(), new_failures: Vec::new(), kept_inputs: queue.len() };
     // The ids that the failures so far have in these builds.
@@ -139,9 +140,14 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     for SeedFile { path, .. } in queue {
         let input = read_input(&path)?;
         for (number, executor) in executors.iter_mut().enumerate() {
-            let failure = executor.run_one(&input, Detail::Moves)?.failure;
-            let counts = |failure: &Failure| number == plain || is_for_a_sanitizer(Kind::of(failure));
-            let Some(failure) = failure.filter(counts) else { continue };
+            let Some(failure) = executor.run_one(&input, Detail::Moves)?.failure else { continue };
+            if number != plain && !is_for_a_sanitizer(Kind::of(&failure)) {
+                let [build, input] = [targets[number].program(), &path].map(text::quoted);
+                text::note(&format!(
+                    "warning: {build} ran out of time or memory on {input}, so it checked only a part of that run"
+                ));
+                continue;
+            }
             let mut finding =
                 StoredFinding::unsaved(&builds[number].rerunner.describe(&failure, input.clone())?);
             finding.input = path.strip_prefix(&stored.folder).unwrap_or(&path).display().to_string();

@@ -45,10 +45,17 @@ pub fn target(stored: &Stored, given: Vec<OsString>) -> Result<Target> {
 pub fn target_for(finding: &StoredFinding, stored: &Stored, given: Vec<OsString>) -> Result<Target> {
     match &finding.sanitized {
         Some(program) if given.is_empty() && stored.copy.is_none() => {
+            ensure!(program.exists(), "the sanitized build {program:?} is gone: name a new one after `--`");
             stored.manifest.target.with_program(program)
         }
         _ => target(stored, given),
     }
+}
+
+/// The limits of the build that showed the finding.
+pub fn limits_for(finding: &StoredFinding, stored: &Stored) -> Limits {
+    let limits = stored.manifest.options.limits();
+    if finding.sanitized.is_some() { limits.for_sanitized() } else { limits }
 }
 
 /// Starts the target once, with every domain on, and returns its launcher.

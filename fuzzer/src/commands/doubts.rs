@@ -1,6 +1,6 @@
 //! The reasons why an input that passes on a new build may not show that its finding is fixed.
 
-use crate::campaign::{Stored, StoredFinding};
+use crate::campaign::{Sanitizer, Stored, StoredFinding};
 use crate::files::read_input;
 use anyhow::Result;
 use wayfuzz_engine::Kind;
@@ -35,6 +35,10 @@ impl<'a> Doubts<'a> {
             && (finding.kind != Kind::Leak || lacks(LEAK_CHECK_SYMBOL))
         {
             Some(format!("this build cannot see the error: build it with -fsanitize={}", sanitizer.name()))
+        } else if finding.sanitized.is_some()
+            && Sanitizer::ALL.iter().all(|sanitizer| lacks(sanitizer.symbol()))
+        {
+            Some("only a sanitized build has shown it, and this one has no sanitizer: name a new build that has".into())
         } else if !finding.can_be_replayed() {
             Some("its input passed on the build that had the bug too: read the code, and accept it if it is fixed".into())
         } else {

@@ -52,7 +52,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         finding.id
     );
     let target = chosen::target_for(&finding, &stored, arguments.target)?;
-    let launcher = chosen::launcher(&target, stored.manifest.options.limits())?;
+    let launcher = chosen::launcher(&target, chosen::limits_for(&finding, &stored))?;
     let mut earlier = stored.inputs_of(&finding)?;
     let input = earlier.pop().unwrap_or_default();
 

@@ -38,7 +38,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let stored = Stored::open(&arguments.out)?;
     let finding = chosen::finding(&stored, &arguments.id)?;
     let target = chosen::target_for(&finding, &stored, arguments.target)?;
-    let limits = stored.manifest.options.limits();
+    let limits = chosen::limits_for(&finding, &stored);
     let (campaign, mut findings) = Campaign::lock(stored)?;
     let launcher = chosen::launcher(&target, limits)?;
     let shrunk = match &finding.growth {

@@ -1,6 +1,7 @@
 //! `wayfuzz replay`
 
 use super::chosen;
+use super::doubts::Doubts;
 use super::measure::CostExecutor;
 use crate::campaign::{Stored, StoredFinding};
 use crate::sync::view;
@@ -34,16 +35,19 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     if let Some(growth) = &finding.growth {
         return replay_growth(&finding, growth, &target, &stored);
     }
-    let launcher = Launcher::native(&target, Selection::default(), stored.manifest.options.limits())?;
+    let launcher = Launcher::native(&target, Selection::default(), chosen::limits_for(&finding, &stored))?;
     let mut executor = launcher.executor_with(Output::Show, Stop::default())?;
     let failed = executor.run_in_order(&stored.inputs_of(&finding)?)?;
     // All of the target's output is then shown, before ours.
     drop(executor);
     let Some((_, failure)) = failed else {
-        text::print(&format!(
-            "{} did not fail this time: it is fixed, or it needs the runs that came before it",
-            finding.id
-        ));
+        let doubt = if finding.can_be_replayed() {
+            Doubts::new(&stored, &target, &launcher)?.about(&finding)
+        } else {
+            None
+        };
+        let reason = doubt.unwrap_or("it is fixed, or it needs the runs that came before it".into());
+        text::print(&format!("{} did not fail this time: {reason}", finding.id));
         return Ok(false);
     };
 

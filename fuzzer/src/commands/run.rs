@@ -1,5 +1,6 @@
 //! `wayfuzz run`
 
+use super::sanitized;
 use super::session::Session;
 use crate::campaign::layout::GRAMMAR;
 use crate::campaign::{Settings, Stored};
@@ -106,8 +107,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         entries.map(wayfuzz_wrapper::domain_name).collect()
     };
     let target = Target::new(arguments.target)?;
-    let sanitized =
-        arguments.sanitized.iter().map(|program| target.with_program(program)).collect::<Result<_>>()?;
+    let sanitized = sanitized::builds(&target, &arguments.sanitized)?;
     let session = session(target, arguments.out, arguments.domains.map(names), arguments.options)?;
     Session { sanitized, ..session }.run_and_show()
 }

@@ -1,8 +1,19 @@
 //! Checks a build that `--sanitized` names.
 
 use crate::campaign::{Manifest, Sanitizer};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use std::path::{Path, PathBuf};
 use wayfuzz_exec::{Launcher, Target, linked};
+
+/// The target's command with each of these programs.
+pub fn builds(target: &Target, programs: &[PathBuf]) -> Result<Vec<Target>> {
+    let build = |program: &PathBuf| target.with_program(program).with_context(|| cannot_use(program));
+    programs.iter().map(build).collect()
+}
+
+fn cannot_use(program: &Path) -> String {
+    format!("cannot use --sanitized {program:?}")
+}
 
 /// Starts a sanitized build once, and returns its launcher. `searched` starts the campaign's own target.
 pub fn start(build: &Target, searched: &Launcher, manifest: &Manifest) -> Result<Launcher> {
@@ -12,7 +23,7 @@ pub fn start(build: &Target, searched: &Launcher, manifest: &Manifest) -> Result
         "--sanitized {program:?} is the target itself: leave the option out, or put a build without sanitizers after `--`"
     );
     let launcher = searched.for_sanitized(build)?;
-    launcher.check()?;
+    launcher.check().with_context(|| cannot_use(program))?;
     // A stripped program does not say what it has.
     ensure!(
         !linked::has_runtime(program)

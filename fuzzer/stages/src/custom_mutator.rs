@@ -58,7 +58,7 @@ impl Stage for CustomMutator {
             let mut mutant = Mutant::new(&mut buffer, bytes);
             match replacements.pop() {
                 Some(replacement) if bytes.len() <= room => replacement.apply(&mut mutant),
-                _ => _ = self.mutator.mutate(&mut mutant, random, &turn.sources()),
+                _ => self.mutator.mutate(&mut mutant, random, &turn.sources()),
             }
             // libFuzzer never returns nothing, and mutators count on that.
             let length = mutant.len().max(1);

@@ -9,6 +9,19 @@ const MAX_DECIMAL_BYTES: usize = 32;
 const MAX_DECIMALS: usize = 4096;
 /// A number just beside a bound differs from it in this many more decimal places than the bound has.
 const MORE_PLACES: [usize; 2] = [1, 4];
+/// What a target may have divided an integer by: decimal units, and fixed-point numbers of 8 or 16 bits of fraction.
+const SCALES: [f64; 8] = [1.0, 10.0, 100.0, 1e3, 1e4, 1e6, 256.0, 65536.0];
+
+/// Returns pairs of an integer that `old` may have been made from, and the one that comes nearest to `new` in the same way.
+pub fn integer_forms(old: f64, new: f64) -> impl Iterator<Item = (i64, i64)> {
+    // Zero would fit every scale.
+    let scales = SCALES.into_iter().filter(move |&scale| old != 0.0 || scale == 1.0);
+    scales.filter_map(move |scale| {
+        let [before, after] = [old, new].map(|number| (number * scale).round() as i64);
+        let exact = before as f64 / scale;
+        if exact == old || f64::from(exact as f32) == old { Some((before, after)) } else { None }
+    })
+}
 
 /// Returns pairs of `old` and a value to put in its place, as little-endian doubles and floats. To flip a comparison
 /// that is no equality, the neighbours of `new` are among them.
@@ -95,6 +108,12 @@ mod tests {
             prop_assert!(texts.iter().all(|text| text.len() <= MAX_DECIMAL_BYTES));
             let found = DecimalNumbers::find(format!("x={};", texts[0]).as_bytes());
             prop_assert!(found.places_of(number).contains(&(2..2 + texts[0].len())));
+        }
+
+        #[test]
+        fn a_scaled_integer_is_found_again(old in 1..i32::MAX, new: i32, scale in proptest::sample::select(&SCALES[..])) {
+            let mut forms = integer_forms(f64::from(old) / scale, f64::from(new) / scale);
+            prop_assert!(forms.any(|form| form == (old.into(), new.into())));
         }
 
         #[test]

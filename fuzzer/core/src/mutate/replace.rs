@@ -187,7 +187,7 @@ impl Candidates<'_> {
     }
 
     /// Adds replacements of a floating-point operand. The input may hold it as a double or a float in either byte
-    /// order, in decimal digits, or as an integer that the target converted.
+    /// order, in decimal digits, or as an integer that the target converted and scaled.
     fn add_float(&mut self, old: f64, new: f64, is_equality: bool) {
         for (old, new) in floats::binary_forms(old, new, is_equality) {
             self.add(&old, &new, true);
@@ -198,8 +198,8 @@ impl Candidates<'_> {
             let texts = floats::decimal_forms(new, is_equality);
             self.multi_byte.extend(texts.iter().map(|text| Replacement::new(place.clone(), text.as_bytes())));
         }
-        if old == (old as i64) as f64 {
-            self.add_integer(old as i64 as u64, new.round() as i64 as u64, size_of::<i64>(), is_equality);
+        for (old, new) in floats::integer_forms(old, new) {
+            self.add_integer(old as u64, new as u64, size_of::<i64>(), is_equality);
         }
     }
 
