@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +15,6 @@ import builds
 GRACE_SECONDS = 120
 # The exit codes of a campaign that ran to its end, without findings or with them.
 WAYFUZZ_FINISHED = (0, 1)
-KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 # The old releases leak. Naming a report's frames would cost the peers that restart after each crash most of their time.
 ASAN_OPTIONS = "detect_leaks=0:symbolize=0:allocator_may_return_null=1"
 
@@ -156,24 +154,19 @@ def libafl(target: str) -> Fuzzer:
     def fuzz(trial: Trial) -> Result:
         corpus, artifacts = make_libfuzzer_folders(trial)
         # It has no limit on time or length, and leaves System V segments. Its namespaces take those with them.
-        contained = [
-            "timeout",
-            "-sKILL",
-            trial.seconds,
-            "unshare",
-            "--map-current-user",
-            "--ipc",
-            "--pid",
-            "--kill-child",
-        ]
+        contained = ["unshare", "--map-current-user", "--ipc", "--pid", "--kill-child"]
         flags = ["-fork=1", "-ignore_crashes=1", "-ignore_timeouts=1", "-ignore_ooms=1", "-timeout=1"]
         flags += [f"-artifact_prefix={artifacts}/", *([f"-dict={trial.dictionary}"] if trial.dictionary else [])]
-        # It goes on only after a crash that ends in a signal. Any ending but our kill would make the race unfair.
+        # It goes on only after a crash that ends in a signal.
         asan = {"ASAN_OPTIONS": f"abort_on_error=1:{ASAN_OPTIONS}"}
-        log = trial.run([*contained, program, corpus, trial.seeds, *flags], asan, KILLED)
-        runs = max(map(int, re.findall(r"executions: (\d+)", log)), default=0)
-        if not runs:
-            raise SystemExit(f"{program} ran nothing:\n{log}")
+        began = time.monotonic()
+        runs = 0
+        # Now and then it ends on an error of its own, so it is restarted on its corpus until the time is up.
+        while (left := round(trial.seconds - (time.monotonic() - began))) > 0:
+            log = trial.run(["timeout", "-sKILL", left, *contained, program, corpus, trial.seeds, *flags], asan)
+            runs += max(map(int, re.findall(r"executions: (\d+)", log)), default=0)
+            if not runs:
+                raise SystemExit(f"{program} ran nothing:\n{log}")
         return Result([*kept_in(trial.folder), *trial.seeds.iterdir()], runs / trial.seconds)
 
     return fuzz

@@ -49,15 +49,15 @@ fn one_campaign_finds_what_each_sanitizer_sees_and_every_command_uses_that_build
 }
 
 #[test]
-fn a_program_that_reads_a_file_has_its_seeds_checked() {
+fn a_program_that_reads_a_file_has_its_seeds_checked_whole() {
     let lab = Lab::new();
     let main =
-        "int main(int argc, char **argv) { volatile char text[4]; int at = fgetc(fopen(argv[1], \"r\"));
+        "int main(int argc, char **argv) { volatile char text[4]; FILE *file = fopen(argv[1], \"r\"); fgetc(file); int at = fgetc(file);
         text[at / 'x' * 4] = 1; return 0; }";
-    lab.source("target.c", main).write("seeds/a", "a").write("seeds/x", "x");
+    lab.source("target.c", main).write("seeds/a", "a").write("seeds/x", "ax");
     lab.ok("wayfuzz-cc -O1 target.c -o target; wayfuzz-cc -O1 -fsanitize=address target.c -o address");
     assert_eq!(
-        findings(&lab.fuzz_command("-i seeds --runs 0 --sanitized address", "./target @@")),
+        findings(&lab.fuzz_command("-i seeds --runs 0 --max-len 1 --sanitized address", "./target @@")),
         [("crash", 2)]
     );
 }

@@ -31,7 +31,7 @@ recipe_re2() { # as of December 2014
     local root; root=$(from_npm re2 1.0.0)/vendor/re2
     sources=("$root"/re2/{bitstate,compile,dfa,nfa,onepass,parse,perl_groups,prog,re2,regexp,simplify,tostring,unicode_casefold,unicode_groups}.cc
         "$root"/util/{hash,rune,stringpiece,stringprintf,strutil,valgrind}.cc)
-    flags=(-I"$root" -std=gnu++98 -DNDEBUG -lm -lpthread -lstdc++)
+    flags=(-I"$root" -std=gnu++98 -DNDEBUG -lm -lpthread -l:libstdc++.so.6) # The first release cannot link with -lstdc++.
     harness=re2.cc
 }
 

@@ -183,7 +183,7 @@ impl Context {
         Ok(())
     }
 
-    /// Runs the inputs of one call that are worth it in the sanitized builds. Every seed, import and waypoint is.
+    /// Runs the inputs of one call that are worth it in the sanitized builds. All that were given or moved a key are.
     fn run_sanitized(
         &mut self,
         part: &Batch,

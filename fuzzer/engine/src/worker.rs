@@ -118,6 +118,13 @@ impl Worker {
             // Only the whole of a long seed can show that it fails.
             if input.len() > max_len {
                 self.run_one(&input, Purpose::Rerun, Detail::Operands)?;
+                if let Some(sanitized) = &mut self.context.sanitized {
+                    sanitized.check(
+                        [&input].iter(),
+                        self.context.timeout.current(),
+                        &mut self.context.notices,
+                    )?;
+                }
             }
             let evaluation =
                 self.run_one(&input[..input.len().min(max_len)], Purpose::Seeds, Detail::Moves)?;
