@@ -42,7 +42,8 @@ fn a_pod_is_complete_only_if_its_search_ran_to_the_end() {
             until grep -qs '^fuzzing' log; do sleep 0.05; done; kill $!; wait $!"
         );
         lab.exits(143, &script);
-        assert_eq!(lab.sh("wayfuzz show store --json").json()["nodes"][0]["has_ended"], true);
+        let log = lab.ok("cat log").out;
+        assert_eq!(lab.sh("wayfuzz show store --json").json()["nodes"][0]["has_ended"], true, "{log}");
     }
     lab.exits(2, &format!("{pod} -- ./absent"));
 }
