@@ -115,6 +115,24 @@ fn scan_counts_the_bytes_that_libc_walks() {
 }
 
 #[test]
+fn scan_counts_what_is_filled_and_printed_but_not_a_small_structure() {
+    let source = r#"char text[999], word[] = "word"; HARNESS { memset(text, 1, 100 * size); KEEP(text);
+        bzero(text, 50 * size); KEEP(text);
+        memset(text, 2, 64); KEEP(text);
+        memset(text, 3, 900); KEEP(text);
+        snprintf(text, 4, "%*d", 40 * (int)size, 1); KEEP(text);
+        sprintf(text, "<%s>", word); KEEP(text);
+        fprintf(stderr, "%s", word);
+        fprintf(stdin, "%zu", size);
+        return 0; }"#;
+    let builds = [&BUILDS[..], &["cc -O2 -D_FORTIFY_SOURCE=2"]].concat();
+    in_each(&builds, "DSF_ON_SCAN(s, bytes) { DSF_INC(k, 0, bytes); DSF_INC(k, 1, 1); }", source, |trace| {
+        // The last call fails, and so has printed nothing.
+        assert_eq!(records(trace, "d.k"), [(0, 300 + 150 + 900 + 120 + 6 + 4), (1, 7)]);
+    });
+}
+
+#[test]
 fn alloc_names_the_caller_of_a_wrapper_and_sees_every_kind_of_request() {
     let source = "static void *xmalloc(size_t n) { void *p = malloc(n); if (!p) abort(); return p; }
         void *(*volatile indirect)(size_t) = malloc; HARNESS { static void *held[5]; KEEP(held);

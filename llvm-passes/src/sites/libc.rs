@@ -16,6 +16,7 @@ enum Scan {
     Both,
     BytesEqual,
     StringsEqual,
+    Printed,
 }
 
 /// The positions among a function's arguments of its two pointers and its size.
@@ -25,7 +26,14 @@ type Positions = [Option<usize>; 3];
 fn scan_of(name: &str) -> Option<(Scan, Positions)> {
     let intrinsic = name.strip_prefix("llvm.").and_then(|rest| rest.split('.').next());
     Some(match intrinsic.unwrap_or(name.trim_start_matches("__").trim_end_matches("_chk")) {
-        "memcpy" | "memmove" | "mempcpy" | "strncpy" | "stpncpy" => (Scan::Size, [None, None, Some(2)]),
+        "memcpy" | "memmove" | "mempcpy" | "strncpy" | "stpncpy" | "memset" => {
+            (Scan::Size, [None, None, Some(2)])
+        }
+        "bzero" | "explicit_bzero" => (Scan::Size, [None, None, Some(1)]),
+        "printf" | "fprintf" | "dprintf" | "sprintf" | "snprintf" | "asprintf" | "vprintf" | "vfprintf"
+        | "vdprintf" | "vsprintf" | "vsnprintf" | "vasprintf" => (Scan::Printed, [None; 3]),
+        // The optimiser turns the printing of one string into these.
+        "puts" | "fputs" | "fputs_unlocked" => (Scan::String, [Some(0), None, None]),
         "strlen" | "strnlen" | "strspn" | "strcspn" => (Scan::Result, [None; 3]),
         "strchr" | "strchrnul" | "strpbrk" | "strstr" | "strcasestr" | "rawmemchr" => {
             (Scan::UntilFound, [Some(0), None, None])
@@ -104,11 +112,11 @@ pub fn comparisons(finder: &mut Finder) {
     }
 }
 
-/// The largest copy of a constant size that gets no site. Such a copy is of a structure, and the edges around
+/// The largest copy or fill of a constant size that gets no site. It is that of a structure, and the edges around
 /// it account for its cost.
 const SMALL_COPY: u64 = 256;
 
-/// Adds a site at each call whose work grows with the memory that it scans or copies.
+/// Adds a site at each call whose work grows with the memory that it scans, copies, fills or prints.
 pub fn scans(finder: &mut Finder) {
     for call in finder.instructions().into_iter().filter_map(Call::new) {
         let name = call.callee_name();

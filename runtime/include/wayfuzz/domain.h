@@ -231,7 +231,7 @@ inline unsigned dsf_aim_count() {
     static void wayfuzz_memcmp(WAYFUZZ_SITE(site), WAYFUZZ_MAY_IGNORE const uint8_t *a,                       \
                                WAYFUZZ_MAY_IGNORE const uint8_t *b, WAYFUZZ_MAY_IGNORE size_t length)
 
-// Runs after a libc function that goes through a string or memory, with the number of bytes.
+// Runs after a libc function that goes through a string or memory, or prints, with the number of bytes.
 #define DSF_ON_SCAN(site, bytes)                                                                              \
     static WAYFUZZ_INLINE void wayfuzz_scan(dsf_site, uint64_t);                                              \
     WAYFUZZ_HOOK(run, scan)(dsf_site at, unsigned how, const uint8_t *left, const uint8_t *right, size_t size, \

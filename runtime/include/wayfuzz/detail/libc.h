@@ -65,7 +65,9 @@ WAYFUZZ_INLINE void compare_needle(dsf_site site, const uint8_t *haystack, size_
 }
 
 // The ways in which a libc function's work follows from its arguments and result. The pass has the same list.
-enum scan : unsigned { scan_size, scan_result, scan_until_found, scan_string, scan_both, scan_bytes_equal, scan_strings_equal };
+enum scan : unsigned {
+    scan_size, scan_result, scan_until_found, scan_string, scan_both, scan_bytes_equal, scan_strings_equal, scan_printed
+};
 
 // Returns how many bytes a call went through. `how` is a `scan`.
 WAYFUZZ_INLINE uint64_t scanned(dsf_site site, unsigned how, const uint8_t *a, const uint8_t *b, size_t size,
@@ -73,6 +75,7 @@ WAYFUZZ_INLINE uint64_t scanned(dsf_site site, unsigned how, const uint8_t *a, c
     switch (how) {
     case scan_size: return size;
     case scan_result: return result;
+    case scan_printed: return static_cast<int>(result) < 0 ? 0 : static_cast<int>(result);
     case scan_until_found:
         return result ? result - reinterpret_cast<uintptr_t>(a) : size == no_limit ? string_length(a, size) : size;
     case scan_string: return string_length(a, size);
