@@ -10,8 +10,6 @@ pub const DEFAULT: &str = "cmp";
 
 /// The domain that seeks the highest count for each edge, as PerfFuzz does.
 pub const PERF: &str = "perf";
-/// The domain that seeks the highest cost for a whole run, as SlowFuzz does.
-pub const SLOW: &str = "slow";
 /// The domain that seeks large heap requests.
 pub const MEM: &str = "mem";
 /// The domain of the edges that valid inputs take, as in Zest.

@@ -7,6 +7,9 @@ DSF_NEW(total_requested, DSF_PER_SITE, DSF_REDUCE_MAX, 0);
 // The most bytes that the run has allocated at one time.
 DSF_NEW(peak_live, 1, DSF_REDUCE_MAX, 0);
 
+DSF_COST(total_requested, memory);
+DSF_COST(peak_live, memory);
+
 static uint64_t live, peak;
 
 DSF_ON_RUN_START() {

@@ -8,6 +8,10 @@ DSF_NEW(bytes_scanned, DSF_PER_SITE, DSF_REDUCE_MAX, 0);
 // The greatest depth of the stack.
 DSF_NEW(stack_bytes, 1, DSF_REDUCE_MAX, 0);
 
+DSF_COST(times_taken, time);
+DSF_COST(bytes_scanned, time);
+DSF_COST(stack_bytes, stack);
+
 // The stack pointer at the start of the run, and the lowest that it has been at a function's entry.
 static thread_local uintptr_t top, lowest;
 register uintptr_t stack_pointer __asm__("rsp");

@@ -3,6 +3,7 @@
 
 // The number of edges that the run takes, plus their equivalent for its work in libc.
 DSF_NEW(cost, 1, DSF_REDUCE_MAX, 0);
+DSF_COST(cost, time);
 
 // libc handles about this many bytes in the time that an edge takes.
 constexpr uint64_t bytes_per_edge = 16;

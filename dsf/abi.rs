@@ -21,6 +21,8 @@ unsafe extern "C" {
     ) -> *mut c_void;
     fn wayfuzz_map_get(map: *mut c_void, key: u64) -> u64;
     fn wayfuzz_map_discard(map: *mut c_void);
+    fn wayfuzz_map_cost(map: *mut c_void, resource: *const c_char);
+    fn wayfuzz_map_limit(map: *mut c_void, value: u64);
     safe fn wayfuzz_assume(holds: c_int) -> c_int;
 }
 
@@ -56,6 +58,21 @@ impl Map {
         // SAFETY: the name is a C string, which the runtime copies. It checks the other arguments itself.
         let handle = unsafe { wayfuzz_map_new(name.as_ptr(), keys, reducer, first, bits) };
         self.handle.store(handle, Relaxed);
+    }
+
+    /// Declares that the map counts a cost. `resource` must end with a zero byte.
+    #[inline(always)]
+    pub fn declare_cost(&self, resource: &str) {
+        let resource = CStr::from_bytes_until_nul(resource.as_bytes()).unwrap_or_default();
+        // SAFETY: an earlier constructor has declared the map, and the name is a C string, which the runtime copies.
+        unsafe { wayfuzz_map_cost(self.handle.load(Relaxed), resource.as_ptr()) }
+    }
+
+    /// Declares the map's limit.
+    #[inline(always)]
+    pub fn declare_limit(&self, value: u64) {
+        // SAFETY: an earlier constructor has declared the map, and the runtime checks the value.
+        unsafe { wayfuzz_map_limit(self.handle.load(Relaxed), value) }
     }
 
     writes!(max wayfuzz_map_max, min wayfuzz_map_min, bit wayfuzz_map_bit, set wayfuzz_map_set, inc wayfuzz_map_inc);

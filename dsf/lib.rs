@@ -43,22 +43,39 @@ macro_rules! dsf_new {
     };
     ($visibility:vis $name:ident, $keys:expr, $reducer:ident, $first:expr, $bits:expr) => {
         $visibility static $name: $crate::abi::Map = $crate::abi::Map::undeclared();
-        $crate::before_main! {
+        $crate::before_main! { ".init_array.00101",
             $name.declare(concat!(stringify!($name), "\0"), $keys as u64, $crate::Reducer::$reducer, $first as u64, $bits);
         }
     };
 }
 
-/// Runs the body in a constructor, before the program's own.
+/// `dsf_cost!(MAP)` declares that a map counts a cost, so that inputs are sought for which it outgrows their size.
+/// `dsf_cost!(MAP, name)` gives the cost a name.
+#[macro_export]
+macro_rules! dsf_cost {
+    ($map:path $(, $name:ident)?) => {
+        $crate::before_main! { ".init_array.00102", $map.declare_cost(concat!($(stringify!($name),)? "\0")); }
+    };
+}
+
+/// `dsf_limit!(MAP, value)` declares that a run which takes one of the map's keys past the value is a finding.
+#[macro_export]
+macro_rules! dsf_limit {
+    ($map:path, $value:expr) => {
+        $crate::before_main! { ".init_array.00102", $map.declare_limit($value as u64); }
+    };
+}
+
+/// Runs the body in a constructor, before the program's own. Sections run in the order of their names.
 #[cfg(wayfuzz)]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! before_main {
-    ($($body:tt)*) => {
+    ($section:literal, $($body:tt)*) => {
         const _: () = {
             extern "C" fn declare() { $($body)* }
             #[used]
-            #[unsafe(link_section = ".init_array.00101")]
+            #[unsafe(link_section = $section)]
             static CONSTRUCTOR: extern "C" fn() = declare;
         };
     };
@@ -69,7 +86,7 @@ macro_rules! before_main {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! before_main {
-    ($($body:tt)*) => { const _: () = { let _ = || { $($body)* }; }; };
+    ($section:literal, $($body:tt)*) => { const _: () = { let _ = || { $($body)* }; }; };
 }
 
 /// Calls a method of a map in a build for fuzzing. In any other it evaluates no argument.

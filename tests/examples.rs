@@ -48,6 +48,16 @@ fn bytes_passed_to_write() {
 }
 
 #[test]
+fn output_past_a_limit() {
+    domain_beats_coverage("amplify", "");
+}
+
+#[test]
+fn two_parsers_that_disagree() {
+    domain_beats_coverage("disagree", "");
+}
+
+#[test]
 fn the_annotated_maze() {
     beats_coverage("maze", "--domains=coverage", "--domains=coverage -UWAYFUZZ");
 }

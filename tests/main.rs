@@ -9,6 +9,7 @@ mod bucket;
 mod campaign;
 mod clusters;
 mod comparisons;
+mod cost_limits;
 mod docs;
 mod domains;
 mod drop_in;

@@ -2,8 +2,8 @@
 
 use crate::lab::{Lab, largest, list, records};
 
-const LIBRARY: &str = "use wayfuzz_dsf::{dsf_assume, dsf_max, dsf_new};
-dsf_new!(LONGEST, 1, Max, 0);
+const LIBRARY: &str = "use wayfuzz_dsf::{dsf_assume, dsf_cost, dsf_limit, dsf_max, dsf_new};
+dsf_new!(LONGEST, 1, Max, 0); dsf_limit!(LONGEST, 9000); dsf_cost!(LONGEST, length);
 pub fn parse(data: &[u8]) {
     dsf_max!(LONGEST, 0, data.len());
     match data {
@@ -78,6 +78,7 @@ fn a_crate_is_fuzzed_with_every_domain_and_blamed_by_its_own_lines() {
     lab.write("toy/src/lib.rs", LIBRARY);
 
     lab.ok("ln -s \"$(cargo wayfuzz build parse --domains \"cmp,mem,perf,slow,valid,diff,$REPO/examples/depth/depth.cpp\")\" target");
+    lab.ok("wayfuzz domains -- ./target").says("LONGEST: 1 key, 64 bits, max, counts length, limit 9,000");
     let trace = lab.trace("(((a\x02");
     assert_eq!(records(&trace, "mem.largest_request"), [(7, 2000)]);
     assert_eq!(records(&trace, "annotations.LONGEST"), [(0, 5)]);

@@ -39,6 +39,7 @@ pub const PARSERS: &[(&str, Parser)] = &[
     ("function_name", function_name),
     ("grammar", grammar),
     ("libfuzzer_flags", libfuzzer_flags),
+    ("limit", limit),
     ("marks", marks),
     ("pack", pack),
     ("patch", patch),
@@ -74,6 +75,10 @@ fn function_name(bytes: &[u8]) {
 fn libfuzzer_flags(bytes: &[u8]) {
     let line = CommandLine::parse(bytes.split(|&byte| byte == b' '));
     black_box((line.check().ok(), line.has_no_task(), line.memory_limits()));
+}
+
+fn limit(bytes: &[u8]) {
+    black_box(crate::commands::map_limits::parse(&text::decode(bytes)).ok());
 }
 
 /// What a target prints as it dies.

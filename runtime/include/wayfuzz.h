@@ -46,6 +46,9 @@ WAYFUZZ_API void wayfuzz_map_set(wayfuzz_map *map, uint64_t key, uint64_t value)
 WAYFUZZ_API void wayfuzz_map_inc(wayfuzz_map *map, uint64_t key, uint64_t value);
 WAYFUZZ_API uint64_t wayfuzz_map_get(wayfuzz_map *map, uint64_t key);
 WAYFUZZ_API void wayfuzz_map_discard(wayfuzz_map *map);
+/* These do what DSF_COST and DSF_LIMIT do. `resource` may be null. */
+WAYFUZZ_API void wayfuzz_map_cost(wayfuzz_map *map, const char *resource);
+WAYFUZZ_API void wayfuzz_map_limit(wayfuzz_map *map, uint64_t value);
 /* Marks the run invalid unless `holds`, which it returns. */
 WAYFUZZ_API int wayfuzz_assume(int holds);
 
@@ -83,6 +86,12 @@ WAYFUZZ_UNSEEN __attribute__((unused)) static int wayfuzz_check(int holds) {
     static wayfuzz_map *name;                          \
     WAYFUZZ_FILL(name, keys, reducer, first, bits)     \
     struct wayfuzz_map
+/* Defines a constructor that says more of a map. It runs after the one that declares the map. */
+#define WAYFUZZ_RULE(rule, map, argument)                                                            \
+    WAYFUZZ_UNSEEN __attribute__((constructor(102))) static void wayfuzz_##rule##_of_##map(void) {   \
+        if (map && wayfuzz_map_##rule) wayfuzz_map_##rule(map, argument);                            \
+    }                                                                                                \
+    struct wayfuzz_map
 #define WAYFUZZ_WRITE(how, map, key, value) wayfuzz_write(wayfuzz_map_##how, map, (uint64_t)(key), (uint64_t)(value))
 /* Yields the value that this run has written at the key, or zero. */
 #define DSF_GET(map, key) ((map) ? wayfuzz_map_get(map, (uint64_t)(key)) : 0)
@@ -94,6 +103,7 @@ WAYFUZZ_UNSEEN __attribute__((unused)) static int wayfuzz_check(int holds) {
 #else
 
 #define DSF_NEW_BITS(name, keys, reducer, first, bits) struct wayfuzz_map
+#define WAYFUZZ_RULE(rule, map, argument) struct wayfuzz_map
 #define WAYFUZZ_WRITE(how, map, key, value) ((void)sizeof((key) + 0), (void)sizeof((value) + 0))
 #define DSF_GET(map, key) ((void)sizeof((key) + 0), (uint64_t)0)
 #define DSF_DISCARD(map) ((void)0)
@@ -104,6 +114,12 @@ static __inline__ int wayfuzz_check(int holds) { return holds; }
 
 /* Declares a map of 64-bit values, at file scope. A key of `keys` or more wraps round. */
 #define DSF_NEW(name, keys, reducer, first) DSF_NEW_BITS(name, keys, reducer, first, 64)
+/* Declares, at file scope, that a map counts a cost, so that inputs are sought for which it outgrows their size.
+ * DSF_COST(map, name) gives the cost a name, and with DSF_COST(map) it has the map's. */
+#define DSF_COST(...) WAYFUZZ_COST(__VA_ARGS__, , unused)
+#define WAYFUZZ_COST(map, name, ...) WAYFUZZ_RULE(cost, map, #name)
+/* Declares, at file scope, that a run which takes one of the map's keys past the value is a finding. */
+#define DSF_LIMIT(map, value) WAYFUZZ_RULE(limit, map, (uint64_t)(value))
 /* Keeps the largest value that this run writes at the key. */
 #define DSF_MAX(map, key, value) WAYFUZZ_WRITE(max, map, key, value)
 /* Keeps the smallest value that this run writes at the key. */

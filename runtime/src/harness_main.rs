@@ -5,7 +5,7 @@
 
 use crate::channel::has_engine_flag;
 use crate::harness::Harness;
-use crate::{death, link, loop_server, replay, run, run_state, stack};
+use crate::{death, link, loop_server, map_rules, replay, run, run_state, stack};
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int};
 use wayfuzz_protocol::channel::{cause, engine_flag};
@@ -34,7 +34,8 @@ unsafe extern "C" fn harness_main(
     // SAFETY: the name is a C string.
     let is_told_to_replay = !unsafe { libc::getenv(REPLAY_VARIABLE.as_ptr()) }.is_null();
     let start_engine_unless_replaying = |arguments: &[&CStr]| {
-        if !is_told_to_replay && !replay::is_wanted(arguments) {
+        // Only the engine judges limits. It starts the replay once no file is past one.
+        if !is_told_to_replay && (map_rules::has_limits() || !replay::is_wanted(arguments)) {
             harness.start_engine_with_command_line();
         }
     };

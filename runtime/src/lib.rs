@@ -43,6 +43,7 @@ mod learning;
 mod link;
 mod loop_server;
 mod map_abi;
+mod map_rules;
 mod maps;
 mod operands;
 mod quarantine;

@@ -62,8 +62,7 @@ unsafe extern "C" fn wayfuzz_domain_map_new(
     let keys = if keys == PER_SITE { None } else { Some(keys as u32) };
     let mut spec = MapSpec { domain, name, keys, reducer, first, width: bits as u8 / 8 };
     // These two reducers could never move an aggregate of zero, so zero asks for their default.
-    let only_decreases = matches!(reducer, Reducer::Min | Reducer::BitIntersect);
-    spec.first = if only_decreases && first == 0 { spec.largest() } else { first.min(spec.largest()) };
+    spec.first = if reducer.seeks_less() && first == 0 { spec.largest() } else { first.min(spec.largest()) };
 
     match maps::find(&spec.domain, &spec.name) {
         Some(known) if known.spec == spec => known,

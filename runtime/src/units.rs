@@ -129,6 +129,15 @@ pub unsafe fn load(
     UNITS.push(Unit::new(link, declaration, &placement, cells, Some(flags)));
 }
 
+/// Tells the engine, if there is one, of a unit that has no cells.
+pub fn announce(declaration: &Declaration, site_table: &[u8]) {
+    if let Some(mut socket) = link::get().and_then(Link::lock)
+        && !socket.is_closed()
+    {
+        ask_for_placement(&mut socket, declaration, site_table);
+    }
+}
+
 fn ask_for_placement(socket: &mut Socket, declaration: &Declaration, site_table: &[u8]) -> Placement {
     let mut buffer = Vec::new();
     let mut message = ToEngine::Load { unit: declaration.layout.id };

@@ -1,5 +1,7 @@
 //! What a domain or a map means to the search. The engine asks for roles, and never for names.
 
+use std::collections::BTreeSet;
+use wayfuzz_protocol::map_rule::DeclaredCost;
 use wayfuzz_protocol::reducer::MapSpec;
 
 /// What a domain is for.
@@ -43,11 +45,28 @@ pub enum Counter {
     Stack,
     /// The bytes that each site asked the heap for. It says where the heap went, but not how much was live.
     Requested,
+    /// Any other cost that the target has declared. It has the number of its map in `Keys::maps`, and its values are in
+    /// a unit that only the user knows.
+    Declared(usize),
 }
 
-impl Counter {
-    /// The number of variants, for arrays with an element for each.
-    pub const COUNT: usize = Counter::Requested as usize + 1;
+/// All that a target has declared of one map.
+pub struct MapShape<'a> {
+    /// Its declaration.
+    pub spec: &'a MapSpec,
+    /// Its `DSF_COST`, if it has one.
+    pub cost: Option<&'a DeclaredCost>,
+    /// The kinds of site that its keys are at. A map with integer keys has none.
+    pub site_kinds: &'a BTreeSet<String>,
+}
+
+/// The cost that a map counts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MapCost {
+    /// The name that findings give it.
+    pub resource: String,
+    /// How its values are to be read.
+    pub counter: Counter,
 }
 
 /// The functions that give each domain and map its role, as a target declares them.
@@ -55,6 +74,6 @@ impl Counter {
 pub struct Roles {
     /// Gives the role of the domain with a name.
     pub of_domain: fn(&str) -> DomainRole,
-    /// Gives the cost that a map counts, if it counts one.
-    pub of_map: fn(&MapSpec) -> Option<Counter>,
+    /// Given all maps and the number of one, gives the cost that it counts, if it counts one.
+    pub of_map: fn(&[MapShape], usize) -> Option<MapCost>,
 }

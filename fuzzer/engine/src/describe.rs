@@ -26,6 +26,8 @@ pub struct Signature {
     crash: Option<(i32, u32, Option<String>)>,
     /// The address of the instruction that is to blame, since one line can abort in two ways.
     address: Option<u64>,
+    /// The map whose limit was passed, since one line can have keys in several.
+    map: Option<String>,
 }
 
 impl Signature {
@@ -48,7 +50,11 @@ impl Places {
     /// The signature of an input's failure. It may run the input again.
     pub fn signature(&mut self, failure: &Failure, input: &[u8], launcher: &Launcher) -> Result<Signature> {
         let place = self.of(failure, input, launcher)?;
-        let mut signature = Signature { kind: Kind::of(failure), place, crash: None, address: None };
+        let mut signature =
+            Signature { kind: Kind::of(failure), place, crash: None, address: None, map: None };
+        if let Failure::Limit { passed, .. } = failure {
+            signature.map = Some(passed.map.clone());
+        }
         if let Failure::Crash { status, cause, note, stack, .. } = failure {
             signature.crash = Some((*status, *cause, note.clone()));
             if ErrorClass::from_note(failure).is_none() {
@@ -70,7 +76,10 @@ impl Places {
             finding.diagnosis = Diagnosis::of_crash(&ErrorClass::of(failure, &finding.summary, printed));
         }
         let Diagnosis { error, access, cwe, .. } = &finding.diagnosis;
-        let label = format!("{error} {} {cwe}", access.map_or("", |access| access.name()));
+        let label = match finding.problem.passed_limit() {
+            Some(passed) => format!("{error} {}", passed.map),
+            None => format!("{error} {} {cwe}", access.map_or("", |access| access.name())),
+        };
         finding.id = id_at(place, &label, keys);
         let had_line = place.location.line > 0 && !self.left_no_stack_in_format_1(failure);
         let legacy_location = match had_line {
@@ -78,7 +87,11 @@ impl Places {
             true => place.location.clone(),
             false => Location::default(),
         };
-        finding.legacy_id = legacy_id_at(&legacy_location, place.is_exact, kind.name());
+        finding.legacy_id = match kind {
+            // Format 1 had no limits.
+            Kind::Limit => finding.id.clone(),
+            _ => legacy_id_at(&legacy_location, place.is_exact, kind.name()),
+        };
         let stack = self.symbols.own_frames(failure, keys);
         if !stack.is_empty() {
             finding.stack = stack.into_iter().take(MOST_FRAMES).collect();

@@ -9,6 +9,7 @@ use wayfuzz_core::roles::Counter;
 use wayfuzz_core::turn::Turn;
 use wayfuzz_exec::{Batch, Failure, Outcome, RunOptions};
 use wayfuzz_protocol::channel::{IntegerOperands, Report};
+use wayfuzz_protocol::message::Detail;
 
 /// The rest of a turn's mutants are dropped after this many failures, each of which takes a new process.
 const MOST_FAILURES_IN_A_TURN: usize = 8;
@@ -156,6 +157,9 @@ impl Context {
         evaluation: &mut Evaluation,
     ) -> Result<()> {
         let first = evaluation.runs;
+        if !matches!(purpose, Purpose::Measure { .. }) {
+            self.triage_passed_limits(part, &outcome)?;
+        }
         if purpose.admits() {
             self.shared.count(&outcome, part, self.timeout.current());
             self.admit_waypoints(part, &outcome, turn, purpose == Purpose::Import, evaluation)?;
@@ -179,6 +183,27 @@ impl Context {
                 _ => self.triage(&failure, input)?,
             }
             evaluation.failures.push((evaluation.runs - 1, failure));
+        }
+        Ok(())
+    }
+
+    /// Triages the inputs of one call that reported a value past a limit. They did not end the batch, and may still
+    /// become waypoints. The aggregate then passes the limit too, after which only a worse value is reported.
+    fn triage_passed_limits(&mut self, part: &Batch, outcome: &Outcome) -> Result<()> {
+        if outcome.reports.is_empty() || !self.shared.launcher.keys().lock().has_limits() {
+            return Ok(());
+        }
+        let finished = outcome.ran - usize::from(outcome.failure.is_some());
+        let by_input = outcome.reports.chunk_by(|a, b| a.input == b.input);
+        for reports in by_input.filter(|reports| (reports[0].input as usize) < finished) {
+            let failure = Failure::past_limit(reports, &self.shared.launcher.keys().lock());
+            let Some(failure) = failure else { continue };
+            let input = &part.whole_input(reports[0].input as usize);
+            if !self.shared.triage().is_known(&failure, input)? {
+                // A key that did not move may be further past the limit, and a replay would name that one.
+                let again = self.run(&mut Batch::of(input), &mut RunOptions::reporting(Detail::Writes))?;
+                self.triage(&again.failure.unwrap_or(failure), input)?;
+            }
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use wayfuzz_core::growth::{Growth, Resource};
+use wayfuzz_core::keys::PassedLimit;
 use wayfuzz_core::location::Location;
 use wayfuzz_core::text::grouped;
 use wayfuzz_exec::{Failure, Launcher};
@@ -29,11 +30,14 @@ pub enum Kind {
     Superlinear,
     /// `Problem::Leak`.
     Leak,
+    /// `Problem::Limit`.
+    Limit,
 }
 
 impl Kind {
     /// Every kind, in the order of their numbers.
-    pub const ALL: [Kind; 5] = [Kind::Crash, Kind::Hang, Kind::Oom, Kind::Superlinear, Kind::Leak];
+    pub const ALL: [Kind; 6] =
+        [Kind::Crash, Kind::Hang, Kind::Oom, Kind::Superlinear, Kind::Leak, Kind::Limit];
 
     /// The kind of finding that a failure makes.
     pub fn of(failure: &Failure) -> Kind {
@@ -42,7 +46,7 @@ impl Kind {
 
     /// The word for it in messages and in JSON.
     pub fn name(self) -> &'static str {
-        ["crash", "hang", "oom", "superlinear", "leak"][self as usize]
+        ["crash", "hang", "oom", "superlinear", "leak", "limit"][self as usize]
     }
 }
 
@@ -64,6 +68,8 @@ pub enum Problem {
     Superlinear(#[doc(hidden)] Growth),
     /// The run lost its last pointer to a block of memory.
     Leak,
+    /// The run took a key past the limit of its map.
+    Limit(#[doc(hidden)] PassedLimit),
 }
 
 impl Problem {
@@ -74,6 +80,7 @@ impl Problem {
             Failure::Hang { .. } => Problem::Hang,
             Failure::Oom { bytes, .. } => Problem::Oom { bytes },
             Failure::Leak { .. } => Problem::Leak,
+            Failure::Limit { ref passed, .. } => Problem::Limit(passed.clone()),
         }
     }
 
@@ -90,6 +97,7 @@ impl Problem {
             Problem::Oom { .. } => Kind::Oom,
             Problem::Superlinear(_) => Kind::Superlinear,
             Problem::Leak => Kind::Leak,
+            Problem::Limit(_) => Kind::Limit,
         }
     }
 
@@ -97,6 +105,11 @@ impl Problem {
     #[doc(hidden)]
     pub fn bytes(&self) -> Option<u64> {
         if let Problem::Oom { bytes } = self { Some(*bytes) } else { None }
+    }
+
+    #[doc(hidden)]
+    pub fn passed_limit(&self) -> Option<&PassedLimit> {
+        if let Problem::Limit(passed) = self { Some(passed) } else { None }
     }
 
     #[doc(hidden)]
@@ -171,6 +184,7 @@ impl Finding {
             Problem::Oom { .. } => Diagnosis::of_oom(),
             Problem::Superlinear(growth) => Diagnosis::of_growth(growth.resource),
             Problem::Leak => Diagnosis::of_leak(),
+            Problem::Limit(_) => Diagnosis::of_limit(),
         };
         Finding {
             legacy_id: id.clone(),
@@ -257,6 +271,7 @@ pub fn summarise(failure: &Failure) -> String {
         Failure::Oom { bytes, .. } => format!("a request of {} bytes", grouped(*bytes)),
         Failure::Hang { .. } => "ran past the timeout".to_owned(),
         Failure::Leak { .. } => "a block that is never freed".to_owned(),
+        Failure::Limit { passed, .. } => passed.to_string(),
         Failure::Crash { message: Some(message), .. } => message.clone(),
         Failure::Crash { cause: cause::CHANGED_INPUT, .. } => "the harness wrote to its input".to_owned(),
         Failure::Crash { cause: cause::FORKS, .. } => {

@@ -67,6 +67,11 @@ impl Diagnosis {
         Diagnosis::new("leak", None, (Severity::Low, 401, "repeated inputs use up the program's memory"))
     }
 
+    pub(crate) fn of_limit() -> Diagnosis {
+        let reason = "one input passes a limit, and the harm depends on what that limit stands for";
+        Diagnosis::new("limit", None, (Severity::Low, 754, reason))
+    }
+
     pub(crate) fn of_growth(resource: Resource) -> Diagnosis {
         let rating = match resource {
             Resource::Time => (Severity::Low, 407, "a larger input keeps the program busy for far longer"),

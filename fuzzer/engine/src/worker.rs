@@ -117,7 +117,7 @@ impl Worker {
             self.context.notices.list.push(Notice::Seed(input.clone()));
             // Only the whole of a long seed can show that it fails.
             if input.len() > max_len {
-                self.run_one(&input, Purpose::Rerun, Detail::Operands)?;
+                self.run_one(&input, Purpose::Rerun, Detail::Writes)?;
                 if let Some(sanitized) = &mut self.context.sanitized {
                     sanitized.check(
                         [&input].iter(),

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 use wayfuzz_core::location::Location;
 use wayfuzz_core::roles::DomainRole;
+use wayfuzz_protocol::map_rule::MapRule;
 use wayfuzz_protocol::message::Declaration;
 use wayfuzz_protocol::reducer::{MapSpec, Reducer};
 use wayfuzz_protocol::unit::{Array, Layout, MAX_KEYS, PAGE, Role, Row, SiteList, SiteTable};
@@ -50,6 +51,13 @@ impl Launch {
     ) -> Result<MapHandle> {
         let spec = map_spec(domain, name, reducer, sites.len())?;
         self.declare(spec, function_starts(sites), site_table(sites))
+    }
+
+    /// Says of the map with a full name what `DSF_COST` or `DSF_LIMIT` would.
+    #[doc(hidden)]
+    pub fn declare_rule(&self, rule: &MapRule) -> Result<()> {
+        let (unit, site_table) = rule.to_unit();
+        self.keys.lock().add_unit(unit, &site_table).map(drop)
     }
 
     fn declare(&self, spec: MapSpec, starts: Vec<u32>, table: SiteTable) -> Result<MapHandle> {
@@ -98,8 +106,7 @@ pub(crate) fn map_spec(domain: &str, name: &str, reducer: Reducer, keys: usize) 
     );
     let width = if (ROLES.of_domain)(domain) == DomainRole::Coverage { 1 } else { 8 };
     let spec = MapSpec { domain: domain.into(), name: name.into(), keys: None, reducer, first: 0, width };
-    let seeks_less = matches!(reducer, Reducer::Min | Reducer::BitIntersect);
-    Ok(MapSpec { first: if seeks_less { spec.largest() } else { 0 }, ..spec })
+    Ok(MapSpec { first: if reducer.seeks_less() { spec.largest() } else { 0 }, ..spec })
 }
 
 /// The index of the first site of each run of sites in one function, and then the number of sites.

@@ -99,10 +99,12 @@ impl dyn Executor + '_ {
         self.restart()?;
         let mut batch = Batch::default();
         let mut done = 0;
+        // Limits are judged by all that one input writes.
+        let detail = if inputs.len() == 1 { Detail::Writes } else { Detail::Moves };
         while done < inputs.len() {
             batch.refill(inputs[done..].iter().map(AsRef::as_ref));
             let ends_loop = ends_loop && done + batch.len() == inputs.len();
-            let outcome = self.run(&mut batch, &RunOptions { ends_loop, ..RunOptions::default() })?;
+            let outcome = self.run(&mut batch, &RunOptions { ends_loop, ..RunOptions::reporting(detail) })?;
             done += outcome.ran;
             match outcome.failure {
                 Some(failure) if done == inputs.len() || outcome.has_exited => {

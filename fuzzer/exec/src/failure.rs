@@ -1,7 +1,8 @@
 //! How a run can fail.
 
+use wayfuzz_core::keys::{Keys, PassedLimit};
 use wayfuzz_core::location::Location;
-use wayfuzz_protocol::channel::cause;
+use wayfuzz_protocol::channel::{Report, cause};
 
 /// The calls that were in progress at some moment of a run, the innermost first.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -40,6 +41,9 @@ pub enum Failure {
     /// The stack is that of the allocation.
     #[doc(hidden)]
     Leak { stack: Stack },
+    /// The run ended, with a key past its map's limit. The stack has only the key's place.
+    #[doc(hidden)]
+    Limit { passed: PassedLimit, stack: Stack },
 }
 
 impl Failure {
@@ -62,6 +66,13 @@ impl Failure {
     /// A run that was given up at its timeout, with the stack that it had then.
     pub fn hang(stack: Vec<Location>) -> Failure {
         Failure::Hang { samples: vec![Stack::Frames(stack)] }
+    }
+
+    /// The failure of a run with these reports, if one of them is past a limit.
+    #[doc(hidden)]
+    pub fn past_limit(reports: &[Report], keys: &Keys) -> Option<Failure> {
+        let (passed, place) = keys.passed_limit(reports)?;
+        Some(Failure::Limit { passed, stack: Stack::Frames(vec![place]) })
     }
 
     /// The bytes that an oom asked for.
@@ -89,7 +100,10 @@ impl Failure {
     #[doc(hidden)]
     pub fn stack(&self) -> &Stack {
         match self {
-            Failure::Crash { stack, .. } | Failure::Oom { stack, .. } | Failure::Leak { stack } => stack,
+            Failure::Crash { stack, .. }
+            | Failure::Oom { stack, .. }
+            | Failure::Leak { stack }
+            | Failure::Limit { stack, .. } => stack,
             Failure::Hang { samples } => samples.first().unwrap_or(&NO_STACK),
         }
     }

@@ -17,6 +17,7 @@ use wayfuzz_core::location::Location;
 use wayfuzz_protocol::channel::IntegerOperands;
 use wayfuzz_protocol::choices::mode;
 use wayfuzz_protocol::graph::{Block, Function, Graph};
+use wayfuzz_protocol::map_rule::MapRule;
 use wayfuzz_protocol::message::{Detail, MutateRequest, TargetInfo};
 use wayfuzz_protocol::reducer::Reducer;
 
@@ -87,6 +88,8 @@ pub struct Fake {
     pub info: TargetInfo,
     /// Whether it says that it has a generator.
     pub has_generator: bool,
+    /// The costs and the limits that it declares for its maps.
+    pub rules: Vec<MapRule>,
     maps: Vec<FakeMap>,
     program: Arc<Program>,
 }
@@ -100,6 +103,7 @@ impl Fake {
         Fake {
             info: TargetInfo::default(),
             has_generator: false,
+            rules: Vec::new(),
             maps: maps.into(),
             program: Arc::new(program),
         }
@@ -114,6 +118,7 @@ impl Fake {
     pub fn launcher_with(self, selection: Selection) -> Launcher {
         let make = move |launch: Launch| -> Result<Box<dyn Executor>> {
             let maps = self.maps.iter().map(|map| declare(map, &launch)).collect::<Result<_>>()?;
+            self.rules.iter().try_for_each(|rule| launch.declare_rule(rule))?;
             Ok(Box::new(FakeExecutor { fake: self.clone(), launch, maps, runs: 0 }))
         };
         let launcher = Launcher::new(make, selection, Limits::default()).expect("the keys have memory");

@@ -1,7 +1,10 @@
 //! What an executor is given when it is made.
 
+use crate::batch::Batch;
+use crate::failure::Failure;
 use crate::limits::Limits;
 use crate::options::RunOptions;
+use crate::outcome::Outcome;
 use crate::restarts::Restarts;
 use crate::shared_keys::SharedKeys;
 use crate::start_up::StartUp;
@@ -9,6 +12,8 @@ use crate::stop::Stop;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
+use wayfuzz_protocol::channel::REJECTED;
+use wayfuzz_protocol::message::Detail;
 
 /// Where the target's standard output and error go.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +44,19 @@ impl Launch {
     /// Whether the search has been told to end. An executor may then give up a slow run, and report no failure for it.
     pub fn is_stopped(&self) -> bool {
         self.stop.is_set()
+    }
+
+    /// Makes a failure of a run that took a key past its limit. That is done only for one input that reports all its
+    /// writes, since which keys move depends on earlier runs. The engine asks for such a run when a move is past a limit.
+    pub(crate) fn judge_limits(&self, batch: &Batch, options: &RunOptions, outcome: &mut Outcome) {
+        let has_all_writes = matches!(options.detail, Detail::Writes | Detail::Everything);
+        if !has_all_writes || batch.len() != 1 || options.is_measurement || outcome.failure.is_some() {
+            return;
+        }
+        let keys = self.keys.lock();
+        if keys.has_limits() && outcome.reports.iter().all(|report| report.key != REJECTED) {
+            outcome.failure = Failure::past_limit(&outcome.reports, &keys);
+        }
     }
 
     /// How long each run of a batch with these options may take before it is a hang.

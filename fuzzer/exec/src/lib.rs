@@ -5,6 +5,7 @@
 
 mod batch;
 mod blame;
+mod costs;
 mod declare;
 mod executor;
 mod failure;

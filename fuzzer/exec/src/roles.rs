@@ -1,9 +1,9 @@
-//! The roles of the built-in domains and their maps. A target's declarations carry only names, so this is the
-//! one place where a name is given a meaning.
+//! The roles of the built-in domains. A target's declarations carry only a domain's name, so this is the one place
+//! where that is given a meaning.
 
-use wayfuzz_core::roles::{Counter, DomainRole, Roles};
-use wayfuzz_domains::{ANNOTATIONS, COVERAGE, DEFAULT, FOR_ERRORS, MEM, NEAR, PERF, SLOW, VALID};
-use wayfuzz_protocol::reducer::MapSpec;
+use crate::costs::of_map;
+use wayfuzz_core::roles::{DomainRole, Roles};
+use wayfuzz_domains::{ANNOTATIONS, COVERAGE, DEFAULT, FOR_ERRORS, NEAR, VALID};
 
 pub const ROLES: Roles = Roles { of_domain, of_map };
 
@@ -17,16 +17,4 @@ fn of_domain(name: &str) -> DomainRole {
         _ if FOR_ERRORS.contains(&name) => DomainRole::Errors,
         _ => DomainRole::Goal,
     }
-}
-
-fn of_map(map: &MapSpec) -> Option<Counter> {
-    Some(match (map.domain.as_str(), map.name.as_str()) {
-        (PERF, "times_taken") => Counter::Edges,
-        (PERF, "bytes_scanned") => Counter::Scanned,
-        (PERF, "stack_bytes") => Counter::Stack,
-        (SLOW, "cost") => Counter::WholeRun,
-        (MEM, "peak_live") => Counter::Heap,
-        (MEM, "total_requested") => Counter::Requested,
-        _ => return None,
-    })
 }

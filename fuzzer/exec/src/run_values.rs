@@ -60,6 +60,8 @@ impl Launch {
             let length = batch.input(reports[0].input as usize).len();
             report_run(reports, length, options, &keys, &mut outcome.reports);
         }
+        drop(keys);
+        self.judge_limits(batch, options, &mut outcome);
         outcome
     }
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use std::fs::File;
 use std::sync::{Arc, Mutex, MutexGuard};
 use wayfuzz_core::keys::{Keys, Selection};
-use wayfuzz_core::roles::Counter;
+use wayfuzz_core::roles::{Counter, DomainRole};
 use wayfuzz_protocol::unit::SPACE;
 
 /// The maps, keys and aggregates of one search. Clones refer to the same keys.
@@ -39,13 +39,14 @@ impl SharedKeys {
         // A count for each edge says all that a count for the whole run does.
         let is_wanted = |counter| counter != Counter::WholeRun || !counts_edges;
         let maps = keys.maps.iter().filter(|map| map.counter.is_some_and(is_wanted));
+        let no_annotations = maps.clone().all(|map| map.role != DomainRole::Annotations);
         let only: Vec<_> = maps.map(|map| map.spec.domain.clone()).collect();
         if only.is_empty() {
             return Ok(None);
         }
         // Without a count for each edge, coverage is what keeps the patterns diverse.
         let selection =
-            Selection { only: Some(only), no_coverage: counts_edges, no_annotations: true, patch: None };
+            Selection { only: Some(only), no_coverage: counts_edges, no_annotations, patch: None };
         SharedKeys::new(selection).map(Some)
     }
 }

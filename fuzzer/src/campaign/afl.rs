@@ -1,6 +1,6 @@
 //! The campaign's figures in the formats of AFL++, for afl-whatsup and afl-plot.
 //!
-//! Figures that wayfuzz has no counterpart of are zero. An oom or a leak counts as a crash, and a bomb as a hang.
+//! Figures that wayfuzz has no counterpart of are zero. An oom, a leak or a limit counts as a crash, and a bomb as a hang.
 
 use super::manifest::Manifest;
 use super::stats::Stats;
@@ -26,7 +26,7 @@ pub fn is_ours(folder: &Path) -> bool {
 }
 
 fn crashes(stats: &Stats) -> usize {
-    stats.crashes + stats.ooms + stats.leaks
+    stats.crashes + stats.ooms + stats.leaks + stats.limits
 }
 
 fn hangs(stats: &Stats) -> usize {

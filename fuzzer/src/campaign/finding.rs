@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use std::path::{Component, Path, PathBuf};
 use wayfuzz_core::growth::Growth;
+use wayfuzz_core::keys::PassedLimit;
 use wayfuzz_core::location::Location;
 use wayfuzz_engine::{Clues, Diagnosis, Finding, Kind, Problem};
 
@@ -50,6 +51,9 @@ pub struct StoredFinding {
     /// `bytes` over the input's size.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ratio: Option<u64>,
+    /// The value that was past a limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<PassedLimit>,
     #[serde(flatten)]
     pub growth: Option<Growth>,
     /// The kind of build that the times in `growth` were measured on.
@@ -105,6 +109,7 @@ impl StoredFinding {
             sanitized: finding.sanitized.clone(),
             bytes,
             ratio: bytes.map(|bytes| bytes / finding.input_bytes.max(1) as u64),
+            limit: finding.problem.passed_limit().cloned(),
             growth: finding.problem.growth().cloned(),
             timed_on: finding.problem.growth().map(|_| Build::Instrumented),
             generated: finding.generated.clone(),
@@ -120,6 +125,7 @@ impl StoredFinding {
             (None, Kind::Hang) => Problem::Hang,
             (None, Kind::Oom) => Problem::oom(self.bytes.unwrap_or(0)),
             (None, Kind::Leak) => Problem::Leak,
+            (None, Kind::Limit) => self.limit.clone().map_or(Problem::Crash, Problem::Limit),
             (None, Kind::Crash | Kind::Superlinear) => Problem::Crash,
         };
         let mut finding = Finding::new(self.id.clone(), problem, self.location.clone(), self.summary.clone());
@@ -147,6 +153,7 @@ impl StoredFinding {
             && is_inside(&self.input)
             && self.earlier.as_ref().is_none_or(|earlier| is_inside(&earlier.folder))
             && (self.kind == Kind::Superlinear) == self.growth.is_some()
+            && (self.kind == Kind::Limit) == self.limit.is_some()
     }
 
     /// Whether it has, or had in format 1, an id that starts so.
@@ -172,7 +179,9 @@ impl StoredFinding {
     /// Whether another finding is of its kind and at its line. A build with other flags may name the error differently.
     pub fn is_at_place_of(&self, now: &Finding) -> bool {
         let is_here = now.location == self.location || now.legacy_id == self.legacy_id;
-        now.problem.kind() == self.kind && (is_here || self.is_shown_by(now))
+        let is_same_map =
+            now.problem.passed_limit().map(|it| &it.map) == self.limit.as_ref().map(|it| &it.map);
+        now.problem.kind() == self.kind && is_same_map && (is_here || self.is_shown_by(now))
     }
 
     /// Whether it is to take the place of another with the same id.

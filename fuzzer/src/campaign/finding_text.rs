@@ -42,6 +42,11 @@ impl StoredFinding {
         if self.kind == Kind::Superlinear {
             return format!("superlinear  {}  {location}  [{severity}]", self.summary);
         }
+        if let Some(passed) = &self.limit {
+            // The place of an integer key is only its map's name.
+            let place = if passed.key.is_some() { String::new() } else { format!("{location}: ") };
+            return format!("limit  {place}{passed}{doubt}  [{severity}]");
+        }
         let caller = self.clues.helper_callers.first().filter(|caller| !caller.file.is_empty());
         let caller = caller.map(|caller| format!(", from {}:{}", caller.file_name(), caller.line));
         let message =
@@ -71,7 +76,8 @@ impl StoredFinding {
             let rest = summary.strip_prefix(&self.diagnosis.error).and_then(|rest| rest.strip_prefix(": "));
             return rest.or(summary.split_once(": ").map(|(_, message)| message));
         }
-        let repeats_error = summary.contains("Sanitizer: ")
+        let repeats_error = self.limit.is_some()
+            || summary.contains("Sanitizer: ")
             || summary.starts_with("signal: ")
             || ["stack overflow", "a smashed stack", "a sanitizer's report"].contains(&summary);
         if repeats_error { None } else { Some(summary) }

@@ -96,7 +96,7 @@ pub fn assign_groups(findings: &mut [StoredFinding]) {
 /// The findings, the worst first. Equals stay in the order in which they were found.
 pub fn worst_first(mut findings: Vec<StoredFinding>) -> Vec<StoredFinding> {
     // A proof says more than one slow input does.
-    let kinds = [Kind::Crash, Kind::Superlinear, Kind::Oom, Kind::Hang, Kind::Leak];
+    let kinds = [Kind::Crash, Kind::Superlinear, Kind::Limit, Kind::Oom, Kind::Hang, Kind::Leak];
     findings.sort_by_key(|finding| {
         let kind = kinds.iter().position(|&kind| kind == finding.kind);
         (Reverse(finding.diagnosis.severity), !finding.can_be_replayed(), kind)

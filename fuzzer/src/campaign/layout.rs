@@ -22,7 +22,7 @@ pub const FIRST: &str = "-first";
 /// The folder that has the inputs of a kind of finding.
 pub fn folder_of(kind: Kind) -> &'static str {
     match kind {
-        Kind::Crash | Kind::Leak => "crashes",
+        Kind::Crash | Kind::Leak | Kind::Limit => "crashes",
         Kind::Hang => "hangs",
         Kind::Oom => "ooms",
         Kind::Superlinear => "bombs",

@@ -57,7 +57,7 @@ impl LiveCampaign {
         let StandardStages { directed, inbox, growth, .. } = &self.stages;
         let earlier = &self.campaign.earlier;
         let findings = self.findings.lock().unwrap();
-        let [crashes, hangs, ooms, superlinear, leaks] = count_kinds(&findings);
+        let [crashes, hangs, ooms, superlinear, leaks, limits] = count_kinds(&findings);
         let last_of = |kinds: &[Kind]| {
             let found = findings.iter().filter(|finding| kinds.contains(&finding.kind));
             found.map(|finding| finding.found_s as u64).max()
@@ -78,8 +78,9 @@ impl LiveCampaign {
             ooms,
             superlinear,
             leaks,
+            limits,
             last_waypoint_s: snapshot.last_waypoint_s,
-            last_crash_s: last_of(&[Kind::Crash, Kind::Oom, Kind::Leak]),
+            last_crash_s: last_of(&[Kind::Crash, Kind::Oom, Kind::Leak, Kind::Limit]),
             last_hang_s: last_of(&[Kind::Hang, Kind::Superlinear]),
             aims: directed.as_ref().map_or(0, |directed| directed.aims()),
             aims_reached: directed.as_ref().map_or(0, |directed| directed.reached().len()),

@@ -4,6 +4,7 @@ use crate::files::input_name;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
+use wayfuzz_core::keys::GivenLimits;
 use wayfuzz_engine::Options;
 use wayfuzz_exec::{Limits, Target};
 
@@ -21,6 +22,9 @@ pub struct Manifest {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sanitized: Vec<PathBuf>,
     pub options: Settings,
+    /// The limits of `--limit`, from all sessions.
+    #[serde(default, skip_serializing_if = "GivenLimits::is_empty")]
+    pub limits: GivenLimits,
     /// Some of the target's functions, by which it is known again after a move or a rebuild.
     pub functions: Vec<String>,
 }
@@ -31,7 +35,14 @@ impl Manifest {
         // The order of their hashes gives a sample from all over the program, and the same one every time.
         functions.sort_by_cached_key(|function| input_name(function.as_bytes()));
         functions.truncate(LISTED_FUNCTIONS);
-        Manifest { format: FORMAT, target: target.clone(), sanitized: Vec::new(), options, functions }
+        Manifest {
+            format: FORMAT,
+            target: target.clone(),
+            sanitized: Vec::new(),
+            options,
+            limits: GivenLimits::new(),
+            functions,
+        }
     }
 
     /// Whether the target is a build of this campaign's program: it has its path, or most of its functions.

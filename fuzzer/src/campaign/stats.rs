@@ -28,7 +28,8 @@ pub struct Stats {
     pub ooms: usize,
     pub superlinear: usize,
     pub leaks: usize,
-    /// These three are seconds into the campaign. Here an oom or a leak is a crash too, and a bomb is a hang.
+    pub limits: usize,
+    /// These three are seconds into the campaign. Here an oom, a leak or a limit is a crash too, and a bomb is a hang.
     pub last_waypoint_s: u64,
     pub last_crash_s: Option<u64>,
     pub last_hang_s: Option<u64>,
@@ -140,7 +141,7 @@ impl Stats {
     }
 
     pub fn findings(&self) -> usize {
-        self.crashes + self.hangs + self.ooms + self.superlinear + self.leaks
+        self.crashes + self.hangs + self.ooms + self.superlinear + self.leaks + self.limits
     }
 
     fn coverage(&self) -> Option<&MapStats> {

@@ -76,6 +76,7 @@ struct Build<'a> {
 
 impl<'a> Build<'a> {
     fn new(stored: &Stored, target: &'a Target, launcher: &'a Launcher) -> Result<Build<'a>> {
+        chosen::limit_maps(launcher, stored)?;
         if !stored.manifest.is_of(target, &launcher.keys().lock().functions()) {
             let [new, old] = [target, &stored.manifest.target].map(|target| text::quoted(target.program()));
             text::note(&format!(
@@ -86,7 +87,7 @@ impl<'a> Build<'a> {
     }
 }
 
-/// Whether a build of `--sanitized` has a say in such a finding. Time and memory are judged without it.
+/// Whether a build of `--sanitized` has a say in such a finding. Time, memory and limits are judged without it.
 fn is_for_a_sanitizer(kind: Kind) -> bool {
     matches!(kind, Kind::Crash | Kind::Leak)
 }
@@ -140,7 +141,10 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     for SeedFile { path, .. } in queue {
         let input = read_input(&path)?;
         for (number, executor) in executors.iter_mut().enumerate() {
-            let Some(failure) = executor.run_one(&input, Detail::Moves)?.failure else { continue };
+            let Some(failure) = executor.run_one(&input, Detail::Writes)?.failure else { continue };
+            if number != plain && Kind::of(&failure) == Kind::Limit {
+                continue;
+            }
             if number != plain && !is_for_a_sanitizer(Kind::of(&failure)) {
                 let [build, input] = [targets[number].program(), &path].map(text::quoted);
                 text::note(&format!(

@@ -64,3 +64,14 @@ pub fn launcher(target: &Target, limits: Limits) -> Result<Launcher> {
     launcher.check()?;
     Ok(launcher)
 }
+
+/// Gives a launcher the limits of a campaign's maps. A finding's own limit holds where neither the campaign nor the
+/// build has one: it may be from another node's `--limit`, and removing a `DSF_LIMIT` fixes nothing.
+pub fn limit_maps(launcher: &Launcher, stored: &Stored) -> Result<()> {
+    let mut keys = launcher.keys().lock();
+    keys.set_given_limits(stored.manifest.limits.clone());
+    for passed in stored.findings()?.iter().filter_map(|finding| finding.limit.as_ref()) {
+        keys.set_fallback_limit(&passed.map, passed.allowed);
+    }
+    Ok(())
+}

@@ -38,7 +38,10 @@ pub fn list(arguments: Arguments) -> Result<()> {
         for map in keys.maps.iter().filter(|map| map.domain == index) {
             let reducer = map.spec.reducer.name();
             let bits = 8 * map.spec.width;
-            text::print(&format!("  {}: {}, {bits} bits, {reducer}", map.spec.name, count(map.keys, "key")));
+            let mut line = format!("  {}: {}, {bits} bits, {reducer}", map.spec.name, count(map.keys, "key"));
+            line.extend(map.resource.iter().map(|resource| format!(", counts {resource}")));
+            line.extend(map.limit.map(|limit| format!(", limit {}", text::grouped(limit))));
+            text::print(&line);
         }
     }
     warn_of_unmatched_calls(&keys);

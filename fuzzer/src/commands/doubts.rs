@@ -4,7 +4,7 @@ use crate::campaign::{Sanitizer, Stored, StoredFinding};
 use crate::files::read_input;
 use anyhow::Result;
 use wayfuzz_engine::Kind;
-use wayfuzz_exec::{Launcher, Target, linked};
+use wayfuzz_exec::{Launcher, SharedKeys, Target, linked};
 use wayfuzz_protocol::message::Detail;
 
 /// A function that every program with LeakSanitizer has, which a program can have without ASan.
@@ -12,6 +12,7 @@ const LEAK_CHECK_SYMBOL: &str = "__lsan_do_leak_check";
 
 pub struct Doubts<'a> {
     target: &'a Target,
+    keys: SharedKeys,
     ignores_input: bool,
 }
 
@@ -21,7 +22,11 @@ impl<'a> Doubts<'a> {
         let old = &stored.manifest.target;
         // With the campaign's own arguments, one path for all inputs is the work of the fix.
         let has_other_arguments = old.forks && old.command.get(1..) != target.command.get(1..);
-        Ok(Doubts { target, ignores_input: has_other_arguments && treats_all_alike(stored, launcher)? })
+        Ok(Doubts {
+            target,
+            keys: launcher.keys().clone(),
+            ignores_input: has_other_arguments && treats_all_alike(stored, launcher)?,
+        })
     }
 
     /// Why a finding may still be there although its input passes, with the next step.
@@ -30,6 +35,10 @@ impl<'a> Doubts<'a> {
         let lacks = |symbol| linked::has_runtime(program) && !linked::has_symbol(program, symbol);
         if self.ignores_input {
             Some("every input takes the same path: check that the command reads its input (@@ stands for the file)".into())
+        } else if let Some(passed) = &finding.limit
+            && !self.keys.lock().has_map(&passed.map)
+        {
+            Some(format!("this build has no map {}: build it with that domain or annotation", passed.map))
         } else if let Some(sanitizer) = finding.sanitizer()
             && lacks(sanitizer.symbol())
             && (finding.kind != Kind::Leak || lacks(LEAK_CHECK_SYMBOL))

@@ -53,6 +53,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     );
     let target = chosen::target_for(&finding, &stored, arguments.target)?;
     let launcher = chosen::launcher(&target, chosen::limits_for(&finding, &stored))?;
+    chosen::limit_maps(&launcher, &stored)?;
     let mut earlier = stored.inputs_of(&finding)?;
     let input = earlier.pop().unwrap_or_default();
 

@@ -36,7 +36,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let plain = arguments.plain.as_deref().map(PlainProgram::parse).transpose()?;
     let (id, headline) = (finding.id.clone(), finding.headline());
     let entry = entry_of(&stored, &finding);
-    if matches!(entry, Entry::Rust { harness: None }) {
+    if matches!(entry, Entry::Rust { harness: None }) && finding.limit.is_none() {
         text::note(
             "warning: the harness's source was not found; paste its `fuzz_target!` into the regression test",
         );
@@ -53,7 +53,11 @@ fn entry_of(stored: &Stored, finding: &StoredFinding) -> Entry {
     if stored.manifest.target.forks {
         return Entry::Program;
     }
-    if !finding.stack.iter().any(|frame| frame.file.ends_with(".rs")) {
+    // A limit may have no line, so the campaign's functions have to tell.
+    let is_in_rust = finding.stack.iter().any(|frame| frame.file.ends_with(".rs"))
+        || finding.limit.is_some()
+            && stored.manifest.functions.iter().any(|function| function.contains(".rs:"));
+    if !is_in_rust {
         return Entry::Harness;
     }
     // A store is not trusted to name a file that is then sent to others.

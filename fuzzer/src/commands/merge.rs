@@ -11,6 +11,7 @@ use crate::text::{self, count};
 use anyhow::Result;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use wayfuzz_core::keys::GivenLimits;
 use wayfuzz_engine::Options;
 use wayfuzz_exec::Target;
 
@@ -59,6 +60,15 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         ));
     }
 
+    // Where they disagree, the limit of OUT holds, and then that of the first folder.
+    let limits: GivenLimits = existing
+        .iter()
+        .chain(&campaigns)
+        .rev()
+        .flat_map(|campaign| campaign.manifest.limits.clone())
+        .collect();
+    launcher.keys().lock().set_given_limits(limits.clone());
+
     let queued = existing.as_ref().map(Stored::queue).transpose()?.unwrap_or_default();
     let offered = seeds::list(&sources)?;
     let inputs = offered.len();
@@ -72,7 +82,8 @@ pub fn run(arguments: Arguments) -> Result<bool> {
 
     let longest = kept.iter().map(|input| input.len()).max().unwrap_or(0);
     settings.max_len = settings.max_len.max(longest).min(Options::LONGEST_MUTANT);
-    let (campaign, mut findings) = Campaign::begin(&out, Manifest::new(&target, settings, &functions))?;
+    let (campaign, mut findings) =
+        Campaign::begin(&out, Manifest { limits, ..Manifest::new(&target, settings, &functions) })?;
     Queue::new(out.join(QUEUE), out.clone()).update(&kept, &[])?;
     for source in &campaigns {
         for stored in source.findings()? {

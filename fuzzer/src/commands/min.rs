@@ -15,7 +15,7 @@ use wayfuzz_core::growth::Growth;
 use wayfuzz_core::structure::choices;
 use wayfuzz_core::trim::trim;
 use wayfuzz_engine::{Finding, Kind, Places, Problem, summarise};
-use wayfuzz_exec::{Batch, Launcher, RunOptions, is_interrupted};
+use wayfuzz_exec::{Batch, Failure, Launcher, RunOptions, is_interrupted};
 use wayfuzz_protocol::choices::mode;
 use wayfuzz_stages::growth::{GrowthProbe, Verdict, shrink_and_prove};
 
@@ -41,6 +41,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let limits = chosen::limits_for(&finding, &stored);
     let (campaign, mut findings) = Campaign::lock(stored)?;
     let launcher = chosen::launcher(&target, limits)?;
+    chosen::limit_maps(&launcher, &campaign.stored)?;
     let shrunk = match &finding.growth {
         Some(growth) => shortest_pattern(&finding, growth, &launcher)?,
         None => shortest_input(&finding, campaign.stored.inputs_of(&finding)?, &launcher, arguments.time)?,
@@ -98,9 +99,10 @@ fn shortest_input(
     let input = trim(remove_generated_parts(input, launcher, &mut holds)?, holds)?;
     let mut shrunk = finding.to_finding();
     shrunk.reproducible = inputs.is_empty();
-    if let Some(oom) = last_failure.filter(|failure| failure.bytes().is_some()) {
-        shrunk.problem = Problem::of(&oom);
-        shrunk.summary = summarise(&oom);
+    // These have a figure, which is that of the shorter input now.
+    if let Some(failure @ (Failure::Oom { .. } | Failure::Limit { .. })) = last_failure {
+        shrunk.problem = Problem::of(&failure);
+        shrunk.summary = summarise(&failure);
     }
     inputs.push(input);
     // A signature does not show all errors, and a shorter input must not trade this one for another.

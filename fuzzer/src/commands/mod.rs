@@ -14,6 +14,7 @@ mod export;
 mod grow;
 pub mod libfuzzer;
 mod manual;
+pub mod map_limits;
 mod measure;
 mod merge;
 mod migrate;

@@ -36,6 +36,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         return replay_growth(&finding, growth, &target, &stored);
     }
     let launcher = Launcher::native(&target, Selection::default(), chosen::limits_for(&finding, &stored))?;
+    chosen::limit_maps(&launcher, &stored)?;
     let mut executor = launcher.executor_with(Output::Show, Stop::default())?;
     let failed = executor.run_in_order(&stored.inputs_of(&finding)?)?;
     // All of the target's output is then shown, before ours.
@@ -52,6 +53,12 @@ pub fn run(arguments: Arguments) -> Result<bool> {
     };
 
     finding.generated.iter().for_each(|value| text::print(&format!("generated {value}")));
+    if let Failure::Limit { passed, .. } = &failure
+        && passed.key.is_some()
+    {
+        text::print(&format!("limit  {passed}"));
+        return Ok(true);
+    }
     let mut symbols = Symbols::default();
     let location = symbols.locate(&failure, &launcher.keys().lock());
     text::print(&format!(

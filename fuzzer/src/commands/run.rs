@@ -1,5 +1,6 @@
 //! `wayfuzz run`
 
+use super::map_limits::{self, LimitArgument};
 use super::sanitized;
 use super::session::Session;
 use crate::campaign::layout::GRAMMAR;
@@ -61,6 +62,9 @@ pub struct Options {
     /// A run that asks the heap for more is an oom; 0 is no limit [default: 1024]
     #[arg(long, value_name = "MB")]
     memory_limit: Option<u64>,
+    /// A run that takes one of the map's keys past the value is a finding; none lifts a limit; may be repeated
+    #[arg(long, value_name = "DOMAIN.MAP=VALUE", value_parser = map_limits::parse)]
+    limit: Vec<LimitArgument>,
     /// Seeds the mutators; with --runs and one worker, the corpus is the same every time
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -141,6 +145,7 @@ pub fn session(target: Target, out: PathBuf, only: Option<Vec<String>>, options:
             no_annotations: false,
             patch: options.diff.as_deref().map(patch::load).transpose()?,
         },
+        map_limits: options.limit.into_iter().collect(),
         time: options.time,
         runs: options.runs,
         workers: options.workers.unwrap_or(1).into(),

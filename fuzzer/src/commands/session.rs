@@ -2,7 +2,7 @@
 
 use super::blind_spots::{self, Setup};
 use super::status::Status;
-use super::{domains, measure, migrate, sanitized, show};
+use super::{domains, map_limits, measure, migrate, sanitized, show};
 use crate::accept_file;
 use crate::campaign::layout::{GRAMMAR, QUEUE};
 use crate::campaign::queue::Queue;
@@ -20,7 +20,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use wayfuzz_core::growth::Resource;
-use wayfuzz_core::keys::Selection;
+use wayfuzz_core::keys::{GivenLimits, Selection};
 use wayfuzz_core::structure::Grammar;
 use wayfuzz_engine::{Fuzzer, Kind, Observer, Options, Search};
 use wayfuzz_exec::{Launcher, Limits, Target, is_interrupted};
@@ -41,6 +41,8 @@ pub struct Session {
     /// Whether `settings.max_len` is only a default, which rises to that of the store's first node.
     pub follows_store: bool,
     pub limits: Limits,
+    /// The limits of `--limit`. Those of earlier sessions stay, unless these take their place.
+    pub map_limits: GivenLimits,
     pub time: Option<Duration>,
     pub runs: Option<u64>,
     pub workers: usize,
@@ -89,6 +91,7 @@ impl Session {
             settings,
             follows_store: false,
             limits: settings.limits(),
+            map_limits: GivenLimits::new(),
             time: None,
             runs: None,
             workers: 1,
@@ -155,12 +158,15 @@ impl Session {
         ensure!(!is_interrupted(), "stopped before the target had started: nothing was saved");
         let directed = domains::take_aim(&self.aims, &mut launcher.keys().lock())?;
         domains::check_selection(&launcher.keys().lock())?;
+        let earlier_limits = stored.as_ref().map(|stored| stored.manifest.limits.clone()).unwrap_or_default();
+        map_limits::check(&self.map_limits, &earlier_limits, &launcher.keys().lock())?;
         if self.task == Task::Grow && launcher.for_costs()?.is_none() {
             return Err(measure::cannot_count(&launcher, Resource::Time));
         }
         let functions = launcher.keys().lock().functions();
         stored.iter().try_for_each(|stored| stored.check_target(&self.target, &functions))?;
         let mut manifest = Manifest::new(&self.target, self.settings, &functions);
+        manifest.limits = earlier_limits.into_iter().chain(self.map_limits.clone()).collect();
         let sanitized = self.sanitized.iter().map(|build| sanitized::start(build, &launcher, &manifest));
         let sanitized: Vec<_> = sanitized.collect::<Result<_>>()?;
         let earlier_sanitized =
@@ -178,6 +184,11 @@ impl Session {
             self.settings.max_len = options.max_len;
             manifest.options = self.settings;
         }
+        for (map, limit) in node.iter().flat_map(|node| node.first_limits.clone()) {
+            manifest.limits.entry(map).or_insert(limit);
+        }
+        map_limits::warn_of_unused(&manifest.limits, &launcher.keys().lock());
+        launcher.keys().lock().set_given_limits(manifest.limits.clone());
 
         let unused_sanitized = if programs.is_empty() { earlier_sanitized } else { Vec::new() };
         manifest.sanitized = [&programs[..], &unused_sanitized].concat();

@@ -1,6 +1,7 @@
 //! `wayfuzz trace`
 
 use super::domains;
+use super::map_limits::{self, LimitArgument};
 use crate::campaign::records::{KeyRecord, Records};
 use crate::files::read_input;
 use crate::{aim_file, patch, text};
@@ -8,7 +9,7 @@ use anyhow::Result;
 use serde::Serialize;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use wayfuzz_core::keys::Selection;
+use wayfuzz_core::keys::{GivenLimits, Selection};
 use wayfuzz_core::location::Location;
 use wayfuzz_engine::{Kind, summarise};
 use wayfuzz_exec::symbols::Symbols;
@@ -29,6 +30,9 @@ pub struct Arguments {
     /// A larger request fails; 0 is no limit
     #[arg(long, value_name = "MB", default_value_t = Limits::DEFAULT_MEMORY_MB)]
     memory_limit: u64,
+    /// A run that takes one of the map's keys past the value fails; may be repeated
+    #[arg(long, value_name = "DOMAIN.MAP=VALUE", value_parser = map_limits::parse)]
+    limit: Vec<LimitArgument>,
     /// The patch for the domains diff and near, or - for standard input
     #[arg(long, value_name = "PATCH")]
     diff: Option<PathBuf>,
@@ -70,6 +74,9 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         &mut launcher.keys().lock(),
     )?;
     domains::check_selection(&launcher.keys().lock())?;
+    let given = arguments.limit.into_iter().collect();
+    map_limits::check(&given, &GivenLimits::new(), &launcher.keys().lock())?;
+    launcher.keys().lock().set_given_limits(given);
     let generated = launcher.generated_value(&input)?;
     let outcome = launcher.executor()?.run_one(&input, Detail::Everything)?;
 

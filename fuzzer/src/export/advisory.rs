@@ -3,7 +3,7 @@
 use super::folder::{EARLIER, INPUT, OTHER_INPUT, SCRIPT, STACK};
 use super::plain::{PlainProgram, PlainRun};
 use super::subject::{Entry, Subject};
-use super::{c_test, rust_test};
+use super::{c_test, limit_test, rust_test};
 use crate::campaign::{Sanitizer, other_titles};
 use crate::text::{self, abbreviated, count, grouped};
 use std::path::Path;
@@ -96,7 +96,11 @@ fn reproduction(subject: &Subject) -> String {
         *program =
             Path::new(".").join(Path::new(program).file_name().unwrap_or_default()).display().to_string();
     }
-    let run = Target { command: words, ..subject.target.clone() }.on_file(INPUT);
+    let target = Target { command: words, ..subject.target.clone() };
+    let run = match &finding.limit {
+        Some(passed) => format!("{} {}", limit_test::trace_command(passed, INPUT), target.command_line()),
+        None => target.on_file(INPUT),
+    };
     let mut text = match &finding.growth {
         Some(growth) => format!(
             "The {} that a run takes is {} in the size of an input of this pattern, where `× n` repeats a part:\n\n{}\n\n{}",
@@ -116,7 +120,10 @@ fn reproduction(subject: &Subject) -> String {
         }
     };
     let mut add = |sentence: String| text += &format!("\n\n{sentence}");
-    if !matches!(subject.entry, Entry::Program) {
+    if finding.limit.is_some() {
+        add("That program is a build from wayfuzz, which measures the value. A plain build does not fail."
+            .into());
+    } else if !matches!(subject.entry, Entry::Program) {
         add("That program is the fuzz harness, built with libFuzzer or any other driver. The regression test needs none.".into());
     }
     if let Some(name) = subject.sanitizer().map(Sanitizer::name) {
@@ -196,6 +203,7 @@ fn growth_table(growth: &Growth) -> String {
 
 fn regression_test(subject: &Subject) -> String {
     let (commands, words) = match subject.entry {
+        _ if let Some(passed) = &subject.finding.limit => limit_test::commands(subject, passed),
         Entry::Rust { .. } => (rust_test::commands(), "CRATE is the folder of the crate"),
         Entry::Program => (c_test::commands(subject), "PROGRAM and ARGUMENTS are the command that is tested"),
         Entry::Harness => (

@@ -69,7 +69,7 @@ fn elements(elements: impl Iterator<Item = String>) -> String {
     elements.chunks(NUMBERS_PER_LINE).map(|line| format!("    {},\n", line.join(", "))).collect()
 }
 
-fn inputs(inputs: &[Vec<u8>]) -> String {
+pub fn inputs(inputs: &[Vec<u8>]) -> String {
     // An array cannot be empty, so each has one byte more than its input.
     let array = |(number, input): (usize, &Vec<u8>)| {
         let bytes = elements(input.iter().chain(&[0]).map(|byte| format!("{byte:#04x}")));

@@ -16,6 +16,8 @@ pub const EARLIER: &str = "earlier-input-";
 pub const SCRIPT: &str = "make-input.py";
 pub const C_TEST: &str = "regression_test.c";
 pub const RUST_TEST: &str = "regression_test.rs";
+pub const SHELL_TEST: &str = "regression_test.sh";
+pub const HEADER: &str = "wayfuzz.h";
 /// The start of the advisory's last line, which has a hash of all the files as they were written.
 const SEAL: &str = "\n<!-- Written by wayfuzz export; hash of the files: ";
 
@@ -49,7 +51,7 @@ pub fn write(folder: &Path, id: &str, mut files: Vec<(String, Vec<u8>)>) -> Resu
             bytes.extend(seal.bytes());
         }
         fs::write(&path, bytes).with_context(|| cannot_write(&path))?;
-        if name == SCRIPT {
+        if name == SCRIPT || name == SHELL_TEST {
             fs::set_permissions(&path, fs::Permissions::from_mode(0o755))
                 .with_context(|| cannot_write(&path))?;
         }
@@ -62,7 +64,7 @@ fn earlier_files(folder: &Path) -> std::io::Result<Vec<(String, Vec<u8>)>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(folder)? {
         let name = entry?.file_name().to_string_lossy().into_owned();
-        let names = [ADVISORY, STACK, INPUT, OTHER_INPUT, SCRIPT, C_TEST, RUST_TEST];
+        let names = [ADVISORY, STACK, INPUT, OTHER_INPUT, SCRIPT, C_TEST, RUST_TEST, SHELL_TEST, HEADER];
         if names.contains(&name.as_str()) || name.starts_with(EARLIER) {
             files.push((name.clone(), fs::read(folder.join(name))?));
         }

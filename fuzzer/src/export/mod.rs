@@ -4,6 +4,7 @@ mod advisory;
 mod c_test;
 mod criteria;
 mod folder;
+mod limit_test;
 mod plain;
 mod rust_test;
 mod script;
@@ -24,14 +25,15 @@ pub fn files(mut subject: Subject, plain: Option<&PlainProgram>) -> Result<Vec<(
     let mut files = vec![
         (ADVISORY.to_owned(), advisory::advisory(&subject, plain, &runs).into_bytes()),
         (STACK.to_owned(), advisory::stacks(&subject).into_bytes()),
-        match &subject.entry {
-            Entry::Rust { harness } => (
-                RUST_TEST.to_owned(),
-                rust_test::source(&subject, &criteria, harness.as_deref()).into_bytes(),
-            ),
-            _ => (C_TEST.to_owned(), c_test::source(&subject, &criteria).into_bytes()),
-        },
     ];
+    match (&subject.finding.limit, &subject.entry) {
+        (Some(passed), _) => files.extend(limit_test::files(&subject, passed)),
+        (None, Entry::Rust { harness }) => files.push((
+            RUST_TEST.to_owned(),
+            rust_test::source(&subject, &criteria, harness.as_deref()).into_bytes(),
+        )),
+        (None, _) => files.push((C_TEST.to_owned(), c_test::source(&subject, &criteria).into_bytes())),
+    }
     if let Some(growth) = &subject.finding.growth {
         files.push((SCRIPT.to_owned(), script::source(growth, subject.suggested_bytes()).into_bytes()));
         return Ok(files);

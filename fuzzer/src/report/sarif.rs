@@ -66,6 +66,7 @@ fn rule(kind: Kind, findings: &[StoredFinding]) -> Value {
             ("Allocation bomb", "An input makes the program ask for more memory than the limit.", 789)
         }
         Kind::Leak => ("Leak", "An input makes the program lose a block of memory.", 401),
+        Kind::Limit => ("Limit", "An input takes a value past the limit that was set for it.", 754),
         Kind::Superlinear => {
             ("Complexity bomb", "A family of inputs has a cost that outgrows their size.", 407)
         }

@@ -15,6 +15,7 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
+use wayfuzz_core::keys::GivenLimits;
 use wayfuzz_engine::Search;
 use wayfuzz_stages::Parcel;
 
@@ -51,6 +52,8 @@ pub struct Node {
     is_of_format_1: bool,
     /// The length limit of the node that made the store, if that was another one.
     pub first_max_len: Option<usize>,
+    /// What that node was given with `--limit`.
+    pub first_limits: GivenLimits,
     /// As in `Bookmark`, while it still holds.
     level_at: Option<(String, u64)>,
     traffic: Traffic,
@@ -79,6 +82,7 @@ impl Node {
             sent_findings: FxHashSet::default(),
             is_of_format_1: false,
             first_max_len: None,
+            first_limits: GivenLimits::new(),
             level_at: None,
             is_unreachable: false,
         };
@@ -128,6 +132,7 @@ impl Node {
             Ok(theirs) => {
                 self.is_of_format_1 = theirs.format == 1;
                 self.first_max_len = Some(theirs.options.max_len);
+                self.first_limits = theirs.limits;
             }
             Err(_) => store.put(PROGRAM, serde_json::to_vec_pretty(ours)?)?,
         }
@@ -290,7 +295,7 @@ fn version_of(finding: &StoredFinding) -> FindingVersion {
 /// The value of `Bookmark::reader` for this search.
 fn reader(search: &Search, live: &LiveCampaign) -> u64 {
     let keys = search.launcher().keys().lock();
-    let maps: Vec<_> = keys.maps.iter().map(|map| (&map.spec, map.keys)).collect();
+    let maps: Vec<_> = keys.maps.iter().map(|map| (&map.spec, map.keys, map.limit)).collect();
     let size = live.campaign.stored.manifest.target.program().metadata().map(|file| file.len()).ok();
     xxhash_rust::xxh3::xxh3_64(format!("{:?}", (maps, size, search.options().max_len)).as_bytes())
 }

@@ -204,7 +204,7 @@ fn merge_stats(sessions: &[(String, Status)], findings: &[StoredFinding], record
     }
     all.aims = records.aims.len();
     all.aims_reached = records.aims.iter().filter(|aim| aim.reached_s.is_some()).count();
-    [all.crashes, all.hangs, all.ooms, all.superlinear, all.leaks] = count_kinds(findings);
+    [all.crashes, all.hangs, all.ooms, all.superlinear, all.leaks, all.limits] = count_kinds(findings);
     Stats {
         execs_per_s: all.execs as f64 / all.elapsed_s.max(MIN_ELAPSED_S),
         nodes: nodes.into_values().collect(),

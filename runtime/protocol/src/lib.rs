@@ -12,6 +12,7 @@ pub mod flags;
 pub mod graph;
 pub mod kernel;
 pub mod line_hashes;
+pub mod map_rule;
 pub mod message;
 pub mod reducer;
 pub mod repair;

@@ -1,6 +1,6 @@
 //! Reducers, and the declaration of a map.
 
-use alloc::string::String;
+use alloc::{format, string::String};
 use serde::{Deserialize, Serialize};
 
 /// The function that folds each run's value into a key's aggregate. The numbers are those of
@@ -64,6 +64,12 @@ impl Reducer {
         }
     }
 
+    /// Whether it moves an aggregate only downwards.
+    #[inline]
+    pub fn seeks_less(self) -> bool {
+        matches!(self, Self::Min | Self::BitIntersect)
+    }
+
     /// The name that users see.
     pub fn name(self) -> &'static str {
         ["max", "min", "log_bucket", "bit_union", "bit_intersect", "custom"][self as usize]
@@ -85,6 +91,30 @@ pub struct MapSpec {
 }
 
 impl MapSpec {
+    /// The name by which users know the map, which is `DOMAIN.MAP`.
+    pub fn full_name(&self) -> String {
+        format!("{}.{}", self.domain, self.name)
+    }
+
+    /// Whether a value is past a limit, in the direction that the reducer seeks.
+    pub fn is_past(&self, value: u64, limit: u64) -> bool {
+        if self.reducer.seeks_less() { value < limit } else { value > limit }
+    }
+
+    /// Refuses a limit that no value of the map can be past.
+    pub fn check_limit(&self, limit: u64) -> Result<(), String> {
+        let (name, largest) = (self.full_name(), self.largest());
+        match self.reducer.seeks_less() {
+            true if limit == 0 => {
+                Err(format!("{name} seeks small values, and none is below the limit 0: give a higher limit"))
+            }
+            false if limit >= largest => Err(format!(
+                "the values of {name} stop at {largest}, so none is past the limit {limit}: give a lower limit, or the map more bits"
+            )),
+            _ => Ok(()),
+        }
+    }
+
     /// The number of bytes from one cell to the next.
     #[inline]
     pub fn stride(&self) -> usize {

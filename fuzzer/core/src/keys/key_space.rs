@@ -1,14 +1,15 @@
 //! Gives each unit of the target its keys, and folds written values into their aggregates.
 
 use super::graph_arrays::GraphArrays;
+use super::rules::Rules;
 use super::selection::Selection;
 use super::site_table::{changed_sites, is_consistent, string};
 use crate::location::Location;
-use crate::roles::{Counter, DomainRole, Roles};
+use crate::roles::{Counter, DomainRole, MapShape, Roles};
 use anyhow::{Context, Result, ensure};
 use memmap2::MmapMut;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -36,8 +37,14 @@ pub struct Map {
     pub domain: usize,
     /// The role of that domain.
     pub role: DomainRole,
-    /// The cost that it counts, if it counts one.
+    /// The name of the cost that it counts, if it counts one: the name in its `DSF_COST`, or else `DOMAIN.MAP`.
+    pub resource: Option<String>,
+    /// How its values are to be read as that cost.
     pub counter: Option<Counter>,
+    /// The value past which a run fails.
+    pub limit: Option<u64>,
+    /// The kinds of site that its keys are at.
+    site_kinds: BTreeSet<String>,
     /// How many keys it has.
     pub keys: usize,
     /// How many of them have moved.
@@ -111,6 +118,7 @@ pub struct Keys {
     pub(super) line_hashes: FxHashMap<PathBuf, FxHashMap<u32, u32>>,
     /// For each line of the patch that has code, the coverage keys of that code.
     pub(super) changed_lines: BTreeMap<Location, Vec<u32>>,
+    pub(super) rules: Rules,
     roles: Roles,
     /// Each aggregate lies at the offset that is its key.
     aggregates: MmapMut,
@@ -135,6 +143,7 @@ impl Keys {
             forwarding: FxHashSet::default(),
             line_hashes: FxHashMap::default(),
             changed_lines: BTreeMap::new(),
+            rules: Rules::default(),
             roles,
             aggregates,
             units: FxHashMap::default(),
@@ -168,8 +177,15 @@ impl Keys {
             return Ok(known);
         }
         let (table, rest): (SiteTable, _) = postcard::take_from_bytes(site_table).context(DAMAGED)?;
-        let hashed: Vec<HashedLines> =
-            if rest.is_empty() { Vec::new() } else { postcard::from_bytes(rest).context(DAMAGED)? };
+        let (hashed, rest): (Vec<HashedLines>, _) = if rest.is_empty() {
+            (Vec::new(), rest)
+        } else {
+            postcard::take_from_bytes(rest).context(DAMAGED)?
+        };
+        // Most units have no rule, and a later release may have one of a kind that this one cannot follow.
+        if let Ok(rule) = postcard::from_bytes(rest) {
+            self.rules.add(rule)?;
+        }
         for HashedLines { file, lines } in hashed {
             self.line_hashes.entry(file.into()).or_default().extend(lines);
         }
@@ -205,7 +221,7 @@ impl Keys {
             }
             added.placement.enabled.push(match &array.role {
                 Role::Gates { domain } => self.is_selected(domain),
-                _ => spec.is_some_and(|spec| self.add_cells(spec, array, start)),
+                _ => spec.is_some_and(|spec| self.add_cells(spec, array, start, &table)),
             });
         }
         self.has_changed_sites |= !added.changed.is_empty();
@@ -213,8 +229,24 @@ impl Keys {
             self.graphs.push(graph);
         }
         self.add_table(table);
+        self.apply_rules();
         self.units.insert(unit.layout.id, added.clone());
         Ok(added)
+    }
+
+    /// Works out each map's cost and limit anew. A map, its rules and the other maps of its domain come in any order.
+    pub(super) fn apply_rules(&mut self) {
+        let names = Vec::from_iter(self.maps.iter().map(|map| map.spec.full_name()));
+        let shapes = Vec::from_iter(self.maps.iter().zip(&names).map(|(map, name)| MapShape {
+            spec: &map.spec,
+            cost: self.rules.costs.get(name),
+            site_kinds: &map.site_kinds,
+        }));
+        let costs = Vec::from_iter((0..shapes.len()).map(|map| (self.roles.of_map)(&shapes, map)));
+        for ((map, name), cost) in self.maps.iter_mut().zip(names).zip(costs) {
+            (map.resource, map.counter) = cost.map(|cost| (cost.resource, cost.counter)).unzip();
+            map.limit = self.rules.limit_of(&name);
+        }
     }
 
     fn is_selected(&self, domain: &str) -> bool {
@@ -234,7 +266,7 @@ impl Keys {
     }
 
     /// Adds one unit's keys to a map. Returns whether the map's domain is on.
-    fn add_cells(&mut self, spec: MapSpec, array: &Array, start: u32) -> bool {
+    fn add_cells(&mut self, spec: MapSpec, array: &Array, start: u32, table: &SiteTable) -> bool {
         let role = (self.roles.of_domain)(&spec.domain);
         let enabled = self.is_selected(&spec.domain);
         let domain = self.domains.iter().position(|domain| domain.name == spec.domain).unwrap_or_else(|| {
@@ -252,12 +284,14 @@ impl Keys {
             }
         }
         let map = self.maps.iter().position(|map| map.spec == spec).unwrap_or_else(|| {
-            let counter = (self.roles.of_map)(&spec);
             self.maps.push(Map {
                 spec,
                 domain,
                 role,
-                counter,
+                resource: None,
+                counter: None,
+                limit: None,
+                site_kinds: BTreeSet::new(),
                 keys: 0,
                 moved: 0,
                 best: None,
@@ -266,6 +300,7 @@ impl Keys {
             self.maps.len() - 1
         });
         self.maps[map].keys += array.elements();
+        self.maps[map].site_kinds.extend(array.sites.map(|list| table.lists[list as usize].kind.clone()));
         if start < end {
             let sites = array.sites.map(|list| (self.tables.len(), list as usize));
             self.ranges.push(KeyRange { start, end, map, sites, function_starts: array.starts.clone() });
@@ -381,5 +416,5 @@ fn store(aggregates: &mut [u8], key: u32, width: u8, value: u64) {
 
 /// Orders values so that the greatest is the one that the reducer seeks.
 pub fn rank(reducer: Reducer, value: u64) -> u64 {
-    if matches!(reducer, Reducer::Min | Reducer::BitIntersect) { !value } else { value }
+    if reducer.seeks_less() { !value } else { value }
 }

@@ -3,4 +3,5 @@
 mod corpus;
 mod evaluate;
 mod keys;
+mod limits;
 mod schedule;

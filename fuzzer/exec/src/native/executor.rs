@@ -75,6 +75,7 @@ impl Executor for NativeExecutor {
         }
         self.runner.history.add(batch, outcome.ran, matches!(outcome.failure, Some(Failure::Crash { .. })));
         outcome.has_exited = self.runner.process().is_none();
+        self.launch.judge_limits(batch, options, &mut outcome);
         Ok(outcome)
     }
 

@@ -175,7 +175,7 @@ impl Process {
                 (Some(event), _) => return Ok(event),
                 (None, Some(Unit { placement, changed, distances, padding })) => {
                     distances.iter().for_each(|(offset, bytes)| self.cells.write(*offset as usize, bytes));
-                    if self.paddings.len() < GUARDED_UNITS {
+                    if self.paddings.len() < GUARDED_UNITS && !padding.is_empty() {
                         self.paddings.push(padding);
                     }
                     changed.into_iter().for_each(|offset| self.cells.write(offset as usize, &[1]));

@@ -41,6 +41,7 @@ impl ProgramFile {
                 std::slice::from_mut(stack)
             }
             Failure::Hang { samples } => samples,
+            Failure::Limit { .. } => return,
         };
         for stack in stacks {
             if let Stack::Addresses(text) = stack {

@@ -43,7 +43,12 @@ pub fn save(flags: &CommandLine, kind: Kind, input: &[u8]) -> Result<()> {
 
 /// Saves the input of a failure that did not end the run, and returns its path.
 pub fn save_unannounced(flags: &CommandLine, kind: Kind, input: &[u8]) -> Result<String> {
-    let word = if kind == Kind::Hang { "timeout" } else { kind.name() };
+    let word = match kind {
+        Kind::Hang => "timeout",
+        // Callers look only for the names that libFuzzer has.
+        Kind::Limit => "crash",
+        _ => kind.name(),
+    };
     let path = path(flags, &format!("{word}-{}", input_name(input)));
     write(&path, input).map(|()| path)
 }

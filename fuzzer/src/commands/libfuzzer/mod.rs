@@ -5,6 +5,7 @@ mod call;
 pub mod control_file;
 mod corpus_folder;
 mod fuzz;
+mod limits;
 mod log;
 mod merge;
 mod recorded_runs;
@@ -70,11 +71,6 @@ fn work(mut target: Target) -> Result<u8> {
     }
     let flags = CommandLine::parse(info.arguments.iter().map(Vec::as_slice));
     let paths: Vec<PathBuf> = flags.paths.iter().map(|path| OsStr::from_bytes(path).into()).collect();
-    if flags.has_no_task() && !paths.is_empty() && paths.iter().all(|path| path.is_file()) {
-        return Err(exec_replay(&target)).context("cannot start the target again");
-    }
-    flags.check().map_err(Error::msg)?.iter().for_each(|warning| text::note(warning));
-
     target.shows_output = flags.number("close_fd_mask") & 1 == 0;
     target.shows_errors = flags.number("close_fd_mask") & 2 == 0;
     let (memory, request) = flags.memory_limits();
@@ -86,8 +82,16 @@ fn work(mut target: Target) -> Result<u8> {
         ..Limits::new(flags.positive("timeout").unwrap_or(0).saturating_mul(1000), 0)
     };
     let domains = launcher.keys().lock().domains.iter().map(|domain| domain.name.clone()).collect();
+    let has_limits = launcher.keys().lock().has_limits();
     drop(launcher);
     let call = Call { target, flags, paths, limits, domains };
+    if call.flags.has_no_task() && !call.paths.is_empty() && call.paths.iter().all(|path| path.is_file()) {
+        if has_limits && let Some(code) = limits::check_files(&call)? {
+            return Ok(code);
+        }
+        return Err(exec_replay(&call.target)).context("cannot start the target again");
+    }
+    call.flags.check().map_err(Error::msg)?.iter().for_each(|warning| text::note(warning));
     check_paths(&call)?;
     match &call.flags {
         flags if flags.is_set("minimize_crash") => shrink::minimise(&call),

@@ -85,6 +85,7 @@ pub fn failure_of(flags: &CommandLine, failure: &Failure) -> u8 {
         Failure::Hang { .. } => ("timeout", after_timeout(flags)),
         Failure::Oom { bytes, in_sum: false, .. } => ("out-of-memory", format!(" (malloc({bytes}))")),
         Failure::Oom { bytes, .. } => ("out-of-memory", used(flags, bytes)),
+        Failure::Limit { ref passed, .. } => ("limit passed", format!(" ({passed})")),
         Failure::Crash { cause: cause::CHANGED_INPUT, .. } => (CHANGED_INPUT, String::new()),
         Failure::Crash { status, .. } if ExitStatus::from_raw(status).code().is_some() => {
             ("fuzz target exited", String::new())

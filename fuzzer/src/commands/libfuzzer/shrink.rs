@@ -65,7 +65,7 @@ fn rework(
     // Each try has a fresh process, so that the result needs no earlier run.
     let mut failure_of = |input: &[u8]| {
         executor.restart()?;
-        let Some(failure) = executor.run_one(input, Detail::Moves)?.failure else { return Ok(None) };
+        let Some(failure) = executor.run_one(input, Detail::Writes)?.failure else { return Ok(None) };
         places.signature(&failure, input, &launcher).map(Some)
     };
     let wanted = failure_of(&input)?.with_context(|| {

@@ -56,7 +56,7 @@ impl Suspect {
         match self.counter {
             Counter::Heap | Counter::Requested => Resource::Memory,
             Counter::Stack => Resource::Stack,
-            Counter::Edges | Counter::Scanned | Counter::WholeRun => Resource::Time,
+            Counter::Edges | Counter::Scanned | Counter::WholeRun | Counter::Declared(_) => Resource::Time,
         }
     }
 

@@ -55,23 +55,23 @@ pub struct Reading {
     /// The bytes that the rounds added.
     pub grown: usize,
     pub seconds: f64,
-    counts: [FxHashMap<u32, u64>; Counter::COUNT],
-    totals: [u64; Counter::COUNT],
-    highest: [u64; Counter::COUNT],
+    counts: [FxHashMap<u32, u64>; 7],
+    totals: [u64; 7],
+    highest: [u64; 7],
 }
 
 impl Reading {
     /// Each key of the counter that the run wrote, with its count.
     pub fn counts(&self, counter: Counter) -> impl Iterator<Item = (u32, u64)> {
-        self.counts[counter as usize].iter().map(|(&key, &count)| (key, count))
+        self.counts[index_of(counter)].iter().map(|(&key, &count)| (key, count))
     }
 
     pub fn count(&self, counter: Counter, key: u32) -> u64 {
-        self.counts[counter as usize].get(&key).copied().unwrap_or(0)
+        self.counts[index_of(counter)].get(&key).copied().unwrap_or(0)
     }
 
     fn add(&mut self, counter: Counter, key: u32, count: u64) {
-        let index = counter as usize;
+        let index = index_of(counter);
         // A run that died has its cells read as well as reported, so a key may come twice.
         if self.counts[index].insert(key, count).is_none() {
             self.totals[index] = self.totals[index].saturating_add(count);
@@ -80,12 +80,12 @@ impl Reading {
     }
 
     fn total(&self, counter: Counter) -> u64 {
-        self.totals[counter as usize]
+        self.totals[index_of(counter)]
     }
 
     /// The counter's figure for the whole run: its highest count, or for scanned bytes their sum.
     pub fn level(&self, counter: Counter) -> u64 {
-        if counter == Counter::Scanned { self.total(counter) } else { self.highest[counter as usize] }
+        if counter == Counter::Scanned { self.total(counter) } else { self.highest[index_of(counter)] }
     }
 
     /// An estimate of the run's time, in edges.
@@ -186,4 +186,9 @@ fn measuring(detail: Detail, timeout: Option<Duration>) -> RunOptions {
     options.timeout = timeout;
     options.is_measurement = true;
     options
+}
+
+fn index_of(counter: Counter) -> usize {
+    use Counter::*;
+    [Edges, Scanned, WholeRun, Heap, Stack, Requested].iter().position(|&it| it == counter).unwrap_or(6)
 }

@@ -38,6 +38,7 @@ pub struct Bomb {
 }
 
 /// What came of trying to prove a suspect.
+#[allow(clippy::large_enum_variant)]
 pub enum Verdict {
     /// The cost does outgrow the input.
     Proven(Bomb),

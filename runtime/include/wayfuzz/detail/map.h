@@ -8,6 +8,7 @@ using wayfuzz_reduce = uint64_t(uint64_t aggregate, uint64_t value);
 extern "C" WAYFUZZ_API wayfuzz_map *wayfuzz_domain_map_new(const char *domain, const char *name, uint64_t keys,
                                                            int reducer, uint64_t first, int bits,
                                                            wayfuzz_reduce *custom);
+extern "C" WAYFUZZ_API void wayfuzz_domain_map_cost(wayfuzz_map *map, const char *resource, bool has_edge_hook);
 
 namespace wayfuzz {
 
@@ -45,6 +46,12 @@ template <int Bits, int Reducer> struct cell {
     WAYFUZZ_INLINE void inc(type value) { store(__builtin_elementwise_add_sat(words[0], value)); }
 };
 
+// Whether the domain has DSF_ON_EDGE. A function template is instantiated at the end of the file, so the hook
+// may come after the call.
+template <class Site> bool has_edge_hook() {
+    return requires(Site site) { wayfuzz_hook_take_at_edge(site); };
+}
+
 // A map. `Slot::number()` gives the slot of its cells in a site's table.
 template <class Cell, bool PerSite, class Slot> struct map {
     wayfuzz_map *handle;
@@ -77,11 +84,22 @@ template <class Cell, bool PerSite, class Slot> struct map {
     void discard() const {
         if (handle) wayfuzz_map_discard(handle);
     }
+
+    // These return a value, so that they can be called in the initialiser of a variable.
+    bool declare_cost(const char *resource) const {
+        if (handle) wayfuzz_domain_map_cost(handle, resource, has_edge_hook<dsf_site>());
+        return true;
+    }
+    bool declare_limit(uint64_t value) const {
+        if (handle) wayfuzz_map_limit(handle, value);
+        return true;
+    }
 };
 
 } // namespace wayfuzz
 
 #undef DSF_NEW_BITS
+#undef WAYFUZZ_RULE
 #undef WAYFUZZ_WRITE
 #undef DSF_GET
 #undef DSF_DISCARD
@@ -96,6 +114,8 @@ template <class Cell, bool PerSite, class Slot> struct map {
                                                         first, bits, wayfuzz::function_of(reducer))   \
                                : nullptr                                                              \
     }
+#define WAYFUZZ_RULE(rule, map, argument) \
+    [[maybe_unused]] static const bool wayfuzz_##rule##_of_##map = (map).declare_##rule(argument)
 #define WAYFUZZ_WRITE(how, map, key, value) (map).how(key, static_cast<uint64_t>(value))
 #define DSF_GET(map, key) (map).get(key)
 #define DSF_DISCARD(map) (map).discard()
