@@ -259,3 +259,15 @@ fn a_static_program_starts_threads_and_has_their_faults_placed() {
     );
     assert_eq!(findings(&run_letters(&lab, "ab")), [("crash", 1)]);
 }
+
+#[test]
+fn a_target_that_has_written_over_the_heap_still_has_its_stacks_named() {
+    let lab = Lab::with_target(
+        "",
+        "HARNESS { if (size != 1) return 0; char *start = 0, *end = 0, line[999]; FILE *maps = fopen(\"/proc/self/maps\", \"r\");
+        while (fgets(line, sizeof line, maps)) if (strstr(line, \"[heap]\")) sscanf(line, \"%p-%p\", (void **)&start, (void **)&end);
+        for (volatile char *at = start; at + 8 < end; at++) if (!memcmp((char *)at, \"/target\", 8)) at[1] = '?';
+        abort(); }",
+    );
+    assert_eq!(findings(&lab.write("seed", "x").fuzz("-i seed --runs 0")), [("crash", 4)]);
+}

@@ -2,8 +2,7 @@
 
 use crate::shared::{Bytes, Shared, field};
 use crate::support::zeroed_pages;
-use crate::sync::{AtomicRef, leak};
-use alloc::ffi::CString;
+use crate::sync::AtomicRef;
 use core::ffi::{CStr, c_int, c_void};
 use core::fmt::Write;
 use core::ptr::null_mut;
@@ -31,7 +30,9 @@ const CALL_BYTES: usize = 5;
 const RED_ZONE_BYTES: usize = 128;
 const STACK_ALIGNMENT: usize = 16;
 
-static PROGRAM_PATH: AtomicRef<CString> = AtomicRef::empty();
+type PathBytes = [u8; libc::PATH_MAX as usize];
+
+static PROGRAM_PATH: AtomicRef<PathBytes> = AtomicRef::empty();
 
 unsafe extern "C" {
     /// The top of the first thread's stack.
@@ -39,18 +40,24 @@ unsafe extern "C" {
     fn wayfuzz_call_risky(function: unsafe extern "C" fn(*mut c_void), argument: *mut c_void) -> bool;
 }
 
-/// Returns the path of this program's executable. Only the first call allocates.
+/// Returns the path of this program's executable. Only the first call makes system calls.
 pub fn program_path() -> &'static CStr {
-    PROGRAM_PATH.get().unwrap_or_else(read_program_path)
+    let bytes = PROGRAM_PATH.get().unwrap_or_else(read_program_path);
+    CStr::from_bytes_until_nul(bytes).unwrap_or_default()
 }
 
-/// It is not inlined, so that its buffer is not on the stack of a signal handler.
-#[inline(never)]
-fn read_program_path() -> &'static CString {
-    let mut bytes = [0u8; libc::PATH_MAX as usize];
-    // SAFETY: the link's name is a C string, and the length is less than that of `bytes`.
-    unsafe { libc::readlink(c"/proc/self/exe".as_ptr(), bytes.as_mut_ptr().cast(), bytes.len() - 1) };
-    let path = leak(CStr::from_bytes_until_nul(&bytes).unwrap_or_default().into());
+/// The path gets a read-only page. On the heap a target could write over it, and every later stack of that process
+/// would then name another module, and be a finding of its own.
+#[cold]
+fn read_program_path() -> &'static PathBytes {
+    let page = zeroed_pages(size_of::<PathBytes>(), libc::MAP_PRIVATE).start();
+    // SAFETY: the link's name is a C string, and the page is longer than the length. It is never unmapped, and
+    // nothing can write to it afterwards.
+    let path = unsafe {
+        libc::readlink(c"/proc/self/exe".as_ptr(), page.cast(), size_of::<PathBytes>() - 1);
+        libc::mprotect(page.cast(), size_of::<PathBytes>(), libc::PROT_READ);
+        &*page.cast::<PathBytes>()
+    };
     PROGRAM_PATH.set(path);
     path
 }
