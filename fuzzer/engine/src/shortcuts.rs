@@ -44,7 +44,7 @@ impl Shortcuts {
             && Technique::RealStack.is_used();
     }
 
-    /// Whether the last batch ran in a process that had survived a crash.
+    /// Whether the last run was in a process that had survived a crash.
     pub fn is_after_a_crash(&self) -> bool {
         self.batches_after_a_crash > 0
     }
@@ -69,7 +69,7 @@ impl Shortcuts {
         let Some(failure) = &outcome.failure else { return Ok(outcome) };
         let is_crash = matches!(failure, Failure::Crash { .. });
         self.crashes += u64::from(is_crash);
-        self.needs_fake_stack |= failure.noted("asan") == Some("stack-use-after-return");
+        self.needs_fake_stack |= needs_fake_stack(failure);
         let is_doubtful = outcome.follows_a_crash || (is_crash && outcome.took_a_shortcut);
         if !is_doubtful {
             return Ok(outcome);
@@ -79,7 +79,9 @@ impl Shortcuts {
             return Ok(outcome);
         }
         executor.restart()?;
+        self.batches_after_a_crash = 0;
         let again = executor.run(&mut Batch::of(&input), &options.for_one_input())?;
+        self.needs_fake_stack |= again.failure.as_ref().is_some_and(needs_fake_stack);
         if again.failure.is_none() {
             if outcome.follows_a_crash {
                 self.count_false_alarm();
@@ -90,4 +92,8 @@ impl Shortcuts {
         }
         Ok(outcome.with_last_run(again))
     }
+}
+
+fn needs_fake_stack(failure: &Failure) -> bool {
+    failure.noted("asan") == Some("stack-use-after-return")
 }

@@ -5,3 +5,4 @@ mod evaluate;
 mod keys;
 mod limits;
 mod schedule;
+mod shortcuts;
