@@ -110,3 +110,13 @@ fn libfuzzer_and_afl_give_and_take_in_the_same_folder() {
     lab.ok("ls our*/wayfuzz-*/queue/id:000001; grep -r abcdefghi our*/corpus; ./theirs -runs=0 our*/corpus");
     assert_eq!(lab.files("our store/notes").len(), 1);
 }
+
+#[test]
+fn a_store_counts_each_sanitized_run_of_each_session_once() {
+    let lab = lab("");
+    lab.ok("wayfuzz-cc -O1 -w -fsanitize=undefined target.c -o checked");
+    node(&lab, "one", "-i seeds --sanitized ./checked");
+    let both_sessions = node(&lab, "one", "-i c --sanitized ./checked")["sanitized_execs"].clone();
+    assert!(both_sessions.as_u64() > Some(2));
+    assert_eq!(lab.ok("wayfuzz show 'our store' --json").json()["sanitized_execs"], both_sessions);
+}

@@ -101,6 +101,7 @@ impl Reporter {
             let mut stats = live.stats(&search.snapshot());
             stats.execs -= earlier.execs;
             stats.valid_execs -= earlier.valid_execs;
+            stats.sanitized_execs -= earlier.sanitized_execs;
             stats.patterns -= earlier.patterns;
             stats.elapsed_s -= earlier.elapsed_s;
             let folder = std::path::absolute(campaign.folder())?;

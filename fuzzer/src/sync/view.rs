@@ -190,6 +190,7 @@ fn merge_stats(sessions: &[(String, Status)], findings: &[StoredFinding], record
         };
         all.execs = all.execs.saturating_add(stats.execs);
         all.valid_execs = all.valid_execs.saturating_add(stats.valid_execs);
+        all.sanitized_execs = all.sanitized_execs.saturating_add(stats.sanitized_execs);
         all.patterns = all.patterns.saturating_add(stats.patterns);
         all.elapsed_s = all.elapsed_s.max(node.elapsed_s);
         all.waypoints = all.waypoints.max(stats.waypoints);
