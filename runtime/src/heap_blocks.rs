@@ -1,5 +1,6 @@
 //! Remembers the requested size of each heap block of this run, for `DSF_ON_FREE`.
 
+use crate::support::HASH_MULTIPLIER;
 use crate::sync::Exclusive;
 use alloc::{vec, vec::Vec};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -9,8 +10,6 @@ const MIN_SLOTS: usize = 1024;
 const MIN_SLOTS_PER_BLOCK: usize = 2;
 /// A rebuilt table has at least this many slots for each live block.
 const REBUILT_SLOTS_PER_BLOCK: usize = 4;
-/// 2^64 divided by the golden ratio, for Fibonacci hashing.
-const HASH_MULTIPLIER: usize = 0x9e37_79b9_7f4a_7c15;
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
@@ -67,7 +66,7 @@ impl Table {
     /// Returns the block's slot, or the empty one where it would go.
     fn find(&mut self, address: usize) -> &mut Slot {
         let mask = self.slots.len() - 1;
-        let mut index = address.wrapping_mul(HASH_MULTIPLIER) >> 32 & mask;
+        let mut index = address.wrapping_mul(HASH_MULTIPLIER as usize) >> 32 & mask;
         while self.slots[index].generation == self.generation && self.slots[index].address != address {
             index = (index + 1) & mask;
         }

@@ -3,6 +3,7 @@
 
 use crate::channel::{append, channel, progress};
 use crate::shared::{Bytes, Shared, field};
+use crate::support::HASH_MULTIPLIER;
 use crate::{gates, watched_sites};
 use wayfuzz_protocol::channel::{IntegerOperands, MAX_OPERAND_BYTES, StringOperands};
 use wayfuzz_protocol::unit::gate::{OFFER, SHUT, SOLVED};
@@ -11,8 +12,6 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 /// How many bits of a hash index `LOGGED`.
 const LOGGED_HASH_BITS: u32 = 16;
-/// 2^64 divided by the golden ratio, for Fibonacci hashing.
-const HASH_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 const HASH_ROTATION: u32 = 23;
 
 /// Which operands the engine wants from a batch.

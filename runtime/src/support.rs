@@ -9,6 +9,8 @@ use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 /// The exit code of a target that the runtime cannot go on with.
 pub const ERROR_EXIT: c_int = 2;
 pub const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+/// 2^64 divided by the golden ratio, for Fibonacci hashing.
+pub const HASH_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 const READ_CHUNK_BYTES: usize = 16 << 10;
 
 unsafe extern "C" {

@@ -5,6 +5,7 @@ use crate::channel::report;
 use crate::link::Link;
 use crate::maps::Map;
 use crate::shared::{Bytes, Shared, field};
+use crate::support::HASH_MULTIPLIER;
 use crate::sync::Cursor;
 use crate::units::{self, CellArray, Unit};
 use alloc::vec::Vec;
@@ -16,9 +17,6 @@ use wayfuzz_protocol::reducer::{Reducer, read_value};
 
 /// How many blocks of flags are tested at once. A run enters little of a large program, so most are zero.
 const FLAG_BLOCKS_PER_TEST: usize = 8;
-
-/// 2^64 divided by the golden ratio, for Fibonacci hashing.
-const HASH_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Which keys a sweep reports.
 #[derive(Clone, Copy, PartialEq)]

@@ -27,7 +27,7 @@ fn cut(mutant: &mut Mutant, random: &mut Random) {
 /// The stage that ends inputs in the middle, and makes one part of them fill a buffer, or far longer.
 ///
 /// A read past the input's end, and an overflow of a fixed buffer, need such inputs. They seldom take a new edge on
-/// the way, so havoc learns to make few of the first, and keeps its mutants too short for the second.
+/// the way. Havoc makes few of the first, and keeps its mutants too short for the second.
 pub struct Extremes;
 
 impl Stage for Extremes {

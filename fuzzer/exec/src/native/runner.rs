@@ -355,7 +355,7 @@ impl ProcessRunner {
         batch: &Batch,
         options: &RunOptions,
     ) -> Result<Option<Outcome>> {
-        let options = RunOptions { timeout: options.timeout, ..RunOptions::reporting(options.detail) };
+        let options = options.for_one_input();
         let alone = self.run_guarded(&mut Batch::of(&batch.whole_input(outcome.ran - 1)), &options)?;
         Ok(alone.map(|alone| outcome.with_last_run(alone)))
     }
