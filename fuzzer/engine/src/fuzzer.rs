@@ -180,6 +180,8 @@ impl Fuzzer {
         self.prepare()?;
         let (sender, messages) = channel();
         self.seeds.reverse();
+        let corpus = Corpus::new(Tokens::new(self.dictionary, Vec::new()))
+            .with_memory_limit(self.launcher.limits().checks.memory);
         let search = Search(Arc::new(Shared {
             options: self.options,
             cost_launcher: self.launcher.for_costs()?,
@@ -188,7 +190,7 @@ impl Fuzzer {
             seeds: Mutex::new(self.seeds),
             findings: Mutex::new(KnownFindings::new(self.known_findings)),
             places: Mutex::default(),
-            corpus: Mutex::new(Corpus::new(Tokens::new(self.dictionary, Vec::new()))),
+            corpus: Mutex::new(corpus),
             counts: Default::default(),
             loaded: Default::default(),
             messages: sender,

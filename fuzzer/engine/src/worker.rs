@@ -11,6 +11,7 @@ use anyhow::{Result, ensure};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
+use wayfuzz_core::corpus::Corpus;
 use wayfuzz_core::records::EntryId;
 use wayfuzz_core::roles::DomainRole;
 use wayfuzz_core::schedule::{Cost, Demand, Lane, SHORTEST_TURN, StageSchedule, StageTurn};
@@ -75,7 +76,8 @@ impl Worker {
                     break;
                 }
             } else if let Some(cost) = self.take_mutation_turn(demands.contains(&Demand::Share))? {
-                self.context.schedule.charge_mutation(cost, &demands);
+                let following_part = self.context.read_corpus(Corpus::following_part);
+                self.context.schedule.charge_mutation(cost, &demands, following_part);
             } else {
                 break;
             }

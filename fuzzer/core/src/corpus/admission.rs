@@ -4,7 +4,7 @@ use super::entries::{Corpus, Entry, LaneState};
 use crate::keys::{Keys, Write};
 use crate::lengths::LARGE;
 use crate::records::{EntryId, Record, RecordId, for_each_part};
-use crate::roles::DomainRole;
+use crate::roles::{Counter, DomainRole};
 use crate::schedule::Cost;
 use crate::turn::Turn;
 use wayfuzz_protocol::reducer::Reducer;
@@ -54,8 +54,10 @@ struct Winnings {
 
 impl Corpus {
     fn add_lanes(&mut self, keys: &Keys) {
-        for domain in &keys.domains[self.schedule.lanes.len()..] {
-            self.schedule.add_lane(domain.role);
+        for (number, domain) in keys.domains.iter().enumerate().skip(self.schedule.lanes.len()) {
+            let counts_heap =
+                keys.maps.iter().any(|map| map.domain == number && map.counter == Some(Counter::Heap));
+            self.schedule.add_lane(domain.role, counts_heap);
         }
     }
 
@@ -172,6 +174,7 @@ impl Corpus {
             won.moved[lane] = true;
             if before == 0 && map.role == DomainRole::Coverage {
                 self.edges.add(write.key, keys);
+                self.schedule.count_new_edge();
                 won.has_new_edge = true;
             }
             keys.set_aggregate(write, after);

@@ -67,6 +67,8 @@ pub struct Corpus {
     pub tokens: Arc<Tokens>,
     /// Every record that has a holder.
     pub records: FxHashMap<RecordId, Record>,
+    /// The most bytes that a run may have on the heap.
+    pub(super) memory_limit: u64,
     /// The coverage keys that have been reached.
     pub(super) edges: ByFunction,
     pub(super) entries: FxHashMap<EntryId, Entry>,
@@ -87,6 +89,7 @@ impl Corpus {
         Corpus {
             tokens: tokens.into(),
             records: FxHashMap::default(),
+            memory_limit: u64::MAX,
             edges: ByFunction::default(),
             entries: FxHashMap::default(),
             ids: Vec::new(),
@@ -96,6 +99,11 @@ impl Corpus {
             retired: Vec::new(),
             literal_tables: 0,
         }
+    }
+
+    /// The same corpus, for runs that fail past so many bytes of heap.
+    pub fn with_memory_limit(self, memory_limit: u64) -> Corpus {
+        Corpus { memory_limit, ..self }
     }
 
     /// Adds to the tokens the literals of the units that have been loaded since the last call.

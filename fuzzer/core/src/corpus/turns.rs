@@ -26,6 +26,8 @@ impl Corpus {
     pub(super) fn reweigh(&mut self, id: EntryId, lane: usize, keys: &Keys) -> Vec<ParentRecord> {
         let Some(entry) = self.entries.get_mut(&id) else { return Vec::new() };
         let role = self.schedule.lanes[lane].role;
+        // A request that is past the limit is a finding already, and the sites that are not need the time.
+        let ceiling = if self.schedule.lanes[lane].counts_heap { self.memory_limit } else { u64::MAX };
         let mut records = Vec::new();
         let mut rarity = 0.0;
         let mut share_of_maximum = 0.0f64;
@@ -40,8 +42,10 @@ impl Corpus {
                     && keys.aggregate(claim.key, record.map as usize).trailing_zeros() < claim.part;
                 let worth = if is_higher_count { HIGHER_COUNT_WORTH } else { 1.0 };
                 rarity += worth / f64::from(record.matches).sqrt();
-                if let (Reducer::Max, Some(best)) = (map.spec.reducer, map.best) {
-                    share_of_maximum = share_of_maximum.max(record.value as f64 / best as f64);
+                if let (Reducer::Max, Some(best)) = (map.spec.reducer, map.best)
+                    && record.value <= ceiling
+                {
+                    share_of_maximum = share_of_maximum.max(record.value as f64 / best.min(ceiling) as f64);
                 }
             }
             true
@@ -123,6 +127,11 @@ impl Corpus {
     /// Charges a domain for work outside its turns, such as calibrating its waypoints.
     pub fn charge_lane(&mut self, lane: usize, cost: Cost) {
         self.schedule.charge(lane, cost);
+    }
+
+    /// The part of its share that work which follows coverage gets now, from a tenth to all of it.
+    pub fn following_part(&self) -> f64 {
+        self.schedule.following_part()
     }
 
     /// Changes a domain's share of the time, where coverage has 1.

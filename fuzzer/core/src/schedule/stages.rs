@@ -19,12 +19,13 @@ pub struct Lane {
     share: f64,
     head_start: Cost,
     task_weights: &'static [f64],
+    follows_coverage: bool,
 }
 
 impl Lane {
     /// A lane that gets `share` seconds for each second that mutation gets, while its stage has work.
     pub fn new(share: f64) -> Lane {
-        Lane { share, head_start: 0.0, task_weights: &[1.0] }
+        Lane { share, head_start: 0.0, task_weights: &[1.0], follows_coverage: false }
     }
 
     /// Gives the lane this many seconds before mutation has had any. If they are negative, it starts late.
@@ -36,6 +37,12 @@ impl Lane {
     #[doc(hidden)]
     pub fn is_valid(&self) -> bool {
         self.share.is_finite() && self.share >= 0.0 && self.head_start.is_finite()
+    }
+
+    /// Gives the lane only a part of its share while coverage is growing.
+    #[doc(hidden)]
+    pub fn following_coverage(self) -> Lane {
+        Lane { follows_coverage: true, ..self }
     }
 
     /// Divides the lane's time among tasks, in proportion to their weights.
@@ -128,12 +135,14 @@ impl StageSchedule {
         account.spent_on_tasks[task] += cost;
     }
 
-    /// Credits the stages that were waiting while mutation had a turn.
-    pub fn charge_mutation(&mut self, cost: Cost, demands: &[Demand]) {
+    /// Credits the stages that were waiting while mutation had a turn. `following_part` is the part of their
+    /// shares that those which follow coverage get.
+    pub fn charge_mutation(&mut self, cost: Cost, demands: &[Demand], following_part: f64) {
         self.last_stage = None;
         for (account, &demand) in self.accounts.iter_mut().zip(demands) {
             if demand == Demand::Share {
-                account.credit += cost * account.lane.share;
+                let part = if account.lane.follows_coverage { following_part } else { 1.0 };
+                account.credit += cost * account.lane.share * part;
             }
         }
     }
@@ -166,7 +175,7 @@ mod tests {
             let turn = schedule.next(demands);
             match turn {
                 Some(turn) => schedule.charge_stage(turn, TURN),
-                None => schedule.charge_mutation(TURN, demands),
+                None => schedule.charge_mutation(TURN, demands, 0.25),
             }
             turn
         };
@@ -180,6 +189,12 @@ mod tests {
         let count =
             |stage, task| turns.iter().filter(|&&turn| turn == Some(StageTurn { stage, task })).count();
         assert_eq!([count(0, Some(0)), count(0, Some(1)), count(1, Some(0))], [300, 100, 100]);
+    }
+
+    #[test]
+    fn a_lane_that_follows_coverage_gets_a_part_of_its_share() {
+        let mut schedule = StageSchedule::new([Lane::new(1.0).following_coverage()]);
+        assert_eq!(turns(&mut schedule, &[Demand::Share], 100).iter().flatten().count(), 20);
     }
 
     #[test]

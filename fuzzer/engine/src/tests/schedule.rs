@@ -195,3 +195,26 @@ fn no_stage_can_get_an_input_past_the_longest_length() {
     }
     assert_eq!(corpus_of(&counting(&counts).max_len(2).runs(5).stage(|| Long).run(&mut []).unwrap()), ["xy"]);
 }
+
+#[test]
+fn a_request_near_the_memory_limit_gets_more_runs_than_one_past_it() {
+    let counts = Counts::default();
+    let maps = [
+        FakeMap::Keys("mem", "peak_live", Reducer::Max, 1),
+        FakeMap::Sites("mem", "total_requested", Reducer::Max, 2),
+    ];
+    let fake = Fake::new(maps, {
+        let counts = counts.clone();
+        move |run| {
+            let &[letter] = run.input else { return Ok(()) };
+            *counts.lock().unwrap().entry(letter).or_default() += 1;
+            let (site, bytes) = if letter == b'n' { (0, 1 << 29) } else { (1, 1 << 40) };
+            run.set(0, 0, bytes);
+            run.set(1, site, bytes);
+            Ok(())
+        }
+    });
+    let fuzzer = Fuzzer::new(fake.launcher()).random_seed(1).runs(50_000);
+    fuzzer.seeds(["n", "p"]).stage(|| Copies).run(&mut []).unwrap();
+    assert!(ratio(&counts, b"n", b"p") > 3.0, "{counts:?}");
+}
