@@ -26,6 +26,11 @@ def call(command: Sequence[str | Path], variables: Mapping[str, str] = {}) -> st
     return done.stdout
 
 
+def fingerprint(*files: Path) -> str:
+    """Returns a short hash of some files."""
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+
+
 def is_puzzle(target: str) -> bool:
     return (BENCH / "puzzles" / f"{target}.c").exists()
 
@@ -131,9 +136,12 @@ def for_commands(commands: Path, target: str, domains: str) -> Path:
     return build(target, f"by-{version}", compiler, "", "-fsanitize=fuzzer", WAYPOINTS=domains)
 
 
-def without_asan(target: str) -> Path:
-    """Builds one of the libraries with errors for the search of `--sanitized`."""
-    return build(target, "wayfuzz-plain", wayfuzz() / "wayfuzz-cc", "-fno-sanitize=address", "-fsanitize=fuzzer")
+def without_asan(target: str, domains: str) -> Path:
+    """Builds a library for wayfuzz, and leaves ASan out even if it is one of those with errors."""
+    if target not in WITH_ERRORS:
+        return for_wayfuzz(target, domains)
+    flags, label = "-fno-sanitize=address", f"wayfuzz-plain-{domains}"
+    return build(target, label, wayfuzz() / "wayfuzz-cc", flags, "-fsanitize=fuzzer", WAYPOINTS=domains)
 
 
 def zstd_with_every_cpuid() -> Path:

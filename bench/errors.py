@@ -3,7 +3,6 @@
 
 import argparse
 import json
-import statistics
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,7 +12,7 @@ import builds
 import fuzzers
 from fuzzers import PEERS, Fuzzer
 from places import places
-from trials import Work, on_each_core, trial_of
+from trials import Work, mean_and_range, on_each_core, trial_of
 
 RIVALS = ("libFuzzer", "LibAFL", "AFL++, cmplog")
 # A trial's places, and its runs per second.
@@ -25,7 +24,9 @@ def entrant(name: str, target: str) -> Fuzzer:
     if name in PEERS:
         return PEERS[name](target)
     if name == "sanitized":
-        return fuzzers.wayfuzz_on(builds.without_asan(target), "--sanitized", str(builds.for_wayfuzz(target, "cmp")))
+        return fuzzers.wayfuzz_on(
+            builds.without_asan(target, "cmp"), "--sanitized", str(builds.for_wayfuzz(target, "cmp"))
+        )
     sign, rest = name.removeprefix("wayfuzz")[:1], name.removeprefix("wayfuzz")[1:]
     if sign == "@":
         commands = builds.wayfuzz_at(rest)
@@ -33,15 +34,24 @@ def entrant(name: str, target: str) -> Fuzzer:
     return fuzzers.wayfuzz(target, f"cmp,{rest}" if sign == "+" else "cmp", without=rest if sign == "-" else None)
 
 
+def label(name: str) -> str:
+    """Returns the name under which an entrant's results are kept. That of a wayfuzz has its build, which may change."""
+    if name in PEERS:
+        return name
+    commands = builds.wayfuzz_at(name.partition("@")[2]) if "@" in name else builds.wayfuzz()
+    return f"{name} {builds.fingerprint(commands / 'wayfuzz', commands / 'wayfuzz-cc')}"
+
+
 def race(target: str, names: Sequence[str], seconds: int, trials: int, kept: Path) -> dict[str, list[Score]]:
     """Runs the trials that the folder `kept` has no result of."""
     work = Work(target, "places", seconds, None, seed_set=target, has_dictionary=True)
     entrants = {name: entrant(name, target) for name in names}
+    labels = {name: label(name) for name in names}
     builds.for_libfuzzer(target)
     builds.dictionary(target)
 
     def score(job: tuple[str, int]) -> Score:
-        file = kept / f"{target} {job[0]} {seconds} s {job[1]}.json"
+        file = kept / f"{target} {labels[job[0]]} {seconds} s {job[1]}.json"
         if not file.exists():
             with trial_of(work, job[1]) as trial:
                 result = entrants[job[0]](trial)
@@ -51,10 +61,6 @@ def race(target: str, names: Sequence[str], seconds: int, trials: int, kept: Pat
 
     scores = list(on_each_core(score, [(name, seed) for seed in range(1, trials + 1) for name in names]))
     return {name: scores[index :: len(names)] for index, name in enumerate(names)}
-
-
-def mean_and_range(values: Sequence[float], digits: int) -> str:
-    return f"{statistics.mean(values):,.{digits}f} ({min(values):,.0f}–{max(values):,.0f})"
 
 
 def main() -> None:

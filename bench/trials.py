@@ -79,3 +79,7 @@ def judged(work: Work, inputs: Sequence[Path]) -> float:
 def median_and_range(scores: Sequence[float]) -> str:
     spread = f" ({min(scores):,.0f}–{max(scores):,.0f})" if len(scores) > 1 else ""
     return f"{statistics.median(scores):,.0f}{spread}"
+
+
+def mean_and_range(values: Sequence[float], digits: int) -> str:
+    return f"{statistics.mean(values):,.{digits}f} ({min(values):,.0f}–{max(values):,.0f})"
