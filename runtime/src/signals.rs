@@ -12,7 +12,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 use libc::{SA_ONSTACK, SA_RESETHAND, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_IGN, sigaction, siginfo_t};
 use wayfuzz_protocol::channel::cause;
-use wayfuzz_protocol::message::SAMPLE_SIGNAL;
+use wayfuzz_protocol::message::{FEWEST_HANG_SAMPLES, SAMPLE_SIGNAL};
 
 const FATAL_SIGNALS: [c_int; 7] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
@@ -155,13 +155,20 @@ extern "C" fn on_sanitizer_death() {
     death::record(cause::SANITIZER);
 }
 
+/// One sample of a hang is unwound up to this depth, for the caller of a library's recursion. That may take longer
+/// than the engine waits, so it is the last one that the engine needs.
+const DEEPEST_SAMPLE: usize = 1 << 17;
+
 /// Records where the run is, unless it is dying. Returns whether it did.
 pub fn take_sample(interrupted: Interrupted) -> bool {
     // The signal goes to the whole process group, but a fork server's stack is of no use.
     let is_wanted =
         run_state::is_running() && !fork_role::is_server() && progress().cause.load(Relaxed) == cause::NONE;
     if is_wanted {
-        stack::capture(field!(channel(), stack), Some(interrupted));
+        static SAMPLES: AtomicUsize = AtomicUsize::new(0);
+        let is_last_of_a_series = SAMPLES.fetch_add(1, Relaxed) + 1 == FEWEST_HANG_SAMPLES;
+        let max_depth = if is_last_of_a_series { DEEPEST_SAMPLE } else { 0 };
+        stack::capture_up_to(field!(channel(), stack), Some(interrupted), max_depth);
     }
     is_wanted
 }

@@ -214,6 +214,12 @@ fn backtrace(frames: &mut [*mut c_void]) -> bool {
 /// Writes this thread's stack to the channel. In a signal handler it starts at the interrupted instruction.
 /// Returns false if it ends at a return address that has been overwritten.
 pub fn capture(stack: &Shared<Stack>, interrupted: Option<Interrupted>) -> bool {
+    capture_up_to(stack, interrupted, 0)
+}
+
+/// Does the same. If the stack is too deep to write whole, and has fewer frames than `max_depth`, its outermost
+/// frames are written too.
+pub fn capture_up_to(stack: &Shared<Stack>, interrupted: Option<Interrupted>, max_depth: usize) -> bool {
     let mut frames = [null_mut(); MAX_FRAMES];
     let (instruction, is_whole) = match interrupted {
         Some(interrupted) => {
@@ -229,25 +235,18 @@ pub fn capture(stack: &Shared<Stack>, interrupted: Option<Interrupted>) -> bool 
     };
     // A return address may belong to the line after the call, so the byte before it is used.
     let callers = frames[first_caller..].iter().map_while(|frame| frame.addr().checked_sub(1));
-    write(stack, instruction.into_iter().chain(callers));
+    let mut writer = FrameWriter { text: field!(stack, text).elements(), length: 0, address: 0 };
+    instruction.into_iter().chain(callers).for_each(|address| _ = writer.add(address));
+    if max_depth > MAX_FRAMES && !frames[MAX_FRAMES - 1].is_null() {
+        writer.add_outer_frames(max_depth);
+    }
+    field!(stack, length).atomic().store(writer.length as u32, Release);
     is_whole
 }
 
 /// Adds the outermost frames of this thread's stack to those that `capture` has written, if it left any out.
 pub fn add_outer_frames(stack: &Shared<Stack>) {
-    let pages = zeroed_pages(MAX_DEPTH * size_of::<usize>(), libc::MAP_PRIVATE);
-    // SAFETY: the pages are new, aligned and of that size, and nothing else uses them.
-    let frames = unsafe { core::slice::from_raw_parts_mut(pages.start().cast(), MAX_DEPTH) };
-    backtrace(frames);
-    let depth = frames.iter().take_while(|frame| !frame.is_null()).count();
-    if (MAX_FRAMES..MAX_DEPTH).contains(&depth) {
-        append(stack, |writer| {
-            writer.push(b"\n");
-            for frame in &frames[depth.saturating_sub(OUTER_FRAMES)..depth] {
-                writer.add(frame.addr() - 1);
-            }
-        });
-    }
+    append(stack, |writer| writer.add_outer_frames(MAX_DEPTH));
 }
 
 /// Adds the line on which a dying run describes its error.
@@ -293,6 +292,20 @@ impl FrameWriter<'_> {
         self.address = address;
         // SAFETY: the callback expects a `FrameWriter`, and nothing else uses this one during the call.
         unsafe { libc::dl_iterate_phdr(Some(write_frame_if_in_file), (&raw mut *self).cast()) != 0 }
+    }
+
+    fn add_outer_frames(&mut self, max_depth: usize) {
+        let pages = zeroed_pages(max_depth * size_of::<usize>(), libc::MAP_PRIVATE);
+        // SAFETY: the pages are new, aligned and of that size, and nothing else uses them.
+        let frames = unsafe { core::slice::from_raw_parts_mut(pages.start().cast(), max_depth) };
+        backtrace(frames);
+        let depth = frames.iter().take_while(|frame| !frame.is_null()).count();
+        if (MAX_FRAMES..max_depth).contains(&depth) {
+            self.push(b"\n");
+            for frame in &frames[depth.saturating_sub(OUTER_FRAMES)..depth] {
+                self.add(frame.addr() - 1);
+            }
+        }
     }
 
     fn push(&mut self, bytes: &[u8]) {

@@ -1,11 +1,11 @@
 //! Chooses the frame that a failure is known by.
 
 use crate::failure::{Failure, Stack};
-use crate::native::FEWEST_HANG_SAMPLES;
 use crate::symbols::{Frame, HARNESS, Symbols};
 use wayfuzz_core::keys::Keys;
 use wayfuzz_core::location::Location;
 use wayfuzz_protocol::channel::cause;
+use wayfuzz_protocol::message::FEWEST_HANG_SAMPLES;
 use wayfuzz_protocol::unit::is_standard_library;
 
 /// A frame that is in a stack more often than this is a part of a recursion.
@@ -64,12 +64,8 @@ impl Symbols {
         if let Stack::Frames(frames) = failure.stack() {
             return frames.first().cloned().unwrap_or_default();
         }
-        if self.overflows_in_a_library(failure) {
-            let mut outer = self.outer_frames(failure.stack());
-            outer.retain(|frame| !is_a_librarys(frame));
-            if let Some(caller) = own_lines(&outer, keys).into_iter().next() {
-                return caller;
-            }
+        if let Some(caller) = self.callers_of_a_recursion(failure, keys).into_iter().next() {
+            return caller;
         }
         let stacks: Vec<_> = match failure {
             Failure::Hang { samples } => samples.iter().map(|sample| self.frames(sample)).collect(),
@@ -85,11 +81,11 @@ impl Symbols {
         if let Stack::Frames(frames) = failure.stack() {
             return frames.clone();
         }
-        let mut frames = self.frames(failure.stack());
-        if self.overflows_in_a_library(failure) {
-            frames.extend(self.outer_frames(failure.stack()));
+        let frames = self.frames(failure.stack());
+        let mut lines = self.callers_of_a_recursion(failure, keys);
+        if lines.is_empty() {
+            lines = own_lines(&frames, keys);
         }
-        let lines = own_lines(&frames, keys);
         let mut own = if lines.is_empty() { own_offsets(&frames, failure) } else { lines };
         if let Some(harness) = own.iter().position(|frame| frame.function.starts_with(HARNESS)) {
             own.truncate(harness + 1);
@@ -108,10 +104,30 @@ impl Symbols {
 
     /// Whether the failure is a recursion in the standard library, whose caller only a replay's stack shows.
     pub fn overflows_in_a_library(&mut self, failure: &Failure) -> bool {
-        if !failure.is_stack_overflow() {
-            return false;
+        failure.is_stack_overflow() && self.is_deep_in_a_library(failure.stack())
+    }
+
+    /// If a run overflowed its stack or hung in a recursion of the standard library, the user's lines that led there.
+    fn callers_of_a_recursion(&mut self, failure: &Failure, keys: &Keys) -> Vec<Location> {
+        let stacks = match failure {
+            Failure::Hang { samples } => &samples[..],
+            _ if failure.is_stack_overflow() => std::slice::from_ref(failure.stack()),
+            _ => &[],
+        };
+        if !stacks.iter().any(|stack| self.is_deep_in_a_library(stack)) {
+            return Vec::new();
         }
-        let frames = self.frames(failure.stack());
+        let callers = |stack: &Stack| {
+            let mut frames =
+                if self.is_deep_in_a_library(stack) { self.outer_frames(stack) } else { self.frames(stack) };
+            frames.retain(|frame| !is_a_librarys(frame));
+            own_lines(&frames, keys)
+        };
+        stacks.iter().map(callers).find(|lines| !lines.is_empty()).unwrap_or_default()
+    }
+
+    fn is_deep_in_a_library(&mut self, stack: &Stack) -> bool {
+        let frames = self.frames(stack);
         // The innermost frames may be the allocator's, or a sanitizer's.
         let has_line_of_users = frames.iter().any(|frame| frame.location.line > 0 && !is_a_librarys(frame));
         frames.len() > REPORTER_DEPTH

@@ -69,7 +69,7 @@ impl Symbols {
         }
     }
 
-    /// The outermost frames of a stack that has overflowed. Only a replay takes the time to find them.
+    /// The outermost frames of a deep stack. Only the replay of an overflow, and one sample of a hang, take the time to find them.
     pub(crate) fn outer_frames(&mut self, stack: &Stack) -> Vec<Frame> {
         let Stack::Addresses(lines) = stack else { return Vec::new() };
         self.frames_at(lines.split_once(GAP).map_or("", |(_, outer)| outer))

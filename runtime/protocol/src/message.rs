@@ -34,6 +34,8 @@ pub const AGGREGATES_FD: i32 = 203;
 /// death kills them all.
 pub const LIFELINE_FD: i32 = 204;
 
+/// The fewest stacks that the engine asks for of a run that hangs.
+pub const FEWEST_HANG_SAMPLES: usize = 24;
 /// The variable that is `1` if a stack overflow is to leave its outermost frames too, which takes long.
 pub const OUTER_FRAMES_VARIABLE: &core::ffi::CStr = c"WAYFUZZ_OUTER_FRAMES";
 

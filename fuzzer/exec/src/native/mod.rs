@@ -22,5 +22,4 @@ pub use custom_mutator::MutatorFailure;
 pub use executor::NativeExecutor;
 pub use native_target::NativeTarget;
 pub use program_file::DELETED;
-pub use samples::FEWEST_HANG_SAMPLES;
 pub use spawn::SECRET_VARIABLES;

@@ -8,11 +8,10 @@ use crate::launch::{Launch, Output};
 use rustix::process::Signal;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
-use wayfuzz_protocol::message::SAMPLE_SIGNAL;
+use wayfuzz_protocol::message::{FEWEST_HANG_SAMPLES, SAMPLE_SIGNAL};
 
-/// How many stacks are taken of a hang, in a search and in a replay. A slow loop may spend nearly all its time in a
+/// How many stacks are taken of a hang in a replay. A slow loop may spend nearly all its time in a
 /// function that it calls, and is blamed only if some stack is outside that.
-pub const FEWEST_HANG_SAMPLES: usize = 24;
 const MOST_HANG_SAMPLES: usize = 200;
 /// On a busy machine, no more than the fewest samples are taken after this long.
 const LONGEST_SAMPLING: Duration = Duration::from_secs(2);
