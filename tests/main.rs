@@ -5,6 +5,8 @@ mod aims;
 mod annotations;
 mod architecture;
 mod bad_input;
+mod bomb_reports;
+mod bomb_shapes;
 mod bucket;
 mod campaign;
 mod clusters;

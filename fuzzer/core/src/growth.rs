@@ -1,15 +1,17 @@
 //! How the cost of a pattern grows with its size: what a `superlinear` finding says.
 
+use crate::location::Location;
 use crate::pattern::Pattern;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Mutex;
 
 /// A longer pattern is worth keeping if it costs more than this many times what the shortest does.
 const LEAST_COSTLIER_FACTOR: f64 = 1.5;
 
 /// What a run uses up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Resource {
     /// Processor time, counted in edges and in the bytes that libc scans.
     Time,
@@ -17,12 +19,44 @@ pub enum Resource {
     Memory,
     /// Bytes on the stack.
     Stack,
+    /// Whatever a map with `DSF_COST` counts, by the name that it has there.
+    Declared(&'static str),
 }
 
 impl Resource {
+    /// The resource with a name.
+    pub fn named(name: &str) -> Resource {
+        // A target declares few names, and keeping each for good lets a resource be copied as the others are.
+        static DECLARED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+        let built_in = [Resource::Time, Resource::Memory, Resource::Stack];
+        built_in.into_iter().find(|resource| resource.name() == name).unwrap_or_else(|| {
+            let mut names = DECLARED.lock().unwrap();
+            let name = names.get(name).copied().unwrap_or_else(|| String::leak(name.to_owned()));
+            names.insert(name);
+            Resource::Declared(name)
+        })
+    }
+
     /// The word for it in messages and in JSON.
     pub fn name(self) -> &'static str {
-        ["time", "memory", "stack"][self as usize]
+        match self {
+            Resource::Time => "time",
+            Resource::Memory => "memory",
+            Resource::Stack => "stack",
+            Resource::Declared(name) => name,
+        }
+    }
+}
+
+impl Serialize for Resource {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+impl<'de> Deserialize<'de> for Resource {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Resource, D::Error> {
+        String::deserialize(deserializer).map(|name| Resource::named(&name))
     }
 }
 
@@ -70,6 +104,64 @@ pub struct Growth {
     /// A longer pattern with the same growth, if one is known that costs much more at the same size.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub costliest: Option<Box<Costliest>>,
+    /// What the measurements count.
+    #[serde(default)]
+    pub proven_by: Evidence,
+}
+
+/// What a proof of growth rests on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Evidence {
+    /// The counts of a map, which are the same on any machine.
+    #[default]
+    Counts,
+    /// Nanoseconds of processor time, since no map counts the work.
+    ProcessorTime,
+}
+
+/// A pattern whose cost is linear, but so high that an input of at most 1 MiB passes the memory limit or the timeout.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Amplification {
+    /// What it runs out of.
+    pub amplifies: Resource,
+    /// The family of inputs.
+    pub pattern: Pattern,
+    /// The bytes of heap, or the nanoseconds, that each byte of the input adds.
+    pub cost_per_byte: u64,
+}
+
+/// A cost that outgrows the input only until it meets a limit in the target's code. It is no finding.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LimitedGrowth {
+    /// What grows.
+    pub resource: Resource,
+    /// Where it grows.
+    pub location: Location,
+    /// The line that is first run once the growth has ended, if there is one.
+    pub limit: Option<Location>,
+    /// The family of inputs.
+    pub pattern: Pattern,
+    /// The costliest run that was seen.
+    pub worst: Measurement,
+    /// Whether a longer input costs more still, in step with its size. Otherwise `worst` is the most that any does.
+    pub is_linear_beyond: bool,
+}
+
+impl LimitedGrowth {
+    /// Whether both are the growth of one resource in one place.
+    pub fn is_like(&self, other: &LimitedGrowth) -> bool {
+        (self.resource, &self.location) == (other.resource, &other.location)
+    }
+
+    /// Adds it to a list, in which each place has only its worst case.
+    pub fn add_to(self, list: &mut Vec<LimitedGrowth>) {
+        match list.iter_mut().find(|known| known.is_like(&self)) {
+            Some(known) if known.worst.count < self.worst.count => *known = self,
+            Some(_) => {}
+            None => list.push(self),
+        }
+    }
 }
 
 /// A pattern that shrinking would have lost.
@@ -82,6 +174,11 @@ pub struct Costliest {
 }
 
 impl Growth {
+    /// Whether it was proven by processor time.
+    pub fn is_timed(&self) -> bool {
+        self.proven_by == Evidence::ProcessorTime
+    }
+
     /// Keeps a pattern as the costliest, if it costs enough more than the finding's own, and than the one so far.
     pub fn keep_if_costliest(&mut self, pattern: &Pattern, factor: f64) {
         let is_costliest =
@@ -121,7 +218,7 @@ impl Measurement {
 pub struct Measurement {
     /// The size of the input.
     pub bytes: usize,
-    /// Times taken or bytes scanned at the costliest site, or bytes of heap or stack.
+    /// Times taken or bytes scanned at the costliest site, bytes of heap or stack, a declared cost, or nanoseconds.
     pub count: u64,
     /// How long the run took.
     pub seconds: f64,

@@ -1,6 +1,6 @@
 //! A line of the target's source.
 
-use crate::function_name::abbreviated;
+use crate::function_name::{abbreviated, unqualified};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -16,6 +16,12 @@ pub struct Location {
 }
 
 impl Location {
+    /// Whether both are in one function, although a site table and a stack may spell its name differently.
+    #[doc(hidden)]
+    pub fn shares_function_with(&self, other: &Location) -> bool {
+        self.file == other.file && unqualified(&self.function) == unqualified(&other.function)
+    }
+
     /// The last part of the file's path.
     pub fn file_name(&self) -> &str {
         self.file.rsplit('/').next().unwrap_or_default()

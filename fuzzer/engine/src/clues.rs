@@ -58,7 +58,8 @@ pub fn is_in_the_entry(at: &Location) -> bool {
     at.function.starts_with(HARNESS) || at.function == "main"
 }
 
-pub(crate) fn is_in_a_helper(at: &Location, keys: &Keys) -> bool {
+/// Whether a line is in a function so short that it only does as its caller says.
+pub fn is_in_a_helper(at: &Location, keys: &Keys) -> bool {
     keys.function_span(at) <= LONGEST_HELPER_LINES
 }
 

@@ -4,7 +4,6 @@ use crate::clock::{COUNTED_CALL, COUNTED_FAILURE, COUNTED_RUN};
 use crate::context::Context;
 use crate::evaluation::{EvaluateOptions, Evaluation, Purpose};
 use anyhow::{Context as _, Result, ensure};
-use std::time::Instant;
 use wayfuzz_core::roles::Counter;
 use wayfuzz_core::turn::Turn;
 use wayfuzz_exec::{Batch, Failure, Outcome, RunOptions};
@@ -29,12 +28,15 @@ impl Context {
         batch: &mut Batch,
         options: EvaluateOptions,
     ) -> Result<Evaluation> {
-        let EvaluateOptions { purpose, run: mut options, keeps_only_new_edges } = options;
+        let EvaluateOptions { purpose, run: mut options, keeps_only_new_edges, amplification } = options;
         if purpose == Purpose::Explore {
             batch.cut_inputs_to(self.max_len());
         }
         if purpose == Purpose::Sequence {
-            return self.evaluate_sequence(batch);
+            self.notices.amplification = amplification;
+            let evaluation = self.evaluate_sequence(batch);
+            self.notices.amplification = None;
+            return evaluation;
         }
         let wanted = batch.len();
         let is_limited = matches!(purpose, Purpose::Explore | Purpose::Experiment { .. });
@@ -126,9 +128,7 @@ impl Context {
             executor.restart()?;
         }
         executor.start()?;
-        let began = Instant::now();
-        let outcome = executor.run(batch, options)?;
-        evaluation.measured_time += began.elapsed();
+        let outcome = evaluation.time_run(executor.as_mut(), batch, options)?;
         if outcome.needs_restart {
             executor.restart()?;
         }

@@ -1,10 +1,12 @@
 //! The options and the result of `Context::evaluate`.
 
-use std::time::Duration;
+use anyhow::Result;
+use std::time::{Duration, Instant};
 use wayfuzz_core::corpus::Gain;
+use wayfuzz_core::growth::Amplification;
 use wayfuzz_core::operands::Operands;
 use wayfuzz_core::schedule::Cost;
-use wayfuzz_exec::{Failure, RunOptions};
+use wayfuzz_exec::{Batch, Executor, Failure, Outcome, RunOptions};
 use wayfuzz_protocol::channel::Report;
 use wayfuzz_protocol::choices::Mark;
 
@@ -59,12 +61,24 @@ pub struct EvaluateOptions {
     pub(crate) run: RunOptions,
     /// An input is kept only if it takes an edge that none has taken.
     pub(crate) keeps_only_new_edges: bool,
+    /// The pattern whose expansion the input of a `Purpose::Sequence` is.
+    pub(crate) amplification: Option<Amplification>,
 }
 
 impl EvaluateOptions {
     #[doc(hidden)]
     pub fn new(purpose: Purpose, run: RunOptions) -> EvaluateOptions {
-        EvaluateOptions { purpose, run, keeps_only_new_edges: false }
+        EvaluateOptions { purpose, run, ..EvaluateOptions::default() }
+    }
+
+    /// Options for an input that is expected to pass a limit of the user's. If it does, its finding has the pattern.
+    #[doc(hidden)]
+    pub fn for_expansion(amplification: Amplification) -> EvaluateOptions {
+        EvaluateOptions {
+            purpose: Purpose::Sequence,
+            amplification: Some(amplification),
+            ..EvaluateOptions::default()
+        }
     }
 
     #[doc(hidden)]
@@ -94,6 +108,30 @@ pub struct Evaluation {
     /// The time that the executor took, for `Purpose::Measure`.
     #[doc(hidden)]
     pub measured_time: Duration,
+    /// At least the processor time that those runs took, if that was asked for and the executor can tell.
+    #[doc(hidden)]
+    pub processor_time: Option<Duration>,
     /// The time that went into calibrating waypoints, for which their domains pay.
     pub(crate) calibration_cost: Cost,
+}
+
+impl Evaluation {
+    /// Makes one call of an executor that has been started, and adds the time that it took.
+    #[doc(hidden)]
+    pub fn time_run(
+        &mut self,
+        executor: &mut dyn Executor,
+        batch: &mut Batch,
+        options: &RunOptions,
+    ) -> Result<Outcome> {
+        let read =
+            |executor: &mut dyn Executor| if options.is_timed { executor.processor_time() } else { None };
+        let before = read(executor);
+        let began = Instant::now();
+        let outcome = executor.run(batch, options)?;
+        self.measured_time += began.elapsed();
+        self.processor_time =
+            before.zip(read(executor)).map(|(before, after)| after.end.saturating_sub(before.start));
+        Ok(outcome)
+    }
 }

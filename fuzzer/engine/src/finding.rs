@@ -9,7 +9,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::Arc;
-use wayfuzz_core::growth::{Growth, Resource};
+use wayfuzz_core::growth::{Amplification, Growth, Resource};
 use wayfuzz_core::keys::PassedLimit;
 use wayfuzz_core::location::Location;
 use wayfuzz_core::text::grouped;
@@ -153,6 +153,9 @@ pub struct Finding {
     /// The name of the seed that has just failed in this way, if it was a seed.
     #[doc(hidden)]
     pub seed: Option<Arc<str>>,
+    /// The pattern whose expansion the input is, if that has a linear cost.
+    #[doc(hidden)]
+    pub amplification: Option<Amplification>,
     /// What the target's generator makes of the input, or of a few rounds of the pattern.
     #[doc(hidden)]
     pub generated: Option<String>,
@@ -199,6 +202,7 @@ impl Finding {
             sanitized: None,
             found_s: 0.0,
             seed: None,
+            amplification: None,
             generated: None,
             inputs: Arc::default(),
             input_bytes: 0,
@@ -243,12 +247,20 @@ impl Finding {
 
     fn rank(&self) -> impl Ord + use<> {
         match self.problem.growth() {
-            Some(growth) => {
-                (true, true, Some(growth.order.power().round() as u64), Reverse(growth.pattern.symbols()))
-            }
-            None => {
-                (self.reproducible, self.has_earlier_inputs, self.problem.bytes(), Reverse(self.input_bytes))
-            }
+            Some(growth) => (
+                true,
+                true,
+                true,
+                Some(growth.order.power().round() as u64),
+                Reverse(growth.pattern.symbols()),
+            ),
+            None => (
+                self.reproducible,
+                self.has_earlier_inputs,
+                self.amplification.is_some(),
+                self.problem.bytes(),
+                Reverse(self.input_bytes),
+            ),
         }
     }
 
@@ -259,7 +271,7 @@ impl Finding {
             Some(Resource::Time) => Kind::Hang,
             Some(Resource::Memory) => Kind::Oom,
             Some(Resource::Stack) => Kind::Crash,
-            None => self.problem.kind(),
+            Some(Resource::Declared(_)) | None => self.problem.kind(),
         }
     }
 }

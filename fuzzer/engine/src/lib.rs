@@ -44,7 +44,7 @@ mod worker;
 
 pub use accepted::Accepted;
 pub use clock::COUNTED_RUN;
-pub use clues::{Clues, is_in_the_entry, stack_after};
+pub use clues::{Clues, is_in_a_helper, is_in_the_entry, stack_after};
 pub use context::Context;
 pub use describe::{MOST_FRAMES, Signature};
 pub use error_class::{Access, ErrorClass};

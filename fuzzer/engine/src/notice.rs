@@ -3,6 +3,7 @@
 use crate::finding::Finding;
 use std::sync::Arc;
 use wayfuzz_core::corpus::Parent;
+use wayfuzz_core::growth::Amplification;
 use wayfuzz_core::keys::Write;
 use wayfuzz_core::location::Location;
 
@@ -38,4 +39,6 @@ pub struct Notices {
     pub follows_writes: bool,
     /// The name of the seed that is being run, for the findings that it makes.
     pub seed: Option<Arc<str>>,
+    /// The pattern whose expansion is being run, for the same.
+    pub amplification: Option<Amplification>,
 }

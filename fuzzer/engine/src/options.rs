@@ -33,6 +33,8 @@ pub struct Options {
     pub runs_empty_input: bool,
     /// Mutants have only printable ASCII and white space.
     pub only_ascii: bool,
+    /// Proven growth whose input does not fail never ends the search by itself. An observer may still end it.
+    pub leaves_growth_to_observers: bool,
     /// A seed longer than `max_len` is run whole once, to see whether it fails, before it is cut.
     pub runs_long_seeds_whole: bool,
     /// An input that leaks, or runs out of memory, may still become a waypoint.
@@ -51,7 +53,12 @@ impl Options {
 
     /// Whether a finding ends the search.
     pub(crate) fn ends_at(&self, finding: &Finding) -> bool {
-        self.stops_at.contains(&finding.plain_kind()) && !self.accepted.has(&finding.id, &finding.legacy_id)
+        let is_left_to_observers = self.leaves_growth_to_observers
+            && finding.failure.is_none()
+            && finding.problem.growth().is_some();
+        !is_left_to_observers
+            && self.stops_at.contains(&finding.plain_kind())
+            && !self.accepted.has(&finding.id, &finding.legacy_id)
     }
 }
 
@@ -71,6 +78,7 @@ impl Default for Options {
             accepted: Accepted::default(),
             runs_empty_input: true,
             only_ascii: false,
+            leaves_growth_to_observers: false,
             runs_long_seeds_whole: true,
             keeps_failing_inputs: true,
             lets_target_exit: false,

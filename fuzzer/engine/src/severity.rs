@@ -77,6 +77,7 @@ impl Diagnosis {
             Resource::Time => (Severity::Low, 407, "a larger input keeps the program busy for far longer"),
             Resource::Memory => (Severity::Low, 770, "a larger input can use up the program's memory"),
             Resource::Stack => RECURSION,
+            Resource::Declared(_) => (Severity::Low, 400, "a larger input uses far more of it"),
         };
         Diagnosis::new(&format!("superlinear-{}", resource.name()), None, rating)
     }

@@ -74,7 +74,13 @@ impl Triage<'_> {
         let needs_history = !known.is_some_and(Finding::can_be_replayed);
         let is_known = seen.is_certain && known.is_some();
         let is_worth_a_replay = if is_known {
-            findings.is_worth_a_replay(&seen.finding.id, failure, input)
+            match known.and_then(|known| known.amplification.as_ref()) {
+                Some(_) => false,
+                None => {
+                    notices.amplification.is_some()
+                        || findings.is_worth_a_replay(&seen.finding.id, failure, input)
+                }
+            }
         } else {
             seen.is_due_for_a_replay()
         };
@@ -247,6 +253,9 @@ impl Triage<'_> {
     /// Lists a finding and tells the observers, unless one with its id is as good. Returns whether it did.
     pub fn record(&self, mut finding: Finding, notices: &mut Notices) -> Result<bool> {
         finding.seed = notices.seed.clone();
+        if matches!(finding.problem.kind(), Kind::Hang | Kind::Oom) {
+            finding.amplification = notices.amplification.clone();
+        }
         let learned = finding.learn_generated_value(self.launcher);
         let is_listed = self.list(finding, notices);
         learned.map(|()| is_listed)

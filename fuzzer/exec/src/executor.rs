@@ -50,6 +50,12 @@ pub trait Executor {
         false
     }
 
+    /// Bounds of the processor time that the target has used since it was started, if that is known.
+    #[doc(hidden)]
+    fn processor_time(&mut self) -> Option<std::ops::Range<std::time::Duration>> {
+        None
+    }
+
     /// Has the harness's own mutator and crossover make some mutants.
     #[doc(hidden)]
     fn custom_mutants(&mut self, _request: MutateRequest, _mutate: MutateBytes) -> Result<Vec<Vec<u8>>> {

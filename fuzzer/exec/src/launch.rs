@@ -34,6 +34,8 @@ pub struct Launch {
     /// Once this is set, a batch that is taking long is given up.
     pub(crate) stop: Stop,
     pub(crate) output: Output,
+    /// Whether its runs measure costs. One that overflows the stack is then a proof, which is not replayed.
+    pub(crate) is_for_costs: bool,
     /// Set once a run in any executor of the target has started a generator.
     pub(crate) has_generator: Arc<AtomicBool>,
     pub(crate) restarts: Arc<Restarts>,

@@ -40,6 +40,7 @@ impl Launcher {
             limits,
             stop: Stop::default(),
             output: Output::Usual,
+            is_for_costs: false,
             has_generator: Arc::default(),
             restarts: Arc::default(),
             start_up: Arc::default(),
@@ -119,7 +120,7 @@ impl Launcher {
     pub fn for_costs(&self) -> Result<Option<Launcher>> {
         let Some(keys) = self.keys().for_costs()? else { return Ok(None) };
         let limits = self.limits().for_measuring();
-        let launch = Launch { keys, limits, ..self.launch.clone() };
+        let launch = Launch { keys, limits, is_for_costs: true, ..self.launch.clone() };
         Ok(Some(Launcher { make: self.make.clone(), launch }))
     }
 

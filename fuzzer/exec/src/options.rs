@@ -19,6 +19,9 @@ pub struct RunOptions {
     /// The runs measure costs, so one that times out reports its counts so far, and not its stack.
     #[doc(hidden)]
     pub is_measurement: bool,
+    /// The caller reads the executor's processor time before and after the batch.
+    #[doc(hidden)]
+    pub is_timed: bool,
     /// A run that passes its timeout ends there even if it is filling memory, since a replay will give it that time.
     #[doc(hidden)]
     pub skips_overtime: bool,
@@ -70,6 +73,7 @@ impl RunOptions {
             detail,
             timeout: None,
             is_measurement: false,
+            is_timed: false,
             skips_overtime: false,
             ends_loop: false,
             survives_crashes: false,

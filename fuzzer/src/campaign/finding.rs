@@ -1,10 +1,11 @@
 //! A finding as `findings.json` has it.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use std::path::{Component, Path, PathBuf};
-use wayfuzz_core::growth::Growth;
+use wayfuzz_core::growth::{Amplification, Growth};
 use wayfuzz_core::keys::PassedLimit;
 use wayfuzz_core::location::Location;
+use wayfuzz_core::pattern::Pattern;
 use wayfuzz_engine::{Clues, Diagnosis, Finding, Kind, Problem};
 
 /// The contents of `findings.json`.
@@ -48,12 +49,14 @@ pub struct StoredFinding {
     /// What an oom asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bytes: Option<u64>,
-    /// `bytes` over the input's size.
+    /// `bytes` over the input's size, or for a hang with a pattern, the nanoseconds that each byte takes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ratio: Option<u64>,
     /// The value that was past a limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<PassedLimit>,
+    #[serde(flatten, deserialize_with = "amplification_if_any")]
+    pub amplification: Option<Amplification>,
     #[serde(flatten)]
     pub growth: Option<Growth>,
     /// The kind of build that the times in `growth` were measured on.
@@ -65,6 +68,11 @@ pub struct StoredFinding {
     pub summary: String,
     /// When it was first found, in seconds into the campaign.
     pub found_s: f64,
+}
+
+/// Reads the fields of an amplification without using them up, since those of growth have a `pattern` too.
+fn amplification_if_any<'de, D: Deserializer<'de>>(fields: D) -> Result<Option<Amplification>, D::Error> {
+    serde_json::Value::deserialize(fields).map(|fields| serde_json::from_value(fields).ok())
 }
 
 /// A kind of build of the target.
@@ -108,7 +116,10 @@ impl StoredFinding {
             earlier: None,
             sanitized: finding.sanitized.clone(),
             bytes,
-            ratio: bytes.map(|bytes| bytes / finding.input_bytes.max(1) as u64),
+            ratio: bytes
+                .map(|bytes| bytes / finding.input_bytes.max(1) as u64)
+                .or(finding.amplification.as_ref().map(|it| it.cost_per_byte)),
+            amplification: finding.amplification.clone(),
             limit: finding.problem.passed_limit().cloned(),
             growth: finding.problem.growth().cloned(),
             timed_on: finding.problem.growth().map(|_| Build::Instrumented),
@@ -140,6 +151,7 @@ impl StoredFinding {
         finding.sanitized = self.sanitized.clone();
         finding.found_s = self.found_s;
         finding.generated = self.generated.clone();
+        finding.amplification = self.amplification.clone();
         finding.input_bytes = self.input_bytes;
         finding.has_earlier_inputs = self.earlier.is_some();
         finding
@@ -154,6 +166,19 @@ impl StoredFinding {
             && self.earlier.as_ref().is_none_or(|earlier| is_inside(&earlier.folder))
             && (self.kind == Kind::Superlinear) == self.growth.is_some()
             && (self.kind == Kind::Limit) == self.limit.is_some()
+    }
+
+    /// The pattern that its input is an expansion of, if it has one.
+    pub fn pattern(&self) -> Option<&Pattern> {
+        self.growth
+            .as_ref()
+            .map(|growth| &growth.pattern)
+            .or(self.amplification.as_ref().map(|it| &it.pattern))
+    }
+
+    /// The function that is blamed, and the one that does the work if that is a helper of it.
+    pub fn functions(&self) -> Vec<&str> {
+        [&self.location].into_iter().chain(self.stack.first()).map(|at| at.function.as_str()).collect()
     }
 
     /// Whether it has, or had in format 1, an id that starts so.
@@ -173,7 +198,14 @@ impl StoredFinding {
             && self.to_finding().plain_kind() == now.problem.kind()
             && (now.problem.kind() != Kind::Crash || now.diagnosis.cwe == self.diagnosis.cwe)
             && now.stack.iter().any(|frame| frame.function == self.location.function);
-        now.id == self.id || is_exhausted || (self.awaits_migration() && self.agrees_in_format_1(now))
+        // An earlier release blamed the helper, and not the loop that calls it.
+        let is_its_helper = self.growth.is_some()
+            && now.legacy_id == self.legacy_id
+            && self.stack.first().is_none_or(|frame| *frame == self.location);
+        now.id == self.id
+            || is_exhausted
+            || is_its_helper
+            || (self.awaits_migration() && self.agrees_in_format_1(now))
     }
 
     /// Whether another finding is of its kind and at its line. A build with other flags may name the error differently.

@@ -7,20 +7,22 @@ use std::path::Path;
 use wayfuzz_core::function_name::{abbreviated, cut};
 use wayfuzz_core::growth::{Costliest, Growth, Measurement, Resource};
 use wayfuzz_core::location::Location;
+use wayfuzz_core::pattern::Pattern;
 use wayfuzz_engine::{Finding, Kind};
 use wayfuzz_exec::Target;
 
 /// The most characters of a summary that a headline has.
 const HEADLINE_SUMMARY_CHARACTERS: usize = 60;
+/// The most characters of a pattern that are shown. JSON has all of it.
+const SHOWN_PATTERN_CHARACTERS: usize = 2000;
 /// How many frames of a stack are shown.
 const SHOWN_FRAMES: usize = 5;
 /// How many of a proof's largest runs are shown.
 const SHOWN_MEASUREMENTS: usize = 3;
-/// The expansion that the user is told to try costs about this many times what the last measurement did.
-/// Its size stays within these multiples of that one's.
-const SUGGESTED_COST_FACTOR: f64 = 30.0;
-const LEAST_SUGGESTED_SIZE: f64 = 1.25;
-const MOST_SUGGESTED_SIZE: f64 = 4.0;
+
+fn shown(pattern: &Pattern) -> String {
+    cut(&pattern.to_string(), SHOWN_PATTERN_CHARACTERS)
+}
 
 impl StoredFinding {
     /// Its id, and its title.
@@ -39,6 +41,9 @@ impl StoredFinding {
             None if self.reproducible => String::new(),
             None => " (did not replay in a fresh process)".into(),
         };
+        if self.growth.as_ref().is_some_and(|growth| growth.resource == Resource::Stack) {
+            return format!("stack overflow  {location}  [{severity}]");
+        }
         if self.kind == Kind::Superlinear {
             return format!("superlinear  {}  {location}  [{severity}]", self.summary);
         }
@@ -134,7 +139,10 @@ impl StoredFinding {
     }
 
     fn failure_details(&self, folder: &Path, target: &Target) -> Vec<(&'static str, String)> {
-        let ratio = self.ratio.map(|ratio| format!("; it asks for {} times that", text::grouped(ratio)));
+        let ratio = self.ratio.map(text::grouped).map(|ratio| match self.kind {
+            Kind::Hang => format!("; each takes {ratio} ns on this instrumented build"),
+            _ => format!("; it asks for {ratio} times that"),
+        });
         let size = text::count(self.input_bytes, "byte") + &ratio.unwrap_or_default();
         let input = format!("{} ({size})", text::quoted(folder.join(&self.input)));
         let earlier =
@@ -145,19 +153,21 @@ impl StoredFinding {
             if is_campaign(folder) { String::new() } else { format!(" -- {}", target.command_line()) };
         let replay = format!("wayfuzz replay {} {}{build}", text::quoted(folder), text::quoted(&self.id));
         let sanitized = self.sanitized.iter().map(|program| ("build", text::quoted(program)));
-        [("input", input)].into_iter().chain(earlier).chain(sanitized).chain([("try it", replay)]).collect()
-    }
-
-    /// The size of an expansion whose cost the user cannot miss.
-    pub fn suggested_bytes(&self, growth: &Growth) -> usize {
-        let factor = SUGGESTED_COST_FACTOR.powf(1.0 / growth.order.power());
-        (self.input_bytes as f64 * factor.clamp(LEAST_SUGGESTED_SIZE, MOST_SUGGESTED_SIZE)).round() as usize
+        let pattern = self.pattern().map(|pattern| ("pattern", shown(pattern)));
+        pattern
+            .into_iter()
+            .chain([("input", input)])
+            .chain(earlier)
+            .chain(sanitized)
+            .chain([("try it", replay)])
+            .collect()
     }
 
     fn growth_details(&self, growth: &Growth, folder: &Path, target: &Target) -> Vec<(&'static str, String)> {
         let describe = |at: &Measurement| {
             let cost = match growth.resource {
                 Resource::Time => format!("{:.3} s", at.seconds),
+                Resource::Declared(_) => format!("counts {}", text::grouped(at.count)),
                 _ => format!("takes {}", text::abbreviated(at.count as f64, "B")),
             };
             format!("{} {cost}", text::abbreviated(at.bytes as f64, "B"))
@@ -167,19 +177,24 @@ impl StoredFinding {
         if growth.resource == Resource::Stack {
             measured.push(format!("{} overflows it", text::abbreviated(self.input_bytes as f64, "B")));
         }
-        let bytes = self.suggested_bytes(growth);
+        // A larger expansion has not been run, and the target may refuse it.
+        let bytes = self.input_bytes;
         let expand = format!(
             "wayfuzz expand {} {} {bytes} > bomb && {}",
             text::quoted(folder),
             text::quoted(&self.id),
             target.on_file("bomb")
         );
-        let build = if growth.resource == Resource::Time { " (instrumented build)" } else { "" };
-        let mut details = vec![("pattern", growth.pattern.to_string())];
+        let build = match growth.resource {
+            Resource::Time if growth.is_timed() => " (processor time, since no counter sees this work)",
+            Resource::Time => " (instrumented build)",
+            _ => "",
+        };
+        let mut details = vec![("pattern", shown(&growth.pattern))];
         if let Some(Costliest { pattern, factor }) = growth.costliest.as_deref() {
             details.push((
                 "costliest",
-                format!("{pattern}  (about {factor:.0} times the cost: expand --costliest)"),
+                format!("{}  (about {factor:.0} times the cost: expand --costliest)", shown(pattern)),
             ));
         }
         details.extend([("measured", measured.join(" · ") + build), ("try it", expand)]);

@@ -1,5 +1,6 @@
 //! Groups the findings that likely have one cause, and puts the worst first.
 
+use super::exhaustion;
 use super::finding::StoredFinding;
 use crate::text::count;
 use rustc_hash::FxHashMap;
@@ -81,12 +82,15 @@ pub fn assign_groups(findings: &mut [StoredFinding]) {
         }
         index
     };
+    let mut pairs = exhaustion::explained(findings);
     for ((_, _, reach), mut members) in linked {
         members.sort_unstable();
-        for pair in members.windows(2).filter(|pair| pair[1].0 - pair[0].0 <= reach) {
-            let (one, other) = (first_of(&mut earlier, pair[0].1), first_of(&mut earlier, pair[1].1));
-            earlier[one.max(other)] = one.min(other);
-        }
+        let near = members.windows(2).filter(|pair| pair[1].0 - pair[0].0 <= reach);
+        pairs.extend(near.map(|pair| (pair[0].1, pair[1].1)));
+    }
+    for (one, other) in pairs {
+        let (one, other) = (first_of(&mut earlier, one), first_of(&mut earlier, other));
+        earlier[one.max(other)] = one.min(other);
     }
     for index in 0..findings.len() {
         findings[index].group = findings[first_of(&mut earlier, index)].id.clone();

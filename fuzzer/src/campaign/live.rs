@@ -62,6 +62,14 @@ impl LiveCampaign {
             let found = findings.iter().filter(|finding| kinds.contains(&finding.kind));
             found.map(|finding| finding.found_s as u64).max()
         };
+        let mut notes = growth.limited();
+        // Another pattern may have got past the limit.
+        notes.retain(|note| {
+            !findings.iter().any(|finding| {
+                finding.growth.is_some()
+                    && (finding.location == note.location || finding.stack.first() == Some(&note.location))
+            })
+        });
         let seconds = snapshot.elapsed.as_secs_f64();
         Stats {
             execs: earlier.execs + snapshot.runs,
@@ -95,6 +103,7 @@ impl LiveCampaign {
                 ..traffic
             }),
             blind_spots: Vec::new(),
+            notes,
             nodes: Vec::new(),
         }
     }

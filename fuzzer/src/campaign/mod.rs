@@ -4,6 +4,7 @@
 
 mod afl;
 pub mod aims;
+mod exhaustion;
 mod finding;
 mod finding_text;
 mod folder;
@@ -12,6 +13,7 @@ mod groups;
 pub mod layout;
 mod live;
 mod manifest;
+pub mod notes;
 pub mod progress;
 pub mod queue;
 pub mod records;

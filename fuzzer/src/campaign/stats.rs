@@ -4,6 +4,7 @@ use crate::text::{count, grouped};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::SystemTime;
+use wayfuzz_core::growth::LimitedGrowth;
 use wayfuzz_engine::{DomainSnapshot, MapSnapshot};
 
 /// The contents of `stats.json`.
@@ -41,6 +42,9 @@ pub struct Stats {
     /// What kept the latest session from really looking, a sentence for each cause.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub blind_spots: Vec<String>,
+    /// The growth that the latest search saw end at a limit in the target's code.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<LimitedGrowth>,
     /// Each node's figures, if these are those of a whole store.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<NodeStats>,

@@ -4,7 +4,7 @@ use super::doubts::Doubts;
 use super::rerun::{Now, Rerunner};
 use super::{chosen, sanitized};
 use crate::accept_file;
-use crate::campaign::{Stored, StoredFinding, worst_first};
+use crate::campaign::{Stored, StoredFinding, notes, worst_first};
 use crate::files::read_input;
 use crate::seeds::{self, SeedFile};
 use crate::sync::view;
@@ -15,6 +15,7 @@ use serde::Serialize;
 use std::cmp::Reverse;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use wayfuzz_core::growth::{LimitedGrowth, Resource};
 use wayfuzz_engine::{Accepted, Finding, Kind};
 use wayfuzz_exec::{Launcher, Target};
 use wayfuzz_protocol::message::Detail;
@@ -48,6 +49,9 @@ struct Checked {
     /// Why it may still be there although its input passes.
     #[serde(skip_serializing_if = "Option::is_none")]
     cannot_tell: Option<String>,
+    /// The limit that ends its growth now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<Box<LimitedGrowth>>,
     /// The finding that it shows now, if that is another than it was stored for.
     #[serde(skip_serializing_if = "Option::is_none")]
     fails_as: Option<StoredFinding>,
@@ -184,6 +188,7 @@ impl Checked {
             accepted: accepted.has(&finding.id, &finding.legacy_id),
             now: None,
             cannot_tell: None,
+            note: None,
             fails_as: None,
             finding,
         };
@@ -194,9 +199,13 @@ impl Checked {
                 checked.cannot_tell = doubts.and_then(|mut doubts| doubts.pop());
                 checked.fixed = checked.cannot_tell.is_none();
             }
+            Now::MeetsALimit(limited) => {
+                checked.fixed = true;
+                checked.note = Some(limited);
+            }
             Now::GrowsBehindALargerCost => {
                 let function = &checked.finding.location.function;
-                checked.now = Some(format!("growth in {function}, behind a larger cost"));
+                checked.now = Some(format!("growth in {function}, behind a larger cost or a threshold"));
             }
             Now::Shows(shown) => {
                 checked.now = Some(describe(&shown));
@@ -215,6 +224,9 @@ impl Checked {
 
 fn describe(finding: &Finding) -> String {
     match finding.problem.growth() {
+        Some(growth) if growth.resource == Resource::Stack => {
+            format!("stack overflow at {}", finding.location)
+        }
         Some(growth) => format!("{} at {}", growth.order, finding.location),
         None => format!("{} at {}: {}", finding.problem.kind().name(), finding.location, finding.summary),
     }
@@ -232,7 +244,11 @@ impl Report {
                 (None, Some(now)) => format!("still there{accepted}  {headline}\n  now {now}\n"),
                 (None, None) => match &checked.cannot_tell {
                     Some(reason) => format!("cannot tell{accepted}  {headline}\n  {reason}\n"),
-                    None => format!("fixed  {headline}\n"),
+                    None => {
+                        let note =
+                            checked.note.iter().map(|note| format!("  note: {}\n", notes::sentence(note)));
+                        format!("fixed  {headline}\n{}", String::from_iter(note))
+                    }
                 },
             }
         };

@@ -12,7 +12,7 @@ use wayfuzz_core::pattern::MAX_EXPANSION;
 pub struct Arguments {
     /// The campaign's folder, or a store of --sync
     out: PathBuf,
-    /// A superlinear finding's id, or the start of it
+    /// The id of a finding that has a pattern, or the start of it
     id: String,
     /// The size to come closest to from below; each unit is there at least once
     #[arg(value_parser = clap::value_parser!(u32).range(1..=MAX_EXPANSION as i64))]
@@ -25,14 +25,14 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let finding = chosen::finding(&view::open(&arguments.out)?, &arguments.id)?;
     let input = text::quoted(arguments.out.join(&finding.input));
-    let growth = finding.growth.with_context(|| {
+    let own = finding.pattern().with_context(|| {
         format!("{} has no pattern: its input is {input}, in which `wayfuzz grow` may find one", finding.id)
     })?;
-    let pattern = match growth.costliest {
-        Some(costliest) if arguments.costliest => costliest.pattern,
-        _ => growth.pattern,
+    let pattern = match finding.growth.as_ref().and_then(|growth| growth.costliest.as_ref()) {
+        Some(costliest) if arguments.costliest => &costliest.pattern,
+        _ => own,
     };
-    let mut expansion = pattern.expand(pattern.rounds_in(arguments.bytes as usize));
+    let mut expansion = pattern.expand_to(arguments.bytes as usize);
     let mut out = std::io::stdout().lock();
     if out.is_terminal() {
         expansion = text::printable_bytes(&expansion).into();

@@ -2,31 +2,35 @@
 
 use super::domains::rebuild_line;
 use anyhow::{Error, Result, anyhow};
-use std::time::Instant;
-use wayfuzz_core::growth::Resource;
+use wayfuzz_core::growth::{Growth, Resource};
 use wayfuzz_core::roles::Counter;
 use wayfuzz_domains::{MEM, PERF};
 use wayfuzz_engine::Evaluation;
-use wayfuzz_exec::{Batch, Executor, Launcher, RunOptions};
-use wayfuzz_stages::growth::{CostRunner, MeasureRuns};
+use wayfuzz_exec::{Batch, Executor, Launcher, Limits, RunOptions};
+use wayfuzz_stages::growth::{CostRunner, MeasureRuns, resource_of};
 
 /// An executor with the keys that count costs.
 pub struct CostExecutor {
     launcher: Launcher,
     executor: Box<dyn Executor>,
+    /// The user's limits.
+    limits: Limits,
 }
 
 impl CostExecutor {
-    /// Refuses a build that cannot count the resource. The launcher's target must have been started once.
-    pub fn new(launcher: &Launcher, resource: Resource) -> Result<CostExecutor> {
-        let counters: &[Counter] = match resource {
-            Resource::Time => &[Counter::Edges, Counter::WholeRun],
-            Resource::Memory => &[Counter::Heap],
-            Resource::Stack => &[Counter::Stack],
-        };
-        let counts_it = counters.iter().any(|&counter| launcher.keys().lock().counts(counter));
+    /// Refuses a build that cannot measure the growth. The launcher's target must have been started once.
+    pub fn new(launcher: &Launcher, growth: &Growth) -> Result<CostExecutor> {
+        let resource = growth.resource;
+        let keys = launcher.keys().lock();
+        let counters =
+            keys.maps.iter().filter_map(|map| map.counter).filter(|&counter| counter != Counter::Requested);
+        let counts_it =
+            counters.map(|counter| resource_of(counter, &keys)).any(|counted| counted == resource);
+        drop(keys);
         match launcher.for_costs()? {
-            Some(launcher) if counts_it => Ok(CostExecutor { executor: launcher.executor()?, launcher }),
+            Some(costs) if counts_it || growth.is_timed() => {
+                Ok(CostExecutor { executor: costs.executor()?, launcher: costs, limits: launcher.limits() })
+            }
             _ => Err(cannot_count(launcher, resource)),
         }
     }
@@ -44,14 +48,16 @@ impl MeasureRuns for CostExecutor {
             self.executor.restart()?;
         }
         self.executor.start()?;
-        let began = Instant::now();
-        let outcome = self.executor.run(batch, &options)?;
         let mut evaluation = Evaluation::default();
-        evaluation.measured_time = began.elapsed();
+        let outcome = evaluation.time_run(self.executor.as_mut(), batch, &options)?;
         evaluation.runs = outcome.ran;
         evaluation.reports = outcome.reports;
         evaluation.failures.extend(outcome.failure.map(|failure| (outcome.ran - 1, failure)));
         Ok(evaluation)
+    }
+
+    fn limits(&self) -> Limits {
+        self.limits
     }
 
     fn is_stopped(&self) -> bool {
@@ -61,6 +67,11 @@ impl MeasureRuns for CostExecutor {
 
 /// The error for a build that lacks the domain which counts a resource.
 pub fn cannot_count(launcher: &Launcher, resource: Resource) -> Error {
+    if let Resource::Declared(name) = resource {
+        return anyhow!(
+            "this build has no map that counts {name:?}: rebuild the target with the domain or the annotation that has its DSF_COST"
+        );
+    }
     let domain = if resource == Resource::Memory { MEM } else { PERF };
     let rebuild = rebuild_line(&launcher.keys().lock(), &[domain]);
     anyhow!(

@@ -142,10 +142,9 @@ fn shortest_pattern(
     growth: &Growth,
     launcher: &Launcher,
 ) -> Result<Option<Finding>> {
-    let mut executor = CostExecutor::new(launcher, growth.resource)?;
+    let mut executor = CostExecutor::new(launcher, growth)?;
     let mut runner = executor.runner()?;
-    for probe in [GrowthProbe::near, GrowthProbe::far] {
-        let probe = probe(&mut runner, &growth.pattern)?;
+    for probe in GrowthProbe::like(&mut runner, growth)? {
         for &suspect in probe.suspects.iter().filter(|suspect| suspect.resource() == growth.resource) {
             let Verdict::Proven(bomb) = shrink_and_prove(&mut runner, &probe, suspect, |_, _| true)? else {
                 continue;

@@ -3,7 +3,7 @@
 use super::chosen;
 use super::doubts::Doubts;
 use super::measure::CostExecutor;
-use crate::campaign::{Stored, StoredFinding};
+use crate::campaign::{Stored, StoredFinding, notes};
 use crate::sync::view;
 use crate::text;
 use anyhow::Result;
@@ -73,8 +73,8 @@ pub fn run(arguments: Arguments) -> Result<bool> {
 /// Measures the pattern again.
 fn replay_growth(finding: &StoredFinding, growth: &Growth, target: &Target, stored: &Stored) -> Result<bool> {
     let launcher = chosen::launcher(target, stored.manifest.options.limits())?;
-    let mut executor = CostExecutor::new(&launcher, growth.resource)?;
-    let (verdict, still_grows) = prove_again(&mut executor.runner()?, growth, &finding.location.function)?;
+    let mut executor = CostExecutor::new(&launcher, growth)?;
+    let (verdict, still_grows) = prove_again(&mut executor.runner()?, growth, &finding.functions())?;
     let bomb = match verdict {
         Verdict::Proven(bomb) => bomb,
         Verdict::Failed(failure, input) => {
@@ -86,8 +86,15 @@ fn replay_growth(finding: &StoredFinding, growth: &Growth, target: &Target, stor
             ));
             return Ok(true);
         }
+        Verdict::Limited(limited) => {
+            text::print(&format!("{} is fixed\nnote: {}", finding.id, notes::sentence(&limited)));
+            return Ok(false);
+        }
         Verdict::Unproven if still_grows => {
-            text::print(&format!("{} still grows faster than its input, behind a larger cost", finding.id));
+            text::print(&format!(
+                "{} still grows faster than its input, behind a larger cost or a threshold",
+                finding.id
+            ));
             return Ok(true);
         }
         Verdict::Unproven => {

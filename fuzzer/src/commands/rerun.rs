@@ -4,6 +4,7 @@ use super::measure::CostExecutor;
 use crate::campaign::{Stored, StoredFinding};
 use anyhow::Result;
 use std::sync::Mutex;
+use wayfuzz_core::growth::LimitedGrowth;
 use wayfuzz_engine::{Finding, Kind, Places};
 use wayfuzz_exec::{Failure, Launcher};
 use wayfuzz_stages::growth::{Verdict, prove_again};
@@ -13,6 +14,8 @@ pub enum Now {
     Passes,
     /// It shows this finding, which may be another than the stored one.
     Shows(Box<Finding>),
+    /// Its cost grows only until a limit in the target's code.
+    MeetsALimit(Box<LimitedGrowth>),
     /// The finding's function still grows, but a larger cost keeps that from being proven.
     GrowsBehindALargerCost,
 }
@@ -32,11 +35,12 @@ impl Rerunner<'_> {
         let shown = match &finding.growth {
             None => self.places.lock().unwrap().replay(&stored.inputs_of(finding)?, self.launcher)?,
             Some(growth) => {
-                let mut executor = CostExecutor::new(self.launcher, growth.resource)?;
+                let mut executor = CostExecutor::new(self.launcher, growth)?;
                 let mut runner = executor.runner()?;
-                match prove_again(&mut runner, growth, &finding.location.function)? {
+                match prove_again(&mut runner, growth, &finding.functions())? {
                     (Verdict::Proven(bomb), _) => Some(bomb.finding(&mut runner, &self.places)?),
                     (Verdict::Failed(failure, input), _) => Some(self.describe(&failure, input)?),
+                    (Verdict::Limited(limited), _) => return Ok(Now::MeetsALimit(limited)),
                     (Verdict::Unproven, true) => return Ok(Now::GrowsBehindALargerCost),
                     (Verdict::Unproven, false) => None,
                 }

@@ -132,6 +132,9 @@ impl Session {
             text::print(&format!("\nand {}{lines}", text::count(accepted.len(), "accepted finding")));
         }
         accept_file::warn_of_legacy_ids(listed, &accepted);
+        if let Some(notes) = crate::campaign::notes::lines(&stored.stats()?.notes) {
+            text::print(&format!("\n{notes}"));
+        }
         if is_aiming && let Some(aims) = show::aims(&stored.records()?.aims, &folder, false) {
             text::print(&format!("\n{aims}"));
         }

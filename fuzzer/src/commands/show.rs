@@ -3,7 +3,7 @@
 use crate::campaign::aims::AimRecord;
 use crate::campaign::records::{ChangedLine, Records};
 use crate::campaign::stats::Stats;
-use crate::campaign::{Group, StoredFinding, counted, in_groups, other_headlines, worst_first};
+use crate::campaign::{Group, StoredFinding, counted, in_groups, notes, other_headlines, worst_first};
 use crate::sync::view;
 use crate::text::{self, count, grouped};
 use anyhow::Result;
@@ -49,6 +49,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
             [findings(&shown.findings, &arguments.out, &stored.manifest.target), figures(&shown.stats)];
         let sections: Vec<_> = opening
             .into_iter()
+            .chain(notes::lines(&shown.stats.notes))
             .chain(shown.stats.blind_spot_warning())
             .chain(shown.stats.node_table())
             .chain(aims(&shown.records.aims, &arguments.out, arguments.all))

@@ -21,6 +21,7 @@ pub fn advisory(subject: &Subject, plain: Option<&PlainProgram>, runs: &[PlainRu
     let finding = &subject.finding;
     let place = finding.location.abbreviated();
     let error = match &finding.growth {
+        Some(growth) if growth.resource == Resource::Stack => "stack overflow".to_owned(),
         Some(growth) => format!("{} {}", growth.order, growth.resource.name()),
         None => finding.error_and_access(),
     };
@@ -188,6 +189,8 @@ fn instrumented_measurements(subject: &Subject) -> Option<String> {
 
 fn growth_table(growth: &Growth) -> String {
     let counted = match growth.resource {
+        Resource::Time if growth.is_timed() => "Nanoseconds of processor time",
+        Resource::Declared(_) => "Count",
         Resource::Time => "Steps at the costliest line",
         Resource::Memory => "Bytes of heap",
         Resource::Stack => "Bytes of stack",

@@ -2,9 +2,10 @@
 
 use super::criteria::{Criteria, Sweep};
 use super::folder::C_TEST;
+use super::pieces::in_c;
 use super::subject::{Entry, Subject};
 use crate::campaign::Sanitizer;
-use wayfuzz_core::pattern::{Pattern, Symbol};
+use wayfuzz_core::pattern::Pattern;
 
 const NUMBERS_PER_LINE: usize = 20;
 
@@ -82,22 +83,12 @@ pub fn inputs(inputs: &[Vec<u8>]) -> String {
 }
 
 fn pattern(pattern: &Pattern, sweep: &Sweep, measures_memory: bool) -> String {
-    let element = |symbol: &Symbol| match symbol {
-        Symbol::Byte(byte) => format!("{byte:#04x}"),
-        Symbol::Mark(mark) => serde_json::json!(mark).as_str().unwrap_or_default().to_uppercase(),
-    };
-    let array = |(place, part): (usize, &Vec<Symbol>)| {
-        let symbols = elements(part.iter().map(element).chain(["END".to_owned()]));
-        format!("static const short PART_{place}[] = {{\n{symbols}}};\n")
-    };
     format!(
-        "/* The pattern: a prefix, a unit, a middle, a second unit and a suffix, each of bytes and counters. */\n\
-         enum {{ END = 256, DECIMAL, DECIMAL_NEXT, DECIMAL_DOWN, LETTERS, BIG_ENDIAN16, LITTLE_ENDIAN16, LENGTHEN }};\n\
-         {}static const short *const PARTS[] = {{PART_0, PART_1, PART_2, PART_3, PART_4}};\n\
+        "{}\n\
          #define FIRST_ROUNDS {}\n#define LAST_ROUNDS {}\n#define MEASURES_MEMORY {}\n#define LEAST_TELLING_COST {:?}\n\
          /* The cost may grow as the size to a quarter of this power. Zero means that the run only has to survive. */\n\
          #define ALLOWED_QUARTER_POWERS {}\n",
-        pattern.0.iter().enumerate().map(array).collect::<String>(),
+        in_c(pattern),
         sweep.first_rounds,
         sweep.last_rounds,
         u8::from(measures_memory),

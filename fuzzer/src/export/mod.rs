@@ -5,6 +5,7 @@ mod c_test;
 mod criteria;
 mod folder;
 mod limit_test;
+mod pieces;
 mod plain;
 mod rust_test;
 mod script;

@@ -9,7 +9,6 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use wayfuzz_core::growth::{Growth, Order, Resource};
-use wayfuzz_core::pattern::Pattern;
 use wayfuzz_engine::{Kind, summary_in};
 use wayfuzz_exec::{Target, input_extension, is_interrupted, linked};
 
@@ -75,7 +74,7 @@ impl PlainProgram {
             if let Some((other, last)) = growth.costliest.as_ref().zip(runs.last()) {
                 runs.push(self.run(
                     "costliest pattern",
-                    expanded(&other.pattern, last.input_bytes),
+                    other.pattern.expand_to(last.input_bytes),
                     longest,
                 )?);
             }
@@ -102,7 +101,7 @@ impl PlainProgram {
             if growth.order == Order::Exponential { (proven_bytes, 1.1) } else { (proven_bytes / 2, 2.0) };
         let mut runs: Vec<PlainRun> = Vec::new();
         while runs.len() < MOST_RUNS && bytes <= MOST_INPUT_BYTES {
-            let run = self.run("pattern", expanded(&growth.pattern, bytes), longest)?;
+            let run = self.run("pattern", growth.pattern.expand_to(bytes), longest)?;
             let is_telling = match growth.resource {
                 Resource::Memory => run.peak_bytes >= TELLING_BYTES,
                 _ => false,
@@ -147,10 +146,6 @@ impl PlainProgram {
         }
         Ok(PlainRun { label, input_bytes, ..run })
     }
-}
-
-fn expanded(pattern: &Pattern, bytes: usize) -> Vec<u8> {
-    pattern.expand(pattern.rounds_in(bytes))
 }
 
 /// Waits for a child that leads a process group, and stops it if it takes too much time or memory.

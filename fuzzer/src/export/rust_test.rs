@@ -2,7 +2,7 @@
 
 use super::criteria::Criteria;
 use super::folder::RUST_TEST;
-use super::script::pieces;
+use super::pieces::in_rust;
 use super::subject::Subject;
 
 const MISSING_HARNESS: &str = "// The harness's source was not found. Replace this with its `fuzz_target!`.
@@ -28,18 +28,12 @@ pub fn source(subject: &Subject, criteria: &Criteria, harness: Option<&str>) -> 
     );
     let test = match subject.finding.growth.as_ref().zip(criteria.sweep.as_ref()) {
         Some((growth, sweep)) => {
-            let part = |part: &Vec<_>| {
-                let pieces =
-                    pieces(part, |bytes| format!("Piece::Bytes({bytes})"), |mark| format!("Piece::{mark:?}"));
-                format!("    &[{pieces}],\n")
-            };
             data += &format!(
-                "/// The pattern: a prefix, a unit, a middle, a second unit and a suffix.\n\
-                 const PARTS: [&[Piece]; 5] = [\n{}];\nconst FIRST_ROUNDS: usize = {};\nconst LAST_ROUNDS: usize = {};\n\
+                "{}\nconst FIRST_ROUNDS: usize = {};\nconst LAST_ROUNDS: usize = {};\n\
                  const MEASURES_MEMORY: bool = {};\nconst LEAST_TELLING_COST: f64 = {:?};\n\
                  /// The cost may grow as the size to a quarter of this power. Zero means that the run only has to survive.\n\
                  const ALLOWED_QUARTER_POWERS: u32 = {};\n",
-                growth.pattern.0.iter().map(part).collect::<String>(),
+                in_rust(&growth.pattern),
                 sweep.first_rounds,
                 sweep.last_rounds,
                 criteria.measures_memory,

@@ -92,8 +92,7 @@ impl Subject {
             Some(growth) if growth.resource == Resource::Stack => {
                 PLAIN_STACK_FACTOR * self.finding.input_bytes
             }
-            Some(growth) => self.finding.suggested_bytes(growth),
-            None => self.finding.input_bytes,
+            _ => self.finding.input_bytes,
         };
         bytes.min(MOST_INPUT_BYTES)
     }

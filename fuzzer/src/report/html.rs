@@ -45,6 +45,7 @@ pub fn html(stored: &Stored) -> Result<String> {
     let notes: String = stats
         .blind_spot_warning()
         .into_iter()
+        .chain(crate::campaign::notes::lines(&stats.notes))
         .chain(stats.node_table())
         .chain(aims)
         .map(|text| format!("<pre>{}</pre>", escaped(&text)))
@@ -115,6 +116,8 @@ fn growth_plot(growth: &Growth) -> String {
         end: Point { x: last.x, y: first.y * last.x / first.x.max(1.0) },
     });
     let title = match growth.resource {
+        Resource::Time if growth.is_timed() => "nanoseconds of processor time",
+        Resource::Declared(_) => "count",
         Resource::Time => "steps at the costliest site",
         Resource::Memory => "bytes of heap",
         Resource::Stack => "bytes of stack",

@@ -1,8 +1,11 @@
 //! The stage that calls a harness's `LLVMFuzzerCustomMutator` and `LLVMFuzzerCustomCrossOver`.
 
+use crate::growth::GrowthState;
 use crate::operand_log::{self, learn_tokens, log_operands};
 use anyhow::Result;
+use std::sync::Arc;
 use wayfuzz_core::mutate::{HavocMutator, Mutant, replace};
+use wayfuzz_core::pattern;
 use wayfuzz_core::turn::Turn;
 use wayfuzz_engine::{Context, Mutants, Stage};
 use wayfuzz_protocol::message::MutateRequest;
@@ -14,12 +17,21 @@ const RUNS_PER_CROSSOVER: usize = 8;
 const HEADROOM: usize = 64;
 /// The most operands that are tried in the same bytes.
 const MOST_REPLACEMENTS: usize = 32;
+/// So many of a turn's mutants offer what they added to the search for growth.
+const OFFERS_PER_TURN: usize = 4;
 
 /// Makes mutants with the harness's own functions. If it has a mutator, no other stage changes bytes.
 #[derive(Default)]
 pub struct CustomMutator {
     /// The changes with which `LLVMFuzzerMutate` is answered.
     mutator: HavocMutator,
+    growth: Arc<GrowthState>,
+}
+
+impl CustomMutator {
+    pub(crate) fn new(growth: Arc<GrowthState>) -> CustomMutator {
+        CustomMutator { growth, ..CustomMutator::default() }
+    }
 }
 
 impl Stage for CustomMutator {
@@ -66,6 +78,10 @@ impl Stage for CustomMutator {
             buffer
         })?;
         made.iter().for_each(|mutant| mutants.push(mutant));
+        if context.cost_launcher().is_some() {
+            let additions = made.iter().filter_map(|mutant| pattern::repeat_addition(&turn.parent, mutant));
+            self.growth.offer(additions.take(OFFERS_PER_TURN));
+        }
         Ok(())
     }
 }

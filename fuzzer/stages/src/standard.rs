@@ -55,6 +55,7 @@ impl StandardStages {
         if let Some(directed) = directed {
             fuzzer = fuzzer.stage(move || directed.stage());
         }
+        let offered_to = growth.clone();
         fuzzer = match grammar {
             Some(grammar) => fuzzer.stage(move || GrammarStage::new(grammar.clone(), growth.clone())),
             None => fuzzer
@@ -64,7 +65,7 @@ impl StandardStages {
                 .stage(|| Extremes),
         };
         fuzzer
-            .stage(CustomMutator::default)
+            .stage(move || CustomMutator::new(offered_to.clone()))
             .stage(Comparisons::default)
             .stage(move || Havoc::new(allows_any_length))
     }

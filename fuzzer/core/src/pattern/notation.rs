@@ -1,87 +1,16 @@
-//! The two written forms of a pattern: an expression for people to read, and JSON.
+//! Writes a pattern as an expression for people to read.
 
-use super::{Mark, Part, Pattern, Symbol, is_unit, part_of};
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use super::mark::{Mark, Number};
+use super::parts::{Pattern, Symbol, is_unit};
 use std::fmt;
-
-/// The JSON form of a pattern: a list of its parts that are not empty.
-#[derive(Serialize, Deserialize)]
-#[serde(transparent)]
-struct Stored {
-    parts: Vec<StoredPart>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredPart {
-    #[serde(with = "hex")]
-    bytes: Vec<u8>,
-    repeated: bool,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    marks: Vec<StoredMark>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredMark {
-    /// The number of the part's bytes that come before the counter.
-    at: usize,
-    kind: Mark,
-}
-
-impl Serialize for Pattern {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Stored::from(self).serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Pattern {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Pattern, D::Error> {
-        Stored::deserialize(deserializer)?.try_into().map_err(de::Error::custom)
-    }
-}
-
-impl From<&Pattern> for Stored {
-    fn from(pattern: &Pattern) -> Stored {
-        let store = |(place, part): (usize, &[Symbol])| {
-            let mut stored = StoredPart { bytes: Vec::new(), repeated: is_unit(place), marks: Vec::new() };
-            for &symbol in part {
-                match symbol {
-                    Symbol::Byte(byte) => stored.bytes.push(byte),
-                    Symbol::Mark(kind) => stored.marks.push(StoredMark { at: stored.bytes.len(), kind }),
-                }
-            }
-            stored
-        };
-        Stored { parts: pattern.parts().map(store).collect() }
-    }
-}
-
-impl TryFrom<Stored> for Pattern {
-    type Error = &'static str;
-
-    fn try_from(stored: Stored) -> Result<Pattern, Self::Error> {
-        let mut pattern = Pattern::default();
-        let mut free_places = Pattern::PREFIX..=Pattern::SUFFIX;
-        for part in stored.parts {
-            let place = free_places
-                .find(|&place| is_unit(place) == part.repeated)
-                .ok_or("a pattern has too many parts")?;
-            let mut symbols: Part = part_of(&part.bytes);
-            for mark in part.marks.iter().rev() {
-                symbols.insert(mark.at.min(part.bytes.len()), Symbol::Mark(mark.kind));
-            }
-            *pattern.part_mut(place) = symbols;
-        }
-        if pattern.grows() { Ok(pattern) } else { Err("a pattern has no repeated part") }
-    }
-}
 
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let describe = |(place, part): (usize, &[Symbol])| {
             if !is_unit(place) {
-                return terms(part, "n").join(" + ");
+                return self.terms(part, "n").join(" + ");
             }
-            match &terms(part, "i")[..] {
+            match &self.terms(part, "i")[..] {
                 [term] if !term.contains('×') => format!("{term} × n"),
                 terms => format!("({}) × n", terms.join(" + ")),
             }
@@ -91,56 +20,103 @@ impl fmt::Display for Pattern {
     }
 }
 
-/// Describes a part as terms to be concatenated: quoted strings, and functions of the variable `counter`.
-fn terms(part: &[Symbol], counter: &str) -> Vec<String> {
-    let quoted = |bytes: &[u8]| format!("\"{}\"", bytes.escape_ascii().to_string().replace("\\'", "'"));
-    let mut terms = Vec::new();
-    let mut text = Vec::new();
-    for symbol in part {
-        let term = match *symbol {
-            Symbol::Byte(byte) => {
-                text.push(byte);
-                continue;
+fn quoted(bytes: &[u8]) -> String {
+    format!("\"{}\"", bytes.escape_ascii().to_string().replace("\\'", "'"))
+}
+
+impl Pattern {
+    /// Describes a part as terms to be concatenated: quoted strings, and functions of the variable `counter`.
+    fn terms(&self, part: &[Symbol], counter: &str) -> Vec<String> {
+        let mut terms = Vec::new();
+        let mut text = Vec::new();
+        for symbol in part {
+            let term = match *symbol {
+                Symbol::Byte(byte) => {
+                    text.push(byte);
+                    continue;
+                }
+                Symbol::Mark(Mark::Number(number)) => {
+                    format!("{}({})", number.encoding, self.formula(number, counter))
+                }
+                Symbol::Mark(Mark::Lengthen) => {
+                    format!("{} × ({counter} + 1)", quoted(text.pop().as_slice()))
+                }
+                Symbol::Mark(Mark::Bits(blocks)) => {
+                    format!("bits({counter}, {})", blocks.both().map(quoted).join(", "))
+                }
+                Symbol::Mark(Mark::Checksum(checksum)) => {
+                    let algorithm = format!("{:?}", checksum.algorithm).to_lowercase();
+                    format!("{}({algorithm}(start{1}..end{1}))", checksum.encoding(), checksum.span)
+                }
+                Symbol::Mark(Mark::Start(span)) => format!("start{span}"),
+                Symbol::Mark(Mark::End(span)) => format!("end{span}"),
+            };
+            if !text.is_empty() {
+                terms.push(quoted(&text));
+                text.clear();
             }
-            Symbol::Mark(Mark::Decimal) => format!("decimal({counter})"),
-            Symbol::Mark(Mark::DecimalNext) => format!("decimal({counter} + 1)"),
-            Symbol::Mark(Mark::DecimalDown) => format!("decimal(n - {counter})"),
-            Symbol::Mark(Mark::Letters) => format!("letters({counter})"),
-            Symbol::Mark(Mark::BigEndian16) => format!("be16({counter})"),
-            Symbol::Mark(Mark::LittleEndian16) => format!("le16({counter})"),
-            Symbol::Mark(Mark::Lengthen) => format!("{} × ({counter} + 1)", quoted(text.pop().as_slice())),
-        };
+            terms.push(term);
+        }
         if !text.is_empty() {
             terms.push(quoted(&text));
-            text.clear();
         }
-        terms.push(term);
+        terms
     }
-    if !text.is_empty() {
-        terms.push(quoted(&text));
+
+    /// A number as a sum, such as `8n - 8i + 4`.
+    fn formula(&self, number: Number, counter: &str) -> String {
+        let length = match number.span {
+            Some(span) if self.all_symbols().any(|&symbol| symbol == Symbol::Mark(Mark::End(span))) => {
+                format!("bytes to end{span}")
+            }
+            _ => "bytes left".to_owned(),
+        };
+        let [per_round, per_total] = [number.per_round, number.per_total].map(i64::from);
+        let [of_n, of_i] = if counter == "n" { [per_total + per_round, 0] } else { [per_total, per_round] };
+        let terms = [
+            (number.span.is_some().into(), &*length),
+            (of_n, "n"),
+            (of_i, "i"),
+            (number.constant.into(), ""),
+        ];
+        let mut formula = String::new();
+        for (factor, name) in terms.into_iter().filter(|&(factor, _)| factor != 0) {
+            formula += match (formula.is_empty(), factor < 0) {
+                (true, false) => "",
+                (true, true) => "-",
+                (false, false) => " + ",
+                (false, true) => " - ",
+            };
+            if factor.abs() != 1 || name.is_empty() {
+                formula += &factor.abs().to_string();
+            }
+            formula += name;
+        }
+        if formula.is_empty() { "0".to_owned() } else { formula }
     }
-    terms
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::encoding::Encoding::*;
+    use super::super::parts::part_of;
     use super::*;
-    use proptest::prelude::*;
 
     #[test]
     fn a_pattern_reads_as_an_expression() {
-        let unit = [part_of(b" k"), vec![Symbol::Mark(Mark::Decimal)], part_of(b"=\"\x1b")].concat();
-        let pattern = Pattern([part_of(b"<a"), unit, Vec::new(), part_of(b">"), Vec::new()]);
+        let unit = [part_of(b" k"), vec![Number::counter(Decimal).into()], part_of(b"=\"\x1b")].concat();
+        let pattern = Pattern::new([part_of(b"<a"), unit, Vec::new(), part_of(b">"), Vec::new()]);
         assert_eq!(pattern.to_string(), r#""<a" + (" k" + decimal(i) + "=\"\x1b") × n + ">" × n"#);
     }
 
-    proptest! {
-        #![proptest_config(crate::testing::seeded())]
-
-        #[test]
-        fn json_keeps_every_expansion(pattern in crate::testing::any_pattern()) {
-            let again: Pattern = serde_json::from_str(&serde_json::to_string(&pattern).unwrap()).unwrap();
-            prop_assert_eq!(again.expand(12), pattern.expand(12));
-        }
+    #[test]
+    fn a_number_reads_as_a_sum() {
+        let header = vec![Number::counter(Leb128).plus(2).into(), Number::length(BigEndian(4), 1).into()];
+        let unit =
+            vec![Number::countdown(Hex).times(8).plus(-4).into(), Number::length(Ber, 0).plus(1).into()];
+        assert_eq!(
+            Pattern::new([header, unit, vec![Symbol::Mark(Mark::End(1))]]).to_string(),
+            "leb128(n + 2) + be32(bytes to end1) + (hex(8n - 8i - 4) + ber(bytes left + 1)) × n + end1"
+        );
     }
 }

@@ -1,16 +1,27 @@
 //! Makes patterns from inputs, and mutates patterns.
 
-use super::{Mark, Part, Pattern, Symbol, part_of};
+use super::encoding::Encoding::{self, *};
+use super::mark::{Mark, Number};
+use super::parts::{Part, Pattern, Symbol, is_unit, part_of};
 use crate::mutate::{HavocMutator, Mutant, MutationSources, Random};
 use std::ops::Range;
 use std::sync::LazyLock;
 
 /// The counters that a mutation inserts. A counter is as likely as it is frequent here.
 #[rustfmt::skip]
-const MARKS: [Mark; 12] = [
-    Mark::Decimal, Mark::Decimal, Mark::Decimal, Mark::Letters, Mark::Letters, Mark::Letters, Mark::Lengthen,
-    Mark::Lengthen, Mark::DecimalNext, Mark::DecimalDown, Mark::BigEndian16, Mark::LittleEndian16,
+const MARKS: [Mark; 16] = [
+    counter(Decimal), counter(Decimal), counter(Decimal), counter(Letters), counter(Letters), counter(Letters),
+    Mark::Lengthen, Mark::Lengthen, Mark::Number(Number::counter(Decimal).plus(1)),
+    Mark::Number(Number::countdown(Decimal)), counter(BigEndian(2)), counter(LittleEndian(2)),
+    counter(BigEndian(4)), counter(LittleEndian(4)), counter(Leb128), counter(Hex),
 ];
+/// The steps that a mutation gives a counter. Multiples of a power of two collide in many a hash table.
+const STEPS: [i32; 6] = [2, 4, 8, 256, 1 << 12, 1 << 16];
+/// The most units of a mutated pattern.
+const MAX_UNITS: usize = 8;
+/// One pattern in this many gets a further unit, or has a number changed, in place of the usual mutations.
+const FURTHER_UNIT_ONE_IN: usize = 12;
+const CHANGE_NUMBER_ONE_IN: usize = 6;
 /// The parts that a mutation changes. The units matter most, so they are the most frequent.
 #[rustfmt::skip]
 const PLACES: [usize; 12] = [
@@ -93,6 +104,10 @@ pub struct PatternSources<'a> {
     pub other: &'a Pattern,
 }
 
+const fn counter(encoding: Encoding) -> Mark {
+    Mark::Number(Number::counter(encoding))
+}
+
 /// Draws one entry of a table.
 fn choose<T: Copy, const N: usize>(table: &[T; N], random: &mut Random) -> T {
     table[random.below(N)]
@@ -125,7 +140,7 @@ pub fn derive(input: &[Symbol], random: &mut Random) -> Pattern {
         &rest[second.clone()],
         &rest[second.end..],
     ];
-    let mut pattern = Pattern(parts.map(<[Symbol]>::to_vec));
+    let mut pattern = Pattern::new(parts.map(<[Symbol]>::to_vec));
     for place in [Pattern::PREFIX, Pattern::MIDDLE, Pattern::SUFFIX] {
         if random.one_in(EMPTY_PART_ONE_IN) {
             pattern.part_mut(place).clear();
@@ -137,16 +152,65 @@ pub fn derive(input: &[Symbol], random: &mut Random) -> Pattern {
     pattern
 }
 
+/// Makes a pattern whose unit is what a mutant has added to its parent. If the mutant wraps a part of the parent, the
+/// two sides are two units. Returns `None` if it has changed anything else.
+pub fn repeat_addition(parent: &[u8], mutant: &[u8]) -> Option<Pattern> {
+    let added = mutant.len().checked_sub(parent.len()).filter(|added| (1..=MAX_UNIT).contains(added))?;
+    let start = parent.iter().zip(mutant).take_while(|(a, b)| a == b).count();
+    let same_end = parent[start..].iter().rev().zip(mutant.iter().rev()).take_while(|(a, b)| a == b).count();
+    let inner = &parent[start..parent.len() - same_end];
+    let opener = (0..=added).rfind(|&opener| mutant[start + opener..].starts_with(inner))?;
+    let borders =
+        [0, start, start + opener, start + opener + inner.len(), mutant.len() - same_end, mutant.len()];
+    Some(Pattern::new(borders.windows(2).map(|part| part_of(&mutant[part[0]..part[1]]))))
+}
+
 /// Returns a mutant of `parent`. It may have lost its units, so check [`Pattern::grows`] before use.
 pub fn vary(parent: &Pattern, pattern_sources: &PatternSources, random: &mut Random) -> Pattern {
-    let mut pattern = parent.clone();
+    if (2..MAX_UNITS).contains(&parent.units().count()) && random.one_in(FURTHER_UNIT_ONE_IN) {
+        let place = 2 * random.below(parent.places().len().div_ceil(2));
+        return parent.with_unit(place, random_slice(parent.part(place).len(), random));
+    }
+    let numbers = parent.all_symbols().filter_map(Symbol::number).count();
+    if numbers > 0 && random.one_in(CHANGE_NUMBER_ONE_IN) {
+        return change_number(parent, random.below(numbers), random);
+    }
+    // The mutations work on two neighbouring units, and the parts around them.
+    let mut parts = parent.places().to_vec();
+    let start = 2 * random.below((parts.len() - Pattern::FEWEST_PLACES) / 2 + 1);
+    let mut window = Pattern::new(parts.drain(start..start + Pattern::FEWEST_PLACES));
     for _ in 0..choose(&STACK_SIZES, random) {
-        mutate(&mut pattern, pattern_sources, random);
+        mutate(&mut window, pattern_sources, random);
     }
-    for unit in Pattern::UNITS {
-        pattern.part_mut(unit).truncate(MAX_UNIT);
-    }
-    pattern
+    parts.splice(start..start, five_parts(&mut window));
+    parts
+        .iter_mut()
+        .enumerate()
+        .filter(|&(place, _)| is_unit(place))
+        .for_each(|(_, unit)| unit.truncate(MAX_UNIT));
+    Pattern::new(parts)
+}
+
+/// Takes the parts out of a pattern of two units.
+fn five_parts(pattern: &mut Pattern) -> [Part; Pattern::FEWEST_PLACES] {
+    std::array::from_fn(|place| std::mem::take(pattern.part_mut(place)))
+}
+
+/// Changes the number with an index among the pattern's numbers: its direction, its step or its constant.
+fn change_number(pattern: &Pattern, index: usize, random: &mut Random) -> Pattern {
+    let mut indexes = 0..;
+    pattern.map(|_, symbol| match symbol.number() {
+        Some(number) if indexes.next() == Some(index) => Symbol::from(match random.below(5) {
+            0 | 1 if number.per_round < 0 => {
+                Number { per_round: number.per_round.saturating_neg(), per_total: 0, ..number }
+            }
+            0 | 1 => Number { per_round: -number.per_round, per_total: number.per_round, ..number },
+            2 => number.times(choose(&STEPS, random)),
+            3 => number.plus(1),
+            _ => number.plus(-1),
+        }),
+        _ => symbol,
+    })
 }
 
 fn mutate(pattern: &mut Pattern, pattern_sources: &PatternSources, random: &mut Random) {
@@ -177,8 +241,8 @@ fn mutate(pattern: &mut Pattern, pattern_sources: &PatternSources, random: &mut 
         }
         AddUnit => add_unit(pattern, random),
         SwapUnits => {
-            let Pattern([prefix, first, middle, second, suffix]) = std::mem::take(pattern);
-            *pattern = Pattern(if second.is_empty() && random.one_in(2) {
+            let [prefix, first, middle, second, suffix] = five_parts(pattern);
+            *pattern = Pattern::new(if second.is_empty() && random.one_in(2) {
                 [
                     prefix,
                     donor_slice(&pattern_sources.sources, random),
@@ -225,8 +289,11 @@ fn add_unit(pattern: &mut Pattern, random: &mut Random) {
     let left = side[..range.start].to_vec();
     let right = side[range.end..].to_vec();
     let new = side[range].to_vec();
-    *pattern =
-        Pattern(if is_before { [left, new, right, unit, after] } else { [before, unit, left, new, right] });
+    *pattern = Pattern::new(if is_before {
+        [left, new, right, unit, after]
+    } else {
+        [before, unit, left, new, right]
+    });
 }
 
 /// Combines a unit of `pattern` with a unit of `other`, as two units or as one. One of them may build
@@ -239,16 +306,16 @@ fn crossover(pattern: &mut Pattern, other: &Pattern, random: &mut Random) {
         new = new.into_iter().skip(start).take(1 + random.below(MAX_CROSSOVER_PIECE)).collect();
     }
     let [first, second] = if random.one_in(OWN_UNIT_FIRST_ONE_IN) { [own, new] } else { [new, own] };
-    let Pattern([prefix, _, middle, _, suffix]) = std::mem::take(pattern);
+    let [prefix, _, middle, _, suffix] = five_parts(pattern);
     let tail = [middle, suffix].concat();
-    *pattern = Pattern(if random.one_in(2) {
+    *pattern = Pattern::new(if random.one_in(2) {
         [prefix, first, Vec::new(), second, tail]
     } else {
         [prefix, [first, second].concat(), tail, Vec::new(), Vec::new()]
     });
 }
 
-/// Returns a copy of one of the units. It is empty only if both are.
+/// Returns a copy of one of the first two units. It is empty only if both are.
 fn random_unit(pattern: &Pattern, random: &mut Random) -> Part {
     let first = pattern.part(Pattern::FIRST_UNIT);
     let second = pattern.part(Pattern::SECOND_UNIT);
@@ -270,7 +337,7 @@ fn insert(part: &mut Part, symbols: Part, random: &mut Random) {
 fn insert_counter(part: &mut Part, random: &mut Random) {
     let at = random.below(part.len() + 1);
     let mark = choose(&MARKS, random);
-    let width = if matches!(mark, Mark::BigEndian16 | Mark::LittleEndian16) { 2 } else { 1 };
+    let width = Symbol::Mark(mark).number().and_then(|number| number.encoding.fixed_width()).unwrap_or(1);
     let overwritten = choose(&[0, width], random);
     part.splice(at..(at + overwritten).min(part.len()), [Symbol::Mark(mark)]);
 }
@@ -291,8 +358,7 @@ fn havoc(part: &mut Part, sources: &MutationSources, random: &mut Random) {
     let is_mark = |symbol: &Symbol| matches!(symbol, Symbol::Mark(_));
     let at = random.below(part.len() + 1);
     let start = part[..at].iter().rposition(is_mark).map_or(0, |mark| mark + 1);
-    let byte = |symbol: &Symbol| if let Symbol::Byte(byte) = *symbol { Some(byte) } else { None };
-    let bytes: Vec<u8> = part[start..].iter().map_while(byte).collect();
+    let bytes: Vec<u8> = part[start..].iter().map_while(Symbol::byte).collect();
     let mut buffer = vec![0; bytes.len() + choose(&HAVOC_GROWTH, random)];
     let mut mutant = Mutant::new(&mut buffer, &bytes);
     MIX.mutate(&mut mutant, random, sources);
@@ -306,6 +372,14 @@ mod tests {
     use crate::testing::any_pattern;
     use proptest::prelude::*;
 
+    #[test]
+    fn what_a_mutant_adds_or_wraps_is_repeated() {
+        let thrice = |mutant: &[u8]| repeat_addition(b"<a;b>", mutant).map(|pattern| pattern.expand(3));
+        assert_eq!(thrice(b"<a;c;b>").unwrap(), b"<a;c;c;c;b>");
+        assert_eq!(thrice(b"<(a;b)>").unwrap(), b"<(((a;b)))>");
+        assert_eq!(thrice(b"<x;y;z>"), None);
+    }
+
     proptest! {
         #![proptest_config(crate::testing::seeded())]
 
@@ -315,7 +389,7 @@ mod tests {
             let random = &mut Random::new(seed);
             let pattern_sources = PatternSources { sources: MutationSources { donors: &[b"a donor of some length"[..].into()], tokens: &tokens }, other: &other };
             let variants: Vec<_> = (0..50).map(|_| vary(&parent, &pattern_sources, random)).collect();
-            prop_assert!(variants.iter().all(|variant| Pattern::UNITS.iter().all(|&unit| variant.part(unit).len() <= MAX_UNIT)));
+            prop_assert!(variants.iter().all(|variant| variant.units().all(|(_, unit)| unit.len() <= MAX_UNIT)));
             prop_assert!(variants.iter().filter(|variant| **variant != parent).count() > 25);
         }
     }

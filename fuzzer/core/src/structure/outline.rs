@@ -125,7 +125,7 @@ impl Outline {
             _ if inner.list == List::Open => [0, start, end, end, end, input.len()],
             _ => return None,
         };
-        Some(Pattern(std::array::from_fn(|place| part_of(&input[borders[place]..borders[place + 1]]))))
+        Some(Pattern::new(borders.windows(2).map(|part| part_of(&input[part[0]..part[1]]))))
     }
 }
 

@@ -4,6 +4,7 @@
 use super::first_use::Wait;
 use super::native_target::NativeTarget;
 use super::process::Process;
+use super::processor_time;
 use super::runner::ProcessRunner;
 use super::supervise::died_of_our_interrupt;
 use crate::batch::Batch;
@@ -14,10 +15,12 @@ use crate::launch::{Launch, Output};
 use crate::options::RunOptions;
 use crate::outcome::Outcome;
 use anyhow::{Result, anyhow, bail, ensure};
+use std::ops::Range;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 use wayfuzz_protocol::message::{Detail, MutateRequest, TargetInfo};
 
 /// How many lines of the output of a target that does not start are quoted.
@@ -115,6 +118,11 @@ impl Executor for NativeExecutor {
 
     fn takes_deltas(&self) -> bool {
         self.runner.takes_deltas
+    }
+
+    fn processor_time(&mut self) -> Option<Range<Duration>> {
+        let has_main = self.runner.info.has_main;
+        processor_time::of(self.runner.process()?, has_main)
     }
 
     fn custom_mutants(&mut self, request: MutateRequest, mutate: MutateBytes) -> Result<Vec<Vec<u8>>> {

@@ -8,6 +8,7 @@ mod live_processes;
 mod native_target;
 mod overtime;
 mod process;
+mod processor_time;
 mod program_file;
 mod relay;
 mod runner;

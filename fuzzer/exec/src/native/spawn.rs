@@ -1,6 +1,6 @@
 //! Starts a target's process, so that neither it nor its children outlive the engine.
 
-use crate::launch::Output;
+use crate::launch::{Launch, Output};
 use crate::target::Target;
 use anyhow::{Context, Result};
 use rustix::fs::{OFlags, fcntl_setfl};
@@ -74,9 +74,10 @@ pub fn command(
     target: &Target,
     stand_in: Option<&str>,
     input_stem: Option<&Path>,
-    output: Output,
+    launch: &Launch,
     captured: Option<&File>,
 ) -> Result<Command> {
+    let output = launch.output;
     let name = |variable: &'static CStr| OsStr::from_bytes(variable.to_bytes());
     let mut command = Command::new(stand_in.map_or(target.program(), Path::new));
     command.arg0(target.libfuzzer.as_ref().map_or(target.program().as_os_str(), |call| &call.name));
@@ -85,7 +86,10 @@ pub fn command(
     command.envs(input_stem.map(|_| (name(INPUT_VARIABLE), format!("{stem}{}", target.input_extension()))));
     command.env(name(VERSION_VARIABLE), wayfuzz_protocol::VERSION.to_string());
     // It is set either way, so that the stack starts at the same address in a replay.
-    command.env(name(OUTER_FRAMES_VARIABLE), if output == Output::Usual { "0" } else { "1" });
+    command.env(
+        name(OUTER_FRAMES_VARIABLE),
+        if output == Output::Usual && !launch.is_for_costs { "0" } else { "1" },
+    );
     // Otherwise every forked run would bind its symbols again.
     command.env("LD_BIND_NOW", "1");
     for secret in SECRET_VARIABLES {

@@ -162,7 +162,7 @@ impl Starter {
             | if forks_harness { engine_flag::FORKS_HARNESS } else { 0 };
         let spawn = |stand_in: Option<&str>| {
             let mut command =
-                command(target, stand_in, input_stem.as_deref(), self.launch.output, self.captured.as_ref())?;
+                command(target, stand_in, input_stem.as_deref(), &self.launch, self.captured.as_ref())?;
             command.envs(sanitizer_variables(target, self.launch.output, savings));
             self.held.iter().try_for_each(|held| held.attach(&mut command))?;
             Process::spawn(command, &self.launch.keys, tick_for(self.launch.limits.timeout), flags, processes)

@@ -78,6 +78,8 @@ fn options(flags: &CommandLine, seeds: &[SeedFile]) -> Options {
         only_ascii: flags.is_set("only_ascii"),
         // libFuzzer cuts a long seed unseen, and lets the target exit.
         runs_long_seeds_whole: false,
+        // A bomb ends the search only once one of its expansions has failed.
+        leaves_growth_to_observers: true,
         lets_target_exit: true,
         // In libFuzzer's corpus, an input that fails would end each later session.
         keeps_failing_inputs: false,

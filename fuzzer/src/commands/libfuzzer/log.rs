@@ -1,7 +1,7 @@
 //! The observer that prints the lines which libFuzzer prints while it fuzzes, and writes the artifacts that go with them.
 
 use super::call::Call;
-use super::{artifact, report};
+use super::{artifact, fatal_expansion, report};
 use crate::campaign::StoredFinding;
 use crate::text::note;
 use anyhow::Result;
@@ -164,14 +164,29 @@ impl<'a> Log<'a> {
     /// Writes a finding's artifact. Only the one that ends the search gets a report, since callers file the first
     /// artifact that the log names with the last report in it.
     fn on_finding(&mut self, search: &Search, finding: &Finding) -> Result<()> {
-        let Call { flags, limits, .. } = self.call;
+        let Call { flags, .. } = self.call;
         if self.exit_code.is_some() && flags.text("exact_artifact_path").is_some() {
             return Ok(());
         }
-        let kind = finding.plain_kind();
         let growth = finding.problem.growth();
-        let expansion = growth.and_then(|growth| artifact::fatal_expansion(growth, limits));
-        let input = expansion.as_deref().unwrap_or(finding.input());
+        let mut expansion = None;
+        if let (Some(growth), None) = (growth, &finding.failure) {
+            // Only a failure that is to end the search is worth the wait.
+            if self.exit_code.is_none() && search.options().stops_at.contains(&finding.plain_kind()) {
+                expansion = fatal_expansion::find(growth, search.launcher())?;
+            }
+            if expansion.is_none() {
+                let path = artifact::save_beside(flags, "slow-unit", finding.input())?;
+                let headline = StoredFinding::unsaved(finding).headline();
+                note(&format!(
+                    "INFO: wayfuzz found {headline}, of which no input has passed a limit, and saved {path}"
+                ));
+                return Ok(());
+            }
+        }
+        let failure = expansion.as_ref().map(|expansion| &expansion.failure).or(finding.failure.as_ref());
+        let kind = failure.filter(|_| growth.is_some()).map_or(finding.plain_kind(), Kind::of);
+        let input = expansion.as_ref().map_or(finding.input(), |expansion| &expansion.input);
         if self.exit_code.is_some() || !search.options().stops_at.contains(&kind) {
             let path = artifact::save_unannounced(flags, kind, input)?;
             note(&format!(
@@ -180,17 +195,24 @@ impl<'a> Log<'a> {
             ));
             return Ok(());
         }
+        search.stop();
         self.exit_code = Some(match (growth, &finding.failure) {
             (None, Some(failure)) => {
                 self.show_held_output(finding.input());
                 self.show_silenced_report(search, failure, finding.input())?;
                 report::failure_of(flags, failure)
             }
-            _ => report::bomb(flags, finding),
+            _ => report::bomb(flags, finding, kind),
         });
         note(&format!("INFO: wayfuzz found {}", StoredFinding::unsaved(finding).headline()));
         if let Some(growth) = growth {
             note(&format!("INFO: the artifact is {}, at {} bytes", growth.pattern, input.len()));
+        }
+        if let Some(waited) = expansion.as_ref().and_then(|expansion| expansion.given_up_after) {
+            note(&format!(
+                "INFO: it was stopped after {} s; its growth says that it would pass -timeout",
+                waited.as_secs()
+            ));
         }
         artifact::save(flags, kind, input)
     }

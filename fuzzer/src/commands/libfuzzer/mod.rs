@@ -4,6 +4,7 @@ mod artifact;
 mod call;
 pub mod control_file;
 mod corpus_folder;
+mod fatal_expansion;
 mod fuzz;
 mod limits;
 mod log;

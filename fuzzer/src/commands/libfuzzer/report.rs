@@ -99,14 +99,14 @@ pub fn failure_of(flags: &CommandLine, failure: &Failure) -> u8 {
     sanitizers_code(failure).unwrap_or(exit_code(flags, Kind::of(failure)))
 }
 
-/// A bomb is reported as the failure that its artifact will have, with its line for a stack. Returns the exit code.
-pub fn bomb(flags: &CommandLine, finding: &Finding) -> u8 {
+/// A bomb is reported as the kind of failure that its artifact has, with its line for a stack. Returns the exit code.
+pub fn bomb(flags: &CommandLine, finding: &Finding, kind: Kind) -> u8 {
     let Location { file, line, function } = &finding.location;
     let stack = format!("    #0 0x0 in {function} {file}:{line}:0");
-    match finding.plain_kind() {
+    match kind {
         Kind::Hang => print("timeout", &after_timeout(flags), &stack),
         Kind::Oom => print("out-of-memory", &used(flags, flags.memory_limits().0), &stack),
         _ => print("deadly signal", "", &stack),
     }
-    exit_code(flags, finding.plain_kind())
+    exit_code(flags, kind)
 }

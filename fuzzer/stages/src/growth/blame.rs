@@ -1,27 +1,34 @@
 //! Names the place that is to blame for growth, in a way that does not depend on the pattern.
 //!
 //! A slow loop makes all that it calls grow with it. So the blame goes to the outermost growing loop
-//! of a function whose own calls do not outgrow the input.
+//! of a function whose own calls do not outgrow the input. If that function is a helper, such as a linear
+//! search, it goes on to the loop that calls the helper.
 
 use super::curve::Curve;
+use super::reading::{Reading, hash_of_keys};
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use wayfuzz_core::growth::Resource;
 use wayfuzz_core::keys::Keys;
+use wayfuzz_core::location::Location;
 use wayfuzz_core::roles::Counter;
-use wayfuzz_engine::Place;
+use wayfuzz_engine::{Place, is_in_a_helper};
 use wayfuzz_protocol::unit::is_standard_library;
 
 /// libc handles about this many bytes in the time of one round of a loop, which is several edges.
 const BYTES_PER_ROUND: u64 = 128;
+/// A helper's work is repeated by a loop that is at most this many calls away, and that goes round at least this often.
+const MOST_HELPERS: usize = 4;
+const LEAST_REPEATS: u64 = 16;
 
 /// A cost that seems to outgrow the input, and the key that stands for its cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Suspect {
     pub(super) counter: Counter,
-    key: u32,
+    pub(super) key: u32,
     /// It is set if the key starts each round of a loop.
     nesting: Option<Nesting>,
+    resource: Resource,
 }
 
 /// Where a loop is.
@@ -39,6 +46,7 @@ impl Suspect {
             counter,
             key,
             nesting: found.map(|(depth, _)| Nesting { function: keys.entry_of(key), depth }),
+            resource: resource_of(counter, keys),
         }
     }
 
@@ -53,11 +61,7 @@ impl Suspect {
 
     /// What its cost uses up.
     pub fn resource(self) -> Resource {
-        match self.counter {
-            Counter::Heap | Counter::Requested => Resource::Memory,
-            Counter::Stack => Resource::Stack,
-            Counter::Edges | Counter::Scanned | Counter::WholeRun | Counter::Declared(_) => Resource::Time,
-        }
+        self.resource
     }
 
     /// Its place in the source. It is `None` where only the stack of a large run can tell.
@@ -65,6 +69,11 @@ impl Suspect {
         let statement = match self.counter {
             Counter::WholeRun | Counter::Stack => return None,
             Counter::Edges => keys.loop_at(self.key).and_then(|(_, statement)| statement),
+            Counter::Declared(map) if keys.location_of(self.key) == Location::default() => {
+                // A run may be far too quick to interrupt, whatever it counts.
+                let location = Location { function: keys.maps[map].spec.full_name(), ..Location::default() };
+                return Some(Place { location, is_exact: false, callers: Vec::new() });
+            }
             _ => Some(keys.location_of(self.key)),
         };
         let place = Place {
@@ -74,6 +83,68 @@ impl Suspect {
         };
         if is_standard_library(&place.location.file) { None } else { Some(place) }
     }
+
+    /// Whether its work is all that a short function does, so that a caller may be to blame. `at` is its line, or
+    /// for work in the standard library the line that calls that.
+    pub(super) fn is_a_helpers(self, at: &Location, top: &Reading, keys: &Keys) -> bool {
+        let own_loops = usize::from(self.nesting.is_some() && self.place(keys).is_some());
+        let is_repeated = match self.nesting {
+            Some(Nesting { function, depth }) => {
+                depth > 1 || top.count(Counter::Edges, function) >= LEAST_REPEATS
+            }
+            None => self.counter == Counter::Scanned,
+        };
+        is_repeated
+            && loops_in(at, 1, top, keys, self.nesting.map(|it| it.function)) == own_loops
+            && is_in_a_helper(at, keys)
+    }
+
+    /// A hash of the edges elsewhere that are taken about as often as the suspect's function is called. It tells
+    /// two callers of one helper apart without a stack.
+    pub(super) fn likely_caller(self, top: &Reading, keys: &Keys) -> u64 {
+        let Some(Nesting { function, .. }) = self.nesting else { return 0 };
+        let calls = top.count(Counter::Edges, function);
+        let is_alike =
+            |&(key, count): &(u32, u64)| count.abs_diff(calls) <= 1 && keys.entry_of(key) != function;
+        hash_of_keys(top.counts(Counter::Edges).filter(is_alike))
+    }
+}
+
+/// What a counter's cost uses up.
+pub fn resource_of(counter: Counter, keys: &Keys) -> Resource {
+    match counter {
+        Counter::Heap | Counter::Requested => Resource::Memory,
+        Counter::Stack => Resource::Stack,
+        Counter::Edges | Counter::Scanned | Counter::WholeRun => Resource::Time,
+        Counter::Declared(map) => Resource::named(keys.maps[map].resource.as_deref().unwrap_or_default()),
+    }
+}
+
+/// How many loops of a line's function in the source have gone round at least so many times in a run.
+/// If `entry` is set, only the function's copy inside the compiled function with that entry counts.
+fn loops_in(function: &Location, least_rounds: u64, top: &Reading, keys: &Keys, entry: Option<u32>) -> usize {
+    let is_wanted =
+        |&(key, count): &(u32, u64)| count >= least_rounds && entry.is_none_or(|it| it == keys.entry_of(key));
+    let loops = top.counts(Counter::Edges).filter(is_wanted).filter_map(|(key, _)| keys.loop_at(key));
+    let own = |(depth, statement): (u32, Option<Location>)| {
+        statement.filter(|at| at.shares_function_with(function)).map(|at| (at.line, depth))
+    };
+    BTreeSet::from_iter(loops.filter_map(own)).len()
+}
+
+/// The call by which a loop repeats the work of the helper that a stack starts with, if there is such a loop.
+pub fn repeating_call(stack: &[Location], top: &Reading, keys: &Keys) -> Option<Location> {
+    let (helper, callers) = stack.split_first()?;
+    for caller in callers.iter().take(MOST_HELPERS).take_while(|caller| !caller.shares_function_with(helper))
+    {
+        if loops_in(caller, LEAST_REPEATS, top, keys, None) > 0 {
+            return Some(caller.clone());
+        }
+        if !is_in_a_helper(caller, keys) {
+            break;
+        }
+    }
+    None
 }
 
 /// The costs that outgrow the input in a curve. For each resource, the costliest is first.
@@ -96,8 +167,10 @@ pub fn suspects(curve: &Curve, keys: &Keys) -> Vec<Suspect> {
         (Counter::Heap, heap),
         (Counter::Stack, if curve.deepens() { Vec::from_iter(recursion()) } else { Vec::new() }),
     ];
+    let declared = top.costs().filter(|counter| matches!(counter, Counter::Declared(_)));
     let mut all: Vec<_> = by_counter
         .into_iter()
+        .chain(declared.map(|counter| (counter, growing(counter))))
         .flat_map(|(counter, found)| found.into_iter().map(move |key| Suspect::new(counter, key, keys)))
         .collect();
     let in_libc = all.iter().any(|suspect| suspect.counter == Counter::Scanned)

@@ -1,6 +1,6 @@
 //! Judges the readings of one pattern: whether a cost outgrows the input, and by what order.
 
-use super::cost_runner::Reading;
+use super::reading::Reading;
 use wayfuzz_core::growth::Order;
 use wayfuzz_core::pattern::Pattern;
 use wayfuzz_core::roles::Counter;
@@ -9,8 +9,8 @@ use wayfuzz_exec::Failure;
 /// A cost that grows faster than this power of the size is explosive: it could pass any bound in one doubling.
 pub const EXPLOSIVE: f64 = 3.3;
 /// The least power of the size that counts. n log n stays under it at every size that we run.
-const SUPERLINEAR: f64 = 1.35;
-/// From this size on, a bomb has to be the run's main cost.
+pub const SUPERLINEAR: f64 = 1.35;
+/// A bomb has to be the run's main cost over three steps, of which the first may be left out below this size.
 const DOMINANT_FROM: usize = 3500;
 /// Below these counts, of edges and of anything else, a key's growth is noise.
 const LEAST_GROWING_EDGES: u64 = 64;
@@ -20,6 +20,12 @@ const EXPLOSIVE_EDGE_DIVISOR: u64 = 64;
 /// A proof has to reach these counts, of edges and of anything else.
 const LEAST_PROVEN_EDGES: u64 = 1 << 19;
 const LEAST_PROVEN_COUNT: u64 = 1 << 23;
+/// The same for a cost that the user declared. One of what it counts may take far longer than an edge.
+const LEAST_PROVEN_DECLARED: u64 = 1 << 16;
+/// Caches make times grow a little faster than the work. So a proof by time has to show this power over the steps in
+/// which the time grew by this factor.
+const SUPERLINEAR_TIME: f64 = 1.6;
+const TIMED_RANGE: u64 = 30;
 /// A recursion's last step takes at least this many bytes of stack for each round.
 const LEAST_STACK_PER_ROUND: u64 = 4;
 /// A power this near to a multiple of a half is rounded to it. Counters' digits and smaller terms blur it a little.
@@ -31,8 +37,8 @@ pub enum End {
     Enough,
     /// It did not, up to the largest size.
     Largest,
-    /// The expansion with so many rounds failed.
-    Failed { failure: Failure, rounds: usize },
+    /// An expansion failed. Its reading has the counts that it reached.
+    Failed { failure: Failure, reading: Reading },
 }
 
 /// The readings of a size sweep, the smallest first.
@@ -59,8 +65,10 @@ impl Curve {
         let [.., low, middle, high] = &self.readings[..] else { return false };
         let count = |at: &Reading| at.count(counter, key);
         let least = match counter {
-            Counter::Edges if self.is_explosive(counter) => high.level(counter) / EXPLOSIVE_EDGE_DIVISOR,
-            Counter::Edges => LEAST_GROWING_EDGES,
+            Counter::Edges | Counter::Declared(_) if self.is_explosive(counter) => {
+                high.level(counter) / EXPLOSIVE_EDGE_DIVISOR
+            }
+            Counter::Edges | Counter::Declared(_) => LEAST_GROWING_EDGES,
             _ => LEAST_GROWING_COUNT,
         };
         count(high) >= least
@@ -90,16 +98,20 @@ impl Curve {
     /// How the last expansion failed, if it did, and that expansion.
     pub fn failure(&self, pattern: &Pattern) -> Option<(&Failure, Vec<u8>)> {
         match &self.end {
-            End::Failed { failure, rounds } => Some((failure, pattern.expand(*rounds))),
+            End::Failed { failure, reading } => Some((failure, pattern.expand(reading.rounds))),
             End::Enough | End::Largest => None,
         }
     }
 
     /// The order of the costliest key that outgrows the input.
     pub fn order(&self, counter: Counter) -> Option<Order> {
+        let growing = self.readings.last()?.counts(counter).filter(|&(key, _)| self.grows(counter, key));
+        self.order_of(counter, growing.max_by_key(|&(key, count)| (count, key))?.0)
+    }
+
+    /// The order of one key.
+    pub fn order_of(&self, counter: Counter, key: u32) -> Option<Order> {
         let [.., low, _, top] = &self.readings[..] else { return None };
-        let growing = top.counts(counter).filter(|&(key, _)| self.grows(counter, key));
-        let (key, _) = growing.max_by_key(|&(key, count)| (count, key))?;
         let count = |at: &Reading| at.count(counter, key);
         if self.is_explosive(counter) && self.keeps_its_rate(count) {
             return Some(Order::Exponential);
@@ -133,7 +145,11 @@ impl Curve {
     /// Whether the whole run's figure outgrows the input up to a real cost, with no sign of a limit.
     pub fn proves(&self, counter: Counter) -> bool {
         let level = |at: &Reading| at.level(counter);
-        let least = if counter == Counter::Edges { LEAST_PROVEN_EDGES } else { LEAST_PROVEN_COUNT };
+        let least = match counter {
+            Counter::Edges => LEAST_PROVEN_EDGES,
+            Counter::Declared(_) => LEAST_PROVEN_DECLARED,
+            _ => LEAST_PROVEN_COUNT,
+        };
         let reached_a_cost = match &self.end {
             // It may have been another cost that was enough.
             End::Enough => self.readings.last().is_some_and(|top| level(top) >= least),
@@ -141,9 +157,45 @@ impl Curve {
             End::Largest => false,
         };
         let steps = self.readings.windows(2).rev().enumerate();
-        let mut checked = steps.take_while(|(back, pair)| *back < 2 || pair[0].grown >= DOMINANT_FROM);
+        let mut checked =
+            steps.take(3).take_while(|(back, pair)| *back < 2 || pair[0].grown >= DOMINANT_FROM);
         reached_a_cost
             && self.readings.len() >= 3
             && checked.all(|(_, pair)| slope(&pair[0], &pair[1], level) >= SUPERLINEAR)
+    }
+
+    /// Whether one edge does so too, beside a costlier one that is proven.
+    pub fn proves_beside(&self, key: u32) -> bool {
+        let [.., first, second, third, top] = &self.readings[..] else { return false };
+        let powers = [[first, second], [second, third], [third, top]]
+            .map(|[low, high]| slope(low, high, |at| at.count(Counter::Edges, key)));
+        let is_steady =
+            powers.iter().all(|&power| power >= SUPERLINEAR) && powers[2] >= powers[1] - ROUNDING_REACH;
+        self.proves(Counter::Edges) && top.is_among_the_hottest(key) && is_steady
+    }
+
+    /// Of a curve of times that has reached a long one: the readings of its last large rise, and the power over them.
+    fn timed_rise(&self) -> Option<(&[Reading], f64)> {
+        let time = |at: &Reading| at.level(Counter::WholeRun);
+        let top = self.readings.last().filter(|_| matches!(self.end, End::Enough))?;
+        let start = self.readings.iter().rposition(|at| time(at) <= time(top) / TIMED_RANGE)?;
+        Some((&self.readings[start..], slope(&self.readings[start], top, time)))
+    }
+
+    /// Whether a curve of times outgrows the input on the whole, even if it is too uneven to prove that.
+    pub fn seems_to_grow_in_time(&self) -> bool {
+        self.timed_rise().is_some_and(|(_, power)| power >= SUPERLINEAR)
+    }
+
+    /// The order that a curve of times proves, if it proves one.
+    pub fn timed_order(&self) -> Option<Order> {
+        let time = |at: &Reading| at.level(Counter::WholeRun);
+        let (range, power) = self.timed_rise()?;
+        let is_steady = range.windows(2).all(|pair| slope(&pair[0], &pair[1], time) >= SUPERLINEAR);
+        if range.len() < 3 || !is_steady || power < SUPERLINEAR_TIME {
+            return None;
+        }
+        let is_exponential = power > EXPLOSIVE && (power > 2.0 * EXPLOSIVE || self.keeps_its_rate(time));
+        Some(if is_exponential { Order::Exponential } else { Order::Power(power.round()) })
     }
 }

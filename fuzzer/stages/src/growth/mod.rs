@@ -1,23 +1,36 @@
 //! The search for complexity bombs: it finds patterns whose cost outgrows their size, and proves that it does.
 //!
-//! `stage` makes candidates, which compete in a `pattern_corpus`. `size_sweep` runs one at growing sizes through a
-//! `cost_runner`, `curve` judges the readings, and `blame` names the loop. A `probe` is a short sweep, and `proof`
-//! shrinks the pattern and confirms it with a long one.
+//! The `stage`'s `searcher` makes candidates, which compete in a `pattern_corpus`. Those of `shapes` are larger, and go through a
+//! `screen`. Those of `unseen` compete by time. The `examiner` follows up whatever looks promising.
+//!
+//! `size_sweep` runs a pattern at growing sizes through a `cost_runner`, `curve` judges the readings, and `blame`
+//! names the loop. A `probe` is a short sweep, and a `survey` is a few long steps. `proof` shrinks the pattern and
+//! confirms it with a long sweep, which ends in a `bomb` or at a `limit`.
 
 mod blame;
+mod bomb;
 mod cost_runner;
 mod curve;
+mod examiner;
+mod limit;
 mod pattern_corpus;
 mod probe;
 mod proof;
+mod reading;
+mod screen;
+mod searcher;
+mod shapes;
 mod shrink;
 mod size_sweep;
 mod stage;
 mod state;
+mod survey;
+mod unseen;
 
-pub use blame::Suspect;
+pub use blame::{Suspect, resource_of};
+pub use bomb::Bomb;
 pub use cost_runner::{CostRunner, MeasureRuns};
 pub use probe::GrowthProbe;
-pub use proof::{Bomb, Verdict, prove_again, shrink_and_prove};
+pub use proof::{Verdict, prove_again, shrink_and_prove};
 pub(crate) use stage::GrowthStage;
 pub use state::GrowthState;

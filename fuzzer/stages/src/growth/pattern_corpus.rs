@@ -1,11 +1,13 @@
 //! The corpus of patterns. Every candidate expands to the same size, so the holder of a key's
 //! maximum is the pattern with the most cost for each byte there.
 
-use super::cost_runner::{CostRunner, Reading};
+use super::cost_runner::CostRunner;
+use super::reading::Reading;
 use anyhow::Result;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use wayfuzz_core::by_function::ByFunction;
 use wayfuzz_core::keys::{Keys, Write};
@@ -26,11 +28,18 @@ const CANDIDATES_PER_EPOCH: usize = 250_000;
 const IDENTIFYING_ROUNDS: usize = 3;
 /// The work, in edges, that is counted for making and running a candidate.
 const WORK_PER_CANDIDATE: u64 = 10_000;
+/// The same for a candidate that hangs.
+const WORK_PER_HANG: u64 = 10_000_000;
+/// After a turn with a hang, the next one's candidates run so many at a time, until there are so many hangs.
+const FEW_CANDIDATES: usize = 8;
+const MOST_HANGS: usize = 2;
 /// A parent is the one of this many drawn that has had the fewest turns.
 const PARENT_DRAWS: usize = 2;
 /// This many draws look for a mate in the parent's function, and one time in this many it comes from anywhere.
 const MATE_DRAWS: usize = 4;
 const STRANGER_ONE_IN: usize = 3;
+/// This many draws look for a holder that has not been run at large sizes.
+const SURVEY_DRAWS: usize = 16;
 /// A candidate is promising if it has this many rounds, and a count of this much and of this much for each round.
 const LEAST_PROMISING_ROUNDS: usize = 4;
 const LEAST_PROMISING_COUNT: u64 = 16;
@@ -48,6 +57,7 @@ pub struct Holder {
     /// An estimate of the edges that its run takes.
     pub work: u64,
     turns: AtomicU32,
+    is_surveyed: AtomicBool,
     /// How many of its pairings have been tried. Only a pattern whose counts grow with its rounds has any.
     tried_pairings: Option<AtomicUsize>,
 }
@@ -65,8 +75,12 @@ impl Holder {
 pub struct PatternCorpus {
     holders: FxHashMap<u32, Arc<Holder>>,
     keys: ByFunction,
+    /// For each map, the key that has its highest count.
+    hottest: BTreeMap<usize, u32>,
     /// Hashes of recent candidates. Short patterns have few variants, which come up again and again.
     tried: FxHashSet<u64>,
+    /// Whether any of the last turn's candidates hung.
+    has_just_hung: bool,
 }
 
 /// What came of a batch of candidates.
@@ -100,6 +114,16 @@ impl PatternCorpus {
         Some([parent.clone(), mate.clone()])
     }
 
+    /// Draws a holder that has not been run at large sizes, and marks it as run. Those that hold a map's highest
+    /// count are the likeliest.
+    pub fn pick_to_survey(&self, random: &mut Random) -> Option<Arc<Holder>> {
+        let hottest =
+            if random.one_in(2) { Vec::from_iter(self.hottest.values().copied()) } else { Vec::new() };
+        let others = (0..SURVEY_DRAWS).filter_map(|_| self.keys.pick(random));
+        let mut holders = hottest.into_iter().chain(others).filter_map(|key| self.holders.get(&key));
+        holders.find(|holder| !holder.is_surveyed.swap(true, Relaxed)).cloned()
+    }
+
     /// Halves the records. A holder whose growth ends at a larger size would otherwise keep out, for ever, one
     /// that only equals it at this size.
     fn begin_epoch(&mut self, keys: &mut Keys) {
@@ -129,6 +153,7 @@ impl PatternCorpus {
         for write in moves {
             let (_, after) = keys.reduce(write);
             keys.set_aggregate(write, after);
+            self.hottest.extend(keys.maps[write.map].best_key.map(|key| (write.map, key)));
             if self.holders.insert(write.key, holder.clone()).is_none() {
                 self.keys.add(write.key, keys);
             }
@@ -145,16 +170,38 @@ pub fn try_candidates(
     restarts: bool,
 ) -> Result<Results> {
     corpus.lock().unwrap().keep_untried(&mut candidates, &runner.keys);
-    let mut batch = Batch::default();
-    for pattern in &candidates {
-        batch.push(&pattern.expand(pattern.rounds_in(EXPANDED_BYTES)));
+    let mut results = Results::default();
+    let mut hangs = 0;
+    let at_once = if corpus.lock().unwrap().has_just_hung { FEW_CANDIDATES } else { usize::MAX };
+    for candidates in candidates.chunks(at_once) {
+        if hangs < MOST_HANGS {
+            hangs += try_batch(corpus, runner, candidates, restarts && results.runs == 0, &mut results)?;
+        }
     }
+    corpus.lock().unwrap().has_just_hung = hangs > 0;
+    Ok(results)
+}
+
+/// Runs some candidates in one batch, and adds what comes of them to the results. Returns how many hung.
+fn try_batch(
+    corpus: &Mutex<PatternCorpus>,
+    runner: &mut CostRunner,
+    candidates: &[Pattern],
+    restarts: bool,
+    results: &mut Results,
+) -> Result<usize> {
+    let mut batch = Batch::default();
+    candidates.iter().for_each(|pattern| batch.push(&pattern.expand_to(EXPANDED_BYTES)));
     let evaluation = runner.run_small(&mut batch, restarts)?;
     runner.count_work(WORK_PER_CANDIDATE * evaluation.runs as u64);
-    let mut results = Results { runs: evaluation.runs, ..Results::default() };
+    results.runs += evaluation.runs;
+    let mut hangs = 0;
     for (index, failure) in evaluation.failures {
         if failure.is_hang() {
-            results.promising.push(candidates[index].clone());
+            hangs += 1;
+            runner.count_work(WORK_PER_HANG);
+            // Those that hang together mostly have one cause, and each takes many more hangs to probe.
+            results.promising.extend((hangs == 1).then(|| candidates[index].clone()));
         } else {
             results.failures.push((failure, batch.input(index).to_vec()));
         }
@@ -166,7 +213,7 @@ pub fn try_candidates(
             continue;
         }
         let rounds = pattern.rounds_in(EXPANDED_BYTES);
-        let (half, _) = runner.read(pattern, rounds / 2, runner.probe_timeout, false)?;
+        let (half, _) = runner.read(pattern, rounds / 2, runner.probe_timeout(), false)?;
         let mut corpus = corpus.lock().unwrap();
         let mut keys = runner.keys.lock();
         if is_promising(pattern, rounds, &moves, &half, &keys) {
@@ -175,7 +222,7 @@ pub fn try_candidates(
         let holder = holder_of(pattern, rounds, &moves, &half, &keys);
         corpus.admit(holder, &moves, &mut keys);
     }
-    Ok(results)
+    Ok(hangs)
 }
 
 /// The reports that still move a key. An earlier candidate of the batch may have gone further.
@@ -187,7 +234,8 @@ fn moves_in(reports: &[Report], keys: &Keys) -> Vec<Write> {
 
 /// Whether doubling the rounds, from the reading `half`, has more than doubled a count that the pattern moved.
 fn is_promising(pattern: &Pattern, rounds: usize, moves: &[Write], half: &Reading, keys: &Keys) -> bool {
-    let size_ratio = (pattern.bytes_at(rounds) - pattern.bytes_at(0)) as f64 / half.grown.max(1) as f64;
+    let size_ratio =
+        pattern.bytes_at(rounds).saturating_sub(pattern.bytes_at(0)) as f64 / half.grown.max(1) as f64;
     let outgrows = |write: &Write| {
         let Some(counter) = keys.maps[write.map].counter else { return false };
         let rise = if counter == Counter::Stack { PROMISING_STACK_RISE } else { PROMISING_RISE };
@@ -207,6 +255,7 @@ fn holder_of(pattern: &Pattern, rounds: usize, moves: &[Write], half: &Reading, 
         pattern: pattern.clone(),
         work: half.work().saturating_mul(2).max(edges),
         turns: AtomicU32::new(0),
+        is_surveyed: AtomicBool::new(false),
         tried_pairings: if grows_with_rounds { Some(AtomicUsize::new(0)) } else { None },
     }
 }
@@ -231,7 +280,7 @@ mod tests {
                 [] => Ok(()),
             });
         let search = run_script(fake.launcher(), |context| {
-            let repeating = |unit: u8| Pattern([&b""[..], &[unit], b"", b"", b""].map(part_of));
+            let repeating = |unit: u8| Pattern::new([&b""[..], &[unit]].map(part_of));
             let keys = context.cost_launcher().unwrap().keys().clone();
             let mut runner = CostRunner::new(context, keys).unwrap();
             let corpus = Mutex::default();

@@ -2,11 +2,12 @@
 
 use super::blame::{Suspect, suspects};
 use super::cost_runner::CostRunner;
-use super::curve::Curve;
+use super::curve::{Curve, End};
+use super::reading::Reading;
 use super::shrink::shrink;
 use super::size_sweep::{Effort, sweep};
 use anyhow::Result;
-use wayfuzz_core::growth::{Measurement, Order};
+use wayfuzz_core::growth::{Growth, Measurement, Order};
 use wayfuzz_core::pattern::Pattern;
 use wayfuzz_exec::Failure;
 
@@ -17,6 +18,8 @@ const SHRINKING_WORK: u64 = 1 << 31;
 const ORDER_TOLERANCE: f64 = 0.4;
 /// A power that only an exponential passes.
 const BEYOND_ANY_POWER: f64 = 1e3;
+/// Times are too noisy to tell higher orders apart in a probe.
+const HIGHEST_TIMED_ORDER: f64 = 4.0;
 
 /// What a pattern showed at small sizes.
 pub struct GrowthProbe {
@@ -24,24 +27,28 @@ pub struct GrowthProbe {
     pub pattern: Pattern,
     /// The costs that seem to outgrow the input. For each resource, the costliest is first.
     pub suspects: Vec<Suspect>,
-    effort: Effort,
+    pub(super) effort: Effort,
     curve: Curve,
 }
 
 impl GrowthProbe {
     /// Runs the pattern at sizes up to 1 kB.
-    pub fn near(runner: &mut CostRunner, pattern: &Pattern) -> Result<GrowthProbe> {
+    pub(super) fn near(runner: &mut CostRunner, pattern: &Pattern) -> Result<GrowthProbe> {
         GrowthProbe::with(runner, pattern, Effort::NEAR)
     }
 
-    /// Runs it at sizes from one round up to 1 kB.
-    pub fn from_one_round(runner: &mut CostRunner, pattern: &Pattern) -> Result<GrowthProbe> {
-        GrowthProbe::with(runner, pattern, Effort::NEAR.starting_at_one_round())
-    }
-
-    /// Runs it at sizes from 1 kB to 8 kB.
-    pub fn far(runner: &mut CostRunner, pattern: &Pattern) -> Result<GrowthProbe> {
-        GrowthProbe::with(runner, pattern, Effort::FAR)
+    /// Runs a finding's pattern in each way that may show its growth.
+    pub fn like(runner: &mut CostRunner, growth: &Growth) -> Result<Vec<GrowthProbe>> {
+        runner.is_timed = growth.is_timed();
+        let efforts = match runner.is_timed {
+            true => vec![Effort::TIMED],
+            false => [&[Effort::NEAR, Effort::FAR][..], &Effort::PAST_BUFFERS].concat(),
+        };
+        let proven_bytes = growth.measured.last().map_or(0, |top| top.bytes);
+        let wanted = efforts
+            .into_iter()
+            .filter(|effort| effort.first_bytes <= proven_bytes.max(Effort::FAR.first_bytes));
+        wanted.map(|effort| GrowthProbe::with(runner, &growth.pattern, effort)).collect()
     }
 
     pub(super) fn with(runner: &mut CostRunner, pattern: &Pattern, effort: Effort) -> Result<GrowthProbe> {
@@ -62,8 +69,17 @@ impl GrowthProbe {
 
     /// The suspect's cost in the largest expansion that was run.
     pub(super) fn largest_run(&self, suspect: Suspect) -> Option<Measurement> {
-        let top = self.curve.readings.last()?;
-        Some(Measurement { bytes: top.bytes, count: top.level(suspect.counter), seconds: top.seconds })
+        self.top().map(|top| top.measurement(suspect.counter))
+    }
+
+    /// The readings of the expansions that did not fail, the smallest first.
+    pub(super) fn readings(&self) -> &[Reading] {
+        &self.curve.readings
+    }
+
+    /// The reading of the largest expansion that did not fail.
+    pub(super) fn top(&self) -> Option<&Reading> {
+        self.curve.readings.last()
     }
 
     /// How an expansion failed, if one did, and that expansion.
@@ -71,18 +87,43 @@ impl GrowthProbe {
         self.curve.failure(&self.pattern)
     }
 
+    /// The reading of an expansion that hung in work which no counter sees, if one did.
+    pub(super) fn unseen_hang(&self) -> Option<&Reading> {
+        match &self.curve.end {
+            End::Failed { failure, reading } if failure.is_hang() && reading.is_mostly_unseen() => {
+                Some(reading)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether any cost seems to outgrow the input, or an expansion has failed.
+    pub(super) fn shows_anything(&self) -> bool {
+        !self.suspects.is_empty() || matches!(self.curve.end, End::Failed { .. })
+    }
+
+    /// Whether a costlier suspect of the same resource comes with it.
+    pub(super) fn hides(&self, suspect: Suspect) -> bool {
+        self.suspects
+            .iter()
+            .find(|other| other.resource() == suspect.resource())
+            .is_some_and(|first| !suspect.covers(*first))
+    }
+
     pub(super) fn shows(&self, suspect: Suspect) -> bool {
         self.suspects.iter().any(|&other| suspect.covers(other))
     }
 
-    /// The shortest pattern that still shows the suspect, in as high an order.
+    /// The shortest pattern that still shows the suspect, in as high an order as here, or as `order`.
     pub(super) fn shrunk(
         &self,
         runner: &mut CostRunner,
         suspect: Suspect,
         rewrites: bool,
+        order: f64,
     ) -> Result<Pattern> {
-        let least_order = self.order(suspect).min(BEYOND_ANY_POWER) - ORDER_TOLERANCE;
+        let highest = if runner.is_timed { HIGHEST_TIMED_ORDER } else { BEYOND_ANY_POWER };
+        let least_order = self.order(suspect).min(order).min(highest) - ORDER_TOLERANCE;
         let most_work = runner.work.saturating_add(SHRINKING_WORK);
         shrink(self.pattern.clone(), rewrites, |shorter| {
             if runner.is_stopped() || runner.work >= most_work {

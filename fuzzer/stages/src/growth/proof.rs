@@ -1,67 +1,91 @@
 //! Turns a suspect into a bomb: shrinks its pattern, and runs it in fresh processes at growing sizes.
 
 use super::blame::{Suspect, suspects};
-use super::cost_runner::{CostRunner, Reading};
-use super::curve::{Curve, End};
+use super::bomb::Bomb;
+use super::cost_runner::CostRunner;
+use super::curve::{Curve, EXPLOSIVE, End, slope};
+use super::limit::find_limit;
 use super::probe::GrowthProbe;
+use super::reading::Reading;
 use super::size_sweep::{Effort, sweep};
 use anyhow::Result;
-use std::sync::Mutex;
-use wayfuzz_core::function_name::unqualified;
-use wayfuzz_core::growth::{Growth, Measurement, Order, Resource};
-use wayfuzz_core::keys::Keys;
-use wayfuzz_core::location::Location;
-use wayfuzz_core::pattern::Pattern;
+use wayfuzz_core::growth::{Evidence, Growth, LimitedGrowth, Measurement, Order, Resource};
+use wayfuzz_core::pattern::{Pattern, widenings};
 use wayfuzz_core::roles::Counter;
-use wayfuzz_engine::{Finding, Kind, MOST_FRAMES, Place, Places, Problem, id_at, legacy_id_at};
+use wayfuzz_engine::is_in_the_entry;
 use wayfuzz_exec::Failure;
+use wayfuzz_protocol::channel::MAX_INPUT;
 
 /// An order between quadratic and cubic. Above it, a cost may be out of bounds at a few hundred bytes.
 pub const HIGH_ORDER: f64 = 2.5;
 /// A probe that shows a higher order than this is treated as an exponential.
 const NEARLY_EXPONENTIAL: f64 = 4.0;
-/// The most bytes that a pattern may need to overflow the stack.
-const DEEPEST_BYTES: usize = 16 << 20;
-/// To see a bomb's stack, an expansion this many times its largest is interrupted. If that run ends too soon, or
-/// is elsewhere at that moment, the next is tried.
-const INTERRUPTED_FACTORS: [usize; 2] = [4, 16];
-
-/// A pattern whose cost is proven to outgrow its size.
-pub struct Bomb {
-    /// The proof.
-    pub growth: Growth,
-    /// The largest expansion that was run.
-    pub input: Vec<u8>,
-    /// How that run ended, if it ran out of stack or memory.
-    pub failure: Option<Failure>,
-    suspect: Suspect,
-}
+/// Once growth is proven, an input this many times as long is tried, in case the target refuses it.
+const BEYOND_FACTOR: usize = 4;
 
 /// What came of trying to prove a suspect.
-#[allow(clippy::large_enum_variant)]
 pub enum Verdict {
     /// The cost does outgrow the input.
-    Proven(Bomb),
+    Proven(Box<Bomb>),
     /// This expansion failed before its cost could prove anything.
     Failed(Failure, Vec<u8>),
-    /// The cost meets a limit, or another one is larger.
+    /// The cost grows until it meets a limit.
+    Limited(Box<LimitedGrowth>),
+    /// The cost meets a limit while it is small, or another one is larger.
     Unproven,
 }
 
 /// Tries a finding's proof again, on a build that may have changed.
 ///
-/// Beside the verdict comes whether the pattern still makes the cost of the finding's function outgrow the input.
-/// A larger cost elsewhere can keep that from being proven.
-pub fn prove_again(runner: &mut CostRunner, growth: &Growth, function: &str) -> Result<(Verdict, bool)> {
-    let curve = sweep_to_prove(runner, &growth.pattern, growth.resource, growth.order.power())?;
+/// Beside the verdict comes whether the pattern still makes the cost of one of the finding's functions outgrow the
+/// input. A larger cost elsewhere can keep that from being proven.
+pub fn prove_again(runner: &mut CostRunner, growth: &Growth, functions: &[&str]) -> Result<(Verdict, bool)> {
+    runner.is_timed = growth.is_timed();
+    // A larger buffer or threshold only puts growth off, so the sweep does not end for lack of it.
+    let level_from = if growth.resource == Resource::Stack { 0 } else { usize::MAX };
+    let mut curve =
+        sweep_to_prove(runner, &growth.pattern, growth.resource, growth.order.power(), level_from)?;
+    let proven_bytes = growth.measured.last().map_or(0, |top| top.bytes);
+    if let End::Failed { failure: Failure::Oom { .. }, reading } = &curve.end
+        && growth.resource != Resource::Memory
+        && reading.bytes > BEYOND_FACTOR * proven_bytes
+    {
+        // Any target needs much memory for such an input.
+        curve.end = End::Largest;
+    }
+    let may_be_unseen = growth.resource == Resource::Time
+        && !runner.is_timed
+        && curve.readings.last().is_some_and(Reading::is_mostly_unseen);
     let keys = runner.keys.lock();
     let mut candidates = suspects(&curve, &keys);
     candidates.retain(|suspect| suspect.resource() == growth.resource);
+    let is_own = |suspect: &Suspect| {
+        suspect.place(&keys).is_some_and(|place| functions.contains(&place.location.function.as_str()))
+    };
     let still_grows = candidates.iter().any(|suspect| match suspect.counter {
         Counter::Stack => matches!(curve.end, End::Enough),
-        _ => suspect.place(&keys).is_some_and(|place| place.location.function == function),
+        _ => is_own(suspect),
     });
-    Ok((judge(&curve, &growth.pattern, growth.resource, &keys), still_grows))
+    // Times that are too noisy to prove growth do not disprove it.
+    let still_grows = still_grows || (runner.is_timed && curve.seems_to_grow_in_time());
+    // Past a threshold, the first step can be all that there is time for.
+    let has_leapt = |[low, high]: &[Reading; 2]| {
+        high.hottest(Counter::Edges).is_some_and(|key| {
+            functions.contains(&keys.location_of(key).function.as_str())
+                && slope(low, high, |at| at.count(Counter::Edges, key)) > EXPLOSIVE
+        })
+    };
+    let still_grows = still_grows
+        || (growth.resource == Resource::Time && curve.readings.last_chunk().is_some_and(has_leapt));
+    let own = candidates.into_iter().find(is_own);
+    drop(keys);
+    match judge(runner, curve, &growth.pattern, growth.resource, own)? {
+        // The slow code may only have lost its instrumentation.
+        Verdict::Unproven if may_be_unseen && !still_grows => {
+            prove_again(runner, &Growth { proven_by: Evidence::ProcessorTime, ..growth.clone() }, functions)
+        }
+        verdict => Ok((verdict, still_grows)),
+    }
 }
 
 fn sweep_to_prove(
@@ -69,41 +93,132 @@ fn sweep_to_prove(
     pattern: &Pattern,
     resource: Resource,
     order: f64,
+    level_from: usize,
 ) -> Result<Curve> {
-    let mut effort = if order > HIGH_ORDER { Effort::PROOF.starting_at_one_round() } else { Effort::PROOF };
+    let is_steep = order > HIGH_ORDER || runner.is_timed;
+    let mut effort = if is_steep { Effort::PROOF.starting_at_one_round() } else { Effort::PROOF };
     effort.ends_at_heap = resource == Resource::Memory;
-    if resource == Resource::Stack {
-        effort = Effort { last_bytes: DEEPEST_BYTES, enough: 2 * effort.enough, ..effort };
+    effort.ends_at_unseen_time = resource == Resource::Time && !runner.is_timed;
+    effort.level_from = effort.level_from.max(level_from);
+    if resource == Resource::Stack || runner.is_timed {
+        effort.enough *= 2;
     }
     sweep(runner, pattern, effort)
 }
 
-fn judge(curve: &Curve, pattern: &Pattern, resource: Resource, keys: &Keys) -> Verdict {
+/// Judges a proof's curve. The costliest suspect is blamed, unless `wanted` is a loop that is proven beside it.
+fn judge(
+    runner: &mut CostRunner,
+    mut curve: Curve,
+    pattern: &Pattern,
+    resource: Resource,
+    wanted: Option<Suspect>,
+) -> Result<Verdict> {
     let proven_order = |suspect: Suspect| match suspect.counter {
+        _ if runner.is_timed => curve.timed_order(),
         Counter::Stack if curve.overflows() => Some(Order::Power(1.0)),
         counter if counter != Counter::Stack && curve.proves(counter) => curve.order(counter),
         _ => None,
     };
-    let mut candidates = suspects(curve, keys).into_iter().filter(|suspect| suspect.resource() == resource);
-    let failure = curve.failure(pattern);
-    let Some((suspect, order)) = candidates.find_map(|suspect| Some((suspect, proven_order(suspect)?)))
-    else {
-        return failure.map_or(Verdict::Unproven, |(failure, input)| Verdict::Failed(failure.clone(), input));
+    let candidates = suspects(&curve, &runner.keys.lock());
+    let mut candidates = candidates.into_iter().filter(|suspect| suspect.resource() == resource);
+    let failure = curve.failure(pattern).map(|(failure, input)| (failure.clone(), input));
+    let costliest = candidates.find_map(|suspect| Some((suspect, proven_order(suspect)?)));
+    let is_beside = |wanted: &Suspect| {
+        wanted.counter == Counter::Edges
+            && costliest.is_some_and(|(other, _)| !wanted.covers(other))
+            && curve.proves_beside(wanted.key)
     };
-    let measure =
-        |at: &Reading| Measurement { bytes: at.bytes, count: at.level(suspect.counter), seconds: at.seconds };
+    let beside = wanted.filter(is_beside).and_then(|own| Some((own, curve.order_of(own.counter, own.key)?)));
+    let Some((suspect, order)) = beside.or(costliest) else {
+        return Ok(match failure {
+            Some((failure, input)) => Verdict::Failed(failure, input),
+            // Some other cost may have met a limit, but this one is still growing.
+            None if wanted.is_some() => Verdict::Unproven,
+            None => verdict_of(find_limit(runner, pattern, curve, resource)?),
+        });
+    };
+    let measure = |at: &Reading| match beside {
+        Some(_) => {
+            Measurement { count: at.count(suspect.counter, suspect.key), ..at.measurement(suspect.counter) }
+        }
+        None => at.measurement(suspect.counter),
+    };
     let growth = Growth {
         resource,
         order,
         pattern: pattern.clone(),
         measured: curve.readings.iter().map(measure).collect(),
         costliest: None,
+        proven_by: if runner.is_timed { Evidence::ProcessorTime } else { Evidence::Counts },
     };
+    let heap_grows_too = resource != Resource::Memory && curve.order(Counter::Heap).is_some();
+    let top = curve.readings.last().cloned().unwrap_or_default();
+    if failure.is_none() && !runner.is_timed {
+        let rounds = pattern.rounds_in(MAX_INPUT.min(BEYOND_FACTOR * top.bytes));
+        let (beyond, failure) = runner.read(pattern, rounds, runner.probe_timeout(), false)?;
+        if failure.is_none()
+            && rounds > top.rounds
+            && beyond.level(suspect.counter) <= top.level(suspect.counter)
+        {
+            curve.readings.push(beyond);
+            let limited = find_limit(runner, pattern, curve, resource)?;
+            if let Some(limited) = limited.filter(|limited| makes_it_harmless(limited, runner)) {
+                return Ok(Verdict::Limited(limited.into()));
+            }
+        }
+    }
     let (failure, input) = match failure {
-        Some((failure, input)) => (Some(failure.clone()), input),
-        None => (None, pattern.expand(curve.readings.last().map_or(1, |top| top.rounds))),
+        Some((failure, input)) => (Some(failure), input),
+        None => (None, pattern.expand(top.rounds.max(1))),
     };
-    Verdict::Proven(Bomb { growth, suspect, input, failure })
+    Ok(Verdict::Proven(Bomb { growth, suspect, input, failure, top, heap_grows_too }.into()))
+}
+
+fn verdict_of(limited: Option<LimitedGrowth>) -> Verdict {
+    limited.map_or(Verdict::Unproven, |limited| Verdict::Limited(limited.into()))
+}
+
+/// Whether a limit keeps a proven cost within the user's own. A harness's limit protects no other user of its library.
+fn makes_it_harmless(limited: &LimitedGrowth, runner: &CostRunner) -> bool {
+    let is_the_harnesses =
+        limited.limit.as_ref().is_some_and(is_in_the_entry) && !is_in_the_entry(&limited.location);
+    let limits = runner.limits();
+    let fits = limited.resource != Resource::Memory || limited.worst.count < limits.checks.memory;
+    fits && limited.worst.seconds < limits.timeout.as_secs_f64() && !is_the_harnesses
+}
+
+/// Looks for the limit that a suspect has met at a small size. The pattern is shrunk if `is_wanted` wants the result.
+pub fn find_early_limit(
+    runner: &mut CostRunner,
+    probe: &GrowthProbe,
+    suspect: Suspect,
+    is_wanted: impl Fn(&LimitedGrowth) -> bool,
+) -> Result<Option<LimitedGrowth>> {
+    let limit_of = |runner: &mut CostRunner, pattern: &Pattern| {
+        let curve = sweep(runner, pattern, Effort::PAST_A_LIMIT)?;
+        find_limit(runner, pattern, curve, suspect.resource())
+    };
+    let Some(limited) = limit_of(runner, &probe.pattern)?.filter(is_wanted) else { return Ok(None) };
+    let shrunk = probe.shrunk(runner, suspect, true, probe.order(suspect))?;
+    Ok(limit_of(runner, &shrunk)?.filter(|shorter| shorter.is_like(&limited)).or(Some(limited)))
+}
+
+/// Runs a probe's pattern at larger sizes, to see that the suspect does not meet a limit soon, as most do. If it does,
+/// that may only be a field that was taken for a narrower one. Returns the probe that still shows it.
+fn still_shown(
+    runner: &mut CostRunner,
+    probe: &GrowthProbe,
+    suspect: Suspect,
+) -> Result<Option<GrowthProbe>> {
+    let effort = if probe.effort.last_bytes > Effort::FAR.last_bytes { probe.effort } else { Effort::FAR };
+    for (index, pattern) in [probe.pattern.clone()].into_iter().chain(widenings(&probe.pattern)).enumerate() {
+        let far = GrowthProbe::with(runner, &pattern, effort)?;
+        if far.shows(suspect) || (index == 0 && far.failure().is_some()) {
+            return Ok(Some(far));
+        }
+    }
+    Ok(None)
 }
 
 /// Shrinks a probe's pattern for one of its suspects, and proves what is left if `is_wanted` still wants it.
@@ -111,113 +226,79 @@ pub fn shrink_and_prove(
     runner: &mut CostRunner,
     probe: &GrowthProbe,
     suspect: Suspect,
-    is_wanted: impl Fn(&GrowthProbe, Suspect) -> bool,
+    mut is_wanted: impl FnMut(&GrowthProbe, Suspect) -> bool,
 ) -> Result<Verdict> {
-    // Most suspects meet a limit soon, and are not worth shrinking.
-    let far = GrowthProbe::far(runner, &probe.pattern)?;
-    if !far.shows(suspect) && far.failure().is_none() {
-        return Ok(Verdict::Unproven);
-    }
+    let Some(far) = still_shown(runner, probe, suspect)? else { return Ok(Verdict::Unproven) };
     let is_exponential = far.order(suspect).max(probe.order(suspect)) > NEARLY_EXPONENTIAL;
+    // The digits of a counter can make a cost look a little steeper than it is.
+    let order =
+        if is_exponential || !far.shows(suspect) { f64::INFINITY } else { far.order(suspect).round() };
+    let is_late = far.effort.last_bytes > Effort::FAR.last_bytes;
     // Shrinking at small sizes is quick, but may remove the part that gets past a limit. Then larger ones are tried.
-    let efforts = if is_exponential {
-        vec![Effort::NEAR.starting_at_one_round()]
-    } else {
-        vec![Effort::SLIGHT, Effort::NEAR, Effort::FAR]
+    let efforts = match (is_late, is_exponential) {
+        (true, _) => vec![far.effort],
+        (_, true) => vec![Effort::NEAR.starting_at_one_round()],
+        _ => vec![Effort::SLIGHT, Effort::NEAR, Effort::FAR],
     };
     for effort in efforts {
-        let start = GrowthProbe::with(runner, &probe.pattern, effort)?;
+        let start = GrowthProbe::with(runner, &far.pattern, effort)?;
         if !start.shows(suspect) {
             continue;
         }
-        let mut pattern = start.shrunk(runner, suspect, true)?;
+        let mut pattern = start.shrunk(runner, suspect, !runner.is_timed, order)?;
         if effort == Effort::SLIGHT {
             // A few rounds can hide growth that a shorter pattern has too.
-            pattern = GrowthProbe::near(runner, &pattern)?.shrunk(runner, suspect, false)?;
+            pattern = GrowthProbe::near(runner, &pattern)?.shrunk(runner, suspect, false, order)?;
         }
-        let shrunk = GrowthProbe::with(runner, &pattern, if is_exponential { effort } else { Effort::FAR })?;
+        let shrunk = GrowthProbe::with(
+            runner,
+            &pattern,
+            if is_exponential || is_late { effort } else { Effort::FAR },
+        )?;
         if !shrunk.shows(suspect) && shrunk.failure().is_none() {
             continue;
         }
         // Another loop may be the slower one in any pattern that makes this one slow.
         let costliest = shrunk.suspects.iter().find(|other| other.resource() == suspect.resource());
-        if !is_wanted(&shrunk, costliest.copied().unwrap_or(suspect)) {
-            break;
-        }
-        let curve = sweep_to_prove(runner, &pattern, suspect.resource(), shrunk.order(suspect))?;
-        let mut verdict = judge(&curve, &pattern, suspect.resource(), &runner.keys.lock());
-        if let (Verdict::Proven(bomb), false) = (&mut verdict, is_exponential)
+        let wanted = match costliest.copied().unwrap_or(suspect) {
+            costliest if is_wanted(&shrunk, costliest) => None,
+            _ if shrunk.hides(suspect) && is_wanted(&shrunk, suspect) => Some(suspect),
+            _ => break,
+        };
+        let mut verdict = prove(runner, &shrunk, suspect, wanted)?;
+        if let (Verdict::Proven(bomb), false) =
+            (&mut verdict, is_exponential || runner.is_timed || wanted.is_some())
             && let Some((whole, short)) = far.largest_run(suspect).zip(shrunk.largest_run(suspect))
         {
-            bomb.growth
-                .keep_if_costliest(&probe.pattern, whole.times_as_costly_as(&short, bomb.growth.order));
+            bomb.growth.keep_if_costliest(&far.pattern, whole.times_as_costly_as(&short, bomb.growth.order));
         }
         return Ok(verdict);
     }
     Ok(Verdict::Unproven)
 }
 
-/// The id of a finding of growth in a resource at a place.
-pub fn id_of_growth(resource: Resource, place: &Place, keys: &Keys) -> String {
-    id_at(place, &label_of(resource), keys)
-}
-
-fn label_of(resource: Resource) -> String {
-    format!("{} {}", Kind::Superlinear.name(), resource.name())
-}
-
-impl Bomb {
-    /// The finding that it is. Where no key has a site in the user's code, its place comes from the stack of a run
-    /// that overflowed or was interrupted.
-    pub fn finding(&self, runner: &mut CostRunner, places: &Mutex<Places>) -> Result<Finding> {
-        let place = self.suspect.place(&runner.keys.lock());
-        let mut failure = self.failure.clone();
-        let mut stack = Vec::new();
-        for factor in INTERRUPTED_FACTORS {
-            if failure.is_none() {
-                let pattern = &self.growth.pattern;
-                failure = runner.interrupt(&pattern.expand(pattern.rounds_in(factor * self.input.len())))?;
-            }
-            let Some(stopped) = &failure else { continue };
-            stack = places.lock().unwrap().symbols.own_frames(stopped, &runner.keys.lock());
-            let Some(Place { location, .. }) = &place else { break };
-            stack = from_function(location, stack);
-            if !stack.is_empty() {
-                break;
-            }
-            failure = None;
-        }
-        let mut places = places.lock().unwrap();
-        let keys = runner.keys.lock();
-        let place = place.unwrap_or_else(|| Place {
-            location: failure.map(|failure| places.symbols.locate(&failure, &keys)).unwrap_or_default(),
-            is_exact: false,
-            callers: Vec::new(),
-        });
-        let Growth { resource, order, .. } = self.growth;
-        let mut finding = Finding::new(
-            id_of_growth(resource, &place, &keys),
-            Problem::Superlinear(self.growth.clone()),
-            place.location.clone(),
-            format!("{}  {order}", resource.name()),
-        );
-        finding.legacy_id = legacy_id_at(&place.location, place.is_exact, &label_of(resource));
-        if !stack.is_empty() {
-            finding.stack = stack.into_iter().take(MOST_FRAMES).collect();
-        }
-        finding.set_inputs(vec![self.input.clone()]);
-        finding.failure = self.failure.clone();
-        Ok(finding)
+/// Proves a probe's pattern, or else another reading of its numbers. One of 16 bits may wrap only at a proof's sizes.
+fn prove(
+    runner: &mut CostRunner,
+    probe: &GrowthProbe,
+    suspect: Suspect,
+    wanted: Option<Suspect>,
+) -> Result<Verdict> {
+    let level_from = probe.top().map_or(0, |top| top.grown);
+    let verdict_on = |runner: &mut CostRunner, pattern: &Pattern| {
+        let curve = sweep_to_prove(runner, pattern, suspect.resource(), probe.order(suspect), level_from)?;
+        judge(runner, curve, pattern, suspect.resource(), wanted)
+    };
+    let verdict = verdict_on(runner, &probe.pattern)?;
+    if matches!(verdict, Verdict::Proven(_)) {
+        return Ok(verdict);
     }
-}
-
-/// A line, and the callers that its function has in a stack. It is empty if that function is not in the stack.
-fn from_function(location: &Location, stack: Vec<Location>) -> Vec<Location> {
-    let name = unqualified(&location.function);
-    let mut frames: Vec<_> =
-        stack.into_iter().skip_while(|frame| unqualified(&frame.function) != name).collect();
-    if let Some(innermost) = frames.first_mut() {
-        *innermost = location.clone();
+    for wider in widenings(&probe.pattern) {
+        if GrowthProbe::with(runner, &wider, probe.effort)?.shows(suspect)
+            && let proven @ Verdict::Proven(_) = verdict_on(runner, &wider)?
+        {
+            return Ok(proven);
+        }
     }
-    frames
+    Ok(verdict)
 }

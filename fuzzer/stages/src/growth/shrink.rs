@@ -3,12 +3,9 @@
 use anyhow::Result;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
-use wayfuzz_core::pattern::{Pattern, Symbol, is_unit};
+use wayfuzz_core::pattern::{Encoding, Mark, Number, Part, Pattern, Symbol, is_unit, part_of};
 use wayfuzz_core::trim::trim;
 
-/// The order in which the parts are trimmed. Those that come once are the likeliest to be needless.
-const TRIMMING_ORDER: [usize; 5] =
-    [Pattern::SUFFIX, Pattern::MIDDLE, Pattern::PREFIX, Pattern::SECOND_UNIT, Pattern::FIRST_UNIT];
 /// The most symbols of a pattern that is rewritten. Each rewriting is a copy, and there may be one for each symbol.
 const LONGEST_REWRITTEN: usize = 512;
 /// The longest part whose symbols are replaced one by one, and the longest from which pairs are removed.
@@ -36,15 +33,18 @@ pub fn shrink(
     };
     loop {
         let before = pattern.clone();
-        for place in TRIMMING_ORDER {
+        // The parts that come once are the likeliest to be needless, and the later ones more than the earlier.
+        let mut places = Vec::from_iter((0..pattern.places().len()).rev());
+        places.sort_by_key(|&place| is_unit(place));
+        for place in places {
             let with =
                 |part: &[Symbol]| changed(&pattern, |shorter| *shorter.part_mut(place) = part.to_vec());
             *pattern.part_mut(place) = trim(pattern.part(place).to_vec(), |part| holds(&with(part)))?;
         }
-        pattern = tidy(pattern);
+        pattern = pattern.tidy();
         if rewrites && pattern.symbols() <= LONGEST_REWRITTEN {
             let rewritings = [other_borders(&pattern), plainer_symbols(&pattern)].concat();
-            for simpler in rewritings.into_iter().map(tidy) {
+            for simpler in rewritings.into_iter().map(Pattern::tidy) {
                 if holds(&simpler)? == Some(true) {
                     pattern = simpler;
                     break;
@@ -57,15 +57,6 @@ pub fn shrink(
     }
 }
 
-/// A pattern with the same expansions, in which no empty unit comes before a full one.
-fn tidy(Pattern([prefix, first, middle, second, suffix]): Pattern) -> Pattern {
-    Pattern(match (first.is_empty(), second.is_empty()) {
-        (true, _) => [[prefix, middle].concat(), second, suffix, Vec::new(), Vec::new()],
-        (_, true) => [prefix, first, [middle, suffix].concat(), Vec::new(), Vec::new()],
-        _ => [prefix, first, middle, second, suffix],
-    })
-}
-
 fn changed(pattern: &Pattern, change: impl FnOnce(&mut Pattern)) -> Pattern {
     let mut copy = pattern.clone();
     change(&mut copy);
@@ -75,7 +66,7 @@ fn changed(pattern: &Pattern, change: impl FnOnce(&mut Pattern)) -> Pattern {
 /// Rewritings that move symbols out of a unit, or turn it so that the part before it gets shorter.
 fn other_borders(pattern: &Pattern) -> Vec<Pattern> {
     let mut all = Vec::new();
-    for unit in Pattern::UNITS.into_iter().filter(|&unit| !pattern.part(unit).is_empty()) {
+    for (unit, _) in pattern.units() {
         let before = unit - 1;
         let after = unit + 1;
         // The unit may be needed only once.
@@ -105,21 +96,29 @@ fn other_borders(pattern: &Pattern) -> Vec<Pattern> {
     all
 }
 
-/// Rewritings that make a symbol printable, or remove two that only go together.
+/// Rewritings that make a symbol printable, make a mark simpler, or remove two that only go together.
 fn plainer_symbols(pattern: &Pattern) -> Vec<Pattern> {
-    let is_plain = |symbol: &Symbol| matches!(symbol, Symbol::Byte(b' '..=b'~' | b'\n'));
+    // Among binary numbers a byte may be a length, which a letter in its place would make long.
+    let is_binary = pattern.all_symbols().filter_map(Symbol::number).any(|number| !number.encoding.is_text());
+    let is_plain = |symbol: &Symbol| match symbol {
+        Symbol::Byte(byte) => is_binary || matches!(byte, b' '..=b'~' | b'\n'),
+        Symbol::Mark(_) => false,
+    };
     let mut all = Vec::new();
     // A byte may only have to equal its copies, and then an unused letter will do for them all.
-    let symbols: Vec<_> = pattern.parts().flat_map(|(_, part)| part).copied().collect();
+    let symbols: Vec<_> = pattern.all_symbols().copied().collect();
     if let Some(letter) = (b'a'..=b'z').map(Symbol::Byte).find(|letter| !symbols.contains(letter)) {
         for odd in symbols.iter().filter(|symbol| matches!(symbol, Symbol::Byte(_)) && !is_plain(symbol)) {
-            all.push(changed(pattern, |Pattern(parts)| {
-                parts.iter_mut().flatten().filter(|copy| *copy == odd).for_each(|copy| *copy = letter);
-            }));
+            all.push(pattern.map(|_, copy| if copy == *odd { letter } else { copy }));
         }
     }
     for (place, part) in pattern.parts().filter(|(_, part)| part.len() <= LONGEST_REPLACED) {
         for (index, symbol) in part.iter().enumerate() {
+            for plainer in plainer_marks(symbol) {
+                all.push(changed(pattern, |simpler| {
+                    _ = simpler.part_mut(place).splice(index..=index, plainer)
+                }));
+            }
             if !is_plain(symbol) {
                 for byte in [b'a', if is_unit(place) { b' ' } else { b'\n' }] {
                     all.push(changed(pattern, |simpler| simpler.part_mut(place)[index] = Symbol::Byte(byte)));
@@ -139,14 +138,40 @@ fn plainer_symbols(pattern: &Pattern) -> Vec<Pattern> {
     all
 }
 
+/// What may do in the place of a mark: a simpler one, or some of the bytes that it makes.
+fn plainer_marks(symbol: &Symbol) -> Vec<Part> {
+    match *symbol {
+        Symbol::Mark(Mark::Bits(blocks)) => {
+            let counter = vec![Number::counter(Encoding::Letters).into()];
+            blocks.both().map(part_of).into_iter().chain([counter]).collect()
+        }
+        Symbol::Mark(Mark::Number(number)) => {
+            let by_one = Number {
+                per_round: number.per_round.signum(),
+                per_total: number.per_total.signum(),
+                ..number
+            };
+            let simpler =
+                [Number { constant: 0, ..number }, by_one].into_iter().filter(|other| *other != number);
+            let digits = match number.encoding {
+                Encoding::Decimal => &b"0123456789"[..],
+                Encoding::Letters => b"bcdefghijklmnopqrstuvwxyz",
+                _ => b"",
+            };
+            simpler.map(|other| vec![other.into()]).chain(digits.chunks(1).map(part_of)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use wayfuzz_core::pattern::part_of;
 
     #[test]
     fn noise_goes_from_every_part() {
-        let noisy = Pattern([b"xx(y", b"\xff[z]", b"....", b"....", b"tail"].map(|bytes| part_of(bytes)));
+        let noisy =
+            Pattern::new([b"xx(y", b"\xff[z]", b"....", b"....", b"tail"].map(|bytes| part_of(bytes)));
         let count = |input: &[u8], byte| input.iter().filter(|&&other| other == byte).count();
         let holds = |pattern: &Pattern| {
             Ok(Some(

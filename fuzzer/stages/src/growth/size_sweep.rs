@@ -1,14 +1,16 @@
 //! Runs a pattern at doubling sizes, or by smaller steps where its cost is explosive.
 
-use super::cost_runner::{CostRunner, Reading};
-use super::curve::{Curve, EXPLOSIVE, End, slope};
+use super::cost_runner::CostRunner;
+use super::curve::{Curve, EXPLOSIVE, End, SUPERLINEAR, slope};
+use super::reading::Reading;
 use anyhow::Result;
 use std::time::Duration;
 use wayfuzz_core::pattern::Pattern;
 use wayfuzz_core::roles::Counter;
 use wayfuzz_exec::Failure;
 
-const COSTS: [Counter; 4] = [Counter::Edges, Counter::WholeRun, Counter::Scanned, Counter::Heap];
+/// One of a cost that the user declared counts for this many edges, towards the work that is enough.
+const EDGES_PER_DECLARED: u64 = 64;
 /// Growth cannot show in fewer rounds than this, however long they are.
 const LEAST_FIRST_ROUNDS: usize = 6;
 /// The last size is at least this many times the first, which gives the three readings that a curve needs.
@@ -27,6 +29,7 @@ const CAREFUL_STEP: f64 = 1.2;
 const LEAST_STEEP_COUNT: u64 = 16;
 /// A probe's timeout allows this long for each edge of the work that is enough.
 const NANOSECONDS_PER_EDGE: u64 = 20;
+const LONG_UNSEEN_SECONDS: f64 = 0.5;
 const PROOF_TIMEOUT: Duration = Duration::from_secs(20);
 /// A hurried proof ends at a run of these seconds and these rounds of one loop. Where each round
 /// misses the cache, the next run would take a good part of the search's time.
@@ -39,8 +42,9 @@ const SLACKENING_BY: f64 = 0.15;
 const SLACKENING_DIVISOR: u64 = 64;
 /// A proof whose cost is slackening goes on up to this many times the work that is enough.
 const SLACKENING_FACTOR: u64 = 8;
-/// A proof is given up past this size, if every cost and the stack grow by less than these powers.
-const LEVEL_FROM_BYTES: usize = 12_000;
+/// A proof is given up if every cost and the stack grow by less than these powers, and no edge that has this part
+/// of the hottest one's count outgrows the input.
+const LEVEL_EDGE_DIVISOR: u64 = 64;
 const LEVEL_COST_POWER: f64 = 1.2;
 const LEVEL_STACK_POWER: f64 = 0.3;
 
@@ -55,25 +59,44 @@ pub struct Effort {
     pub enough: u64,
     /// It also ends after a run with that many more bytes of heap than the first.
     pub ends_at_heap: bool,
+    /// It also ends after a run that has taken long for work that no counter sees.
+    pub ends_at_unseen_time: bool,
     /// Each run has a process of its own, and all the time that it needs.
     pub is_proof: bool,
+    /// A proof is not given up for lack of growth until the rounds add this many bytes.
+    pub level_from: usize,
 }
 
 impl Effort {
     /// Enough for most patterns, and cheap enough to shrink them by.
     pub const SLIGHT: Effort = Effort { first_bytes: 64, last_bytes: 256, ..Effort::NEAR };
     /// The usual probe.
-    pub const NEAR: Effort =
-        Effort { first_bytes: 256, last_bytes: 1024, enough: 1 << 19, ends_at_heap: true, is_proof: false };
+    pub const NEAR: Effort = Effort {
+        first_bytes: 256,
+        last_bytes: 1024,
+        enough: 1 << 19,
+        ends_at_heap: true,
+        ends_at_unseen_time: false,
+        is_proof: false,
+        level_from: 12_000,
+    };
     /// A probe for a cost that only shows in long inputs.
     pub const FAR: Effort = Effort { first_bytes: 1024, last_bytes: 8192, enough: 1 << 22, ..Effort::NEAR };
-    pub const PROOF: Effort = Effort {
-        first_bytes: 256,
-        last_bytes: 4 << 20,
-        enough: 1 << 27,
-        ends_at_heap: false,
-        is_proof: true,
-    };
+    /// Probes for a cost that only shows past a buffer. Each has from two to eight times a buffer of 4, 16 or 64 kB.
+    pub const PAST_BUFFERS: [Effort; 3] =
+        [Effort::past(4 << 10), Effort::past(16 << 10), Effort::past(64 << 10)];
+    /// A probe by time, which ends at a run of 4 ms.
+    pub const TIMED: Effort =
+        Effort { first_bytes: 0, last_bytes: 512 << 10, enough: 1 << 22, ..Effort::NEAR };
+    /// A sweep that shows a cost before and after a limit that `FAR` has met.
+    pub const PAST_A_LIMIT: Effort =
+        Effort { first_bytes: 64, last_bytes: 16 << 10, enough: 1 << 28, ..Effort::NEAR };
+    pub const PROOF: Effort =
+        Effort { last_bytes: 16 << 20, enough: 1 << 27, ends_at_heap: false, is_proof: true, ..Effort::NEAR };
+
+    const fn past(buffer: usize) -> Effort {
+        Effort { first_bytes: 2 * buffer, last_bytes: 8 * buffer, enough: 1 << 27, ..Effort::NEAR }
+    }
 
     /// The same effort from one round, for a cost that may be out of bounds at the usual first size.
     pub fn starting_at_one_round(self) -> Effort {
@@ -83,12 +106,16 @@ impl Effort {
     fn is_met_by(&self, readings: &[Reading], is_hurried: bool) -> bool {
         let [.., low, middle, high] = readings else { return false };
         let more_heap = high.level(Counter::Heap).saturating_sub(readings[0].level(Counter::Heap));
+        let declared = high.costs().filter(|counter| matches!(counter, Counter::Declared(_)));
+        let more_declared =
+            declared.map(|counter| high.level(counter).saturating_sub(readings[0].level(counter)));
         let load = high.work().max(if self.ends_at_heap { more_heap } else { 0 });
+        let load = load.max(more_declared.max().unwrap_or(0).saturating_mul(EDGES_PER_DECLARED));
         if !self.is_proof {
             return load >= self.enough;
         }
         // A cost that has just met a limit still outgrows the input, but by less.
-        let is_slackening = COSTS.into_iter().any(|counter| {
+        let is_slackening = high.costs().any(|counter| {
             let level = |at: &Reading| at.level(counter);
             let before = slope(low, middle, level);
             (SLACKENING_FROM..EXPLOSIVE).contains(&before)
@@ -99,11 +126,11 @@ impl Effort {
         load >= SLACKENING_FACTOR * self.enough || !is_slackening && (is_slow || load >= self.enough)
     }
 
-    fn timeout(&self, runner: &CostRunner) -> Duration {
+    pub fn timeout(&self, runner: &CostRunner) -> Duration {
         if self.is_proof {
             PROOF_TIMEOUT
         } else {
-            runner.probe_timeout + Duration::from_nanos(NANOSECONDS_PER_EDGE * self.enough)
+            runner.probe_timeout() + Duration::from_nanos(NANOSECONDS_PER_EDGE * self.enough)
         }
     }
 }
@@ -120,7 +147,7 @@ pub fn sweep(runner: &mut CostRunner, pattern: &Pattern, effort: Effort) -> Resu
     } else {
         1
     };
-    let last_bytes = effort.last_bytes.max(LEAST_RANGE * (pattern.bytes_at(rounds) - fixed));
+    let last_bytes = effort.last_bytes.max(LEAST_RANGE * pattern.bytes_at(rounds).saturating_sub(fixed));
     let mut readings = Vec::<Reading>::new();
     let mut retreats = 0;
     let end = loop {
@@ -139,7 +166,7 @@ pub fn sweep(runner: &mut CostRunner, pattern: &Pattern, effort: Effort) -> Resu
         if let Some(failure) = failure {
             let reached = readings.last().map_or(0, |last| last.rounds);
             if !failure.is_hang() || effort.is_proof || retreats == MOST_RETREATS || rounds <= reached + 1 {
-                break End::Failed { failure, rounds };
+                break End::Failed { failure, reading };
             }
             retreats += 1;
             rounds = reached + (rounds - reached).div_ceil(RETREAT_DIVISOR);
@@ -148,11 +175,13 @@ pub fn sweep(runner: &mut CostRunner, pattern: &Pattern, effort: Effort) -> Resu
         rounds = next_rounds(pattern, readings.last(), &reading);
         // From two thirds of the last size, another doubling would go well past it.
         let is_last = 3 * reading.grown > 2 * last_bytes || readings.len() + 1 == MOST_READINGS;
+        let is_last =
+            is_last || (effort.ends_at_unseen_time && reading.unseen_seconds() > LONG_UNSEEN_SECONDS);
         readings.push(reading);
         if effort.is_met_by(&readings, runner.is_hurried) {
             break End::Enough;
         }
-        if is_last || (effort.is_proof && has_levelled_off(&readings)) {
+        if is_last || (effort.is_proof && has_levelled_off(&readings, effort.level_from)) {
             break End::Largest;
         }
     };
@@ -163,8 +192,8 @@ fn next_rounds(pattern: &Pattern, before: Option<&Reading>, reading: &Reading) -
     // A little over twice, since the count of rounds is rounded down.
     let doubled = pattern.rounds_in(reading.bytes + reading.grown + reading.grown / 64);
     let steepest = before.map_or(0.0, |before| {
-        let rise = |&counter: &Counter| slope(before, reading, |at| at.level(counter).max(LEAST_STEEP_COUNT));
-        COSTS.iter().map(rise).fold(0.0, f64::max)
+        let rise = |counter| slope(before, reading, |at| at.level(counter).max(LEAST_STEEP_COUNT));
+        reading.costs().map(rise).fold(0.0, f64::max)
     });
     let mut next = doubled;
     if steepest > EXPLOSIVE {
@@ -174,10 +203,16 @@ fn next_rounds(pattern: &Pattern, before: Option<&Reading>, reading: &Reading) -
 }
 
 /// Whether, past a size at which a bomb would show, nothing outgrows the input and the stack is not growing.
-fn has_levelled_off(readings: &[Reading]) -> bool {
+fn has_levelled_off(readings: &[Reading], level_from: usize) -> bool {
     let [.., before, last] = readings else { return false };
     let rise = |counter| slope(before, last, |at| at.level(counter));
-    last.grown > LEVEL_FROM_BYTES
-        && COSTS.into_iter().all(|counter| rise(counter) < LEVEL_COST_POWER)
+    // A larger linear cost may still hide it.
+    let is_catching_up = |(key, count): (u32, u64)| {
+        count >= last.level(Counter::Edges) / LEVEL_EDGE_DIVISOR
+            && slope(before, last, |at| at.count(Counter::Edges, key)) >= SUPERLINEAR
+    };
+    last.grown > level_from
+        && !last.counts(Counter::Edges).any(is_catching_up)
+        && last.costs().all(|counter| rise(counter) < LEVEL_COST_POWER)
         && rise(Counter::Stack) < LEVEL_STACK_POWER
 }

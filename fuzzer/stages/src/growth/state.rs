@@ -5,11 +5,15 @@ use super::pattern_corpus::{LONGEST_PATTERN, PatternCorpus};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use wayfuzz_core::growth::{LimitedGrowth, Resource};
+use wayfuzz_core::mutate::Random;
 use wayfuzz_core::pattern::Pattern;
 
 /// Only this many of the latest seeds and offers are kept.
 const MOST_SEEDS: usize = 256;
 const MOST_OFFERS: usize = 1024;
+/// The longest input whose records and names are guessed. Each guess is run with all of it.
+pub(super) const LONGEST_EXAMPLE: usize = 8 << 10;
 
 /// Something that probes see again and again, and that is costly to follow up.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -20,7 +24,15 @@ pub(super) enum Sighting {
         is_hidden: bool,
         /// 0 for a low order, 1 for a high one and 2 for an exponential.
         steepness: usize,
+        /// For work that another function may be to blame for, a hash that stands for that function.
+        caller: u64,
     },
+    /// A suspect whose growth ends at a limit.
+    Limit(Suspect),
+    /// Time that outgrows the input and that no counter sees, with the hash of the edges that the run took.
+    UnseenTime(u64),
+    /// A linear cost that would pass the user's limit, with its hottest key.
+    Amplification(Resource, Option<u32>),
     Hang,
 }
 
@@ -31,6 +43,9 @@ pub struct GrowthState {
     pub(super) patterns_tried: AtomicU64,
     /// Inputs to take patterns from: the user's seeds, and those that hung or ran out of memory.
     seeds: Mutex<Vec<Arc<[u8]>>>,
+    /// The user's seeds, which are the likeliest inputs to be whole and valid.
+    examples: Mutex<Vec<Arc<[u8]>>>,
+    limited: Mutex<Vec<LimitedGrowth>>,
     /// Candidates from other stages, which follow an input's structure.
     offers: Mutex<Vec<Pattern>>,
     sightings: Mutex<FxHashMap<Sighting, u64>>,
@@ -52,6 +67,27 @@ impl GrowthState {
             seeds.remove(0);
         }
         seeds.push(input.into());
+    }
+
+    /// Keeps one of the user's seeds, to guess its records and names.
+    pub(super) fn add_example(&self, input: &[u8]) {
+        let mut examples = self.examples.lock().unwrap();
+        if (2..=LONGEST_EXAMPLE).contains(&input.len()) && examples.len() < MOST_SEEDS {
+            examples.push(input.into());
+        }
+    }
+
+    pub(super) fn pick_example(&self, random: &mut Random) -> Option<Arc<[u8]>> {
+        random.pick(&self.examples.lock().unwrap()).cloned()
+    }
+
+    /// The growth that has been seen to end at a limit in the target's code.
+    pub fn limited(&self) -> Vec<LimitedGrowth> {
+        self.limited.lock().unwrap().clone()
+    }
+
+    pub(super) fn add_limited(&self, growth: LimitedGrowth) {
+        growth.add_to(&mut self.limited.lock().unwrap());
     }
 
     pub(super) fn take_seed(&self) -> Option<Arc<[u8]>> {

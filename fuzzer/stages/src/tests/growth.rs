@@ -30,7 +30,7 @@ fn bombs(search: &Search) -> Vec<String> {
 /// Has the stage prove a pattern with needless parts around its `a`, and do nothing else.
 fn proven(fake: Fake) -> Vec<String> {
     let stages = StandardStages::default();
-    let pattern = Pattern([&b"<<"[..], b"a-", b"", b"", b">>"].map(part_of));
+    let pattern = Pattern::new([&b"<<"[..], b"a-", b"", b"", b">>"].map(part_of));
     stages.inbox.add(Parcel { patterns: vec![pattern], ..Parcel::default() });
     let search = stages.add_to(Fuzzer::new(fake.launcher())).random_seed(1).runs(0).run(&mut []).unwrap();
     assert_eq!(stages.inbox.pending(), 0);

@@ -1,0 +1,419 @@
+//! Follows up promising patterns: probes them, has their suspects proven, and reports what comes of that.
+
+use super::blame::Suspect;
+use super::bomb::{Cause, id_of_growth};
+use super::cost_runner::CostRunner;
+use super::pattern_corpus::LONGEST_PATTERN;
+use super::probe::GrowthProbe;
+use super::proof::{HIGH_ORDER, Verdict, find_early_limit, shrink_and_prove};
+use super::reading::Reading;
+use super::screen::screen;
+use super::size_sweep::Effort;
+use super::state::{GrowthState, Sighting};
+use super::survey::{self, EXTRA_TIME, FIRST_BYTES, LONGEST_AMPLIFIED, STEPS, Step};
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+use wayfuzz_core::growth::{Amplification, Growth, Order, Resource};
+use wayfuzz_core::pattern::{self, Pattern, Symbol};
+use wayfuzz_core::roles::Counter;
+use wayfuzz_engine::{Context, EvaluateOptions, Finding, Purpose, Search};
+use wayfuzz_exec::{Batch, Failure, RunOptions, SharedKeys};
+
+/// A known bomb is proven again for a pattern whose order is this much higher, or that is shorter and at most this much lower.
+const HIGHER_ORDER_BY: f64 = 0.7;
+const SAME_ORDER_WITHIN: f64 = 0.2;
+/// So many stacks may be taken out of turn at first, and one more for each interval of this many nanoseconds.
+const FIRST_LOOKS: f64 = 4.0;
+const LOOK_INTERVAL: f64 = 2e9;
+/// A pattern whose units have up to this many different bytes has siblings. They are screened at these rounds.
+const MOST_SIBLING_BYTES: usize = 4;
+const SIBLING_ROUNDS: usize = 24;
+const STEEP_SIBLING_ROUNDS: usize = 5;
+/// A proof by time may fail by chance, so it gets this many tries.
+const TIMED_PROOFS: usize = 2;
+/// A square is slow enough to be interrupted at a few times this size.
+const SLOW_BYTES: usize = 4096;
+
+/// One worker's means of following up a pattern.
+pub struct Examiner {
+    state: Arc<GrowthState>,
+    /// The keys that count costs.
+    keys: SharedKeys,
+    short_run: Duration,
+    /// The id that each suspect would have as a finding, if its key tells that. Otherwise only a stack can.
+    ids: FxHashMap<Suspect, Option<String>>,
+    /// The sets of bytes in the units for which a stack was taken out of turn.
+    looked_at: BTreeSet<BTreeSet<u8>>,
+}
+
+impl Examiner {
+    pub fn new(state: Arc<GrowthState>, keys: SharedKeys, context: &mut Context) -> Result<Examiner> {
+        let short_run = CostRunner::new(context, keys.clone())?.short_run;
+        Ok(Examiner { state, short_run, keys, ids: FxHashMap::default(), looked_at: BTreeSet::new() })
+    }
+
+    pub fn runner<'a>(&self, context: &'a mut Context) -> CostRunner<'a> {
+        let is_hurried = !context.options().is_repeatable;
+        let mut runner = CostRunner::with_short_run(context, self.keys.clone(), self.short_run);
+        runner.is_hurried = is_hurried;
+        runner
+    }
+
+    /// Whether the user has asked for growth in time. Without counts of it, all time would look unseen.
+    pub fn counts_time(&self) -> bool {
+        let keys = self.keys.lock();
+        keys.counts(Counter::Edges) || keys.counts(Counter::WholeRun)
+    }
+
+    /// Probes a pattern, and examines what that shows.
+    pub fn probe(&mut self, effort: Effort, pattern: &Pattern, context: &mut Context) -> Result<GrowthProbe> {
+        let probe = GrowthProbe::with(&mut self.runner(context), pattern, effort)?;
+        self.examine(&probe, context)?;
+        Ok(probe)
+    }
+
+    /// Probes a pattern that is likely to grow. If it does not, one of its numbers may have been taken for too narrow.
+    /// Returns whether any probe showed anything.
+    pub fn follow_up(&mut self, pattern: &Pattern, context: &mut Context) -> Result<bool> {
+        for reading in [pattern.clone()].into_iter().chain(pattern::widenings(pattern)) {
+            if self.probe(Effort::NEAR, &reading, context)?.shows_anything() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Tries to prove those of a probe's suspects that are wanted and due.
+    fn examine(&mut self, probe: &GrowthProbe, context: &mut Context) -> Result<()> {
+        let search = context.search();
+        for &suspect in &probe.suspects {
+            let is_hidden = probe.hides(suspect) && !self.is_a_bomb_of_its_own(probe, suspect, &search);
+            let steepness = [HIGH_ORDER, f64::MAX].partition_point(|&step| step < probe.order(suspect));
+            let Some(top) = probe.top() else { break };
+            let mut id = self.own_id(suspect, top);
+            let caller = if id.is_some() { 0 } else { suspect.likely_caller(top, &self.keys.lock()) };
+            if !is_wanted(&search, id.as_deref(), probe, suspect) {
+                continue;
+            }
+            let may_have_a_new_caller = id.is_none() && !is_hidden && suspect.resource() == Resource::Time;
+            let is_due = self.state.is_due(Sighting::Suspect { suspect, is_hidden, steepness, caller })
+                || (may_have_a_new_caller && self.allows_a_look(&probe.pattern, context));
+            if !is_due {
+                continue;
+            }
+            if id.is_none() && suspect.resource() == Resource::Time {
+                // That takes far less time than a proof of what is known already.
+                id = Some(self.id_by_stack(probe, suspect, top, context)?);
+            }
+            if is_wanted(&search, id.as_deref(), probe, suspect) {
+                self.prove(probe, suspect, context)?;
+            }
+        }
+        if probe.suspects.iter().all(|suspect| suspect.resource() == Resource::Stack)
+            && let Some((failure, input)) = probe.failure()
+        {
+            if let Some(hung) = probe.unseen_hang() {
+                self.prove_by_time(&probe.pattern, hung, context)?;
+            }
+            self.report_exhaustion(failure, &input, context)?;
+        }
+        Ok(())
+    }
+
+    /// Whether there is time to see who calls a helper that has been seen before. Units of other bytes than so far
+    /// may reach it from elsewhere, with nothing in the counts to show that.
+    fn allows_a_look(&mut self, pattern: &Pattern, context: &Context) -> bool {
+        let bytes = pattern.units().flat_map(|(_, unit)| unit).filter_map(Symbol::byte).collect();
+        (self.looked_at.len() as f64) < FIRST_LOOKS + context.clock() / LOOK_INTERVAL
+            && self.looked_at.insert(bytes)
+    }
+
+    /// Whether a loop is worth a finding although a costlier one grows with it: it is nearly as costly, and is the
+    /// first in its function. Mending the other would leave the target as slow.
+    fn is_a_bomb_of_its_own(&self, probe: &GrowthProbe, suspect: Suspect, search: &Search) -> bool {
+        let is_hot = suspect.counter == Counter::Edges
+            && probe.top().is_some_and(|top| top.is_among_the_hottest(suspect.key));
+        let Some(place) = suspect.place(&self.keys.lock()).filter(|place| is_hot && place.is_exact) else {
+            return false;
+        };
+        let is_there = |finding: &Finding| {
+            let mut lines = [&finding.location].into_iter().chain(finding.stack.first());
+            finding.problem.growth().is_some() && lines.any(|line| line.shares_function_with(&place.location))
+        };
+        !search.findings().iter().any(is_there)
+    }
+
+    /// The id that a suspect would have as a finding, if its key tells that.
+    fn own_id(&mut self, suspect: Suspect, top: &Reading) -> Option<String> {
+        let keys = self.keys.lock();
+        let id = || {
+            let place =
+                suspect.place(&keys).filter(|place| !suspect.is_a_helpers(&place.location, top, &keys))?;
+            Some(id_of_growth(suspect.resource(), &place, &keys))
+        };
+        self.ids.entry(suspect).or_insert_with(id).clone()
+    }
+
+    /// The id that a suspect would have as a finding, by the stack of a slow run.
+    fn id_by_stack(
+        &self,
+        probe: &GrowthProbe,
+        suspect: Suspect,
+        top: &Reading,
+        context: &mut Context,
+    ) -> Result<String> {
+        let search = context.search();
+        let cause = Cause { suspect, pattern: &probe.pattern, power: probe.order(suspect), top };
+        let bytes = if cause.power > HIGH_ORDER { top.bytes } else { top.bytes.max(SLOW_BYTES) };
+        let blamed = cause.blame(&mut self.runner(context), search.places(), bytes, None)?;
+        Ok(id_of_growth(Resource::Time, &blamed.place, &self.keys.lock()))
+    }
+
+    fn prove(&mut self, probe: &GrowthProbe, suspect: Suspect, context: &mut Context) -> Result<()> {
+        let began = context.clock();
+        let search = context.search();
+        let mut runner = self.runner(context);
+        let is_still_wanted = |shrunk: &GrowthProbe, suspect| {
+            (!shrunk.hides(suspect) || self.is_a_bomb_of_its_own(shrunk, suspect, &search))
+                && is_wanted(
+                    &search,
+                    shrunk.top().and_then(|top| self.own_id(suspect, top)).as_deref(),
+                    shrunk,
+                    suspect,
+                )
+        };
+        match shrink_and_prove(&mut runner, probe, suspect, is_still_wanted)? {
+            Verdict::Proven(bomb) => {
+                let finding = bomb.finding(&mut runner, search.places())?;
+                let is_new = search.finding(&finding.id).is_none();
+                if context.report(finding)? {
+                    // Proving a bomb is what the search is for, so it is charged to nobody.
+                    context.refund_since(began);
+                    self.look_for_exponential(&bomb.growth, context)?;
+                }
+                if is_new && bomb.heap_grows_too {
+                    self.look_at_the_heap(&bomb.growth, context)?;
+                }
+                if is_new {
+                    self.look_for_siblings(&bomb.growth, context)?;
+                }
+            }
+            Verdict::Failed(failure, input) => self.report_exhaustion(&failure, &input, context)?,
+            Verdict::Limited(limited) => self.state.add_limited(*limited),
+            Verdict::Unproven if self.state.is_due(Sighting::Limit(suspect)) => {
+                let known = self.state.limited();
+                let is_new = |limited: &_| !known.iter().any(|known| known.is_like(limited));
+                if let Some(limited) = find_early_limit(&mut runner, probe, suspect, is_new)? {
+                    self.state.add_limited(limited);
+                }
+            }
+            Verdict::Unproven => {}
+        }
+        Ok(())
+    }
+
+    /// Probes a pattern at sizes where its heap is not hidden by what the target allocates for any input.
+    fn look_at_the_heap(&mut self, growth: &Growth, context: &mut Context) -> Result<()> {
+        for effort in [Effort::FAR, Effort::PAST_BUFFERS[0]] {
+            let mut probe = GrowthProbe::with(&mut self.runner(context), &growth.pattern, effort)?;
+            probe.suspects.retain(|suspect| suspect.resource() == Resource::Memory);
+            if !probe.suspects.is_empty() {
+                return self.examine(&probe, context);
+            }
+        }
+        Ok(())
+    }
+
+    /// Tries a new bomb's pattern with each other character in the place of one of its units'. A parser often has the
+    /// same fault behind several characters, and shared code shows no new edge for the others.
+    fn look_for_siblings(&mut self, growth: &Growth, context: &mut Context) -> Result<()> {
+        let pattern = &growth.pattern;
+        let bytes = BTreeSet::from_iter(pattern.units().flat_map(|(_, unit)| unit).filter_map(Symbol::byte));
+        if bytes.len() > MOST_SIBLING_BYTES || growth.is_timed() || pattern.symbols() > LONGEST_PATTERN {
+            return Ok(());
+        }
+        let rounds = if growth.order.power() > HIGH_ORDER { STEEP_SIBLING_ROUNDS } else { SIBLING_ROUNDS };
+        for &old in &bytes {
+            let with = |new: u8| {
+                pattern.map(|_, symbol| if symbol.byte() == Some(old) { Symbol::Byte(new) } else { symbol })
+            };
+            let siblings = Vec::from_iter((b' '..=b'~').filter(|new| !bytes.contains(new)).map(with));
+            for sibling in screen(&mut self.runner(context), &siblings, rounds)? {
+                self.follow_up(&sibling, context)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Tries the pairings of a pattern with a high power. That is often an exponential, of which one part has not
+    /// been repeated yet.
+    fn look_for_exponential(&mut self, growth: &Growth, context: &mut Context) -> Result<()> {
+        if !matches!(growth.order, Order::Power(power) if power > HIGH_ORDER) {
+            return Ok(());
+        }
+        for pattern in pattern::pairings(&growth.pattern) {
+            let probe =
+                GrowthProbe::with(&mut self.runner(context), &pattern, Effort::NEAR.starting_at_one_round())?;
+            if probe.suspects.iter().any(|&suspect| probe.order(suspect).is_infinite()) {
+                return self.examine(&probe, context);
+            }
+        }
+        Ok(())
+    }
+
+    /// Tries to prove by processor time that a pattern is a bomb, since no counter shows its growth. `run` is a
+    /// reading of it. Returns whether its time seems to outgrow it, even if that could not be proven.
+    fn prove_by_time(&mut self, pattern: &Pattern, run: &Reading, context: &mut Context) -> Result<bool> {
+        if !self.counts_time() {
+            return Ok(false);
+        }
+        // The clock has decided that this is tried, and a repeatable search must not depend on that.
+        let began = context.clock();
+        let grows = self.try_by_time(pattern, run.path(), context)?;
+        if context.options().is_repeatable {
+            context.refund_since(began);
+        }
+        Ok(grows)
+    }
+
+    fn try_by_time(&mut self, pattern: &Pattern, path: u64, context: &mut Context) -> Result<bool> {
+        let search = context.search();
+        let mut runner = self.runner(context);
+        runner.is_timed = true;
+        let probe = GrowthProbe::with(&mut runner, pattern, Effort::TIMED)?;
+        let (Some(&suspect), Some(top)) = (probe.suspects.first(), probe.top()) else { return Ok(false) };
+        runner.is_timed = false;
+        let (mut counted, _) =
+            runner.read(pattern, top.rounds, runner.probe_timeout() + EXTRA_TIME, false)?;
+        counted.seconds = top.seconds;
+        if !counted.is_mostly_unseen() {
+            return Ok(false);
+        }
+        let id = self.id_by_stack(&probe, suspect, top, context)?;
+        let is_known = search.finding(&id).is_some();
+        let is_steeper = is_wanted(&search, Some(&id), &probe, suspect) && probe.order(suspect) > HIGH_ORDER;
+        if (is_known && !is_steeper) || !self.state.is_due(Sighting::UnseenTime(path)) {
+            return Ok(true);
+        }
+        let began = context.clock();
+        for _ in 0..TIMED_PROOFS {
+            let mut runner = self.runner(context);
+            runner.is_timed = true;
+            if let Verdict::Proven(bomb) = shrink_and_prove(&mut runner, &probe, suspect, |_, _| true)? {
+                let finding = bomb.finding(&mut runner, search.places())?;
+                context.report(finding)?;
+                context.refund_since(began);
+                break;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Runs a pattern at sizes far apart, and follows up what that shows. Returns whether it shows any growth.
+    pub fn survey(&mut self, pattern: &Pattern, context: &mut Context) -> Result<bool> {
+        let read = |examiner: &Examiner, context: &mut Context, grown: usize| {
+            let mut runner = examiner.runner(context);
+            let rounds = pattern.rounds_in(pattern.bytes_at(0) + grown);
+            let extra_time = if grown == FIRST_BYTES { Duration::ZERO } else { EXTRA_TIME };
+            runner.read(pattern, rounds, runner.probe_timeout() + extra_time, false)
+        };
+        let (mut low, mut failure) = read(self, context, FIRST_BYTES)?;
+        if failure.is_some() {
+            return self.survey_few_rounds(pattern, context);
+        }
+        for (index, (grown, efforts)) in STEPS.into_iter().enumerate() {
+            let high;
+            (high, failure) = read(self, context, grown)?;
+            let step = Step { low: &low, high: &high };
+            if context.is_stopped()
+                || failure
+                    .as_ref()
+                    .is_some_and(|it| matches!(it, Failure::Crash { .. }) && !it.is_stack_overflow())
+            {
+                break;
+            }
+            if step.outgrows() || failure.as_ref().is_some_and(Failure::is_stack_overflow) {
+                for &effort in efforts {
+                    if !self.probe(effort, pattern, context)?.suspects.is_empty() {
+                        return Ok(true);
+                    }
+                }
+            }
+            if step.outgrows_unseen(self.short_run) && self.prove_by_time(pattern, &low, context)? {
+                return Ok(true);
+            }
+            if failure.is_some() || step.is_enough() || index + 1 == STEPS.len() {
+                self.try_amplification(pattern, &step, context)?;
+                break;
+            }
+            low = high;
+        }
+        Ok(false)
+    }
+
+    /// The same for a pattern that fails at the survey's first size.
+    fn survey_few_rounds(&mut self, pattern: &Pattern, context: &mut Context) -> Result<bool> {
+        let probe = self.probe(Effort::NEAR, pattern, context)?;
+        if let (true, [.., low, high]) = (probe.suspects.is_empty(), probe.readings()) {
+            self.try_amplification(pattern, &Step { low, high }, context)?;
+        }
+        Ok(!probe.suspects.is_empty())
+    }
+
+    /// Runs a long expansion under the user's limits, if its linear cost is expected to pass one.
+    fn try_amplification(&mut self, pattern: &Pattern, step: &Step, context: &mut Context) -> Result<()> {
+        let Some((mut amplification, bytes)) =
+            step.amplification(pattern, context.launcher().limits(), self.counts_time())
+        else {
+            return Ok(());
+        };
+        let Amplification { amplifies, .. } = amplification;
+        let counter = if amplifies == Resource::Memory { Counter::Requested } else { Counter::Edges };
+        if !self.state.is_due(Sighting::Amplification(amplifies, step.high.hottest(counter))) {
+            return Ok(());
+        }
+        // Two times are too few to call a cost linear.
+        if amplifies == Resource::Time
+            && step.high.is_mostly_unseen()
+            && self.prove_by_time(pattern, step.high, context)?
+        {
+            return Ok(());
+        }
+        let began = context.clock();
+        amplification.pattern = survey::shrunk(&mut self.runner(context), &amplification)?;
+        let input = amplification.pattern.expand_to(bytes);
+        if input.len() <= LONGEST_AMPLIFIED {
+            context.evaluate(&mut Batch::of(&input), EvaluateOptions::for_expansion(amplification))?;
+        }
+        if context.options().is_repeatable {
+            context.refund_since(began);
+        }
+        Ok(())
+    }
+
+    /// Reports an expansion that ran out of time or memory without proving any growth. Crashes have been triaged already.
+    pub fn report_exhaustion(&self, failure: &Failure, input: &[u8], context: &mut Context) -> Result<()> {
+        match failure {
+            Failure::Oom { .. } => context.report_failure(failure, input),
+            // It has only passed our timeout, so it is run under the user's.
+            Failure::Hang { .. } if input.len() <= LONGEST_AMPLIFIED && self.state.is_due(Sighting::Hang) => {
+                let options = EvaluateOptions::new(Purpose::Sequence, RunOptions::default());
+                context.evaluate(&mut Batch::of(input), options).map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Whether the suspect is no finding yet, or the probe's pattern is shorter or of a higher order than the finding's.
+fn is_wanted(search: &Search, id: Option<&str>, probe: &GrowthProbe, suspect: Suspect) -> bool {
+    let finding = id.and_then(|id| search.finding(id));
+    let Some(known) = finding.as_ref().and_then(|finding| finding.problem.growth()) else { return true };
+    let order = probe.order(suspect);
+    order > known.order.power() + HIGHER_ORDER_BY
+        || (order >= known.order.power().min(known.order.power().round()) - SAME_ORDER_WITHIN
+            && probe.pattern.symbols() < known.pattern.symbols())
+}
