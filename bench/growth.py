@@ -37,17 +37,16 @@ def functions(bombs: Sequence[Finding]) -> set[str]:
 
 
 def has_order(order: object) -> Callable[[Sequence[Finding]], bool]:
-    return lambda bombs: any(bomb["order"] == order for bomb in bombs)
+    return lambda bombs: any(bomb.get("order") == order for bomb in bombs)
 
 
-def has_six_quadratics(bombs: Sequence[Finding]) -> bool:
-    found = functions([bomb for bomb in bombs if bomb["order"] == 2])
-    return len(found) >= 6 and "handle_close_bracket" in found
+def has_eight_functions(bombs: Sequence[Finding]) -> bool:
+    return len(functions([bomb for bomb in bombs if bomb.get("resource") == "time"])) >= 8
 
 
 def has_one_bracket(bombs: Sequence[Finding]) -> bool:
     brackets = [[{"bytes": byte, "repeated": True}] for byte in (b"[".hex(), b"{".hex())]
-    return len([bomb for bomb in bombs if bomb["pattern"] in brackets and bomb["order"] == 2]) == 1
+    return len([bomb for bomb in bombs if bomb["pattern"] in brackets and bomb.get("order") == 2]) == 1
 
 
 def within(target: str, seconds: int, seed_file: str | None = None) -> Work:
@@ -55,20 +54,22 @@ def within(target: str, seconds: int, seed_file: str | None = None) -> Work:
 
 
 GOALS = [
-    Goal(within("cmark", 30), "six functions, with `handle_close_bracket`", has_six_quadratics, True, "cmark-fixed"),
+    Goal(within("cmark", 30), "eight functions", has_eight_functions, True, "cmark-fixed"),
     Goal(within("yaml", 10), "one finding whose unit is a bracket", has_one_bracket, True),
     Goal(within("expat", 30, "dtd.xml"), "`defineAttribute`", lambda bombs: "defineAttribute" in functions(bombs)),
+    Goal(within("expat", 120, "dtd.xml"), "exponential", has_order("exponential")),
     Goal(within("expat", 300), "any bomb", bool),
     Goal(within("brackets", 10), "order 2", has_order(2)),
     Goal(within("glob", 30), "exponential", has_order("exponential")),
-    *(Goal(within(target, 60), "no bomb", lambda bombs: not bombs, True) for target in ("msort", "zlib")),
+    *(Goal(within(target, 60), "no bomb", lambda bombs: not bombs, True) for target in ("msort", "zlib", "zstd")),
 ]
 
 
 def bombs_in(trial: Trial) -> list[Finding]:
+    """Returns the findings of growth and of amplification, in the order in which they were found."""
     path = trial.folder / "findings.json"
     findings = json.loads(path.read_text())["findings"] if path.exists() else []
-    return sorted((found for found in findings if found["kind"] == "superlinear"), key=lambda found: found["found_s"])
+    return sorted((found for found in findings if "pattern" in found), key=lambda found: found["found_s"])
 
 
 def search(goal: Goal, trial: Trial) -> list[Finding]:
@@ -138,7 +139,7 @@ class Outcome:
 def attempt(goal: Goal, seed: int) -> Outcome:
     with trial_of(goal.work, seed) as trial:
         bombs = search(goal, trial)
-        slow = [bomb for bomb in bombs if bomb["resource"] == "time"]
+        slow = [bomb for bomb in bombs if bomb.get("resource") == "time"]
         return Outcome(
             seconds_to_meet(goal, bombs),
             bombs[0]["found_s"] if bombs else math.inf,
