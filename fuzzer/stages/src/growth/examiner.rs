@@ -10,13 +10,13 @@ use super::reading::Reading;
 use super::screen::screen;
 use super::size_sweep::Effort;
 use super::state::{GrowthState, Sighting};
-use super::survey::{self, EXTRA_TIME, FIRST_BYTES, LONGEST_AMPLIFIED, STEPS, Step};
+use super::survey::{EXTRA_TIME, LONGEST_AMPLIFIED};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
-use wayfuzz_core::growth::{Amplification, Growth, Order, Resource};
+use wayfuzz_core::growth::{Growth, Order, Resource};
 use wayfuzz_core::pattern::{self, Pattern, Symbol};
 use wayfuzz_core::roles::Counter;
 use wayfuzz_engine::{Context, EvaluateOptions, Finding, Purpose, Search};
@@ -39,10 +39,11 @@ const SLOW_BYTES: usize = 4096;
 
 /// One worker's means of following up a pattern.
 pub struct Examiner {
-    state: Arc<GrowthState>,
+    pub state: Arc<GrowthState>,
     /// The keys that count costs.
     keys: SharedKeys,
-    short_run: Duration,
+    /// How long a short input takes.
+    pub short_run: Duration,
     /// The id that each suspect would have as a finding, if its key tells that. Otherwise only a stack can.
     ids: FxHashMap<Suspect, Option<String>>,
     /// The sets of bytes in the units for which a stack was taken out of turn.
@@ -266,7 +267,7 @@ impl Examiner {
 
     /// Tries to prove by processor time that a pattern is a bomb, since no counter shows its growth. `run` is a
     /// reading of it. Returns whether its time seems to outgrow it, even if that could not be proven.
-    fn prove_by_time(&mut self, pattern: &Pattern, run: &Reading, context: &mut Context) -> Result<bool> {
+    pub fn prove_by_time(&mut self, pattern: &Pattern, run: &Reading, context: &mut Context) -> Result<bool> {
         if !self.counts_time() {
             return Ok(false);
         }
@@ -310,88 +311,6 @@ impl Examiner {
             }
         }
         Ok(true)
-    }
-
-    /// Runs a pattern at sizes far apart, and follows up what that shows. Returns whether it shows any growth.
-    pub fn survey(&mut self, pattern: &Pattern, context: &mut Context) -> Result<bool> {
-        let read = |examiner: &Examiner, context: &mut Context, grown: usize| {
-            let mut runner = examiner.runner(context);
-            let rounds = pattern.rounds_in(pattern.bytes_at(0) + grown);
-            let extra_time = if grown == FIRST_BYTES { Duration::ZERO } else { EXTRA_TIME };
-            runner.read(pattern, rounds, runner.probe_timeout() + extra_time, false)
-        };
-        let (mut low, mut failure) = read(self, context, FIRST_BYTES)?;
-        if failure.is_some() {
-            return self.survey_few_rounds(pattern, context);
-        }
-        for (index, (grown, efforts)) in STEPS.into_iter().enumerate() {
-            let high;
-            (high, failure) = read(self, context, grown)?;
-            let step = Step { low: &low, high: &high };
-            if context.is_stopped()
-                || failure
-                    .as_ref()
-                    .is_some_and(|it| matches!(it, Failure::Crash { .. }) && !it.is_stack_overflow())
-            {
-                break;
-            }
-            if step.outgrows() || failure.as_ref().is_some_and(Failure::is_stack_overflow) {
-                for &effort in efforts {
-                    if !self.probe(effort, pattern, context)?.suspects.is_empty() {
-                        return Ok(true);
-                    }
-                }
-            }
-            if step.outgrows_unseen(self.short_run) && self.prove_by_time(pattern, &low, context)? {
-                return Ok(true);
-            }
-            if failure.is_some() || step.is_enough() || index + 1 == STEPS.len() {
-                self.try_amplification(pattern, &step, context)?;
-                break;
-            }
-            low = high;
-        }
-        Ok(false)
-    }
-
-    /// The same for a pattern that fails at the survey's first size.
-    fn survey_few_rounds(&mut self, pattern: &Pattern, context: &mut Context) -> Result<bool> {
-        let probe = self.probe(Effort::NEAR, pattern, context)?;
-        if let (true, [.., low, high]) = (probe.suspects.is_empty(), probe.readings()) {
-            self.try_amplification(pattern, &Step { low, high }, context)?;
-        }
-        Ok(!probe.suspects.is_empty())
-    }
-
-    /// Runs a long expansion under the user's limits, if its linear cost is expected to pass one.
-    fn try_amplification(&mut self, pattern: &Pattern, step: &Step, context: &mut Context) -> Result<()> {
-        let Some((mut amplification, bytes)) =
-            step.amplification(pattern, context.launcher().limits(), self.counts_time())
-        else {
-            return Ok(());
-        };
-        let Amplification { amplifies, .. } = amplification;
-        let counter = if amplifies == Resource::Memory { Counter::Requested } else { Counter::Edges };
-        if !self.state.is_due(Sighting::Amplification(amplifies, step.high.hottest(counter))) {
-            return Ok(());
-        }
-        // Two times are too few to call a cost linear.
-        if amplifies == Resource::Time
-            && step.high.is_mostly_unseen()
-            && self.prove_by_time(pattern, step.high, context)?
-        {
-            return Ok(());
-        }
-        let began = context.clock();
-        amplification.pattern = survey::shrunk(&mut self.runner(context), &amplification)?;
-        let input = amplification.pattern.expand_to(bytes);
-        if input.len() <= LONGEST_AMPLIFIED {
-            context.evaluate(&mut Batch::of(&input), EvaluateOptions::for_expansion(amplification))?;
-        }
-        if context.options().is_repeatable {
-            context.refund_since(began);
-        }
-        Ok(())
     }
 
     /// Reports an expansion that ran out of time or memory without proving any growth. Crashes have been triaged already.

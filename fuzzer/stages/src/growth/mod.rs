@@ -5,7 +5,7 @@
 //!
 //! `size_sweep` runs a pattern at growing sizes through a `cost_runner`, `curve` judges the readings, and `blame`
 //! names the loop. A `probe` is a short sweep, and a `survey` is a few long steps. `proof` shrinks the pattern and
-//! confirms it with a long sweep, which ends in a `bomb` or at a `limit`.
+//! confirms it with a long sweep, which ends in a `bomb` or at a `limit`. `recheck` does that again for a finding.
 
 mod blame;
 mod bomb;
@@ -17,6 +17,7 @@ mod pattern_corpus;
 mod probe;
 mod proof;
 mod reading;
+mod recheck;
 mod screen;
 mod searcher;
 mod shapes;
@@ -25,12 +26,14 @@ mod size_sweep;
 mod stage;
 mod state;
 mod survey;
+mod surveyor;
 mod unseen;
 
 pub use blame::{Suspect, resource_of};
 pub use bomb::Bomb;
 pub use cost_runner::{CostRunner, MeasureRuns};
 pub use probe::GrowthProbe;
-pub use proof::{Verdict, prove_again, shrink_and_prove};
+pub use proof::{Verdict, shrink_and_prove};
+pub use recheck::prove_again;
 pub(crate) use stage::GrowthStage;
 pub use state::GrowthState;

@@ -3,7 +3,7 @@
 use super::blame::{Suspect, suspects};
 use super::bomb::Bomb;
 use super::cost_runner::CostRunner;
-use super::curve::{Curve, EXPLOSIVE, End, slope};
+use super::curve::Curve;
 use super::limit::find_limit;
 use super::probe::GrowthProbe;
 use super::reading::Reading;
@@ -21,7 +21,7 @@ pub const HIGH_ORDER: f64 = 2.5;
 /// A probe that shows a higher order than this is treated as an exponential.
 const NEARLY_EXPONENTIAL: f64 = 4.0;
 /// Once growth is proven, an input this many times as long is tried, in case the target refuses it.
-const BEYOND_FACTOR: usize = 4;
+pub const BEYOND_FACTOR: usize = 4;
 
 /// What came of trying to prove a suspect.
 pub enum Verdict {
@@ -35,60 +35,8 @@ pub enum Verdict {
     Unproven,
 }
 
-/// Tries a finding's proof again, on a build that may have changed.
-///
-/// Beside the verdict comes whether the pattern still makes the cost of one of the finding's functions outgrow the
-/// input. A larger cost elsewhere can keep that from being proven.
-pub fn prove_again(runner: &mut CostRunner, growth: &Growth, functions: &[&str]) -> Result<(Verdict, bool)> {
-    runner.is_timed = growth.is_timed();
-    // A larger buffer or threshold only puts growth off, so the sweep does not end for lack of it.
-    let level_from = if growth.resource == Resource::Stack { 0 } else { usize::MAX };
-    let mut curve =
-        sweep_to_prove(runner, &growth.pattern, growth.resource, growth.order.power(), level_from)?;
-    let proven_bytes = growth.measured.last().map_or(0, |top| top.bytes);
-    if let End::Failed { failure: Failure::Oom { .. }, reading } = &curve.end
-        && growth.resource != Resource::Memory
-        && reading.bytes > BEYOND_FACTOR * proven_bytes
-    {
-        // Any target needs much memory for such an input.
-        curve.end = End::Largest;
-    }
-    let may_be_unseen = growth.resource == Resource::Time
-        && !runner.is_timed
-        && curve.readings.last().is_some_and(Reading::is_mostly_unseen);
-    let keys = runner.keys.lock();
-    let mut candidates = suspects(&curve, &keys);
-    candidates.retain(|suspect| suspect.resource() == growth.resource);
-    let is_own = |suspect: &Suspect| {
-        suspect.place(&keys).is_some_and(|place| functions.contains(&place.location.function.as_str()))
-    };
-    let still_grows = candidates.iter().any(|suspect| match suspect.counter {
-        Counter::Stack => matches!(curve.end, End::Enough),
-        _ => is_own(suspect),
-    });
-    // Times that are too noisy to prove growth do not disprove it.
-    let still_grows = still_grows || (runner.is_timed && curve.seems_to_grow_in_time());
-    // Past a threshold, the first step can be all that there is time for.
-    let has_leapt = |[low, high]: &[Reading; 2]| {
-        high.hottest(Counter::Edges).is_some_and(|key| {
-            functions.contains(&keys.location_of(key).function.as_str())
-                && slope(low, high, |at| at.count(Counter::Edges, key)) > EXPLOSIVE
-        })
-    };
-    let still_grows = still_grows
-        || (growth.resource == Resource::Time && curve.readings.last_chunk().is_some_and(has_leapt));
-    let own = candidates.into_iter().find(is_own);
-    drop(keys);
-    match judge(runner, curve, &growth.pattern, growth.resource, own)? {
-        // The slow code may only have lost its instrumentation.
-        Verdict::Unproven if may_be_unseen && !still_grows => {
-            prove_again(runner, &Growth { proven_by: Evidence::ProcessorTime, ..growth.clone() }, functions)
-        }
-        verdict => Ok((verdict, still_grows)),
-    }
-}
-
-fn sweep_to_prove(
+/// Runs a pattern that is thought to have an order, in fresh processes. `level_from` is as in [`Effort`].
+pub fn sweep_to_prove(
     runner: &mut CostRunner,
     pattern: &Pattern,
     resource: Resource,
@@ -107,7 +55,7 @@ fn sweep_to_prove(
 }
 
 /// Judges a proof's curve. The costliest suspect is blamed, unless `wanted` is a loop that is proven beside it.
-fn judge(
+pub fn judge(
     runner: &mut CostRunner,
     mut curve: Curve,
     pattern: &Pattern,

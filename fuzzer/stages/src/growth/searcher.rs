@@ -6,6 +6,7 @@ use super::screen::screen;
 use super::shapes::{Shapes, chains_in, records_in};
 use super::size_sweep::Effort;
 use super::state::{GrowthState, LONGEST_EXAMPLE};
+use super::surveyor::survey;
 use super::unseen::UnseenTime;
 use crate::operand_log::log_operands_of;
 use anyhow::Result;
@@ -130,7 +131,7 @@ impl Searcher {
                 return Ok(());
             }
         }
-        self.examiner.survey(pattern, context).map(drop)
+        survey(&mut self.examiner, pattern, context).map(drop)
     }
 
     fn pick(&mut self) -> Option<[Arc<Holder>; 2]> {
@@ -178,7 +179,7 @@ impl Searcher {
                 }
             }
             for guess in guesses.iter().take(GUESSES_SURVEYED) {
-                self.examiner.survey(guess, context)?;
+                survey(&mut self.examiner, guess, context)?;
             }
             self.try_candidates(guesses, context)?;
             self.seed = seed;
@@ -222,7 +223,7 @@ impl Searcher {
         let Some(holder) = self.state.corpus.lock().unwrap().pick_to_survey(&mut self.random) else {
             return Ok(false);
         };
-        self.examiner.survey(&holder.pattern, context).map(|_| true)
+        survey(&mut self.examiner, &holder.pattern, context).map(|_| true)
     }
 
     /// One of the user's seeds, or an input of the corpus.
@@ -282,7 +283,7 @@ impl Searcher {
     fn search_by_time(&mut self, sources: MutationSources, context: &mut Context) -> Result<()> {
         let began = context.clock();
         if let Some(pattern) = self.unseen.take_turn(sources, &mut self.examiner.runner(context))?
-            && self.examiner.survey(&pattern, context)?
+            && survey(&mut self.examiner, &pattern, context)?
         {
             self.unseen.start_afresh();
         }
