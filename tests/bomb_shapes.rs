@@ -143,14 +143,14 @@ fn definitions_that_each_use_the_one_before_twice() {
 fn keys_that_collide_in_a_hash_with_a_small_multiplier_or_one_that_its_comparisons_show() {
     for multiplier in [33, 48271] {
         let lab = target(&format!(
-            "static struct node {{ struct node *next; uint32_t hash; const uint8_t *key; size_t size; }} *buckets[1 << 14], *nodes;
+            "static struct node {{ struct node *next; uint32_t hash; const uint8_t *key; size_t size; }} *buckets[1 << 22], *nodes;
             HARNESS {{ struct node *free_node = nodes = malloc((size + 1) * sizeof *nodes); uint32_t hash = 5381;
                 for (size_t i = 0, start = 0; i < size; i++) {{ if (data[i] != '&') {{ hash = hash * {multiplier} + data[i]; continue; }}
-                    struct node **bucket = &buckets[hash * 2654435761u >> 18], *it = *bucket;
+                    struct node **bucket = &buckets[hash * 2654435761u >> 10], *it = *bucket;
                     while (it && (it->hash != hash || it->size != i - start || memcmp(it->key, data + start, it->size))) it = it->next;
                     if (!it) *free_node = (struct node){{*bucket, hash, data + start, i - start}}, *bucket = free_node++;
                     start = i + 1, hash = 5381; }}
-                while (free_node > nodes) buckets[(--free_node)->hash * 2654435761u >> 18] = 0;
+                while (free_node > nodes) buckets[(--free_node)->hash * 2654435761u >> 10] = 0;
                 free(nodes); return 0; }}"
         ));
         is_bomb(&first_finding(&lab, b"name&colour&size&"), "time", 5);

@@ -121,6 +121,12 @@ fn reproduction(subject: &Subject) -> String {
         }
     };
     let mut add = |sentence: String| text += &format!("\n\n{sentence}");
+    if let Some(amplification) = &finding.amplification {
+        add(format!(
+            "It comes from this pattern, where `× n` repeats a part. The cost is linear, but high for each byte.\n\n{}",
+            block("text", &amplification.pattern.to_string())
+        ));
+    }
     if finding.limit.is_some() {
         add("That program is a build from wayfuzz, which measures the value. A plain build does not fail."
             .into());

@@ -30,7 +30,7 @@ pub use expand::MAX_EXPANSION;
 pub use fields::{Field, fields_in};
 pub use infer::infer;
 pub use mark::{Algorithm, Blocks, Checksum, Mark, Number};
-pub use pairs::pairings;
+pub use pairs::{byte_pairings, pairings};
 pub use parts::{Part, Pattern, Symbol, is_unit, part_of};
 pub use records::{Layout, repeat_record};
 pub use references::chain_references;

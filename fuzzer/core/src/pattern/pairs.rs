@@ -3,13 +3,15 @@
 //! Suppose that some token makes the target loop over all the units that it has read. The cost is
 //! linear while that token comes once, and quadratic when it is repeated too.
 
-use super::parts::{Part, Pattern, is_unit};
+use super::parts::{Part, Pattern, is_unit, part_of};
 
 /// The number of symbols on each side of a unit that are each tried as a second unit. In a longer
 /// stretch, no single symbol is likely to matter.
 const MAX_SINGLE_SYMBOLS: usize = 16;
 /// The length of the longest slice that is tried as a further unit beside two or more.
 const LONGEST_FURTHER_UNIT: usize = 3;
+/// So many different bytes at each end of an input are paired.
+const MAX_PAIRED_BYTES: usize = 4;
 
 /// Returns patterns that keep one unit of `pattern`, and also repeat what comes before or after it.
 /// Those that repeat a whole side are the likeliest to cost more, and come first. Those that repeat a
@@ -41,6 +43,20 @@ pub fn pairings(pattern: &Pattern) -> Vec<Pattern> {
     whole_sides.into_iter().chain(single_symbols).chain(further).filter(Pattern::grows).collect()
 }
 
+/// Returns patterns that repeat one byte near an input's start, and one near its end.
+pub fn byte_pairings(input: &[u8]) -> Vec<Pattern> {
+    let half = input.len() / 2;
+    let firsts = (0..half).filter(|&at| !input[..at].contains(&input[at])).take(MAX_PAIRED_BYTES);
+    let lasts =
+        (half..input.len()).rev().filter(|&at| !input[at + 1..].contains(&input[at])).take(MAX_PAIRED_BYTES);
+    let lasts = Vec::from_iter(lasts);
+    let pair = |first: usize, last: usize| {
+        let borders = [0, first, first + 1, last, last + 1, input.len()];
+        Pattern::new(borders.windows(2).map(|part| part_of(&input[part[0]..part[1]])))
+    };
+    firsts.flat_map(|first| lasts.iter().map(move |&last| pair(first, last))).collect()
+}
+
 /// The patterns that also repeat one of the parts that come once, or a few symbols at one of its ends.
 fn with_a_further_unit(pattern: &Pattern) -> Vec<Pattern> {
     let mut all = Vec::new();
@@ -62,6 +78,12 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn one_round_of_two_bytes_is_the_input(input in "[abc]{2,20}") {
+            let pairs = byte_pairings(input.as_bytes());
+            prop_assert!(!pairs.is_empty() && pairs.iter().all(|pair| pair.units().count() == 2 && pair.expand(1) == input.as_bytes()));
+        }
 
         #[test]
         fn each_has_the_same_symbols_in_the_same_order(pattern in any_pattern()) {

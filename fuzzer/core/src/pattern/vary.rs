@@ -7,13 +7,13 @@ use crate::mutate::{HavocMutator, Mutant, MutationSources, Random};
 use std::ops::Range;
 use std::sync::LazyLock;
 
-/// The counters that a mutation inserts. A counter is as likely as it is frequent here.
+/// The counters that a mutation inserts. A counter is as likely as it is frequent here. Other encodings are
+/// reached by widening these.
 #[rustfmt::skip]
-const MARKS: [Mark; 16] = [
+const MARKS: [Mark; 12] = [
     counter(Decimal), counter(Decimal), counter(Decimal), counter(Letters), counter(Letters), counter(Letters),
     Mark::Lengthen, Mark::Lengthen, Mark::Number(Number::counter(Decimal).plus(1)),
     Mark::Number(Number::countdown(Decimal)), counter(BigEndian(2)), counter(LittleEndian(2)),
-    counter(BigEndian(4)), counter(LittleEndian(4)), counter(Leb128), counter(Hex),
 ];
 /// The steps that a mutation gives a counter. Multiples of a power of two collide in many a hash table.
 const STEPS: [i32; 6] = [2, 4, 8, 256, 1 << 12, 1 << 16];

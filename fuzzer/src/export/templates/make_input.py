@@ -82,7 +82,9 @@ class Writer:
         known[mark[0]] = (here, *mark[1:])
         if len(known) == 3:
             at, algorithm, encoding, _ = known["checksum"]
-            field = encode(encoding, checksum(algorithm, bytes(self.reversed[known["end"][0] : known["start"][0]][::-1])))
+            field = encode(
+                encoding, checksum(algorithm, bytes(self.reversed[known["end"][0] : known["start"][0]][::-1]))
+            )
             self.reversed[at : at + len(field)] = field[::-1]
             known.clear()
 

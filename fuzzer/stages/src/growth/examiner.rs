@@ -32,6 +32,8 @@ const LOOK_INTERVAL: f64 = 2e9;
 const MOST_SIBLING_BYTES: usize = 4;
 const SIBLING_ROUNDS: usize = 24;
 const STEEP_SIBLING_ROUNDS: usize = 5;
+/// An expansion with this count is the shortest that surely shows a bomb's loop at work.
+const LEAST_PAIRED_COUNT: u64 = 256;
 /// A proof by time may fail by chance, so it gets this many tries.
 const TIMED_PROOFS: usize = 2;
 /// A square is slow enough to be interrupted at a few times this size.
@@ -261,6 +263,14 @@ impl Examiner {
             if probe.suspects.iter().any(|&suspect| probe.order(suspect).is_infinite()) {
                 return self.examine(&probe, context);
             }
+        }
+        // A counter may have made the byte that parts the two by chance, so the pairs come from an input too.
+        let Some(small) = growth.measured.iter().find(|at| at.count >= LEAST_PAIRED_COUNT) else {
+            return Ok(());
+        };
+        let pairs = pattern::byte_pairings(&growth.pattern.expand_to(small.bytes));
+        for pattern in screen(&mut self.runner(context), &pairs, STEEP_SIBLING_ROUNDS)? {
+            self.probe(Effort::NEAR.starting_at_one_round(), &pattern, context)?;
         }
         Ok(())
     }

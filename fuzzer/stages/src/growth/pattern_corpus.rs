@@ -29,10 +29,11 @@ const IDENTIFYING_ROUNDS: usize = 3;
 /// The work, in edges, that is counted for making and running a candidate.
 const WORK_PER_CANDIDATE: u64 = 10_000;
 /// The same for a candidate that hangs.
-const WORK_PER_HANG: u64 = 10_000_000;
-/// After a turn with a hang, the next one's candidates run so many at a time, until there are so many hangs.
+const WORK_PER_HANG: u64 = 1_000_000;
+/// After a turn with a hang, the next one's candidates run so many at a time, until there are so many hangs. No more
+/// than that of one batch's are probed.
 const FEW_CANDIDATES: usize = 8;
-const MOST_HANGS: usize = 2;
+const MOST_HANGS: usize = 3;
 /// A parent is the one of this many drawn that has had the fewest turns.
 const PARENT_DRAWS: usize = 2;
 /// This many draws look for a mate in the parent's function, and one time in this many it comes from anywhere.
@@ -195,17 +196,20 @@ fn try_batch(
     let evaluation = runner.run_small(&mut batch, restarts)?;
     runner.count_work(WORK_PER_CANDIDATE * evaluation.runs as u64);
     results.runs += evaluation.runs;
-    let mut hangs = 0;
+    let mut hung = Vec::new();
     for (index, failure) in evaluation.failures {
         if failure.is_hang() {
-            hangs += 1;
-            runner.count_work(WORK_PER_HANG);
-            // Those that hang together mostly have one cause, and each takes many more hangs to probe.
-            results.promising.extend((hangs == 1).then(|| candidates[index].clone()));
+            hung.push(&candidates[index]);
         } else {
             results.failures.push((failure, batch.input(index).to_vec()));
         }
     }
+    runner.count_work(WORK_PER_HANG * hung.len() as u64);
+    // Those that hang together mostly have one cause, and each takes many more hangs to probe. A counter makes a cost erratic.
+    hung.sort_by_key(|pattern| {
+        (pattern.all_symbols().any(|symbol| symbol.byte().is_none()), pattern.symbols())
+    });
+    results.promising.extend(hung.iter().take(MOST_HANGS).copied().cloned());
     for reports in evaluation.reports.chunk_by(|a, b| a.input == b.input) {
         let pattern = &candidates[reports[0].input as usize];
         let moves = moves_in(reports, &runner.keys.lock());
@@ -222,7 +226,7 @@ fn try_batch(
         let holder = holder_of(pattern, rounds, &moves, &half, &keys);
         corpus.admit(holder, &moves, &mut keys);
     }
-    Ok(hangs)
+    Ok(hung.len())
 }
 
 /// The reports that still move a key. An earlier candidate of the batch may have gone further.

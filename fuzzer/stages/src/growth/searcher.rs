@@ -39,6 +39,8 @@ const MOST_SHOWING_GUESSES: usize = 8;
 const RECORD_ROUNDS: usize = 24;
 const CHAIN_ROUNDS: usize = 6;
 const COLLISION_ROUNDS: usize = 31;
+/// The tasks whose turns are long wait for this many turns, in which the plainest bombs are found.
+const FIRST_TURNS: usize = 200;
 /// This many draws look for a holder that has a counter.
 const COUNTER_DRAWS: usize = 16;
 /// The work, in edges, that a repeatable search counts for a turn whose course depends on the clock.
@@ -80,6 +82,7 @@ pub struct Searcher {
     seed_turns_left: usize,
     /// The process is to be replaced before the next candidates run.
     needs_restart: bool,
+    turns: usize,
 }
 
 impl Searcher {
@@ -94,6 +97,7 @@ impl Searcher {
             seed: Arc::default(),
             seed_turns_left: 0,
             needs_restart: false,
+            turns: 0,
         })
     }
 
@@ -110,7 +114,11 @@ impl Searcher {
         // Where much of the work is unseen, the counts are a poor guide.
         let favours_time =
             self.unseen.is_common() && !context.options().is_repeatable && self.random.one_in(2);
+        self.turns += 1;
         match task {
+            Task::Survey | Task::Collisions | Task::UnseenTime if self.turns < FIRST_TURNS => {
+                self.vary(sources, context)
+            }
             Task::UseSeed if self.use_seed(context)? => Ok(()),
             Task::Derive | Task::UseSeed => self.derive(&donors, context),
             Task::ProbeFar => self.probe_far(&donors, context),
@@ -259,8 +267,10 @@ impl Searcher {
 
     /// Returns false if no holder that was drawn has keys that are still to be tried.
     fn collide_keys(&mut self, context: &mut Context) -> Result<bool> {
-        for _ in 0..COUNTER_DRAWS {
-            let Some([holder, _]) = self.pick() else { break };
+        let mut holders = Vec::from_iter((0..COUNTER_DRAWS).filter_map(|_| self.pick()).flatten());
+        // In a short pattern, a counter is the likeliest to be there for the sake of distinct keys.
+        holders.sort_by_key(|holder| holder.pattern.symbols());
+        for holder in holders {
             let guesses = self.shapes.collisions_in(&holder.pattern, &mut self.random, context)?;
             if !guesses.is_empty() {
                 return self.screen(&guesses, COLLISION_ROUNDS, context).map(|()| true);

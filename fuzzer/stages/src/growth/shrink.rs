@@ -3,7 +3,9 @@
 use anyhow::Result;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
-use wayfuzz_core::pattern::{Encoding, Mark, Number, Part, Pattern, Symbol, is_unit, part_of};
+use wayfuzz_core::pattern::{
+    Blocks, Encoding, Mark, Number, Part, Pattern, Symbol, common_colliding_blocks, is_unit, part_of,
+};
 use wayfuzz_core::trim::trim;
 
 /// The most symbols of a pattern that is rewritten. Each rewriting is a copy, and there may be one for each symbol.
@@ -114,7 +116,7 @@ fn plainer_symbols(pattern: &Pattern) -> Vec<Pattern> {
     }
     for (place, part) in pattern.parts().filter(|(_, part)| part.len() <= LONGEST_REPLACED) {
         for (index, symbol) in part.iter().enumerate() {
-            for plainer in plainer_marks(symbol) {
+            for plainer in plainer_marks(symbol, is_unit(place) && part.len() <= 2) {
                 all.push(changed(pattern, |simpler| {
                     _ = simpler.part_mut(place).splice(index..=index, plainer)
                 }));
@@ -138,12 +140,18 @@ fn plainer_symbols(pattern: &Pattern) -> Vec<Pattern> {
     all
 }
 
-/// What may do in the place of a mark: a simpler one, or some of the bytes that it makes.
-fn plainer_marks(symbol: &Symbol) -> Vec<Part> {
+/// What may do in the place of a mark: a simpler one, or some of the bytes that it makes. A binary number
+/// makes any byte, which is worth the tries only if little else is in its unit.
+fn plainer_marks(symbol: &Symbol, is_nearly_alone: bool) -> Vec<Part> {
     match *symbol {
         Symbol::Mark(Mark::Bits(blocks)) => {
             let counter = vec![Number::counter(Encoding::Letters).into()];
-            blocks.both().map(part_of).into_iter().chain([counter]).collect()
+            let is_shorter = |other: &&Blocks| other.both()[0].len() < blocks.both()[0].len();
+            let shorter = common_colliding_blocks()
+                .iter()
+                .filter(is_shorter)
+                .map(|&other| vec![Symbol::Mark(Mark::Bits(other))]);
+            blocks.both().map(part_of).into_iter().chain([counter]).chain(shorter).collect()
         }
         Symbol::Mark(Mark::Number(number)) => {
             let by_one = Number {
@@ -154,11 +162,15 @@ fn plainer_marks(symbol: &Symbol) -> Vec<Part> {
             let simpler =
                 [Number { constant: 0, ..number }, by_one].into_iter().filter(|other| *other != number);
             let digits = match number.encoding {
-                Encoding::Decimal => &b"0123456789"[..],
-                Encoding::Letters => b"bcdefghijklmnopqrstuvwxyz",
-                _ => b"",
+                Encoding::Decimal => Some(b'0'..=b'9'),
+                Encoding::Letters => Some(b'b'..=b'z'),
+                _ if is_nearly_alone => Some(b'!'..=b'~'),
+                _ => None,
             };
-            simpler.map(|other| vec![other.into()]).chain(digits.chunks(1).map(part_of)).collect()
+            simpler
+                .map(|other| vec![other.into()])
+                .chain(digits.into_iter().flatten().map(|digit| part_of(&[digit])))
+                .collect()
         }
         _ => Vec::new(),
     }
