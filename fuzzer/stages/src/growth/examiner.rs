@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 use wayfuzz_core::growth::{Growth, Order, Resource};
-use wayfuzz_core::pattern::{self, Pattern, Symbol};
+use wayfuzz_core::pattern::{self, Mark, Pattern, Symbol};
 use wayfuzz_core::roles::Counter;
 use wayfuzz_engine::{Context, EvaluateOptions, Finding, Purpose, Search};
 use wayfuzz_exec::{Batch, Failure, RunOptions, SharedKeys};
@@ -92,6 +92,10 @@ impl Examiner {
     /// Tries to prove those of a probe's suspects that are wanted and due.
     fn examine(&mut self, probe: &GrowthProbe, context: &mut Context) -> Result<()> {
         let search = context.search();
+        let blocks = probe.pattern.all_symbols().find_map(|symbol| match symbol {
+            Symbol::Mark(Mark::Bits(blocks)) => Some(*blocks),
+            _ => None,
+        });
         for &suspect in &probe.suspects {
             let is_hidden = probe.hides(suspect) && !self.is_a_bomb_of_its_own(probe, suspect, &search);
             let steepness = [HIGH_ORDER, f64::MAX].partition_point(|&step| step < probe.order(suspect));
@@ -102,8 +106,9 @@ impl Examiner {
                 continue;
             }
             let may_have_a_new_caller = id.is_none() && !is_hidden && suspect.resource() == Resource::Time;
-            let is_due = self.state.is_due(Sighting::Suspect { suspect, is_hidden, steepness, caller })
-                || (may_have_a_new_caller && self.allows_a_look(&probe.pattern, context));
+            let is_due =
+                self.state.is_due(Sighting::Suspect { suspect, is_hidden, steepness, caller, blocks })
+                    || (may_have_a_new_caller && self.allows_a_look(&probe.pattern, context));
             if !is_due {
                 continue;
             }

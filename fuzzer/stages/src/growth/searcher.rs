@@ -3,7 +3,7 @@
 use super::examiner::Examiner;
 use super::pattern_corpus::{EXPANDED_BYTES, Holder, LONGEST_PATTERN, try_candidates};
 use super::screen::screen;
-use super::shapes::{Shapes, chains_in, records_in};
+use super::shapes::{Shapes, chains_in, has_keys, records_in};
 use super::size_sweep::Effort;
 use super::state::{GrowthState, LONGEST_EXAMPLE};
 use super::surveyor::survey;
@@ -271,6 +271,9 @@ impl Searcher {
         // In a short pattern, a counter is the likeliest to be there for the sake of distinct keys.
         holders.sort_by_key(|holder| holder.pattern.symbols());
         for holder in holders {
+            if !has_keys(&holder.pattern, COLLISION_ROUNDS, &mut self.examiner.runner(context))? {
+                continue;
+            }
             let guesses = self.shapes.collisions_in(&holder.pattern, &mut self.random, context)?;
             if !guesses.is_empty() {
                 return self.screen(&guesses, COLLISION_ROUNDS, context).map(|()| true);

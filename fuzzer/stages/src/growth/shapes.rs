@@ -135,6 +135,15 @@ impl Shapes {
     }
 }
 
+/// Whether the target tells a pattern's units apart by their counters, as it would by their keys in a table.
+pub fn has_keys(pattern: &Pattern, rounds: usize, runner: &mut CostRunner) -> Result<bool> {
+    if !pattern.units().flat_map(|(_, unit)| unit).any(|symbol| symbol.number().is_some()) {
+        return Ok(false);
+    }
+    let readings = runner.read_all(&[(pattern, rounds), (&pattern.without_counters(rounds), rounds)])?;
+    Ok(matches!(&readings[..], [(distinct, _), (alike, _)] if distinct.path() != alike.path()))
+}
+
 fn is_text(byte: &u8) -> bool {
     byte.is_ascii_graphic() || byte.is_ascii_whitespace()
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use wayfuzz_core::growth::{LimitedGrowth, Resource};
 use wayfuzz_core::mutate::Random;
-use wayfuzz_core::pattern::Pattern;
+use wayfuzz_core::pattern::{Blocks, Pattern};
 
 /// Only this many of the latest seeds and offers are kept.
 const MOST_SEEDS: usize = 256;
@@ -26,6 +26,8 @@ pub(super) enum Sighting {
         steepness: usize,
         /// For work that another function may be to blame for, a hash that stands for that function.
         caller: u64,
+        /// The blocks of the pattern's keys. Those that collide only in a small table must not use up the turn of others.
+        blocks: Option<Blocks>,
     },
     /// A suspect whose growth ends at a limit.
     Limit(Suspect),
