@@ -165,22 +165,6 @@ fn check_does_not_call_growth_fixed_that_is_only_hidden_put_off_or_no_longer_ins
 }
 
 #[test]
-fn a_loop_that_only_grows_beside_a_costlier_one_is_a_finding_in_its_group() {
-    let lab = Lab::with_target(
-        "--domains=cmp,perf",
-        "__attribute__((noinline)) static void check(size_t depth) { for (size_t i = 0; i < depth; i++) for (size_t j = 0; j < 3 * i; j++) KEEP(j); }
-        __attribute__((noinline)) static void print(size_t depth) { for (size_t i = 0; i < depth; i++) for (size_t j = 0; j < i; j++) KEEP(j); }
-        HARNESS { size_t depth = 0; while (depth < size && data[depth] == '>') depth++; check(depth); print(depth); return 0; }",
-    );
-    let shown = grow(&lab, "out", 1, 5000);
-    assert_eq!(
-        (findings(&shown), sorted(&shown, "/group").len()),
-        (vec![("superlinear", 1), ("superlinear", 2)], 1)
-    );
-    lab.exits(1, "wayfuzz check out").says("0 fixed, 2 still there").omits("another way");
-}
-
-#[test]
 fn a_declared_cost_is_proven_at_its_line_or_by_its_name() {
     let lab = Lab::new();
     lab.domain(

@@ -19,7 +19,7 @@ use std::time::Duration;
 use wayfuzz_core::growth::{Growth, Order, Resource};
 use wayfuzz_core::pattern::{self, Mark, Pattern, Symbol};
 use wayfuzz_core::roles::Counter;
-use wayfuzz_engine::{Context, EvaluateOptions, Finding, Purpose, Search};
+use wayfuzz_engine::{Context, EvaluateOptions, Purpose, Search};
 use wayfuzz_exec::{Batch, Failure, RunOptions, SharedKeys};
 
 /// A known bomb is proven again for a pattern whose order is this much higher, or that is shorter and at most this much lower.
@@ -97,7 +97,7 @@ impl Examiner {
             _ => None,
         });
         for &suspect in &probe.suspects {
-            let is_hidden = probe.hides(suspect) && !self.is_a_bomb_of_its_own(probe, suspect, &search);
+            let is_hidden = probe.hides(suspect);
             let steepness = [HIGH_ORDER, f64::MAX].partition_point(|&step| step < probe.order(suspect));
             let Some(top) = probe.top() else { break };
             let mut id = self.own_id(suspect, top);
@@ -139,21 +139,6 @@ impl Examiner {
             && self.looked_at.insert(bytes)
     }
 
-    /// Whether a loop is worth a finding although a costlier one grows with it: it is nearly as costly, and is the
-    /// first in its function. Mending the other would leave the target as slow.
-    fn is_a_bomb_of_its_own(&self, probe: &GrowthProbe, suspect: Suspect, search: &Search) -> bool {
-        let is_hot = suspect.counter == Counter::Edges
-            && probe.top().is_some_and(|top| top.is_among_the_hottest(suspect.key));
-        let Some(place) = suspect.place(&self.keys.lock()).filter(|place| is_hot && place.is_exact) else {
-            return false;
-        };
-        let is_there = |finding: &Finding| {
-            let mut lines = [&finding.location].into_iter().chain(finding.stack.first());
-            finding.problem.growth().is_some() && lines.any(|line| line.shares_function_with(&place.location))
-        };
-        !search.findings().iter().any(is_there)
-    }
-
     /// The id that a suspect would have as a finding, if its key tells that.
     fn own_id(&mut self, suspect: Suspect, top: &Reading) -> Option<String> {
         let keys = self.keys.lock();
@@ -185,13 +170,8 @@ impl Examiner {
         let search = context.search();
         let mut runner = self.runner(context);
         let is_still_wanted = |shrunk: &GrowthProbe, suspect| {
-            (!shrunk.hides(suspect) || self.is_a_bomb_of_its_own(shrunk, suspect, &search))
-                && is_wanted(
-                    &search,
-                    shrunk.top().and_then(|top| self.own_id(suspect, top)).as_deref(),
-                    shrunk,
-                    suspect,
-                )
+            let id = shrunk.top().and_then(|top| self.own_id(suspect, top));
+            is_wanted(&search, id.as_deref(), shrunk, suspect)
         };
         match shrink_and_prove(&mut runner, probe, suspect, is_still_wanted)? {
             Verdict::Proven(bomb) => {

@@ -208,14 +208,11 @@ pub fn shrink_and_prove(
         }
         // Another loop may be the slower one in any pattern that makes this one slow.
         let costliest = shrunk.suspects.iter().find(|other| other.resource() == suspect.resource());
-        let wanted = match costliest.copied().unwrap_or(suspect) {
-            costliest if is_wanted(&shrunk, costliest) => None,
-            _ if shrunk.hides(suspect) && is_wanted(&shrunk, suspect) => Some(suspect),
-            _ => break,
-        };
-        let mut verdict = prove(runner, &shrunk, suspect, wanted)?;
-        if let (Verdict::Proven(bomb), false) =
-            (&mut verdict, is_exponential || runner.is_timed || wanted.is_some())
+        if !is_wanted(&shrunk, costliest.copied().unwrap_or(suspect)) {
+            break;
+        }
+        let mut verdict = prove(runner, &shrunk, suspect)?;
+        if let (Verdict::Proven(bomb), false) = (&mut verdict, is_exponential || runner.is_timed)
             && let Some((whole, short)) = far.largest_run(suspect).zip(shrunk.largest_run(suspect))
         {
             bomb.growth.keep_if_costliest(&far.pattern, whole.times_as_costly_as(&short, bomb.growth.order));
@@ -226,16 +223,11 @@ pub fn shrink_and_prove(
 }
 
 /// Proves a probe's pattern, or else another reading of its numbers. One of 16 bits may wrap only at a proof's sizes.
-fn prove(
-    runner: &mut CostRunner,
-    probe: &GrowthProbe,
-    suspect: Suspect,
-    wanted: Option<Suspect>,
-) -> Result<Verdict> {
+fn prove(runner: &mut CostRunner, probe: &GrowthProbe, suspect: Suspect) -> Result<Verdict> {
     let level_from = probe.top().map_or(0, |top| top.grown);
     let verdict_on = |runner: &mut CostRunner, pattern: &Pattern| {
         let curve = sweep_to_prove(runner, pattern, suspect.resource(), probe.order(suspect), level_from)?;
-        judge(runner, curve, pattern, suspect.resource(), wanted)
+        judge(runner, curve, pattern, suspect.resource(), None)
     };
     let verdict = verdict_on(runner, &probe.pattern)?;
     if matches!(verdict, Verdict::Proven(_)) {
