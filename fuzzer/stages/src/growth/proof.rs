@@ -148,7 +148,7 @@ pub fn find_early_limit(
         find_limit(runner, pattern, curve, suspect.resource())
     };
     let Some(limited) = limit_of(runner, &probe.pattern)?.filter(is_wanted) else { return Ok(None) };
-    let shrunk = probe.shrunk(runner, suspect, false, probe.order(suspect))?;
+    let shrunk = probe.shrunk(runner, suspect, true, probe.order(suspect))?;
     Ok(limit_of(runner, &shrunk)?.filter(|shorter| shorter.is_like(&limited)).or(Some(limited)))
 }
 

@@ -10,7 +10,6 @@ use super::surveyor::survey;
 use super::unseen::UnseenTime;
 use crate::operand_log::log_operands_of;
 use anyhow::Result;
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use wayfuzz_core::mutate::{MutationSources, Random};
@@ -42,8 +41,6 @@ const CHAIN_ROUNDS: usize = 6;
 const COLLISION_ROUNDS: usize = 31;
 /// The tasks whose turns are long wait for this many turns, in which the plainest bombs are found.
 const FIRST_TURNS: usize = 200;
-/// The most patterns that wait to be followed up.
-const MOST_SCREENED: usize = 64;
 /// This many draws look for a holder that has a counter.
 const COUNTER_DRAWS: usize = 16;
 /// The work, in edges, that a repeatable search counts for a turn whose course depends on the clock.
@@ -86,9 +83,6 @@ pub struct Searcher {
     /// The process is to be replaced before the next candidates run.
     needs_restart: bool,
     turns: usize,
-    /// The patterns that a screen has picked. The largest task follows them up, since one proof would use up
-    /// a small task's time for long.
-    screened: VecDeque<Pattern>,
 }
 
 impl Searcher {
@@ -104,7 +98,6 @@ impl Searcher {
             seed_turns_left: 0,
             needs_restart: false,
             turns: 0,
-            screened: VecDeque::new(),
         })
     }
 
@@ -126,7 +119,6 @@ impl Searcher {
             Task::Survey | Task::Collisions | Task::UnseenTime if self.turns < FIRST_TURNS => {
                 self.vary(sources, context)
             }
-            Task::Vary if self.random.one_in(2) && self.follow_up_screened(context)? => Ok(()),
             Task::UseSeed if self.use_seed(context)? => Ok(()),
             Task::Derive | Task::UseSeed => self.derive(&donors, context),
             Task::ProbeFar => self.probe_far(&donors, context),
@@ -292,19 +284,13 @@ impl Searcher {
 
     fn screen(&mut self, guesses: &[Pattern], rounds: usize, context: &mut Context) -> Result<()> {
         self.state.patterns_tried.fetch_add(guesses.len() as u64, Relaxed);
-        self.screened.extend(screen(&mut self.examiner.runner(context), guesses, rounds)?);
-        self.screened.drain(..self.screened.len().saturating_sub(MOST_SCREENED));
-        Ok(())
-    }
-
-    /// Returns false if no pattern is waiting.
-    fn follow_up_screened(&mut self, context: &mut Context) -> Result<bool> {
-        let Some(pattern) = self.screened.pop_front() else { return Ok(false) };
-        // A long unit has too few rounds in a small probe.
-        if !self.examiner.follow_up(&pattern, context)? {
-            self.examiner.probe(Effort::FAR, &pattern, context)?;
+        for pattern in screen(&mut self.examiner.runner(context), guesses, rounds)? {
+            // A long unit has too few rounds in a small probe.
+            if !self.examiner.follow_up(&pattern, context)? {
+                self.examiner.probe(Effort::FAR, &pattern, context)?;
+            }
         }
-        Ok(true)
+        Ok(())
     }
 
     fn search_by_time(&mut self, sources: MutationSources, context: &mut Context) -> Result<()> {

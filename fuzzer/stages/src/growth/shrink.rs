@@ -13,8 +13,6 @@ const LONGEST_REWRITTEN: usize = 512;
 /// The longest part whose symbols are replaced one by one, and the longest from which pairs are removed.
 const LONGEST_REPLACED: usize = 64;
 const LONGEST_PAIRED: usize = 12;
-/// The most symbols of a pattern in which each digit is tried in the place of a counter, which takes many tries.
-const LONGEST_WITH_DIGITS: usize = 6;
 
 /// Removes all that the pattern can do without.
 ///
@@ -118,7 +116,7 @@ fn plainer_symbols(pattern: &Pattern) -> Vec<Pattern> {
     }
     for (place, part) in pattern.parts().filter(|(_, part)| part.len() <= LONGEST_REPLACED) {
         for (index, symbol) in part.iter().enumerate() {
-            for plainer in plainer_marks(symbol, pattern.symbols() <= LONGEST_WITH_DIGITS) {
+            for plainer in plainer_marks(symbol, is_unit(place) && part.len() <= 2) {
                 all.push(changed(pattern, |simpler| {
                     _ = simpler.part_mut(place).splice(index..=index, plainer)
                 }));
@@ -142,8 +140,9 @@ fn plainer_symbols(pattern: &Pattern) -> Vec<Pattern> {
     all
 }
 
-/// What may do in the place of a mark: a simpler one, or some of the bytes that it makes.
-fn plainer_marks(symbol: &Symbol, tries_digits: bool) -> Vec<Part> {
+/// What may do in the place of a mark: a simpler one, or some of the bytes that it makes. A binary number
+/// makes any byte, which is worth the tries only if little else is in its unit.
+fn plainer_marks(symbol: &Symbol, is_nearly_alone: bool) -> Vec<Part> {
     match *symbol {
         Symbol::Mark(Mark::Bits(blocks)) => {
             let counter = vec![Number::counter(Encoding::Letters).into()];
@@ -163,10 +162,10 @@ fn plainer_marks(symbol: &Symbol, tries_digits: bool) -> Vec<Part> {
             let simpler =
                 [Number { constant: 0, ..number }, by_one].into_iter().filter(|other| *other != number);
             let digits = match number.encoding {
-                _ if !tries_digits => None,
                 Encoding::Decimal => Some(b'0'..=b'9'),
                 Encoding::Letters => Some(b'b'..=b'z'),
-                _ => Some(b'!'..=b'~'),
+                _ if is_nearly_alone => Some(b'!'..=b'~'),
+                _ => None,
             };
             simpler
                 .map(|other| vec![other.into()])

@@ -22,7 +22,7 @@ const FAVOURED_HEAD_START: f64 = 1.0;
 
 /// The tasks, and their weights. One that has nothing to do varies patterns instead.
 const TASKS: [Task; 9] = [Vary, Derive, UseSeed, ProbeFar, Survey, Records, Chains, Collisions, UnseenTime];
-const TASK_WEIGHTS: [f64; 9] = [8.0, 1.5, 2.5, 0.5, 1.0, 1.0, 1.0, 0.5, 0.3];
+const TASK_WEIGHTS: [f64; 9] = [8.0, 1.5, 2.5, 0.5, 1.0, 1.0, 0.4, 0.5, 0.3];
 
 /// The stage that searches for complexity bombs. It is idle unless some domain counts a cost.
 pub struct GrowthStage {
