@@ -34,6 +34,8 @@ const SIBLING_ROUNDS: usize = 24;
 const STEEP_SIBLING_ROUNDS: usize = 5;
 /// An expansion with this count is the shortest that surely shows a bomb's loop at work.
 const LEAST_PAIRED_COUNT: u64 = 256;
+/// A pattern whose proof ends above this size may have a denser sibling.
+const SPARSE_BYTES: usize = 1 << 20;
 /// A proof by time may fail by chance, so it gets this many tries.
 const TIMED_PROOFS: usize = 2;
 /// A square is slow enough to be interrupted at a few times this size.
@@ -174,7 +176,10 @@ impl Examiner {
             is_wanted(&search, id.as_deref(), shrunk, suspect)
         };
         match shrink_and_prove(&mut runner, probe, suspect, is_still_wanted)? {
-            Verdict::Proven(bomb) => {
+            Verdict::Proven(mut bomb) => {
+                if let Some(Verdict::Proven(denser)) = prove_denser(&mut runner, &bomb.growth, suspect)? {
+                    bomb = denser;
+                }
                 let finding = bomb.finding(&mut runner, search.places())?;
                 let is_new = search.finding(&finding.id).is_none();
                 if context.report(finding)? {
@@ -320,6 +325,29 @@ impl Examiner {
             _ => Ok(()),
         }
     }
+}
+
+/// Tries a pattern that is slow only at a great size with each other character in the place of one of its bytes.
+/// Its counter may make a needed byte by chance, once in many rounds.
+fn prove_denser(runner: &mut CostRunner, growth: &Growth, suspect: Suspect) -> Result<Option<Verdict>> {
+    let pattern = &growth.pattern;
+    let is_sparse = growth.measured.last().is_some_and(|at| at.bytes > SPARSE_BYTES)
+        && pattern.all_symbols().filter_map(Symbol::number).any(|number| !number.encoding.is_text());
+    if !is_sparse || growth.is_timed() || pattern.symbols() > MOST_SIBLING_BYTES {
+        return Ok(None);
+    }
+    for old in BTreeSet::from_iter(pattern.all_symbols().filter_map(Symbol::byte)) {
+        let with = |new: u8| {
+            pattern.map(|_, symbol| if symbol.byte() == Some(old) { Symbol::Byte(new) } else { symbol })
+        };
+        for sibling in screen(runner, &Vec::from_iter((b' '..=b'~').map(with)), SIBLING_ROUNDS)? {
+            let probe = GrowthProbe::with(runner, &sibling, Effort::NEAR)?;
+            if probe.suspects.contains(&suspect) {
+                return shrink_and_prove(runner, &probe, suspect, |_, _| true).map(Some);
+            }
+        }
+    }
+    Ok(None)
 }
 
 /// Whether the suspect is no finding yet, or the probe's pattern is shorter or of a higher order than the finding's.
