@@ -6,7 +6,7 @@ use crate::lab::Lab;
 const PARSED: &str = r"grep -aoE \
     -e 'ERROR: (libFuzzer|[A-Za-z]+Sanitizer): [a-z-]+( [a-z0-9]+)*( \((malloc\([0-9]+\)\)|used:))?' -e '^SUMMARY: [A-Za-z]+: [a-z-]+' \
     -e 'artifact_prefix=.*' -e '^Done [0-9]+ runs in ' -e '^stat::[a-z_]+:' -e '^#[0-9]+.(INITED|DONE) +cov: ' \
-    -e '^INFO: Seed: 1337' -e '^INFO: seed corpus: .* total: [0-9]+b' \
+    -e '^INFO: Seed: 1337$' -e '^INFO: seed corpus: .* total: [0-9]+b' \
     -e '^Dictionary: .*' -e '^ParseDictionaryFile: error in line [0-9]+' -e '^MERGE-OUTER: [0-9]+ new files' \
     -e '^Running: .*' -e '^Executed [a-z/]+ in ' -e 'the target speaks' -e 'libFuzzer: run interrupted' \
     log | sed -E 's/^#[0-9]+(.INITED)/\1/; s/after [0-9]+ s/after N s/; s/ (on|at) .*//' | sort -u";
