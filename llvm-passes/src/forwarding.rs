@@ -39,11 +39,7 @@ impl ForwardingLines {
     }
 
     pub fn lines(&self) -> impl Iterator<Item = Frame> {
-        self.lines.iter().map(|(line, file)| Frame {
-            file: file.clone(),
-            line: *line,
-            function: String::new(),
-        })
+        self.lines.iter().map(|(line, file)| Frame { file: file.clone(), line: *line, ..Frame::default() })
     }
 }
 

@@ -7,6 +7,7 @@
 #![deny(clippy::undocumented_unsafe_blocks)]
 
 mod domain;
+mod expression;
 mod forwarding;
 mod hook_calls;
 mod ir;
@@ -14,6 +15,9 @@ mod literals;
 mod shim;
 mod sites;
 mod source_lines;
+mod source_table;
+mod string_table;
+mod symbol;
 mod target_hooks;
 mod unit;
 
@@ -84,6 +88,7 @@ fn instrument(module: &Module, phase: Phase) -> Result<()> {
 
     if phase == Phase::Source {
         forwarding::record(module, &functions)?;
+        source_table::record(module, &functions)?;
         sites::restrict_optimiser(module, &functions, &domains);
     }
     let sites = sites::find(module, &functions, &domains, phase);

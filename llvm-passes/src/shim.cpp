@@ -10,6 +10,7 @@
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/Operator.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/Cloning.h>
@@ -29,7 +30,7 @@ struct Text {
 // A source location, with the layout of `RawFrame` in shim/ffi.rs.
 struct Frame {
     Text directory, file, function;
-    unsigned line;
+    unsigned line, column;
 };
 
 // A sink is a callback that gets each result, with the context that its caller gave.
@@ -37,8 +38,21 @@ using ValueSink = void (*)(void *, Value *);
 using FrameSink = void (*)(void *, const Frame *);
 using LoopSink = void (*)(void *, BasicBlock *header, unsigned depth, const Frame *statement, size_t frames);
 
-static Frame frame_of(DILocalScope *scope, unsigned line) {
-    return {scope->getDirectory(), scope->getFilename(), scope->getSubprogram()->getName(), line};
+static Frame frame_of(DILocalScope *scope, unsigned line, unsigned column = 0) {
+    return {scope->getDirectory(), scope->getFilename(), scope->getSubprogram()->getName(), line, column};
+}
+
+// Lists the functions in a constant, and the variables there that may hold the addresses of others.
+static void list_globals(Value *start, SmallPtrSetImpl<Value *> &seen, function_ref<void(GlobalValue *)> found) {
+    SmallVector<Value *> waiting{start};
+    while (!waiting.empty()) {
+        auto *next = dyn_cast<Constant>(waiting.pop_back_val());
+        if (!next || isa<ConstantData, BlockAddress>(next) || !seen.insert(next).second) continue;
+        auto *variable = dyn_cast<GlobalVariable>(next);
+        if (variable && variable->hasInitializer() && isa<ConstantData>(variable->getInitializer())) continue;
+        if (auto *global = dyn_cast<GlobalValue>(next)) found(global);
+        else waiting.append(next->op_begin(), next->op_end());
+    }
 }
 
 // Counts the frames, from the outermost, that all of a loop's branches share. The last is the function that has the loop.
@@ -86,27 +100,81 @@ void wayfuzz_emit_error(Module *module, Text message) {
 
 // Lists an instruction's frames, innermost first, or the frame of a function's definition.
 void wayfuzz_frames(Value *value, FrameSink sink, void *context) {
-    auto emit = [&](DILocalScope *scope, unsigned line) {
-        Frame frame = frame_of(scope, line);
+    auto emit = [&](DILocalScope *scope, unsigned line, unsigned column) {
+        Frame frame = frame_of(scope, line, column);
         sink(context, &frame);
     };
     if (auto *function = dyn_cast<Function>(value)) {
-        if (DISubprogram *subprogram = function->getSubprogram()) emit(subprogram, subprogram->getLine());
+        if (DISubprogram *subprogram = function->getSubprogram()) emit(subprogram, subprogram->getLine(), 0);
         return;
     }
     for (DILocation *at = cast<Instruction>(value)->getDebugLoc(); at; at = at->getInlinedAt())
-        emit(at->getScope(), at->getLine());
+        emit(at->getScope(), at->getLine(), at->getColumn());
 }
 
-// Lists a frame for each source line that has an instruction in the function.
-void wayfuzz_distinct_lines(Function *function, FrameSink sink, void *context) {
-    DenseSet<std::pair<DIFile *, unsigned>> seen;
+// Lists a frame for each source line that has an instruction in a function or a block.
+void wayfuzz_distinct_lines(Value *code, FrameSink sink, void *context) {
+    SmallDenseSet<std::tuple<DIFile *, DISubprogram *, unsigned>, 16> seen;
+    auto list = [&](BasicBlock &block) {
+        for (Instruction &instruction : block)
+            for (DILocation *at = instruction.getDebugLoc(); at; at = at->getInlinedAt())
+                if (seen.insert({at->getFile(), at->getScope()->getSubprogram(), at->getLine()}).second) {
+                    Frame frame = frame_of(at->getScope(), at->getLine());
+                    sink(context, &frame);
+                }
+    };
+    if (auto *block = dyn_cast<BasicBlock>(code)) list(*block);
+    else for_each(*cast<Function>(code), list);
+}
+
+void wayfuzz_source_functions(Function *function, void (*sink)(void *, const Frame *, unsigned body_line), void *context) {
+    if (!function->getSubprogram()) return;
+    SmallPtrSet<DISubprogram *, 8> seen;
+    auto emit = [&](DISubprogram *subprogram) {
+        if (!seen.insert(subprogram).second) return;
+        Frame frame = frame_of(subprogram, subprogram->getLine());
+        sink(context, &frame, std::max(subprogram->getScopeLine(), subprogram->getLine()));
+    };
+    emit(function->getSubprogram());
     for (Instruction &instruction : instructions(function))
-        for (DILocation *at = instruction.getDebugLoc(); at; at = at->getInlinedAt())
-            if (seen.insert({at->getFile(), at->getLine()}).second) {
-                Frame frame = frame_of(at->getScope(), at->getLine());
-                sink(context, &frame);
-            }
+        for (DILocation *at = instruction.getDebugLoc(); at && at->getInlinedAt(); at = at->getInlinedAt())
+            emit(at->getScope()->getSubprogram());
+}
+
+unsigned wayfuzz_outermost_line(Instruction *instruction, unsigned *column) {
+    DILocation *at = instruction->getDebugLoc();
+    while (at && at->getInlinedAt()) at = at->getInlinedAt();
+    *column = at ? at->getColumn() : 0;
+    return at ? at->getLine() : 0;
+}
+
+// Steps back from a pointer over constant indexes into arrays and variables. It stops at a field of a named structure.
+Value *wayfuzz_address_base(Value *pointer, Text *structure, unsigned *field) {
+    if (auto *call = dyn_cast<IntrinsicInst>(pointer); call && call->getIntrinsicID() == Intrinsic::threadlocal_address)
+        return call->getArgOperand(0);
+    auto *step = dyn_cast<GEPOperator>(pointer);
+    if (!step) return pointer;
+    auto *type = dyn_cast<StructType>(step->getSourceElementType());
+    auto *index = step->getNumIndices() == 2 ? dyn_cast<ConstantInt>(step->getOperand(2)) : nullptr;
+    if (type && type->hasName() && index) {
+        *structure = type->getName();
+        *field = index->getZExtValue();
+        return pointer;
+    }
+    return step->hasAllConstantIndices() ? wayfuzz_address_base(step->getPointerOperand(), structure, field) : pointer;
+}
+
+void wayfuzz_held_by(GlobalVariable *variable, ValueSink sink, void *context) {
+    SmallPtrSet<Value *, 16> seen;
+    if (variable->hasInitializer())
+        list_globals(variable->getInitializer(), seen, [&](GlobalValue *global) { sink(context, global); });
+}
+
+void wayfuzz_variables_used_by(BasicBlock *block, ValueSink sink, void *context) {
+    SmallPtrSet<Value *, 16> seen;
+    for (Instruction &instruction : *block)
+        for (Value *operand : instruction.operands())
+            if (!isa<Function>(operand)) list_globals(operand, seen, [&](GlobalValue *global) { sink(context, global); });
 }
 
 // Gives `added` a location. A call that may be inlined needs a location if its function has debug information.

@@ -2,7 +2,7 @@
 
 use crate::domain::Domain;
 use crate::sites::Sites;
-use crate::{ir, shim, source_lines};
+use crate::{ir, shim, source_lines, source_table};
 use anyhow::Result;
 use inkwell::AddressSpace;
 use inkwell::attributes::AttributeLoc;
@@ -75,7 +75,11 @@ impl<'c> Unit<'c> {
         let sites_hash = xxh3_64(&site_table);
         layout.id = xxh3_64_with_seed(&postcard::to_allocvec(&layout)?, sites_hash);
         // The hashes are no part of the id, so that editing a comment changes no key.
-        let site_table = postcard::to_extend(&source_lines::hashes(module, &sites.table), site_table)?;
+        let mut site_table = postcard::to_extend(&source_lines::hashes(module, &sites.table), site_table)?;
+        if let Some(branches) = &sites.branches {
+            site_table.extend(source_table::read(module)?);
+            site_table = postcard::to_extend(branches, site_table)?;
+        }
 
         let cells = zeros(module, "wayfuzz_cells", layout.size, PAGE);
         let entered = zeros(module, "wayfuzz_entered", layout.groups.next_multiple_of(BLOCK as u32), BLOCK);

@@ -35,7 +35,8 @@ unsafe extern "C" fn harness_main(
     let is_told_to_replay = !unsafe { libc::getenv(REPLAY_VARIABLE.as_ptr()) }.is_null();
     let start_engine_unless_replaying = |arguments: &[&CStr]| {
         // Only the engine judges limits. It starts the replay once no file is past one.
-        if !is_told_to_replay && (map_rules::has_limits() || !replay::is_wanted(arguments)) {
+        let needs_engine = map_rules::has_limits() || replay::prints_coverage(arguments);
+        if !is_told_to_replay && (needs_engine || !replay::is_wanted(arguments)) {
             harness.start_engine_with_command_line();
         }
     };

@@ -45,6 +45,7 @@ mod loop_server;
 mod map_abi;
 mod map_rules;
 mod maps;
+mod nearest;
 mod operands;
 mod quarantine;
 mod reducer_check;

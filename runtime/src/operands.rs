@@ -1,10 +1,10 @@
-//! Takes the operands that hooks offer. It keeps either a whole run's, as the operand log, or only
-//! the first with which a watched site failed.
+//! Takes the operands that hooks offer. It keeps a whole run's, as the operand log, or the first with
+//! which a watched site failed, or the nearest at some sites.
 
 use crate::channel::{append, channel, progress};
 use crate::shared::{Bytes, Shared, field};
 use crate::support::HASH_MULTIPLIER;
-use crate::{gates, watched_sites};
+use crate::{gates, nearest, watched_sites};
 use wayfuzz_protocol::channel::{IntegerOperands, MAX_OPERAND_BYTES, StringOperands};
 use wayfuzz_protocol::unit::gate::{OFFER, SHUT, SOLVED};
 use wayfuzz_protocol::unit::traits;
@@ -20,6 +20,8 @@ pub enum Wanted {
     Nothing,
     /// The operand log.
     All,
+    /// The nearest operands at each of the sites that the engine has listed.
+    Nearest,
     /// The first operands that differ, at the observed site and at any checksum. Only those sites
     /// offer operands in such a batch.
     FirstFailure {
@@ -32,12 +34,14 @@ impl Wanted {
     const NOTHING: u64 = u64::MAX;
     const ALL: u64 = u64::MAX - 1;
     const ONLY_CHECKSUMS: u64 = u64::MAX - 2;
+    const NEAREST: u64 = u64::MAX - 3;
 
     /// Packs the value into one word, which hooks on other threads can read atomically.
     fn to_word(self) -> u64 {
         match self {
             Wanted::Nothing => Self::NOTHING,
             Wanted::All => Self::ALL,
+            Wanted::Nearest => Self::NEAREST,
             Wanted::FirstFailure { observed } => observed.map_or(Self::ONLY_CHECKSUMS, u64::from),
         }
     }
@@ -46,6 +50,7 @@ impl Wanted {
         match word {
             Self::NOTHING => Wanted::Nothing,
             Self::ALL => Wanted::All,
+            Self::NEAREST => Wanted::Nearest,
             _ => Wanted::FirstFailure { observed: word.try_into().ok() },
         }
     }
@@ -125,6 +130,7 @@ extern "C" fn wayfuzz_offer_integers(
     };
     match Wanted::from_word(WANTED.get()) {
         Wanted::Nothing => {}
+        Wanted::Nearest => nearest::offer_integers(operands()),
         Wanted::FirstFailure { observed } => {
             let operands = operands();
             let first = if observed == Some(operands.site) {
@@ -176,6 +182,9 @@ unsafe extern "C" fn wayfuzz_offer_bytes(
             operands.a[index] = a.add(index).read_volatile();
             operands.b[index] = b.add(index).read_volatile();
         }
+    }
+    if wanted == Wanted::Nearest {
+        return nearest::offer_strings(operands);
     }
     if let Wanted::FirstFailure { observed } = wanted {
         if observed == Some(operands.site) {

@@ -55,6 +55,11 @@ pub fn is_wanted(arguments: &[&CStr]) -> bool {
     line.has_no_task() && !line.paths.is_empty() && line.paths.iter().all(|path| is_file(&c_string(path)))
 }
 
+/// Whether the arguments ask for coverage, which only the engine can print.
+pub fn prints_coverage(arguments: &[&CStr]) -> bool {
+    command_line(arguments).is_set("print_coverage")
+}
+
 /// Whether the path exists, and is not a folder.
 fn is_file(path: &CStr) -> bool {
     // SAFETY: the path is a C string, and all zeros is a valid `stat` for the call to fill in.

@@ -14,7 +14,7 @@ use crate::operands::{self, Wanted};
 use crate::shared::{Shared, field};
 use crate::support::{ERROR_EXIT, exit, has_threads, resident_mb};
 use crate::sweep::{self, Reporting, Sweeper};
-use crate::{children, heap, leaks, learning, survival, watched_sites};
+use crate::{children, heap, leaks, learning, nearest, survival, watched_sites};
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -103,7 +103,9 @@ impl Runner {
         let mut sweeper = Sweeper::new(link);
         // An earlier runner of a loop server has left cells, but no flags.
         let ignores_flags = info.has_main || has_engine_flag(engine_flag::FORKS_HARNESS);
-        sweeper.sweep(sweep::Options { ignores_flags, ..sweep::Options::DISCARD });
+        if !has_engine_flag(engine_flag::REPORTS_START_UP) {
+            sweeper.sweep(sweep::Options { ignores_flags, ..sweep::Options::DISCARD });
+        }
         let mut runner = Runner {
             request: NO_REQUEST,
             needs_restart: false,
@@ -322,6 +324,17 @@ impl Runner {
             }
         }
 
+        self.set_gates();
+        watched_sites::clear();
+    }
+
+    /// Chooses the hooks that run in the batch, and the operands that are kept.
+    fn set_gates(&mut self) {
+        if has_engine_flag(engine_flag::FINDS_NEAREST) {
+            self.gates.set(Mode::Normal, nearest::sites());
+            return operands::want(Wanted::Nearest);
+        }
+        let request = &self.request;
         let mode = match request.detail {
             Detail::Operands | Detail::Everything => Mode::Logging,
             Detail::Moves if has_engine_flag(engine_flag::SKIPS_BUSY_SITES) => Mode::SkipsBusy,
@@ -334,6 +347,5 @@ impl Runner {
             Detail::Everything => Wanted::Nothing,
             Detail::Moves | Detail::Writes => Wanted::FirstFailure { observed: request.observed },
         });
-        watched_sites::clear();
     }
 }

@@ -36,6 +36,8 @@ pub struct Launch {
     pub(crate) output: Output,
     /// Whether its runs measure costs. One that overflows the stack is then a proof, which is not replayed.
     pub(crate) is_for_costs: bool,
+    /// Whether the first run of each process also reports what the program wrote as it started.
+    pub(crate) reports_start_up: bool,
     /// Set once a run in any executor of the target has started a generator.
     pub(crate) has_generator: Arc<AtomicBool>,
     pub(crate) restarts: Arc<Restarts>,

@@ -41,6 +41,7 @@ impl Launcher {
             stop: Stop::default(),
             output: Output::Usual,
             is_for_costs: false,
+            reports_start_up: false,
             has_generator: Arc::default(),
             restarts: Arc::default(),
             start_up: Arc::default(),
@@ -106,6 +107,12 @@ impl Launcher {
     /// Makes an executor with another output and another stop flag.
     pub fn executor_with(&self, output: Output, stop: Stop) -> Result<Box<dyn Executor>> {
         (self.make)(Launch { output, stop, ..self.launch.clone() })
+    }
+
+    /// Makes an executor for measuring coverage. The code that runs as the target starts counts as a part of the first
+    /// run, and only an interrupt stops it.
+    pub fn for_coverage(&self) -> Result<Box<dyn Executor>> {
+        (self.make)(Launch { reports_start_up: true, stop: Stop::default(), ..self.launch.clone() })
     }
 
     /// Starts the target once, to learn its keys, and to explain why if it cannot be fuzzed.

@@ -51,6 +51,9 @@ pub struct RunOptions {
     /// A comparison whose operands each run is to report.
     #[doc(hidden)]
     pub observed_site: Option<u32>,
+    /// The comparisons whose nearest operands the batch is to report as its operand log, in the order of their keys.
+    #[doc(hidden)]
+    pub nearest_sites: Vec<u32>,
     /// What the target's generator is to do, as bits of the protocol's `choices::mode`.
     #[doc(hidden)]
     pub generator_mode: u32,
@@ -84,6 +87,7 @@ impl RunOptions {
             shorter_than: 0,
             checksums: Vec::new(),
             observed_site: None,
+            nearest_sites: Vec::new(),
             generator_mode: 0,
             redraws: Vec::new(),
         }

@@ -29,7 +29,7 @@ impl<'a> Text<'a> {
         unsafe { std::slice::from_raw_parts(self.start, self.length) }
     }
 
-    fn read(&self) -> String {
+    pub fn read(&self) -> String {
         String::from_utf8_lossy(self.bytes()).into_owned()
     }
 }
@@ -41,12 +41,13 @@ pub struct RawFrame<'a> {
     file: Text<'a>,
     function: Text<'a>,
     line: u32,
+    column: u32,
 }
 
 impl RawFrame<'_> {
     pub fn read(&self) -> Frame {
         let file = Path::new(&self.directory.read()).join(self.file.read()).to_string_lossy().into_owned();
-        Frame { file, line: self.line, function: self.function.read() }
+        Frame { file, line: self.line, column: self.column, function: self.function.read() }
     }
 }
 
@@ -56,14 +57,41 @@ type LoopSink = extern "C" fn(&mut Loops, LLVMBasicBlockRef, u32, Option<&RawFra
 type SizeSink = extern "C" fn(&mut LoopSizes, LLVMBasicBlockRef, u32);
 pub type ValueSink = extern "C" fn(&mut Vec<LLVMValueRef>, LLVMValueRef);
 type BytesSink = extern "C" fn(&mut Vec<Vec<u8>>, Text);
+type FunctionSink = extern "C" fn(&mut Vec<(Frame, u32)>, &RawFrame, u32);
 type FrameSink = extern "C" fn(&mut Vec<Frame>, &RawFrame);
+
+/// Collects the values that a function of the shim passes to its sink.
+pub fn collect_values(
+    list: impl FnOnce(ValueSink, &mut Vec<LLVMValueRef>),
+) -> impl Iterator<Item = LLVMValueRef> {
+    extern "C" fn push(values: &mut Vec<LLVMValueRef>, value: LLVMValueRef) {
+        values.push(value);
+    }
+    let mut values = Vec::new();
+    list(push, &mut values);
+    values.into_iter()
+}
 
 #[allow(improper_ctypes, reason = "the shim only hands the collections back to the sinks")]
 unsafe extern "C" {
     pub fn wayfuzz_register_passes(builder: *mut c_void);
     pub fn wayfuzz_emit_error(module: LLVMModuleRef, message: Text);
     pub fn wayfuzz_frames(value: LLVMValueRef, sink: FrameSink, frames: &mut Vec<Frame>);
-    pub fn wayfuzz_distinct_lines(function: LLVMValueRef, sink: FrameSink, frames: &mut Vec<Frame>);
+    pub fn wayfuzz_distinct_lines(code: LLVMValueRef, sink: FrameSink, frames: &mut Vec<Frame>);
+    pub fn wayfuzz_source_functions(
+        function: LLVMValueRef,
+        sink: FunctionSink,
+        found: &mut Vec<(Frame, u32)>,
+    );
+    pub fn wayfuzz_outermost_line(instruction: LLVMValueRef, column: &mut u32) -> u32;
+    pub fn wayfuzz_address_base(pointer: LLVMValueRef, structure: &mut Text, field: &mut u32)
+    -> LLVMValueRef;
+    pub fn wayfuzz_held_by(variable: LLVMValueRef, sink: ValueSink, values: &mut Vec<LLVMValueRef>);
+    pub fn wayfuzz_variables_used_by(
+        block: LLVMBasicBlockRef,
+        sink: ValueSink,
+        values: &mut Vec<LLVMValueRef>,
+    );
     pub fn wayfuzz_copy_location(added: LLVMValueRef, neighbour: LLVMValueRef);
     pub fn wayfuzz_resolves_ifunc(function: LLVMValueRef) -> bool;
     pub fn wayfuzz_may_allocate(call: LLVMValueRef) -> bool;

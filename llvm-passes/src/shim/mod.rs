@@ -1,61 +1,28 @@
 //! Safe access to what inkwell lacks. This file wraps the functions in shim.cpp, `values` wraps LLVM's
-//! C API, and `call` has both for calls.
+//! C API, and `call`, `addresses` and `lines` have both for their subjects.
 
+mod addresses;
 mod call;
 mod ffi;
+mod lines;
 mod source;
 mod values;
 
+pub use addresses::*;
 pub use call::Call;
 pub use ffi::wayfuzz_register_passes;
+pub use lines::*;
 pub use source::{Frame, Loop, LoopSizes, Loops};
 pub use values::*;
 
-use ffi::{RawFrame, Text, ValueSink};
+use ffi::{RawFrame, Text, collect_values};
 use inkwell::basic_block::BasicBlock;
-use inkwell::llvm_sys::prelude::{LLVMBasicBlockRef, LLVMValueRef};
+use inkwell::llvm_sys::prelude::LLVMBasicBlockRef;
 use inkwell::module::Module;
 use inkwell::values::{
     AsValueRef, BasicValueEnum, CallSiteValue, FunctionValue, GlobalValue, InstructionOpcode,
     InstructionValue, IntValue, PointerValue,
 };
-
-/// A value that has source locations: an instruction or a function.
-pub trait Located: AsValueRef {}
-impl Located for InstructionValue<'_> {}
-impl Located for FunctionValue<'_> {}
-
-/// Collects the values that a function of the shim passes to its sink.
-fn collect_values(
-    list: impl FnOnce(ValueSink, &mut Vec<LLVMValueRef>),
-) -> impl Iterator<Item = LLVMValueRef> {
-    extern "C" fn push(values: &mut Vec<LLVMValueRef>, value: LLVMValueRef) {
-        values.push(value);
-    }
-    let mut values = Vec::new();
-    list(push, &mut values);
-    values.into_iter()
-}
-
-extern "C" fn push_frame(frames: &mut Vec<Frame>, raw: &RawFrame) {
-    frames.push(raw.read());
-}
-
-/// Returns a frame for each source line that has an instruction in the function.
-pub fn distinct_lines(function: FunctionValue) -> Vec<Frame> {
-    let mut frames = Vec::new();
-    // SAFETY: the value is a function, as the shim expects.
-    unsafe { ffi::wayfuzz_distinct_lines(function.as_value_ref(), push_frame, &mut frames) };
-    frames
-}
-
-/// Returns the source locations of an instruction, innermost first, or that of a function's definition.
-pub fn frames(value: impl Located) -> Vec<Frame> {
-    let mut frames = Vec::new();
-    // SAFETY: `Located` admits only instructions and functions, the two kinds that the shim casts to.
-    unsafe { ffi::wayfuzz_frames(value.as_value_ref(), push_frame, &mut frames) };
-    frames
-}
 
 /// Returns the arrays of bytes in a variable's initial value, including those inside structures.
 pub fn byte_arrays(variable: GlobalValue) -> Vec<Vec<u8>> {

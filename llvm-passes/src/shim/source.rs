@@ -8,6 +8,7 @@ use std::collections::HashMap;
 pub struct Frame {
     pub file: String,
     pub line: u32,
+    pub column: u32,
     pub function: String,
 }
 

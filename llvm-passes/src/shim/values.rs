@@ -3,8 +3,10 @@
 use inkwell::basic_block::BasicBlock;
 use inkwell::llvm_sys::core::*;
 use inkwell::llvm_sys::prelude::{LLVMBasicBlockRef, LLVMValueRef};
+use inkwell::module::Module;
 use inkwell::values::{
-    AsValueRef, BasicValue, BasicValueEnum, FunctionValue, GlobalValue, InstructionValue, PointerValue,
+    AsValueRef, BasicValue, BasicValueEnum, FunctionValue, GlobalValue, InstructionValue, MetadataValue,
+    PointerValue,
 };
 
 /// Wraps an instruction.
@@ -139,6 +141,41 @@ pub fn constant_operand(user: InstructionValue, index: u32) -> Option<u64> {
     let operand = raw_operand(user, index)?;
     // SAFETY: an operand lives as long as the instruction that uses it.
     unsafe { as_small_constant(operand) }
+}
+
+/// Returns whether a value is a constant of any kind, such as a number or the address of a global.
+pub fn is_constant(value: BasicValueEnum) -> bool {
+    // SAFETY: the test takes any live value.
+    unsafe { LLVMIsConstant(value.as_value_ref()) != 0 }
+}
+
+/// Returns an integer constant of at most 64 bits, or zero for a null pointer.
+pub fn integer_or_null(value: BasicValueEnum) -> Option<u64> {
+    if value.is_pointer_value() && value.into_pointer_value().is_null() {
+        return Some(0);
+    }
+    // SAFETY: the value is live, since it is borrowed from its context.
+    unsafe { as_small_constant(value.as_value_ref()) }
+}
+
+/// Returns a function's parameters, up to the first whose type a C function cannot take.
+pub fn parameters(function: FunctionValue<'_>) -> Vec<BasicValueEnum<'_>> {
+    // SAFETY: every index is below the count of parameters, each of which lives as long as the function.
+    (0..function.count_params())
+        .map_while(|index| unsafe { as_basic_value(LLVMGetParam(function.as_value_ref(), index)) })
+        .collect()
+}
+
+/// Makes a string of metadata from bytes, which need not be text.
+pub fn metadata_bytes<'c>(module: &Module<'c>, bytes: &[u8]) -> MetadataValue<'c> {
+    let context = module.get_context().raw();
+    // SAFETY: LLVM copies the bytes during the call, and the result is metadata of the module's context.
+    unsafe {
+        MetadataValue::new(LLVMMetadataAsValue(
+            context,
+            LLVMMDStringInContext2(context, bytes.as_ptr().cast(), bytes.len()),
+        ))
+    }
 }
 
 /// Returns the operands that are functions.

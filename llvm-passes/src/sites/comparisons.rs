@@ -20,7 +20,7 @@ const MAX_XOR_DEPTH: u32 = 2;
 const MAX_WIDE_CASES: usize = 64;
 
 /// Returns the predicate of an instruction that compares integers. One with three outcomes counts as `<`.
-fn integer_predicate(instruction: InstructionValue) -> Option<IntPredicate> {
+pub fn integer_predicate(instruction: InstructionValue) -> Option<IntPredicate> {
     let Some(call) = Call::new(instruction) else { return instruction.get_icmp_predicate() };
     match call.callee_name().get(.."llvm.scmp.".len())? {
         "llvm.scmp." => Some(IntPredicate::SLT),
@@ -144,7 +144,9 @@ fn wide_size(value: BasicValueEnum) -> Option<u64> {
 /// Adds a site at each comparison of floats.
 pub fn floats(finder: &mut Finder) {
     for instruction in finder.instructions() {
-        let Some(predicate) = instruction.get_fcmp_predicate().and_then(float_traits) else { continue };
+        let Some(predicate) = instruction.get_fcmp_predicate().and_then(as_signed).map(traits_of) else {
+            continue;
+        };
         let Some([a, b]) = float_operands(instruction) else { continue };
         let constant_if = |is_constant| if is_constant { traits::CONSTANT } else { 0 };
         let site = finder.add_site(instruction, predicate | constant_if(b.is_const()));
@@ -172,10 +174,10 @@ fn float_operands(instruction: InstructionValue<'_>) -> Option<[FloatValue<'_>; 
     Some([float(0)?, float(1)?])
 }
 
-/// Returns the traits of a comparison of floats, unless it only tests for NaN.
-fn float_traits(predicate: FloatPredicate) -> Option<u32> {
+/// Returns the predicate of signed integers that is like one of floats, unless that only tests for NaN.
+pub fn as_signed(predicate: FloatPredicate) -> Option<IntPredicate> {
     use FloatPredicate::*;
-    Some(traits_of(match predicate {
+    Some(match predicate {
         OEQ | UEQ => IntPredicate::EQ,
         ONE | UNE => IntPredicate::NE,
         OLT | ULT => IntPredicate::SLT,
@@ -183,5 +185,5 @@ fn float_traits(predicate: FloatPredicate) -> Option<u32> {
         OGT | UGT => IntPredicate::SGT,
         OGE | UGE => IntPredicate::SGE,
         ORD | UNO | PredicateFalse | PredicateTrue => return None,
-    }))
+    })
 }

@@ -8,12 +8,12 @@ use inkwell::values::InstructionOpcode;
 use wayfuzz_protocol::unit::{Loop, Row, is_standard_library, traits};
 
 /// Adds a site for each edge, and returns the blocks that got one. It also adds the function's loops to
-/// `loops`, and each site's other source lines to `lines`.
+/// `loops`, and each site's source lines to `lines`.
 ///
 /// Once no edge is critical, each one is the only way into or out of some block, so a site is a block.
 pub fn edges<'c>(
     finder: &mut Finder<'_, 'c>,
-    mut lines: Option<&mut Vec<(u32, Row)>>,
+    lines: &mut Vec<(u32, Row)>,
     loops: &mut Vec<Loop>,
 ) -> Vec<BasicBlock<'c>> {
     let mut blocks = Vec::new();
@@ -38,13 +38,11 @@ pub fn edges<'c>(
             let statement = statement.map(|frame| finder.strings.row(frame));
             loops.push(Loop { site: finder.rows.len() as u32 - 1, depth, statement });
         }
-        if let Some(lines) = &mut lines {
-            let frames = block.get_instructions().flat_map(shim::frames).filter(|frame| frame.line > 0);
-            let mut rows: Vec<Row> = frames.map(|frame| finder.strings.row(frame)).collect();
-            rows.sort_by_key(|row| (row.file, row.line));
-            rows.dedup();
-            lines.extend(rows.into_iter().map(|row| (finder.rows.len() as u32 - 1, row)));
-        }
+        let frames = shim::lines_of_block(block).into_iter().filter(|frame| frame.line > 0);
+        let mut rows: Vec<Row> = frames.map(|frame| finder.strings.row(frame)).collect();
+        rows.sort_by_key(|row| (row.file, row.line));
+        rows.dedup();
+        lines.extend(rows.into_iter().map(|row| (finder.rows.len() as u32 - 1, row)));
     }
     blocks
 }

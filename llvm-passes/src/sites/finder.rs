@@ -3,10 +3,10 @@
 use super::hook_call::{Argument, HookCall, SiteRef};
 use crate::ir;
 use crate::shim::{self, Frame};
+use crate::string_table::StringTable;
 use inkwell::module::Module;
 use inkwell::values::{FunctionValue, InstructionValue};
-use std::collections::HashMap;
-use wayfuzz_protocol::unit::{Row, is_standard_library};
+use wayfuzz_protocol::unit::Row;
 
 /// How many instructions are searched for a source line when a site's own instruction has none.
 const LINE_SEARCH_LIMIT: usize = 16;
@@ -32,10 +32,7 @@ impl<'c> Finder<'_, 'c> {
     /// library was inlined, that is the line of its caller.
     pub fn add_site(&mut self, at: InstructionValue<'c>, traits: u32) -> SiteRef {
         let later = std::iter::successors(Some(at), |instruction| instruction.get_next_instruction());
-        let frame = later.take(LINE_SEARCH_LIMIT).find_map(|instruction| {
-            let frames = shim::frames(instruction).into_iter().filter(|frame| frame.line > 0);
-            frames.min_by_key(|frame| is_standard_library(&frame.file))
-        });
+        let frame = later.take(LINE_SEARCH_LIMIT).find_map(shim::own_frame);
         self.add_site_at_frame(frame, traits)
     }
 
@@ -44,6 +41,7 @@ impl<'c> Finder<'_, 'c> {
         let frame = frame.or_else(|| shim::frames(self.function).pop()).unwrap_or_else(|| Frame {
             file: self.module.get_source_file_name().to_string_lossy().into_owned(),
             line: 0,
+            column: 0,
             function: self.function.get_name().to_string_lossy().into_owned(),
         });
         self.rows.push(self.strings.row(frame));
@@ -64,26 +62,5 @@ impl<'c> Finder<'_, 'c> {
         arguments: Vec<Argument<'c>>,
     ) {
         self.hook_calls.push(HookCall { event, site, before, arguments });
-    }
-}
-
-/// The names of files and functions in a site table, each stored once.
-#[derive(Default)]
-pub struct StringTable {
-    pub strings: Vec<String>,
-    numbers: HashMap<String, u32>,
-}
-
-impl StringTable {
-    /// Returns the index of a string, which is added if it is new.
-    fn number(&mut self, text: String) -> u32 {
-        *self.numbers.entry(text).or_insert_with_key(|text| {
-            self.strings.push(text.clone());
-            self.strings.len() as u32 - 1
-        })
-    }
-
-    pub fn row(&mut self, frame: Frame) -> Row {
-        Row { file: self.number(frame.file), line: frame.line, function: self.number(frame.function) }
     }
 }

@@ -1,26 +1,20 @@
-//! Records the control-flow graph and the calls, from which the engine works out distances.
+//! Records the control-flow graph and the calls, and the functions that global variables hold.
 
 use super::finder::Finder;
 use crate::shim::{self, Call};
+use crate::symbol::symbol;
 use inkwell::IntPredicate;
 use inkwell::basic_block::BasicBlock;
 use inkwell::llvm_sys::prelude::LLVMBasicBlockRef;
-use inkwell::module::{Linkage, Module};
+use inkwell::module::Module;
 use inkwell::values::{BasicValue, GlobalValue, InstructionOpcode, InstructionValue};
 use std::collections::{BTreeSet, HashMap};
 use wayfuzz_protocol::graph::{Block, Function, Graph, Link};
-use wayfuzz_protocol::unit::{Row, is_standard_library};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use wayfuzz_protocol::unit::Row;
+use xxhash_rust::xxh3::xxh3_64;
 
 /// The functions in which a run starts.
 const ROOTS: [&[u8]; 2] = [b"main", b"LLVMFuzzerTestOneInput"];
-
-/// Returns the hash that stands for a global in every unit. That of a local one includes its file's name.
-fn symbol(module: &Module, global: GlobalValue) -> u64 {
-    let is_local = matches!(global.get_linkage(), Linkage::Internal | Linkage::Private);
-    let scope = if is_local { xxh3_64(module.get_source_file_name().to_bytes()) } else { 0 };
-    xxh3_64_with_seed(global.get_name().to_bytes(), scope)
-}
 
 /// Returns the hash of a function's type.
 fn signature(function: inkwell::types::FunctionType) -> u64 {
@@ -122,12 +116,31 @@ fn produced_constants(block: BasicBlock) -> Vec<u64> {
 
 /// Returns an instruction's source line, outside the standard library if it can.
 fn row(finder: &mut Finder, instruction: InstructionValue) -> Option<Row> {
-    let frames = shim::frames(instruction).into_iter().filter(|frame| frame.line > 0);
-    frames.min_by_key(|frame| is_standard_library(&frame.file)).map(|frame| finder.strings.row(frame))
+    shim::own_frame(instruction).map(|frame| finder.strings.row(frame))
 }
 
 /// Returns the symbols of the functions whose address is in a constant, such as a table of methods.
 pub fn functions_in_constants(module: &Module) -> Vec<u64> {
     let functions = module.get_functions().filter(|&function| shim::is_in_a_constant(function));
     functions.map(|function| symbol(module, function.as_global_value())).collect()
+}
+
+/// Pairs each global variable with the functions and variables whose addresses its initial value has.
+pub fn held_addresses(module: &Module) -> Vec<(u64, u64)> {
+    let pairs_of = |variable: GlobalValue| {
+        let held = shim::held_by(variable).into_iter();
+        Vec::from_iter(held.map(|global| (symbol(module, variable), symbol(module, global))))
+    };
+    module.get_globals().flat_map(pairs_of).collect()
+}
+
+/// Pairs the number of each block with the global variables that it uses, of those that may hold addresses.
+pub fn used_variables(module: &Module, blocks: &[BasicBlock]) -> Vec<(u32, u64)> {
+    let mut uses = Vec::new();
+    for (number, &block) in (0..).zip(blocks) {
+        uses.extend(
+            shim::variables_used_by(block).into_iter().map(|variable| (number, symbol(module, variable))),
+        );
+    }
+    uses
 }

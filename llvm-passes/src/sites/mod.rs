@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod arrays;
+mod branches;
 mod comparisons;
 mod control;
 mod finder;
@@ -17,12 +18,14 @@ use crate::domain::Domain;
 use crate::forwarding::ForwardingLines;
 use crate::ir;
 use crate::shim::{self, Call};
-use finder::{Finder, StringTable};
+use crate::string_table::StringTable;
+use finder::Finder;
 use inkwell::attributes::AttributeLoc;
 use inkwell::module::Module;
 use inkwell::values::FunctionValue;
 use std::collections::BTreeSet;
-use wayfuzz_protocol::unit::{CALL_PREFIX, Role, SiteList, SiteTable};
+use wayfuzz_protocol::branch_table::BranchTable;
+use wayfuzz_protocol::unit::{CALL_PREFIX, SiteList, SiteTable};
 
 /// One of the plugin's two runs on a module. The names of the variants go into the module's metadata.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +57,8 @@ pub struct Sites<'c> {
     pub table: SiteTable,
     /// The hook calls for each of `table.lists`, in the same order.
     pub calls: Vec<KindCalls<'c>>,
+    /// What decides each branch, if this phase found the edges.
+    pub branches: Option<BranchTable>,
 }
 
 /// Finds the sites of this phase for every kind that some domain watches.
@@ -72,11 +77,10 @@ pub fn find<'c>(
     let forwarding = ForwardingLines::read(module);
     let wrappers =
         if kinds.contains(&"heap") { heap::wrappers(functions, &forwarding) } else { Default::default() };
-    let has_slot = |role| domains.iter().flat_map(|domain| &domain.slots).any(|slot| slot.role == role);
-    let wants_graph = phase == Phase::Optimised && has_slot(Role::Distance);
-    let wants_lines = wants_graph || has_slot(Role::Changed);
+    let has_edges = kinds.contains(&"edge");
+    let mut all_blocks = Vec::new();
     let mut strings = StringTable::default();
-    let mut sites = Sites { table: SiteTable::default(), calls: Vec::new() };
+    let mut sites = Sites { table: SiteTable::default(), calls: Vec::new(), branches: None };
     for kind in kinds {
         let mut rows = Vec::new();
         let mut hook_calls = Vec::new();
@@ -92,11 +96,9 @@ pub fn find<'c>(
             };
             match kind {
                 "edge" => {
-                    let lines = if wants_lines { Some(&mut sites.table.edge_lines) } else { None };
-                    let blocks = control::edges(finder, lines, &mut sites.table.loops);
-                    if wants_graph {
-                        graph::add_function(finder, &blocks, &mut sites.table.graph);
-                    }
+                    let blocks = control::edges(finder, &mut sites.table.edge_lines, &mut sites.table.loops);
+                    graph::add_function(finder, &blocks, &mut sites.table.graph);
+                    all_blocks.extend(blocks);
                 }
                 "function" => control::entry_and_exits(finder),
                 "cmp" => comparisons::integers(finder),
@@ -121,8 +123,15 @@ pub fn find<'c>(
         sites.calls.push(KindCalls { starts, hook_calls });
     }
     sites.table.forwarding = forwarding.lines().map(|frame| strings.row(frame)).collect();
-    if wants_graph {
+    if has_edges {
         sites.table.graph.tabled = graph::functions_in_constants(module);
+        let kinds = sites.table.lists.iter().map(|list| list.kind.as_str());
+        let calls = kinds.zip(sites.calls.iter().map(|calls| &calls.hook_calls[..]));
+        sites.branches = Some(BranchTable {
+            branches: branches::find(&all_blocks, calls, &mut strings),
+            uses: graph::used_variables(module, &all_blocks),
+            holds: graph::held_addresses(module),
+        });
     }
     sites.table.strings = strings.strings;
     if phase == Phase::Optimised {

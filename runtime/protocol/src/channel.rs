@@ -158,9 +158,13 @@ pub mod engine_flag {
     pub const SKIPS_BUSY_SITES: u32 = 128;
     /// ASan keeps only `SHORT_QUARANTINE_MB` of freed blocks from being used again.
     pub const HAS_SHORT_QUARANTINE: u32 = 256;
+    /// This batch is to keep the nearest operands of some sites, as the module `nearest` describes.
+    pub const FINDS_NEAREST: u32 = 512;
+    /// What the program writes as it starts is to count as a part of its first run.
+    pub const REPORTS_START_UP: u32 = 1024;
     /// The bits that are set anew for each batch.
     pub const OF_A_BATCH: u32 =
-        ENDS_LOOP | SURVIVES_CRASHES | SKIPS_FAKE_STACK | REPORTS_PATHS | SKIPS_BUSY_SITES;
+        ENDS_LOOP | SURVIVES_CRASHES | SKIPS_FAKE_STACK | REPORTS_PATHS | SKIPS_BUSY_SITES | FINDS_NEAREST;
 }
 
 /// Where in `Channel::data` the input lies that the deltas of a batch change.

@@ -4,7 +4,7 @@ use alloc::{format, string::String, vec::Vec};
 
 /// The flags that have an effect. Each has its name, its default unless it takes text, and its line of
 /// help.
-pub const FLAGS: [(&str, Option<i64>, &str); 36] = [
+pub const FLAGS: [(&str, Option<i64>, &str); 37] = [
     ("runs", Some(-1), "stop after this many runs; with files, run each this often"),
     ("max_total_time", Some(0), "stop after this many seconds"),
     ("seed", Some(0), "seeds the mutators; 0 picks one"),
@@ -42,6 +42,7 @@ pub const FLAGS: [(&str, Option<i64>, &str); 36] = [
     ("workers", Some(0), "with -jobs, the number of workers"),
     ("close_fd_mask", Some(0), "silences the target: 1 standard output, 2 standard error, 3 both"),
     ("print_final_stats", Some(0), "1 prints the stat:: lines at the end"),
+    ("print_coverage", Some(0), "1 prints at the end which functions and edges were reached"),
     ("verbosity", Some(1), "0 prints no progress"),
     ("ignore_remaining_args", Some(0), "1 leaves the words after it to the harness"),
     ("help", Some(0), "1 prints this"),

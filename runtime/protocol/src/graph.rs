@@ -1,4 +1,5 @@
-//! The control-flow graph and call graph of one unit, from which the engine computes distances to aims.
+//! The control-flow graph and call graph of one unit, from which the engine computes distances to aims,
+//! and what lies behind a branch.
 //!
 //! Functions and their types are identified by hashes, which are equal in every unit.
 

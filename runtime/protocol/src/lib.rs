@@ -6,6 +6,7 @@
 extern crate alloc;
 
 mod batch_limits;
+pub mod branch_table;
 pub mod channel;
 pub mod choices;
 pub mod flags;
@@ -14,10 +15,12 @@ pub mod kernel;
 pub mod line_hashes;
 pub mod map_rule;
 pub mod message;
+pub mod nearest;
 pub mod reducer;
 pub mod repair;
 mod row;
 pub mod sanitizer_options;
+pub mod source_table;
 pub mod unit;
 
 /// The protocol's version. It changes whenever a target built by one release could misread the engine of

@@ -125,14 +125,13 @@ pub struct SiteTable {
     pub lists: Vec<SiteList>,
     /// The calls by which an allocation wrapper passes on its caller's request.
     pub forwarding: Vec<Row>,
-    /// Pairs of an edge site and another line whose code runs with it. It is filled only if a domain asks
-    /// about changes or distances.
+    /// Pairs of an edge site and a line whose code runs with it.
     pub edge_lines: Vec<(u32, Row)>,
     /// The unit's loops, in the order of their sites.
     pub loops: Vec<Loop>,
     /// The unit's constant strings, which mutators use as a dictionary.
     pub literals: Vec<Vec<u8>>,
-    /// The unit's control flow. It is empty unless a domain asks about distances.
+    /// The unit's control flow. An older compiler leaves this and `edge_lines` empty, unless a domain needs them.
     pub graph: Graph,
 }
 

@@ -1,8 +1,11 @@
-//! Where a unit that carries a control-flow graph has the arrays that directed search needs.
+//! Where a unit that carries a control-flow graph has the arrays that directed search and `wayfuzz cover` need.
 
 use crate::roles::DomainRole;
+use std::sync::Arc;
+use wayfuzz_protocol::branch_table::BranchTable;
 use wayfuzz_protocol::graph::Block;
 use wayfuzz_protocol::reducer::MapSpec;
+use wayfuzz_protocol::source_table::SourceTable;
 use wayfuzz_protocol::unit::{Array, Role, SiteTable};
 
 /// An array with an element for each site of a list.
@@ -27,13 +30,32 @@ pub struct GraphArrays {
     /// The offset of each array in which the target is told its distances.
     pub distances: Vec<u32>,
     gates: Vec<SiteArray>,
+    /// The domain of each of `gates`.
+    gate_domains: Vec<String>,
+    comparisons_domain: Option<String>,
     /// The maps that measure how near comparisons came to passing.
     comparison_maps: Vec<SiteArray>,
+    /// The unit's `SourceTable` and `BranchTable`, which stay encoded since a search does not read them.
+    encoded_tables: Arc<[u8]>,
 }
 
 impl GraphArrays {
-    pub(super) fn new(unit: u64, table: usize) -> GraphArrays {
-        GraphArrays { unit, table, ..GraphArrays::default() }
+    pub(super) fn new(unit: u64, table: usize, encoded_tables: &[u8]) -> GraphArrays {
+        GraphArrays { unit, table, encoded_tables: encoded_tables.into(), ..GraphArrays::default() }
+    }
+
+    /// The unit's source functions and its branches, unless an older compiler built it.
+    pub fn tables(&self) -> Option<(SourceTable, BranchTable)> {
+        postcard::from_bytes(&self.encoded_tables).ok()
+    }
+
+    /// The number that an operand log has for a site of a list, if the domain of comparisons watches it.
+    pub fn logged_site(&self, list: u32, site: u32) -> Option<u32> {
+        let is_wanted = |(array, domain): &(&SiteArray, &String)| {
+            array.list == list as usize && Some(*domain) == self.comparisons_domain.as_ref()
+        };
+        let (array, _) = self.gates.iter().zip(&self.gate_domains).find(is_wanted)?;
+        array.first_key.checked_add(site)
     }
 
     /// Notes the array if it is one of those needed. `map` is set if it holds the cells of a domain that is on.
@@ -47,13 +69,20 @@ impl GraphArrays {
         let Some(list) = array.sites.map(|list| list as usize) else { return };
         let is_edges = table.lists[list].kind == "edge" && array.elements() == table.graph.blocks.len();
         match (&array.role, map) {
-            (Role::Gates { .. }, _) => self.gates.push(SiteArray { first_key, list, stride: 1 }),
+            (Role::Gates { domain }, _) => {
+                self.gates.push(SiteArray { first_key, list, stride: 1 });
+                self.gate_domains.push(domain.clone());
+            }
             (Role::Distance, _) if is_edges => {
                 self.edges = list;
                 self.distances.push(first_key);
             }
-            (_, Some((_, DomainRole::Coverage))) if is_edges => self.coverage = Some(first_key),
+            (_, Some((_, DomainRole::Coverage))) if is_edges => {
+                self.edges = list;
+                self.coverage = Some(first_key);
+            }
             (_, Some((map, DomainRole::Comparisons))) => {
+                self.comparisons_domain = Some(map.domain.clone());
                 self.comparison_maps.push(SiteArray { first_key, list, stride: map.stride() as u32 });
             }
             _ => {}
@@ -67,7 +96,8 @@ impl GraphArrays {
         let mut blocks = entries
             .chain(graph.blocks.iter().flat_map(|block| &block.next))
             .chain(table.edge_lines.iter().map(|(site, _)| site));
-        !self.distances.is_empty() && blocks.all(|&block| (block as usize) < graph.blocks.len())
+        let has_edges = self.coverage.is_some() || !self.distances.is_empty();
+        has_edges && blocks.all(|&block| (block as usize) < graph.blocks.len())
     }
 
     /// The comparisons that keep a block from going to `next`, by the site numbers that an operand log has.

@@ -182,8 +182,10 @@ impl Keys {
         } else {
             postcard::take_from_bytes(rest).context(DAMAGED)?
         };
-        // Most units have no rule, and a later release may have one of a kind that this one cannot follow.
-        if let Ok(rule) = postcard::from_bytes(rest) {
+        // A unit with no sites may have a rule. A later release may have one of a kind that this one cannot follow.
+        if table.lists.is_empty()
+            && let Ok(rule) = postcard::from_bytes(rest)
+        {
             self.rules.add(rule)?;
         }
         for HashedLines { file, lines } in hashed {
@@ -204,7 +206,7 @@ impl Keys {
             distances: Vec::new(),
             padding: base..end,
         };
-        let mut graph = GraphArrays::new(unit.layout.id, self.tables.len());
+        let mut graph = GraphArrays::new(unit.layout.id, self.tables.len(), rest);
         for (array, spec) in unit.layout.arrays.iter().zip(unit.maps) {
             let start = base as u32 + array.offset;
             added.padding.start = base + array.end(spec.as_ref());

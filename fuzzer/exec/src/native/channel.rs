@@ -10,10 +10,12 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use wayfuzz_core::operands::Operands;
 use wayfuzz_protocol::channel::{
-    self, BASE_START, MAX_CHECKSUMS, MAX_PARENT_RECORDS, PATH, cause, engine_flag, runner_flag,
+    self, BASE_START, Channel, IntegerOperands, MAX_CHECKSUMS, MAX_PARENT_RECORDS, PATH, cause, engine_flag,
+    runner_flag,
 };
 use wayfuzz_protocol::choices::{Choices, NOT_DRAWN, Redraw};
 use wayfuzz_protocol::message::{Checks, Request, ToRunner};
+use wayfuzz_protocol::nearest::INTEGER_SLOTS;
 
 /// Copies the batch and its options to the process, and tells it to run them.
 pub fn send_batch(process: &mut Process, batch: &Batch, options: &RunOptions, checks: Checks) {
@@ -29,18 +31,12 @@ pub fn send_batch(process: &mut Process, batch: &Batch, options: &RunOptions, ch
     channel.checksums[..checksums].copy_from_slice(&options.checksums[..checksums]);
     prepare_generator(&mut channel.choices, options);
     let progress = &channel.progress;
-    let counts = [
-        &progress.current,
-        &progress.reports,
-        &progress.integers,
-        &progress.strings,
-        &progress.cause,
-        &channel.stack.length,
-    ];
+    let counts = [&progress.current, &progress.reports, &progress.cause, &channel.stack.length];
     counts.into_iter().for_each(|count| count.store(0, Relaxed));
     progress.refused_bytes.store(0, Relaxed);
     progress.engine_flags.fetch_and(!engine_flag::OF_A_BATCH, Relaxed);
     progress.engine_flags.fetch_or(engine_flags(options), Relaxed);
+    list_nearest_sites(channel, &options.nearest_sites);
     let request = Request {
         inputs: ends.len() as u32,
         detail: options.detail,
@@ -66,8 +62,22 @@ fn engine_flags(options: &RunOptions) -> u32 {
         (options.skips_fake_stack, engine_flag::SKIPS_FAKE_STACK),
         (options.skips_busy_sites, engine_flag::SKIPS_BUSY_SITES),
         (options.reports_paths, engine_flag::REPORTS_PATHS),
+        (!options.nearest_sites.is_empty(), engine_flag::FINDS_NEAREST),
     ];
     flags.into_iter().filter(|&(is_set, _)| is_set).map(|(_, flag)| flag).sum()
+}
+
+/// Fills the operand log with empty pairs for the sites, or for as many as it has room for.
+fn list_nearest_sites(channel: &mut Channel, sites: &[u32]) {
+    let slots = channel.integers.chunks_exact_mut(INTEGER_SLOTS).zip(&mut channel.strings);
+    let mut listed = 0;
+    for (&site, (integers, strings)) in sites.iter().zip(slots) {
+        integers.fill(IntegerOperands { site, ..IntegerOperands::default() });
+        (strings.site, strings.length) = (site, 0);
+        listed += 1;
+    }
+    channel.progress.integers.store(listed * INTEGER_SLOTS as u32, Relaxed);
+    channel.progress.strings.store(listed, Relaxed);
 }
 
 fn prepare_generator(choices: &mut Choices, options: &RunOptions) {

@@ -158,6 +158,7 @@ impl Starter {
         let forks_harness = self.spawned >= SPAWNS_BEFORE_FORKING && target.libfuzzer.is_none();
         let flags = engine_flag::ALLOWS_LOOP_SERVER
             | if savings.has_short_quarantine { engine_flag::HAS_SHORT_QUARANTINE } else { 0 }
+            | if self.launch.reports_start_up { engine_flag::REPORTS_START_UP } else { 0 }
             | if forks_early { engine_flag::FORKS_EARLY } else { 0 }
             | if forks_harness { engine_flag::FORKS_HARNESS } else { 0 };
         let spawn = |stand_in: Option<&str>| {

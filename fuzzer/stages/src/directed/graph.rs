@@ -31,6 +31,15 @@ pub struct Step {
     pub next: Node,
 }
 
+/// The shortest way to a node from some starts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Way {
+    pub distance: u32,
+    pub start: Node,
+    /// The node after the start, or the start itself if the way ends there.
+    pub first_step: Node,
+}
+
 /// The control-flow graph of the whole program.
 pub struct Graph {
     /// The first block and the arrays of each unit.
@@ -55,7 +64,7 @@ impl Graph {
     pub fn of(keys: &Keys) -> Graph {
         let mut units = Vec::new();
         let mut blocks = 0;
-        for arrays in &keys.graphs {
+        for arrays in keys.graphs.iter().filter(|arrays| !arrays.distances.is_empty()) {
             units.push((blocks, arrays.clone()));
             blocks += keys.tables[arrays.table].graph.blocks.len() as Node;
         }
@@ -218,21 +227,28 @@ impl Graph {
         ways_out
     }
 
-    /// For each node, the distance from the nearest start, and that start. One walk serves any number of aims.
+    /// For each node, the way from the nearest start. One walk serves any number of aims.
     pub fn nearest(
         &self,
         starts: impl Iterator<Item = Node>,
         pointer_penalty: impl Fn(Node) -> u32,
-    ) -> Vec<Option<(u32, Node)>> {
+    ) -> Vec<Option<Way>> {
         let ways_out = self.ways_out(pointer_penalty);
         let mut nearest = vec![None; self.ways_in.len()];
-        let starts = starts.inspect(|&start| nearest[start as usize] = Some((0, start)));
-        let mut waiting: BinaryHeap<_> = starts.map(|start| Reverse((0, start, start))).collect();
-        while let Some(Reverse((distance, start, node))) = waiting.pop() {
+        let mut waiting = BinaryHeap::new();
+        for start in starts {
+            let way = Way { distance: 0, start, first_step: start };
+            nearest[start as usize] = Some(way);
+            waiting.push(Reverse((way, start)));
+        }
+        while let Some(Reverse((way, node))) = waiting.pop() {
             for &(to, cost) in &ways_out[node as usize] {
-                if nearest[to as usize].is_none_or(|(known, _)| distance + cost < known) {
-                    nearest[to as usize] = Some((distance + cost, start));
-                    waiting.push(Reverse((distance + cost, start, to)));
+                let distance = way.distance + cost;
+                if nearest[to as usize].is_none_or(|known: Way| distance < known.distance) {
+                    let first_step = if node == way.start { to } else { way.first_step };
+                    let way = Way { distance, first_step, ..way };
+                    nearest[to as usize] = Some(way);
+                    waiting.push(Reverse((way, to)));
                 }
             }
         }

@@ -17,6 +17,6 @@ mod spec;
 mod stage;
 
 pub use lines::AimWarnings;
-pub use progress::{AimProgress, NearestBranch};
+pub use progress::{AimProgress, NearestBranch, UntakenEdge};
 pub use spec::{AimSpec, AimSpecs, Region, Regions};
 pub use stage::Directed;

@@ -29,4 +29,17 @@ pub struct NearestBranch {
     pub is_comparison: bool,
     /// How many branches have to go right from there.
     pub distance: u32,
+    /// The edge that has to be taken next, unless the way goes on through a call.
+    pub edge: Option<UntakenEdge>,
+}
+
+/// An edge from a block that has run to one that has not.
+#[derive(Clone, Copy)]
+pub struct UntakenEdge {
+    /// The id of the blocks' unit.
+    pub unit: u64,
+    /// The number of the block that has run, in the unit's graph.
+    pub from: u32,
+    /// The number of the other.
+    pub to: u32,
 }

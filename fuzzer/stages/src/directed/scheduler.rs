@@ -4,11 +4,11 @@
 //! distance in the whole graph, that does not mistake a loop that every input takes for progress.
 
 use super::frontier_block::{FrontierBlock, Obstacle, Sample};
-use super::graph::{Graph, Node, Step};
+use super::graph::{Graph, Node, Step, Way};
 use super::hints::Hints;
 use super::lines::{self, AimWarnings, Code};
 use super::neighbours::Neighbours;
-use super::progress::{AimProgress, NearestBranch};
+use super::progress::{AimProgress, NearestBranch, UntakenEdge};
 use super::spec::AimSpecs;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -371,7 +371,7 @@ impl DirectedScheduler {
                 coverage_key: None,
             };
             let closest = aim.code.blocks.iter().filter_map(|&block| nearest[block as usize]).min();
-            let Some((distance, block)) = closest else { return progress };
+            let Some(Way { distance, start: block, first_step }) = closest else { return progress };
             let (arrays, site) = self.graph.place_of(block);
             // An aim that only a failing run has reached has no input in the corpus.
             if distance == 0 || aim.reached_s.is_none() {
@@ -380,7 +380,10 @@ impl DirectedScheduler {
             if aim.reached_s.is_none() {
                 let table = &keys.tables[arrays.table];
                 let branch = table.graph.blocks[site].branch;
+                let to = (first_step + site as Node).checked_sub(block);
+                let to = to.filter(|to| table.graph.blocks[site].next.contains(to));
                 progress.nearest = Some(NearestBranch {
+                    edge: to.map(|to| UntakenEdge { unit: arrays.unit, from: site as u32, to }),
                     location: location(table, branch.unwrap_or(table.lists[arrays.edges].rows[site])),
                     is_comparison: branch.is_some(),
                     distance: distance.max(1),
