@@ -121,6 +121,11 @@ fn the_page_on_commands_replays_shrinks_and_checks_a_finding() {
 }
 
 #[test]
+fn the_page_on_coverage_names_a_call_to_add_and_a_word() {
+    follow_opening("coverage");
+}
+
+#[test]
 fn the_page_on_domains_finds_a_bug_with_the_domain_that_it_quotes() {
     follow_opening("domains");
     is_excerpt(&opening("domains"), "cpp", &page("examples/states/states.cpp"));

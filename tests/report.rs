@@ -1,6 +1,6 @@
-//! The page in a real browser, and SARIF against its schema.
+//! The pages in a real browser, and SARIF against its schema.
 
-use crate::lab::{Lab, list};
+use crate::lab::{Lab, Run, list};
 
 const HOSTILE: &str = "</pre><script>document.title='run'</script><img src=x onerror=alert(1)>{0}[a](1)";
 
@@ -21,22 +21,70 @@ fn hostile_campaign() -> Lab {
     lab
 }
 
-#[test]
-fn the_page_shows_hostile_bytes_as_text_in_chromium() {
-    let lab = hostile_campaign();
+/// The page as Chromium has built it. It has none of the hostile markup, and its links lead to files beside it.
+#[track_caller]
+fn in_chromium(lab: &Lab, path: &str) -> Run {
     // Chromium will not start as root with its sandbox.
-    let page = lab.ok("wayfuzz report out --html page.html
-        chromium --headless --disable-gpu --disable-background-networking --disable-component-update --no-first-run \
-            --user-data-dir=profile $([ $EUID != 0 ] || echo --no-sandbox) --dump-dom page.html 2>/dev/null");
-    for markup in ["<script", "<img", "<b>", "<i>", "<u>", "src=\"", "href="] {
+    let page = lab.ok(&format!(
+        "chromium --headless --disable-gpu --disable-background-networking --disable-component-update --no-first-run \
+            --user-data-dir=profile $([ $EUID != 0 ] || echo --no-sandbox) --dump-dom {path} 2>/dev/null"
+    ));
+    for markup in ["<script", "<img", "<b>](", "<i>", "<u>", "src=\"", "<link", "url("] {
         page.omits(markup);
     }
+    for address in page.out.split("href=\"").skip(1).map(|rest| rest.split(['"', '#']).next().unwrap()) {
+        assert!(lab.path(path).with_file_name(address).is_file(), "{address} in {path}");
+    }
+    page
+}
+
+#[test]
+fn the_pages_show_hostile_bytes_as_text_in_chromium() {
+    let lab = hostile_campaign();
+    lab.ok("wayfuzz report out --html page.html");
+    in_chromium(&lab, "page-cover/index.html").says("&lt;i&gt;é #1.c</a>");
+    let source = in_chromium(&lab, "page-cover/sources/0-0.html");
+    source
+        .says("// &lt;/pre&gt;&lt;script&gt;")
+        .says("<tr id=\"L7\" class=\"reached\">")
+        .says(">perf.times_taken ");
+    let page = in_chromium(&lab, "page.html");
+    page.says("href=\"page-cover/index.html\"").says("href=\"page-cover/sources/0-0.html#L7\"");
     page.says("<title>wayfuzz: &lt;u&gt;target</title>")
         .says("&lt;/pre&gt;&lt;script&gt;")
         .says("\"&lt;b&gt;](\" × n");
-    let order = ["2 findings", "bytes of input", "Hot lines", "Progress", "perf.times_taken: best"];
+    let order =
+        ["2 findings", "bytes of input", "Blockers", "Hot lines", "Progress", "perf.times_taken: best"];
     assert!(order.map(|text| page.out.find(text).unwrap()).is_sorted());
     page.says("<mark>    7  ");
+}
+
+#[test]
+fn a_line_links_to_an_input_that_runs_it_and_to_those_with_its_records() {
+    let lab = Lab::with_target(
+        "--domains=cmp,mem",
+        "HARNESS {\n if (size > 0 && data[0] == 'a')\n KEEP(malloc(size * 1000));\n if (size > 99)\n abort();\n return 0; }",
+    );
+    lab.write("in/1", "b").write("in/2", "ab").write("in/3", "abcd");
+    let page = lab.ok("wayfuzz cover in --html pages -- ./target > log; cat pages/sources/0-0.html");
+    let row =
+        |line: u32| page.out.lines().find(|row| row.starts_with(&format!("<tr id=\"L{line}\""))).unwrap();
+    let linked = |rest: &str| lab.ok(&format!("cat pages/sources/{}", rest.split('"').next().unwrap())).out;
+    assert_eq!(Vec::from_iter(row(3).split("href=\"").skip(1).take(2).map(linked)), ["ab", "abcd"]);
+    assert!(row(3).contains(">mem.largest_request 4,000<") && row(5).contains("missed"), "{}", row(3));
+    page.omits("has changed since");
+    lab.ok("sed -i 1d target.c; wayfuzz cover in --html pages -- ./target; cat pages/sources/0-0.html")
+        .says("has changed since it was compiled");
+}
+
+#[test]
+fn a_report_is_written_without_coverage_if_the_target_is_gone_or_is_not_to_run() {
+    let lab = Lab::with_target("", "HARNESS { return 0; }");
+    lab.fuzz("--runs 100");
+    lab.ok("wayfuzz report out --no-cover; test ! -e out/report-cover; cat out/report.html").omits("href=");
+    lab.ok("mv target moved; wayfuzz report out; test ! -e out/report-cover")
+        .says("name a build of it after `--`");
+    lab.ok("wayfuzz report out -- ./moved; test -s out/report-cover/index.html");
 }
 
 #[test]

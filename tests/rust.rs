@@ -47,6 +47,25 @@ fn short_arrays_are_matched() {
 }
 
 #[test]
+fn inputs_are_printed_as_values_and_their_coverage_is_written() {
+    let harness = "|pair: (u8, bool)| if pair.0 == 77 {
+        std::hint::black_box(pair);
+        println!(\"seen\");
+    }";
+    let lab = package("", harness);
+    lab.exits(2, "cargo wayfuzz coverage parse").says("run `cargo wayfuzz run parse`");
+    lab.write("fuzz/corpus/parse/one", "A\x01");
+    assert_eq!(lab.ok("cargo wayfuzz fmt parse fuzz/corpus/parse/one").out, "(\n    65,\n    true,\n)\n");
+    lab.exits(2, "cargo wayfuzz fmt parse absent").says("check its path");
+    lab.ok("cargo wayfuzz coverage parse --all")
+        .says("behind parse.rs:2")
+        .says("wanted      77 ('M')")
+        .says("seen        65 ('A')");
+    lab.ok("cd fuzz/coverage/parse; grep -q parse.rs index.html; grep -A20 'SF:.*/parse.rs' lcov.info")
+        .says("DA:4,0");
+}
+
+#[test]
 fn a_crate_is_fuzzed_with_every_domain_and_blamed_by_its_own_lines() {
     let lab = package("toy = { path = \"../toy\" }", "|data: &[u8]| toy::parse(data)");
     let dsf = crate::lab::repository().join("dsf");

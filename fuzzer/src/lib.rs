@@ -30,6 +30,7 @@ mod accept_file;
 mod aim_file;
 mod campaign;
 mod commands;
+mod cover;
 mod dictionary;
 mod explain;
 mod export;

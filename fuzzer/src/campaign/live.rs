@@ -2,7 +2,9 @@
 
 use super::finding::{StoredFinding, count_kinds};
 use super::folder::Campaign;
+use super::forecast::EdgeHistory;
 use super::groups::assign_groups;
+use super::progress::Moment;
 use super::stats::{DomainStats, Stats, Traffic};
 use anyhow::Result;
 use std::sync::Mutex;
@@ -15,11 +17,33 @@ pub struct LiveCampaign {
     pub stages: StandardStages,
     findings: Mutex<Vec<StoredFinding>>,
     traffic: Mutex<Option<Traffic>>,
+    edges: Mutex<EdgeHistory>,
 }
 
 impl LiveCampaign {
     pub fn new(campaign: Campaign, findings: Vec<StoredFinding>, stages: StandardStages) -> LiveCampaign {
-        LiveCampaign { campaign, stages, findings: Mutex::new(findings), traffic: Mutex::default() }
+        let mut edges = EdgeHistory::default();
+        // The log of a session that was killed may go on past the figures that it left.
+        let saved = campaign
+            .stored
+            .progress()
+            .into_iter()
+            .filter(|moment| moment.elapsed_s <= campaign.earlier.elapsed_s);
+        saved.for_each(|moment| edges.add(moment.elapsed_s, moment.edges()));
+        LiveCampaign {
+            campaign,
+            stages,
+            findings: Mutex::new(findings),
+            traffic: Mutex::default(),
+            edges: Mutex::new(edges),
+        }
+    }
+
+    /// Adds the figures of this moment to the progress log.
+    pub(super) fn log_progress(&self, snapshot: &Snapshot) -> Result<()> {
+        let moment = Moment::of(&self.stats(snapshot));
+        self.edges.lock().unwrap().add(moment.elapsed_s, moment.edges());
+        self.campaign.log(&moment)
     }
 
     /// The findings that have been saved.
@@ -97,6 +121,7 @@ impl LiveCampaign {
                 .iter()
                 .map(|domain| (domain.name.clone(), DomainStats::of(domain)))
                 .collect(),
+            forecast: self.edges.lock().unwrap().forecast(earlier.elapsed_s + seconds, snapshot.edges),
             sync: self.traffic.lock().unwrap().clone().map(|traffic| Traffic {
                 taken: inbox.kept_inputs(),
                 time_s: traffic.time_s + inbox.time_spent().as_secs_f64(),

@@ -8,6 +8,7 @@ mod exhaustion;
 mod finding;
 mod finding_text;
 mod folder;
+pub mod forecast;
 mod format_1;
 mod groups;
 pub mod layout;

@@ -1,5 +1,6 @@
 //! `progress.jsonl`: each domain's figures over time, a line for each moment.
 
+use super::forecast::Forecast;
 use super::stats::Stats;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -10,6 +11,9 @@ pub struct Moment {
     pub elapsed_s: f64,
     /// A figure for each map, under a name such as `perf.times_taken: best` or `coverage.edges: keys`.
     pub figures: BTreeMap<String, u64>,
+    /// What twice the time was expected to bring then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forecast: Option<Forecast>,
 }
 
 impl Moment {
@@ -25,6 +29,13 @@ impl Moment {
                 figures.insert(format!("{domain}.{}: {figure}", map.name), value);
             }
         }
-        Moment { elapsed_s: stats.elapsed_s, figures }
+        Moment { elapsed_s: stats.elapsed_s, figures, forecast: stats.forecast }
+    }
+
+    /// How many edges had been reached.
+    pub fn edges(&self) -> usize {
+        let coverage =
+            self.figures.iter().find(|(name, _)| name.split('.').next() == Some(wayfuzz_domains::COVERAGE));
+        coverage.map_or(0, |(_, &edges)| edges as usize)
     }
 }

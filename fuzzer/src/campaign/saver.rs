@@ -1,9 +1,8 @@
 //! The observer that writes a search's findings, waypoints, records and figures to its campaign, as it goes.
 
-use super::aims::AimRecord;
+use super::aims::{self, AimRecord};
 use super::layout::{AIMS, QUEUE, RECORDS};
 use super::live::LiveCampaign;
-use super::progress::Moment;
 use super::queue::Queue;
 use super::records::Records;
 use crate::files::{cannot_write, input_name};
@@ -12,6 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use wayfuzz_engine::{Event, HeldRecord, Observer, Search};
 use wayfuzz_exec::sources::Sources;
+use wayfuzz_stages::directed::AimProgress;
 
 const SAVE_INTERVAL: Duration = Duration::from_secs(2);
 /// After the records are saved, they wait this many times as long as that took. A large target has megabytes of them.
@@ -83,7 +83,7 @@ impl Saver {
 
     fn log_progress(&mut self, search: &Search) -> Result<()> {
         self.logged = search.elapsed();
-        self.live.campaign.log(&Moment::of(&self.live.stats(&search.snapshot())))
+        self.live.log_progress(&search.snapshot())
     }
 
     fn save(&mut self, search: &Search, is_last: bool) -> Result<()> {
@@ -93,7 +93,7 @@ impl Saver {
         let has_all_records = search.waiting_seeds().is_empty() || campaign.earlier.execs == 0;
         if has_all_records && (is_last || search.elapsed() >= self.records_due) {
             // The aims come first, so that each input which they name is among the changes.
-            let aims = self.aims(search)?;
+            let aims = self.aims(search, is_last)?;
             let (changes, held) = search.take_changes_and_records();
             self.queue.update(&changes.added, &changes.retired)?;
             campaign.save_records(&Records { aims, ..records_of(search, &held) })?;
@@ -109,20 +109,21 @@ impl Saver {
         campaign.save_stats(&self.live.stats(&search.snapshot()))
     }
 
-    fn aims(&self, search: &Search) -> Result<Vec<AimRecord>> {
+    fn aims(&self, search: &Search, is_last: bool) -> Result<Vec<AimRecord>> {
         let Some(directed) = &self.live.stages.directed else { return Ok(self.earlier_aims.clone()) };
         let progress = directed.progress(&search.launcher().keys().lock());
+        let mut obstacles = if is_last { aims::obstacles(&progress, search)? } else { Default::default() };
         let mut sources = Sources::default();
-        let record = |progress: wayfuzz_stages::directed::AimProgress| {
+        let record = |(index, progress): (usize, AimProgress)| {
             let input = match progress.coverage_key.and_then(|key| search.shortest_holder(key)) {
                 Some(holder) => Some(format!("{QUEUE}/{}", input_name(&holder))),
                 None => {
                     progress.first_input.as_deref().map(|input| self.keep_for_an_aim(input)).transpose()?
                 }
             };
-            Ok(AimRecord::new(progress, input, &self.earlier_aims, &mut sources))
+            Ok(AimRecord::new(progress, input, obstacles.remove(&index), &self.earlier_aims, &mut sources))
         };
-        progress.into_iter().map(record).collect()
+        progress.into_iter().enumerate().map(record).collect()
     }
 
     /// Saves an input that reached an aim, and returns its path. A finding's file would not do, since a better input

@@ -1,5 +1,6 @@
 //! `stats.json`: the campaign's figures over all its sessions.
 
+use super::forecast::Forecast;
 use crate::text::{count, grouped};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -37,6 +38,9 @@ pub struct Stats {
     pub aims: usize,
     pub aims_reached: usize,
     pub domains: BTreeMap<String, DomainStats>,
+    /// What twice the time is expected to bring.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forecast: Option<Forecast>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sync: Option<Traffic>,
     /// What kept the latest session from really looking, a sentence for each cause.
@@ -142,6 +146,11 @@ impl Stats {
             return None;
         }
         Some(count(self.nodes.len(), "node") + &self.nodes.iter().map(row).collect::<String>())
+    }
+
+    /// The forecast in words, if there is one.
+    pub fn forecast_sentence(&self) -> Option<String> {
+        self.forecast.map(|forecast| forecast.sentence(self.edges_reached()))
     }
 
     pub fn findings(&self) -> usize {

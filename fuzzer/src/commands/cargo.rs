@@ -1,6 +1,7 @@
 //! `cargo wayfuzz`: builds and runs the targets of a cargo-fuzz folder.
 
-use super::run;
+use super::{cover, run};
+use crate::files::read_input;
 use crate::installation::{ASSETS, sibling};
 use crate::text;
 use anyhow::{Context, Result, ensure};
@@ -31,6 +32,10 @@ enum Command {
     Run(Box<RunArguments>),
     /// Build a target, and print its path
     Build(Build),
+    /// Build a target, and say which lines its inputs reach and what blocks the rest
+    Coverage(Box<CoverageArguments>),
+    /// Build a target, and print an input as the value that its `Arbitrary` makes
+    Fmt(FmtArguments),
     /// List the targets
     List(Folder),
 }
@@ -78,12 +83,33 @@ struct RunArguments {
     flags: Vec<OsString>,
 }
 
+#[derive(clap::Args)]
+#[command(after_help = "Without --lcov or --html, both are written to fuzz/coverage/TARGET.")]
+struct CoverageArguments {
+    #[command(flatten)]
+    build: Build,
+    /// Campaigns, or folders of inputs [default: fuzz/artifacts/TARGET.wayfuzz and fuzz/corpus/TARGET]
+    corpus: Vec<PathBuf>,
+    #[command(flatten)]
+    options: cover::Options,
+}
+
+#[derive(clap::Args)]
+struct FmtArguments {
+    #[command(flatten)]
+    build: Build,
+    /// The file to print
+    input: PathBuf,
+}
+
 /// Runs the command `cargo wayfuzz` with this process's arguments. Returns the exit code.
 pub fn run() -> Result<u8> {
     let Cargo::Wayfuzz(command) = Cargo::parse();
     match command {
         Command::Run(arguments) => return fuzz(*arguments).map(u8::from),
         Command::Build(build) => text::print(&build.run()?.to_string_lossy()),
+        Command::Coverage(arguments) => coverage(*arguments)?,
+        Command::Fmt(arguments) => text::print(debug_text(arguments)?.trim_end()),
         Command::List(folder) => text::print(&targets(&folder.find()?)?.join("\n")),
     }
     Ok(0)
@@ -97,12 +123,9 @@ fn fuzz(arguments: RunArguments) -> Result<bool> {
         "wayfuzz's options do not go with libFuzzer's flags, or with files to replay: give one kind or the other"
     );
     let program = build.run()?;
-    let folder = build.folder.find()?;
-    let [seeds, artifacts] = ["corpus", "artifacts"].map(|name| folder.join(name).join(&build.target));
+    let (seeds, artifacts) = (build.own_folder("corpus")?, build.own_folder("artifacts")?);
     let names_no_path =
         corpus.is_empty() && flags.iter().all(|word| word.as_encoded_bytes().starts_with(b"-"));
-    let make =
-        |folder: &Path| std::fs::create_dir_all(folder).with_context(|| format!("cannot make {folder:?}"));
     if names_no_path && (as_cargo_fuzz || seeds.exists()) {
         make(corpus.push_mut(seeds))?;
     }
@@ -114,8 +137,56 @@ fn fuzz(arguments: RunArguments) -> Result<bool> {
         return Err(error).with_context(|| format!("cannot start {program:?}"));
     }
     options.seeds.extend(corpus);
-    let out = out.unwrap_or_else(|| artifacts.with_added_extension("wayfuzz"));
+    let out = out.map_or_else(|| build.campaign(), Ok)?;
     run::session(Target::new(vec![program.into()])?, out, None, options)?.run_and_show()
+}
+
+fn make(folder: &Path) -> Result<()> {
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot make {folder:?}"))
+}
+
+fn coverage(arguments: CoverageArguments) -> Result<()> {
+    let CoverageArguments { build, mut corpus, mut options } = arguments;
+    let program = build.run()?;
+    if corpus.is_empty() {
+        corpus.extend(
+            [build.campaign()?, build.own_folder("corpus")?].into_iter().filter(|folder| folder.exists()),
+        );
+        let name = text::quoted(&build.target);
+        ensure!(
+            !corpus.is_empty(),
+            "the target has no inputs yet: run `cargo wayfuzz run {name}`, or name a folder"
+        );
+    }
+    if options.lcov.is_none() && options.html.is_none() {
+        let folder = build.own_folder("coverage")?;
+        options.lcov = Some(folder.join("lcov.info"));
+        options.html = Some(folder);
+    }
+    cover::cover(&corpus, vec![program.into()], &options)
+}
+
+/// Has libfuzzer-sys write the `Debug` text of an input's value, which it does in place of running the target.
+fn debug_text(FmtArguments { build, input }: FmtArguments) -> Result<String> {
+    read_input(&input)?;
+    let program = build.run()?;
+    let written = tempfile::NamedTempFile::new()
+        .context("cannot make a temporary file; set TMPDIR to a folder of yours")?;
+    let mut replay = process::Command::new(&program);
+    // The harness would take a path that starts with a dash for a flag.
+    replay.arg(Path::new(".").join(&input)).env("RUST_LIBFUZZER_DEBUG_PATH", written.path());
+    let output = replay.output().with_context(|| format!("cannot start {program:?}"))?;
+    let text = text::decode(&std::fs::read(&written)?).into_owned();
+    ensure!(
+        output.status.success(),
+        "the target failed as it formatted {input:?}: check its `Arbitrary` and its `Debug`. It printed:\n{}",
+        text::decode(&output.stderr).trim_end()
+    );
+    ensure!(
+        !text.is_empty(),
+        "the target wrote no value for {input:?}: it may be too short for the type, so give a longer input"
+    );
+    Ok(text)
 }
 
 impl Folder {
@@ -164,6 +235,16 @@ fn targets(folder: &Path) -> Result<Vec<String>> {
 }
 
 impl Build {
+    /// The target's own folder in one of the cargo-fuzz folder's, such as `corpus`.
+    fn own_folder(&self, kind: &str) -> Result<PathBuf> {
+        Ok(self.folder.find()?.join(kind).join(&self.target))
+    }
+
+    /// The folder of the target's campaign, unless the user names another.
+    fn campaign(&self) -> Result<PathBuf> {
+        Ok(self.own_folder("artifacts")?.with_added_extension("wayfuzz"))
+    }
+
     /// Builds the target, and returns the program's path.
     fn run(&self) -> Result<PathBuf> {
         let folder = self.folder.find()?;

@@ -4,6 +4,8 @@ mod blind_spots;
 pub mod cargo;
 mod check;
 mod chosen;
+mod cover;
+mod cover_text;
 mod distil;
 mod doctor;
 mod domains;
@@ -20,6 +22,7 @@ mod merge;
 mod migrate;
 mod min;
 mod paths;
+mod plateau;
 mod replay;
 mod report;
 mod rerun;
@@ -59,6 +62,8 @@ enum Command {
     Merge(merge::Arguments),
     /// Replay a campaign on a new build, and say what is fixed
     Check(check::Arguments),
+    /// Say which lines a campaign or a folder of inputs reaches, and what blocks the rest
+    Cover(cover::Arguments),
     /// Write a campaign as a web page, or as SARIF
     Report(report::Arguments),
     /// List the built-in domains, or those of a target
@@ -89,6 +94,7 @@ pub fn run_command_line() -> Result<u8> {
         Command::Min(arguments) => min::run(arguments).map(|()| false)?,
         Command::Merge(arguments) => merge::run(arguments)?,
         Command::Check(arguments) => check::run(arguments)?,
+        Command::Cover(arguments) => cover::run(arguments).map(|()| false)?,
         Command::Report(arguments) => report::run(arguments).map(|()| false)?,
         Command::Domains(arguments) => domains::list(arguments).map(|()| false)?,
         Command::NewDomain(arguments) => domains::create(arguments).map(|()| false)?,

@@ -1,8 +1,9 @@
 //! `wayfuzz run`
 
 use super::map_limits::{self, LimitArgument};
-use super::sanitized;
 use super::session::Session;
+use super::{plateau, sanitized};
+use crate::campaign::forecast::PLATEAU_PERCENT;
 use crate::campaign::layout::GRAMMAR;
 use crate::campaign::{Settings, Stored};
 use crate::sync::Store;
@@ -50,6 +51,10 @@ pub struct Options {
     /// Stop after this many runs
     #[arg(long, value_name = "N")]
     runs: Option<u64>,
+    /// Stop once twice the time is expected to add less than this share of the edges [default: 1]
+    #[arg(long, value_name = "PERCENT", value_parser = plateau::percent, conflicts_with = "no_coverage")]
+    #[arg(num_args = 0..=1, require_equals = true)]
+    until_plateau: Option<Option<f64>>,
     /// Workers, which share one corpus [default: 1]
     #[arg(short = 'j', value_name = "N", value_parser = value_parser!(u16).range(1..=MOST_WORKERS))]
     workers: Option<u16>,
@@ -148,6 +153,7 @@ pub fn session(target: Target, out: PathBuf, only: Option<Vec<String>>, options:
         map_limits: options.limit.into_iter().collect(),
         time: options.time,
         runs: options.runs,
+        plateau_percent: options.until_plateau.map(|given| given.unwrap_or(PLATEAU_PERCENT)),
         workers: options.workers.unwrap_or(1).into(),
         random_seed: options.seed,
         stops_at: if options.stop_on_finding { Kind::ALL.into() } else { Vec::new() },

@@ -1,6 +1,7 @@
 //! One session of a campaign: checks all that it was given, and then searches with the standard stages and observers.
 
 use super::blind_spots::{self, Setup};
+use super::plateau::PlateauStop;
 use super::status::Status;
 use super::{domains, map_limits, measure, migrate, sanitized, show};
 use crate::accept_file;
@@ -22,7 +23,7 @@ use std::time::Duration;
 use wayfuzz_core::growth::Resource;
 use wayfuzz_core::keys::{GivenLimits, Selection};
 use wayfuzz_core::structure::Grammar;
-use wayfuzz_engine::{Fuzzer, Kind, Observer, Options, Search};
+use wayfuzz_engine::{Event, Fuzzer, Kind, Observer, Options, Search};
 use wayfuzz_exec::{Launcher, Limits, Target, is_interrupted};
 use wayfuzz_stages::StandardStages;
 use wayfuzz_stages::directed::AimSpecs;
@@ -45,6 +46,8 @@ pub struct Session {
     pub map_limits: GivenLimits,
     pub time: Option<Duration>,
     pub runs: Option<u64>,
+    /// The percentage of `--until-plateau`.
+    pub plateau_percent: Option<f64>,
     pub workers: usize,
     pub random_seed: Option<u64>,
     pub stops_at: Vec<Kind>,
@@ -94,6 +97,7 @@ impl Session {
             map_limits: GivenLimits::new(),
             time: None,
             runs: None,
+            plateau_percent: None,
             workers: 1,
             random_seed: None,
             stops_at: Vec::new(),
@@ -112,6 +116,7 @@ impl Session {
         let store = self.store.as_ref().map(|store| store.name.clone());
         let is_aiming = !self.aims.is_empty();
         let is_replay = self.task == Task::Replay;
+        let plateau_percent = self.plateau_percent;
         let mut ready = self.prepare()?;
         let setup = std::mem::take(&mut ready.setup);
         let live = ready.live.clone();
@@ -120,7 +125,15 @@ impl Session {
             (false, true) => Some("resuming"),
             (false, false) => Some("fuzzing"),
         };
-        let search = ready.run(&mut Status::new(live.clone(), verb))?;
+        let mut status = Status::new(live.clone(), verb);
+        let mut plateau = plateau_percent.map(|percent| PlateauStop::new(live.clone(), percent));
+        let search = ready.run(&mut |event: &Event, search: &Search| {
+            status.on_event(event, search)?;
+            plateau.iter_mut().try_for_each(|plateau| plateau.on_event(event, search))
+        })?;
+        if plateau.is_some_and(|plateau| plateau.has_stopped) {
+            text::note("stopped by --until-plateau");
+        }
         let stored = &live.campaign.stored;
         let listed = &search.options().accepted;
         let (accepted, findings): (Vec<_>, Vec<_>) =
@@ -139,6 +152,7 @@ impl Session {
             text::print(&format!("\n{aims}"));
         }
         text::note(&format!("\nfor each domain's records: wayfuzz show {}", text::quoted(&folder)));
+        text::note(&format!("for what was not reached, and why: wayfuzz cover {}", text::quoted(&folder)));
         if let Some(store) = store {
             text::note(&format!("for all nodes together: wayfuzz show {}", text::quoted(store)));
         }

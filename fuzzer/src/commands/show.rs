@@ -99,6 +99,7 @@ fn figures(stats: &Stats) -> String {
         stats.elapsed_s,
         count(stats.waypoints, "waypoint")
     );
+    figures.extend(stats.forecast_sentence().map(|sentence| format!("\n{sentence}")));
     let valid = stats.domains.get(wayfuzz_domains::VALID).and_then(|domain| domain.maps.first());
     if stats.valid_execs < stats.execs || valid.is_some() {
         figures += &format!(

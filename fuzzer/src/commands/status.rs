@@ -92,7 +92,8 @@ impl Status {
             let domains = stats.domains.iter();
             let domains = domains
                 .map(|(name, domain)| format!("{name} {} in {:.1} s", domain.waypoints, domain.time_s));
-            text::note(&format!("{} | {}", headline(search, &stats), domains.collect::<Vec<_>>().join(", ")));
+            let parts = [headline(search, &stats), domains.collect::<Vec<_>>().join(", ")];
+            text::note(&Vec::from_iter(parts.into_iter().chain(stats.forecast_sentence())).join(" | "));
         }
     }
 
@@ -205,6 +206,7 @@ fn table(search: &Search, stats: &Stats) -> Vec<String> {
         .chain(stats.domains.iter().map(row))
         .chain(sanitized)
         .chain(stats.sync.iter().map(|traffic| format!("  {traffic}")))
+        .chain(stats.forecast_sentence().map(|sentence| format!("  {sentence}")))
         .collect()
 }
 

@@ -1,14 +1,18 @@
-//! The HTML report, which is one self-contained page.
-//!
-//! It has no script, and all text that comes from the target or the user is escaped.
+//! The HTML report, which is one page.
 
+use super::cover_index::blockers;
+use super::links::{INDEX, Links};
+use super::page::{definitions, document, escaped, program_name};
 use super::plot::{Plot, Point, Reference, Scale};
 use crate::campaign::progress::Moment;
 use crate::campaign::records::MapRecords;
 use crate::campaign::{Group, Stored, counted, in_groups, other_headlines};
+use crate::cover::{Analysis, Summary};
 use crate::text::{self, count, grouped};
 use anyhow::Result;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::io::Read;
 use wayfuzz_core::growth::{Growth, Resource};
 use wayfuzz_core::keys::KeyName;
@@ -28,19 +32,38 @@ const BYTES_SHOWN: u64 = 160;
 const MAX_LINE_CHARS: usize = 200;
 /// A figure that gets larger than this is plotted on a logarithmic scale.
 const LOG_SCALE_ABOVE: f64 = 1e5;
+const ESCAPED_IN_LINKS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-fn escaped(text: &str) -> String {
-    html_escape::encode_quoted_attribute(&text::printable(text)).into_owned()
+/// What the report can say of coverage.
+pub enum CoveragePart<'a> {
+    /// There are pages, in a folder of this name beside the report.
+    Pages { analysis: &'a Analysis, summary: &'a Summary<'a>, folder: &'a OsStr },
+    /// There are none, for this reason.
+    Missing(String),
 }
 
-/// Renders the report of a campaign: its findings, its hottest source lines and its progress over time.
-pub fn html(stored: &Stored) -> Result<String> {
+/// Renders the report of a campaign: its findings, its blockers, its hottest source lines and its progress over time.
+pub fn html(stored: &Stored, coverage: CoveragePart) -> Result<String> {
+    let root;
+    let (links, coverage) = match coverage {
+        CoveragePart::Pages { analysis, summary, folder } => {
+            root = format!("{}/", percent_encode(folder.as_encoded_bytes(), ESCAPED_IN_LINKS));
+            let links = Links { analysis, root: &root };
+            let part = format!(
+                "<p>{} {}</p>\n<h2>Blockers</h2>{}",
+                escaped(&summary.sentence()),
+                links.to(INDEX, "See the files and their lines."),
+                blockers(summary, &links)
+            );
+            (Some(links), part)
+        }
+        CoveragePart::Missing(reason) => (None, format!("<p>It was not measured: {}.</p>", escaped(&reason))),
+    };
     let groups = in_groups(stored.findings()?);
     let stats = stored.stats()?;
     let records = stored.records()?;
-    let program =
-        escaped(&stored.manifest.target.program().file_name().unwrap_or_default().to_string_lossy());
-    let articles: String = groups.iter().map(|group| article(group, stored)).collect();
+    let program = program_name(&stored.manifest.target);
+    let articles: String = groups.iter().map(|group| article(group, stored, links.as_ref())).collect();
     let aims = records.aims.iter().map(|aim| aim.describe(stored.name()));
     let notes: String = stats
         .blind_spot_warning()
@@ -61,28 +84,24 @@ pub fn html(stored: &Stored) -> Result<String> {
     } else {
         hot
     };
-    Ok(format!(
-        r#"<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>wayfuzz: {program}</title><style>{}</style></head><body>
-<h1>{program}</h1><p>{} runs and {} in {:.0} s</p>
-{notes}<h2>{}</h2>{articles}
+    let forecast = stats.forecast_sentence().map_or(String::new(), |sentence| format!("; {sentence}"));
+    let body = format!(
+        r#"<h1>{program}</h1><p>{} runs and {} in {:.0} s{forecast}</p>
+<h2>{}</h2>{articles}{notes}
+<h2>Coverage</h2>{coverage}
 <h2>Hot lines</h2>{hot}
-<h2>Progress</h2><div class="row">{}</div>
-</body></html>
-"#,
-        include_str!("page.css"),
+<h2>Progress</h2><div class="row">{}</div>"#,
         grouped(stats.execs),
         count(stats.patterns as usize, "pattern"),
         stats.elapsed_s,
         counted(&groups),
         progress(&stored.progress())
-    ))
+    );
+    Ok(document(&program, "", &body))
 }
 
 /// Renders a group: its worst finding whole, and a line for each of the others.
-fn article(group: &Group, stored: &Stored) -> String {
+fn article(group: &Group, stored: &Stored, links: Option<&Links>) -> String {
     let finding = &group[0];
     let mut details = finding.details(stored.name(), &stored.manifest.target);
     let mut start = Vec::new();
@@ -95,12 +114,12 @@ fn article(group: &Group, stored: &Stored) -> String {
         details.insert(0, ("bytes", format!("\"{}\"{more}", start.escape_ascii())));
     }
     details.extend(other_headlines(group).into_iter().map(|headline| ("also", headline)));
-    let details: String =
-        details.iter().map(|(name, value)| format!("<dt>{name}</dt><dd>{}</dd>", escaped(value))).collect();
+    let details = definitions(details.into_iter().map(|(name, value)| (name, escaped(&value))));
+    let headline = escaped(&finding.headline());
     format!(
-        "\n<article class=\"{}\"><h3>{}</h3><dl>{details}</dl><div class=\"row\">{}{}</div></article>",
+        "\n<article class=\"{}\"><h3>{}</h3>{details}<div class=\"row\">{}{}</div></article>",
         finding.diagnosis.severity.name(),
-        escaped(&finding.headline()),
+        links.map_or(headline.clone(), |links| links.to_line(&finding.location, &headline)),
         finding.growth.as_ref().map(growth_plot).unwrap_or_default(),
         excerpt(&finding.location, FINDING_CONTEXT)
     )

@@ -2,7 +2,9 @@
 
 use super::call::Call;
 use super::corpus_folder::CorpusFolder;
+use super::coverage;
 use super::log::Log;
+use crate::cover::Input;
 use crate::dictionary::{self, Dictionary};
 use crate::seeds::{self, SeedFile};
 use crate::text::{self, note};
@@ -11,7 +13,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 use wayfuzz_core::keys::Selection;
 use wayfuzz_engine::{Fuzzer, Kind, Options};
-use wayfuzz_exec::{HeldOutput, Launcher, MutatorFailure};
+use wayfuzz_exec::{HeldOutput, Launcher, MutatorFailure, is_interrupted};
 use wayfuzz_protocol::flags::CommandLine;
 use wayfuzz_stages::StandardStages;
 
@@ -47,10 +49,16 @@ pub fn run(call: &Call) -> Result<u8> {
         .options(options)
         .dictionary(dictionary)
         .lazy_seeds(seeds::shortest_first(seeds).into_iter().map(SeedFile::into_seed));
-    if let Err(error) = fuzzer.run(&mut [&mut folder, &mut log]) {
-        log.on_mutator_failure(&error.downcast::<MutatorFailure>()?)?;
+    let search = match fuzzer.run(&mut [&mut folder, &mut log]) {
+        Ok(search) => Some(search),
+        Err(error) => log.on_mutator_failure(&error.downcast::<MutatorFailure>()?).map(|()| None)?,
+    };
+    let exit_code = log.finish();
+    if let Some(search) = search.filter(|_| flags.is_set("print_coverage") && !is_interrupted()) {
+        let input = |bytes| Input { path: PathBuf::new(), bytes: Some(bytes) };
+        coverage::print(&Vec::from_iter(search.corpus().into_iter().map(input)), call)?;
     }
-    Ok(log.finish())
+    Ok(exit_code)
 }
 
 fn options(flags: &CommandLine, seeds: &[SeedFile]) -> Options {

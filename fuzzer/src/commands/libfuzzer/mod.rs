@@ -4,6 +4,7 @@ mod artifact;
 mod call;
 pub mod control_file;
 mod corpus_folder;
+mod coverage;
 mod fatal_expansion;
 mod fuzz;
 mod limits;
@@ -13,6 +14,7 @@ mod recorded_runs;
 mod report;
 mod shrink;
 
+use crate::cover::Input;
 use crate::interrupt::stop_on_signals;
 use crate::text;
 use anyhow::{Context, Error, Result, bail, ensure};
@@ -90,7 +92,7 @@ fn work(mut target: Target) -> Result<u8> {
         if has_limits && let Some(code) = limits::check_files(&call)? {
             return Ok(code);
         }
-        return Err(exec_replay(&call.target)).context("cannot start the target again");
+        return replay(&call);
     }
     call.flags.check().map_err(Error::msg)?.iter().for_each(|warning| text::note(warning));
     check_paths(&call)?;
@@ -107,12 +109,20 @@ fn show_start_up(launcher: &Launcher) -> Result<()> {
     launcher.executor_with(Output::Show, launcher.stop().clone())?.start()
 }
 
-/// Replaces this process with the harness, which is told to replay. It returns only with an error.
-fn exec_replay(target: &Target) -> std::io::Error {
+/// Has the harness replay the files. It takes this process's place, unless coverage is to be printed afterwards.
+fn replay(call: &Call) -> Result<u8> {
+    const CANNOT_START: &str = "cannot start the target again";
+    let target = &call.target;
     let mut replay = std::process::Command::new(target.program());
     target.libfuzzer.iter().for_each(|harness| _ = replay.arg0(&harness.name));
     replay.args(&target.command[1..]).current_dir(&target.directory);
-    replay.env(OsStr::from_bytes(REPLAY_VARIABLE.to_bytes()), "1").exec()
+    replay.env(OsStr::from_bytes(REPLAY_VARIABLE.to_bytes()), "1");
+    if !call.flags.is_set("print_coverage") {
+        return Err(replay.exec()).context(CANNOT_START);
+    }
+    let status = replay.status().context(CANNOT_START)?;
+    coverage::print(&Vec::from_iter(call.paths.iter().cloned().map(Input::of_file)), call)?;
+    Ok(status.code().unwrap_or(call.flags.number("error_exitcode") as i32) as u8)
 }
 
 /// Refuses paths that cannot be used. That is done before any work, so that nothing is found and then has nowhere to go.

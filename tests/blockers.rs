@@ -1,0 +1,183 @@
+//! The blockers of `wayfuzz cover`: their order, their values, their causes and their next steps.
+
+use crate::lab::{Lab, list};
+use serde_json::Value;
+
+/// A function of so many lines, which is not inlined.
+fn part(name: &str, lines: usize) -> String {
+    format!("__attribute__((noinline)) void {name}(void) {{\n{}}}\n", "sink++;\n".repeat(lines))
+}
+
+/// A lab with a `library.c` whose line 1 is that of `code`, and that can call `large`, `medium` and `small`.
+fn library(flags: &str, code: &str, harness: &str, inputs: &[&[u8]]) -> Lab {
+    let lab = Lab::new();
+    let parts = [part("large", 60), part("medium", 30), part("small", 10)].concat();
+    lab.source("parts.c", &format!("volatile int sink;\n{parts}")).source("harness.c", harness);
+    lab.source(
+        "library.c",
+        &format!("#include <stdbool.h>\nvoid large(void), medium(void), small(void);\n#line 1\n{code}"),
+    );
+    inputs.iter().enumerate().for_each(|(number, input)| _ = lab.write(&format!("in/{number}"), input));
+    lab.ok(&format!("wayfuzz-cc {flags} library.c parts.c harness.c -o target"));
+    lab
+}
+
+fn blockers(lab: &Lab) -> Vec<Value> {
+    let blockers = list(&lab.ok("wayfuzz cover in --json -- ./target").json()["blockers"]).to_vec();
+    assert!(blockers.iter().rev().map(|blocker| blocker["lines_behind"].as_u64()).is_sorted());
+    blockers
+}
+
+#[track_caller]
+fn at_line(blockers: &[Value], line: u64) -> &Value {
+    let is_there =
+        |blocker: &&Value| blocker["location"]["line"] == line && blocker["location"]["function"] == "parse";
+    blockers.iter().find(is_there).unwrap_or_else(|| panic!("none at line {line}: {blockers:#?}"))
+}
+
+const CALLS_PARSE: &str =
+    "void parse(const uint8_t *, size_t);\nHARNESS { if (size >= 8) parse(data, size); return 0; }";
+
+#[test]
+fn an_option_that_the_harness_never_sets_is_first_and_is_not_the_inputs_to_move() {
+    for (field, test, value) in [
+        ("int option", "p->option", "1"),
+        ("bool option", "p->option", "true"),
+        ("unsigned option : 1", "p->option", "1"),
+        ("unsigned option", "has(p->option, 4)", "4"),
+        ("enum { PLAIN, FULL = 3 } option", "p->option == FULL", "FULL"),
+        ("void (*option)(void)", "p->option != NULL", "small"),
+    ] {
+        let code = format!(
+            "struct parser {{ size_t at; {field}; }};
+            static int has(unsigned options, unsigned one) {{ return options & one; }}
+            struct parser *new_parser(void) {{ return calloc(1, sizeof(struct parser)); }}
+            void set_option(struct parser *p) {{ p->option = {value}; }}
+            void parse(struct parser *p, const uint8_t *data, size_t size) {{
+                for (p->at = 0; p->at < size; p->at++) {{
+                    if (data[p->at] == '<' && {test}) large();
+                    if (data[p->at] * 3 + p->at == 9999) medium();
+                }}
+            }}"
+        );
+        let harness = "void *new_parser(void), parse(void *, const uint8_t *, size_t);
+            HARNESS { void *parser = new_parser(); parse(parser, data, size); free(parser); return 0; }";
+        for flags in ["-O0", "-O2"] {
+            let blockers = blockers(&library(flags, &code, harness, &[b"ab", b"x<"]));
+            let first = &blockers[0];
+            assert!(
+                first["location"]["line"] == 7 && first["cause"] == "harness",
+                "{field} {flags}: {blockers:#?}"
+            );
+            assert!(
+                first["lines_behind"].as_u64() > Some(60)
+                    && first["caller"]["function"] == "LLVMFuzzerTestOneInput"
+            );
+            assert_eq!(
+                first["next_step"], "have the harness call set_option (library.c:4)",
+                "{field} {flags}"
+            );
+            assert_eq!(at_line(&blockers, 8)["cause"], "input", "{field} {flags}");
+        }
+    }
+}
+
+#[test]
+fn an_option_that_the_harness_passes_is_traced_to_its_line() {
+    let code = "void parse(const uint8_t *data, size_t size, int options) {\n if (options & 2) large(); }";
+    let harness =
+        "void parse(const uint8_t *, size_t, int);\nHARNESS {\n parse(data, size, 1);\n return 0; }";
+    let text = library("-O2", code, harness, &[b"ab"]).ok("wayfuzz cover in -- ./target");
+    text.says("no input byte moves it, so the harness has to change")
+        .says("have the harness change the value that is set at harness.c:3");
+}
+
+#[test]
+fn each_kind_of_comparison_has_its_wanted_and_nearest_value_and_its_next_step() {
+    let code = "void parse(const uint8_t *data, size_t size) {
+        uint32_t magic; memcpy(&magic, data, 4);
+        if (magic == 0x46464952) large();
+        if (!memcmp(data + 4, \"WAVE\", 4)) medium();
+        if (size > 5000) small();
+        switch (data[0]) {
+        case 'R': puts(\"r\"); break;
+        case 'x': putchar(1); break;
+        case 'q':
+            getchar(); break;
+        }
+        if (data[1] * 1.5f < -2.5f)
+            puts(\"never\");
+    }";
+    for flags in ["-O0", "-O2"] {
+        let lab = library(flags, code, CALLS_PARSE, &[b"x1234567", b"RHFF.AVE", b"oooooooo and more"]);
+        let blockers = blockers(&lab);
+        let of = |line| {
+            ["wanted", "seen", "closest_input", "next_step"]
+                .map(|name| at_line(&blockers, line)[name].clone())
+        };
+        assert_eq!(
+            of(3),
+            ["0x46464952 (\"RIFF\")", "0x46464852 (\"RHFF\")", "in/1", "add \"RIFF\" to a dictionary"]
+        );
+        assert_eq!(of(4), ["\"WAVE\"", "\".AVE\"", "in/1", "add \"WAVE\" to a dictionary"]);
+        assert_eq!(of(5)[..3], ["more than 5,000", "17", "in/2"]);
+        assert_eq!(of(6), ["case 113 ('q')", "111 ('o')", "in/2", "run with --aim library.c:10"]);
+        assert!(flags == "-O2" || of(12)[..2] == ["less than -2.5", "73.5"], "{:?}", of(12));
+        assert!(blockers.iter().all(|blocker| blocker["cause"] == "input"), "{blockers:#?}");
+        lab.ok("wayfuzz cover in -- ./target").says("For --aim, rebuild with WAYPOINTS=cmp,near wayfuzz-cc");
+    }
+}
+
+#[test]
+fn a_value_that_never_changed_is_not_blamed_on_the_harness_if_an_input_could_change_it() {
+    let code = "int has_header;
+        __attribute__((noinline)) bool is_signed(const uint8_t *data) { return data[2] * data[3] * data[4] == 1234567; }
+        void parse(const uint8_t *data, size_t size) {
+            has_header = 0;
+            if (data[0] * data[1] == 40401)
+                has_header = 1, puts(\"header\");
+            KEEP(size);
+            if (has_header) large();
+            if (is_signed(data)) medium();
+            if (data[5] & 16) small();
+        }";
+    for flags in ["-O0", "-O2"] {
+        let blockers = blockers(&library(flags, code, CALLS_PARSE, &[b"aaaaaaaa"]));
+        assert_eq!(
+            [8, 9, 10].map(|line| at_line(&blockers, line)["cause"].clone()),
+            ["unreached_code", "unknown", "input"]
+        );
+        assert_eq!(at_line(&blockers, 8)["next_step"], "run with --aim library.c:6");
+    }
+}
+
+#[test]
+fn lines_that_two_branches_lead_to_count_once_and_a_build_without_cmp_has_blockers_too() {
+    let code = "void parse(const uint8_t *data, size_t size) {
+        if (data[0] == 'x') large();
+        if (data[1] == 'y') large(), small();
+        if (data[2] == 'z') medium();
+    }";
+    let blockers = blockers(&library("-O0 --domains=perf", code, CALLS_PARSE, &[b"aaaaaaaa"]));
+    let found = Vec::from_iter(
+        blockers.iter().map(|blocker| (blocker["lines_behind"].clone(), blocker["wanted"].clone())),
+    );
+    assert_eq!(
+        found[..2],
+        [(72.into(), "121 ('y')".into()), (31.into(), "122 ('z')".into())],
+        "{blockers:#?}"
+    );
+}
+
+#[test]
+fn an_aim_is_blocked_by_what_cover_would_say() {
+    let code = "int option;\nvoid set_option(int value) { option = value; }
+        void parse(const uint8_t *data, size_t size) {\n if (option == 3)\n large();\n }";
+    let lab = library("-O2 --domains=cmp,near", code, CALLS_PARSE, &[b"aaaaaaaa"]);
+    let shown = lab.fuzz("-i in --runs 2000 --aim library.c:5");
+    let cover = lab.ok("wayfuzz cover out --json").json();
+    for name in ["wanted", "seen", "cause", "next_step"] {
+        assert_eq!(shown["aims"][0]["nearest"]["obstacle"][name], cover["blockers"][0][name]);
+    }
+    lab.ok("wayfuzz show out").says("\n  wanted      3\n  seen        0\n").says("call set_option");
+}
