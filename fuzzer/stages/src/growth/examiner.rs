@@ -34,7 +34,8 @@ const SIBLING_ROUNDS: usize = 24;
 const STEEP_SIBLING_ROUNDS: usize = 5;
 /// An expansion with this count is the shortest that surely shows a bomb's loop at work.
 const LEAST_PAIRED_COUNT: u64 = 256;
-/// A pattern whose proof ends above this size may have a denser sibling.
+/// A pattern of so few symbols, whose proof ends above this size, may have a denser sibling.
+const MOST_SPARSE_SYMBOLS: usize = 4;
 const SPARSE_BYTES: usize = 1 << 20;
 /// A proof by time may fail by chance, so it gets this many tries.
 const TIMED_PROOFS: usize = 2;
@@ -230,10 +231,7 @@ impl Examiner {
         }
         let rounds = if growth.order.power() > HIGH_ORDER { STEEP_SIBLING_ROUNDS } else { SIBLING_ROUNDS };
         for &old in &bytes {
-            let with = |new: u8| {
-                pattern.map(|_, symbol| if symbol.byte() == Some(old) { Symbol::Byte(new) } else { symbol })
-            };
-            let siblings = Vec::from_iter((b' '..=b'~').filter(|new| !bytes.contains(new)).map(with));
+            let siblings = siblings_of(pattern, old, |new| !bytes.contains(new));
             for sibling in screen(&mut self.runner(context), &siblings, rounds)? {
                 self.follow_up(&sibling, context)?;
             }
@@ -327,20 +325,24 @@ impl Examiner {
     }
 }
 
+/// The pattern with each printable character that `is_wanted` in all the places of the byte `old`.
+fn siblings_of(pattern: &Pattern, old: u8, is_wanted: impl Fn(&u8) -> bool) -> Vec<Pattern> {
+    let with =
+        |new| pattern.map(|_, symbol| if symbol.byte() == Some(old) { Symbol::Byte(new) } else { symbol });
+    (b' '..=b'~').filter(is_wanted).map(with).collect()
+}
+
 /// Tries a pattern that is slow only at a great size with each other character in the place of one of its bytes.
 /// Its counter may make a needed byte by chance, once in many rounds.
 fn prove_denser(runner: &mut CostRunner, growth: &Growth, suspect: Suspect) -> Result<Option<Verdict>> {
     let pattern = &growth.pattern;
     let is_sparse = growth.measured.last().is_some_and(|at| at.bytes > SPARSE_BYTES)
         && pattern.all_symbols().filter_map(Symbol::number).any(|number| !number.encoding.is_text());
-    if !is_sparse || growth.is_timed() || pattern.symbols() > MOST_SIBLING_BYTES {
+    if !is_sparse || growth.is_timed() || pattern.symbols() > MOST_SPARSE_SYMBOLS {
         return Ok(None);
     }
     for old in BTreeSet::from_iter(pattern.all_symbols().filter_map(Symbol::byte)) {
-        let with = |new: u8| {
-            pattern.map(|_, symbol| if symbol.byte() == Some(old) { Symbol::Byte(new) } else { symbol })
-        };
-        for sibling in screen(runner, &Vec::from_iter((b' '..=b'~').map(with)), SIBLING_ROUNDS)? {
+        for sibling in screen(runner, &siblings_of(pattern, old, |_| true), SIBLING_ROUNDS)? {
             let probe = GrowthProbe::with(runner, &sibling, Effort::NEAR)?;
             if probe.suspects.contains(&suspect) {
                 return shrink_and_prove(runner, &probe, suspect, |_, _| true).map(Some);
