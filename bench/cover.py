@@ -102,7 +102,7 @@ def time_pages() -> None:
         folder = Path(scratch, "inputs")
         write_inputs(inputs[:LARGE_CORPUS], folder)
         program = builds.for_wayfuzz(LARGE_TARGET, DOMAINS)
-        command = [
+        command: list[str | Path] = [
             builds.wayfuzz() / "wayfuzz",
             "cover",
             folder,
