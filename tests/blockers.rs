@@ -8,17 +8,15 @@ fn part(name: &str, lines: usize) -> String {
     format!("__attribute__((noinline)) void {name}(void) {{\n{}}}\n", "sink++;\n".repeat(lines))
 }
 
-/// A lab with a `library.c` whose line 1 is that of `code`, and that can call `large`, `medium` and `small`.
+/// A lab with a `library.c` that is `code`, and that can call `large`, `medium` and `small`.
 fn library(flags: &str, code: &str, harness: &str, inputs: &[&[u8]]) -> Lab {
     let lab = Lab::new();
     let parts = [part("large", 60), part("medium", 30), part("small", 10)].concat();
     lab.source("parts.c", &format!("volatile int sink;\n{parts}")).source("harness.c", harness);
-    lab.source(
-        "library.c",
-        &format!("#include <stdbool.h>\nvoid large(void), medium(void), small(void);\n#line 1\n{code}"),
-    );
+    lab.source("library.h", "#include <stdbool.h>\nvoid large(void), medium(void), small(void);");
+    lab.write("library.c", code);
     inputs.iter().enumerate().for_each(|(number, input)| _ = lab.write(&format!("in/{number}"), input));
-    lab.ok(&format!("wayfuzz-cc {flags} library.c parts.c harness.c -o target"));
+    lab.ok(&format!("wayfuzz-cc {flags} -include library.h library.c parts.c harness.c -o target"));
     lab
 }
 
@@ -84,9 +82,15 @@ fn an_option_that_the_harness_never_sets_is_first_and_is_not_the_inputs_to_move(
 
 #[test]
 fn an_option_that_the_harness_passes_is_traced_to_its_line() {
-    let code = "void parse(const uint8_t *data, size_t size, int options) {\n if (options & 2) large(); }";
+    let code = "__attribute__((noinline)) void parse(const uint8_t *data, size_t size, int options) {\n if (options & 2) large(); }
+        void parse_text(const char *text, int options) { parse((const uint8_t *)text, strlen(text), options); }
+        void again(const uint8_t *data, size_t size, int options) {
+            if (size == 77)
+                parse(data, 1, options);
+            parse(data, size, options);
+        }";
     let harness =
-        "void parse(const uint8_t *, size_t, int);\nHARNESS {\n parse(data, size, 1);\n return 0; }";
+        "void again(const uint8_t *, size_t, int);\nHARNESS {\n again(data, size, 1);\n return 0; }";
     let text = library("-O2", code, harness, &[b"ab"]).ok("wayfuzz cover in -- ./target");
     text.says("no input byte moves it, so the harness has to change")
         .says("have the harness change the value that is set at harness.c:3");
@@ -122,6 +126,7 @@ fn each_kind_of_comparison_has_its_wanted_and_nearest_value_and_its_next_step() 
         assert_eq!(of(4), ["\"WAVE\"", "\".AVE\"", "in/1", "add \"WAVE\" to a dictionary"]);
         assert_eq!(of(5)[..3], ["more than 5,000", "17", "in/2"]);
         assert_eq!(of(6), ["case 113 ('q')", "111 ('o')", "in/2", "run with --aim library.c:10"]);
+        assert_eq!(at_line(&blockers, 6)["label"], "case 'q':");
         assert!(flags == "-O2" || of(12)[..2] == ["less than -2.5", "73.5"], "{:?}", of(12));
         assert!(blockers.iter().all(|blocker| blocker["cause"] == "input"), "{blockers:#?}");
         lab.ok("wayfuzz cover in -- ./target").says("For --aim, rebuild with WAYPOINTS=cmp,near wayfuzz-cc");
@@ -165,6 +170,46 @@ fn lines_that_two_branches_lead_to_count_once_and_a_build_without_cmp_has_blocke
     assert_eq!(
         found[..2],
         [(72.into(), "121 ('y')".into()), (31.into(), "122 ('z')".into())],
+        "{blockers:#?}"
+    );
+}
+
+#[test]
+fn an_option_keeps_its_lines_when_unreached_code_tests_it_too() {
+    let code = "int option;
+        void set_option(void) { option = 1; }
+        __attribute__((noinline)) void trailer(void) { small();
+            if (option)
+                large(), option = 2;
+        } void parse(const uint8_t *data, size_t size) {
+            if (option) large();
+            if (data[0] * data[1] == 40401) trailer();
+        }";
+    for flags in ["-O0", "-O2"] {
+        let blockers = blockers(&library(flags, code, CALLS_PARSE, &[b"aaaaaaaa"]));
+        assert!(blockers[0]["location"]["line"] == 7 && blockers[0]["cause"] == "harness", "{blockers:#?}");
+        assert!(at_line(&blockers, 8)["lines_behind"].as_u64() < Some(20), "{blockers:#?}");
+    }
+}
+
+#[test]
+fn the_harness_is_not_blamed_for_a_counter_nor_where_the_input_has_another_way_in() {
+    let code = "int forces, words, has_spilled;
+        __attribute__((noinline)) void spill(void) { has_spilled = 1; medium(); }
+        void parse(const uint8_t *data, size_t size) {
+            if (*(volatile int *)&forces) large(), puts(\"forced\");
+            if (size > 5 && data[0] * data[1] == 40401) large();
+            words = 0;
+            for (size_t at = 0; at < size; at++) if (data[at] == ' ') words++;
+            if (words >> 6) small();
+            if (has_spilled) spill();
+            if (size > 900) spill();
+        }";
+    let blockers = blockers(&library("-O0", code, CALLS_PARSE, &[b"aaaa aaa"]));
+    assert_eq!(blockers[0]["location"]["line"], 5, "{blockers:#?}");
+    assert_eq!(at_line(&blockers, 8)["cause"], "unknown");
+    assert!(
+        blockers.iter().all(|found| found["cause"] != "harness" || found["lines_behind"] == 1),
         "{blockers:#?}"
     );
 }

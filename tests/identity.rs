@@ -205,7 +205,8 @@ fn one_short_table_under_many_stacks_is_one_entry() {
         std::collections::BTreeSet::from_iter(others.map(|line| line.split_once(':').unwrap().1)).len(),
         2
     );
-    assert_eq!(lab.ok("wayfuzz report out; cat out/report.html").out.matches("<article").count(), 1);
+    let page = lab.ok("wayfuzz report out; cat out/report.html").out;
+    assert_eq!(page.matches("<article").count() - page.matches("<article class=\"blocker\"").count(), 1);
 }
 
 #[test]

@@ -4,11 +4,13 @@ use super::coverage::{Coverage, Reach};
 use super::obstacle::{Budget, Explained, Obstacle, explain, source_text};
 use super::paths::Edge;
 use super::program::{LineId, Program};
-use super::ranking::largest_blockers;
+use super::ranking::largest_parts;
 use super::replay::{Input, Replay};
+use super::unreached::Unreached;
 use crate::text::count;
 use anyhow::Result;
 use serde::Serialize;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::rc::Rc;
@@ -110,20 +112,24 @@ impl Analysis {
 }
 
 fn blockers(coverage: &Coverage, inputs: &[Input], launcher: &Launcher) -> Result<Vec<Blocker>> {
-    let (edges, counts): (Vec<_>, Vec<_>) = largest_blockers(coverage, MOST_BLOCKERS).into_iter().unzip();
+    let unreached = Unreached::of(coverage);
+    let parts = largest_parts(&unreached, MOST_BLOCKERS);
+    let edges = Vec::from_iter(parts.iter().flatten().map(|&(edge, _)| edge));
+    let mut explained = explain(&edges, &unreached, inputs, launcher, FOR_BLOCKERS)?.into_iter();
     let mut sources = Sources::default();
-    let blocker = |(explained, lines_behind)| {
-        let Explained { obstacle, location, function, input } = explained?;
+    let mut blockers = Vec::new();
+    for ways in parts {
+        // The harness need not change for one way in if the input can open another.
+        let ways = ways.into_iter().filter_map(|(_, lines)| Some((explained.next()??, lines)));
+        let Some((easiest, lines_behind)) = ways.min_by_key(|(way, _)| way.obstacle.cause) else { continue };
+        let Explained { obstacle, location, function, input } = easiest;
         let caller =
             coverage.likely_caller(function).map(|(caller, line)| coverage.program.location_in(caller, line));
         let comparison = source_text(&location, &mut sources);
-        Some(Blocker { location, lines_behind, caller, comparison, obstacle, input })
-    };
-    Ok(explain(&edges, coverage, inputs, launcher, FOR_BLOCKERS)?
-        .into_iter()
-        .zip(counts)
-        .filter_map(blocker)
-        .collect())
+        blockers.push(Blocker { location, lines_behind, caller, comparison, obstacle, input });
+    }
+    blockers.sort_by_key(|blocker| Reverse(blocker.lines_behind));
+    Ok(blockers)
 }
 
 /// Explains some edges that a search has not taken. Each comes with the index of one of `inputs` that gets to it.
@@ -149,6 +155,6 @@ pub fn obstacles_in_search(
     });
     drop(keys);
     let known = Vec::from_iter(edges.iter().flatten().copied());
-    let mut explained = explain(&known, &coverage, inputs, launcher, FOR_AIMS)?.into_iter();
+    let mut explained = explain(&known, &Unreached::of(&coverage), inputs, launcher, FOR_AIMS)?.into_iter();
     Ok(edges.iter().map(|edge| Some(edge.and_then(|_| explained.next())??.obstacle)).collect())
 }

@@ -137,17 +137,14 @@ impl Coverage {
         calls.filter(|call| inputs(call) > 0).rev().max_by_key(inputs)
     }
 
-    /// Visits the nodes that a block leads to without passing code that has run, the nearest first. `enter` is as in
-    /// `Paths::walk`, and also gets the node's lines that have not been reached.
-    pub fn walk_unreached(
-        &self,
-        start: Node,
-        mut enter: impl FnMut(Node, &mut dyn Iterator<Item = LineId>) -> bool,
-    ) {
-        self.program.paths.walk([start], |node| {
-            let lines = self.program.lines_of_block.get(node as usize).into_iter().flatten().copied();
-            !self.visited[node as usize]
-                && enter(node, &mut lines.filter(|&line| !self.lines[line].is_reached()))
-        });
+    /// Whether the runs have got to a node of the program's paths.
+    pub fn is_visited(&self, node: Node) -> bool {
+        self.visited[node as usize]
+    }
+
+    /// Those lines of a node that no block has reached.
+    pub fn unreached_lines_of(&self, node: Node) -> impl Iterator<Item = LineId> {
+        let lines = self.program.lines_of_block.get(node as usize).into_iter().flatten().copied();
+        lines.filter(|&line| !self.lines[line].is_reached())
     }
 }

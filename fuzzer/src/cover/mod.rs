@@ -1,8 +1,9 @@
 //! What some inputs reach in a target, what they do not, and what is in the way.
 //!
 //! `replay` runs the inputs. `program` is the target's lines and functions, and `paths` its control flow. `coverage`
-//! joins the three. `ranking` chooses the branches with the most code behind them, and `obstacle` explains a branch:
-//! `requirement` says what it needs, `operands` what it was given, and `origin` where that value comes from.
+//! joins the three, and `unreached` says what each untaken edge leads to. `ranking` chooses the branches with the most
+//! code behind them, and `obstacle` explains a branch: `requirement` says what it needs, `operands` what it was given,
+//! and `origin` where that value comes from.
 
 mod analysis;
 mod coverage;
@@ -16,6 +17,7 @@ mod ranking;
 mod replay;
 mod requirement;
 mod summary;
+mod unreached;
 mod values;
 
 pub use analysis::{Analysis, Blocker, LineRecord, obstacles_in_search};

@@ -2,11 +2,12 @@
 
 use super::coverage::Coverage;
 use super::operands::OperandWatcher;
-use super::origin::{Assignments, Origin};
+use super::origin::{Assignments, Behind, Origin};
 use super::paths::Edge;
 use super::program::{FunctionId, LineId};
 use super::replay::Input;
 use super::requirement::{Requirement, Requirements};
+use super::unreached::Unreached;
 use super::values::{self, Miss};
 use crate::text::quoted;
 use anyhow::Result;
@@ -16,13 +17,15 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 use wayfuzz_core::location::Location;
+use wayfuzz_engine::is_in_the_entry;
 use wayfuzz_exec::Launcher;
 use wayfuzz_exec::sources::Sources;
 use wayfuzz_protocol::branch_table::{OperandKind, Position, Relation};
-use wayfuzz_protocol::source_table::Condition;
 
 /// The most functions that are named as ones to call.
 const NAMED_SETTERS: usize = 3;
+/// A case's label is looked for in so many lines before its first code.
+const LINES_BEFORE_A_CASE: usize = 12;
 
 /// What decides the value that a branch tests. The later a cause, the less more fuzzing can do about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -43,6 +46,8 @@ pub enum Cause {
 pub struct Obstacle {
     /// The value or the case that it needs.
     pub wanted: String,
+    /// The source text of that case's label, which may give its number a name.
+    pub label: Option<String>,
     /// The nearest value that it has been given, if that is known.
     pub seen: Option<String>,
     /// The path of the input that gave it that value, or else of one that runs it.
@@ -62,6 +67,7 @@ impl Obstacle {
             Cause::Harness => "no input byte moves it, so the harness has to change",
         };
         let mut details = vec![("wanted", self.wanted.clone())];
+        details.extend(self.label.iter().map(|label| ("label", label.clone())));
         details.extend(self.seen.iter().map(|seen| ("seen", seen.clone())));
         details.extend(self.closest_input.iter().map(|input| ("closest", quoted(folder.join(input)))));
         details.extend([("cause", cause.into()), ("next", self.next_step.clone())]);
@@ -73,6 +79,16 @@ impl Obstacle {
 pub fn source_text(at: &Location, sources: &mut Sources) -> Option<String> {
     let line = sources.lines_of(at).get((at.line as usize).wrapping_sub(1));
     line.map(|text| format!("{:.200}", text.trim()))
+}
+
+/// The text of the last label before a case's first code. A line that ends another case means that it was not found.
+fn case_label(switch: &Location, first_code: &Location, sources: &mut Sources) -> Option<String> {
+    let first = if first_code.file == switch.file { switch.line as usize } else { 0 };
+    let lines = sources.lines_of(first_code).get(first..first_code.line as usize)?;
+    let mut lines = lines.iter().rev().take(LINES_BEFORE_A_CASE).map(|text| text.trim());
+    let label =
+        lines.find(|text| ["case ", "default:", "break;"].iter().any(|word| text.starts_with(word)))?;
+    label.starts_with("case ").then(|| format!("{label:.200}"))
 }
 
 /// An obstacle, and the comparison that it is about.
@@ -93,16 +109,18 @@ pub struct Budget {
 /// Explains each edge. One that no comparison in the user's code decides has no explanation.
 pub fn explain(
     edges: &[Edge],
-    coverage: &Coverage,
+    unreached: &Unreached,
     inputs: &[Input],
     launcher: &Launcher,
     budget: Budget,
 ) -> Result<Vec<Option<Explained>>> {
+    let coverage = unreached.coverage;
     let needs = Vec::from_iter(edges.iter().map(|&edge| Requirements::of(edge, &coverage.program)));
     let sites = needs.iter().flatten().flat_map(Requirements::sites).collect();
     let watcher = OperandWatcher::new(sites, launcher)?;
     let mut explainer = Explainer {
         coverage,
+        unreached,
         inputs,
         watcher,
         assignments: Assignments::of(coverage),
@@ -122,12 +140,15 @@ pub fn explain(
         let time = budget.mutants / parents.len() as u32;
         explainer.watcher.run_mutants(&bytes, time, |key| _ = explainer.mutants_keys.insert(key))?;
     }
-    Ok(edges.iter().zip(&needs).map(|(&edge, needs)| explainer.explain(edge, needs.as_ref()?)).collect())
+    let mut sources = Sources::default();
+    let explain = |(&edge, needs): (_, &Option<_>)| explainer.explain(edge, needs.as_ref()?, &mut sources);
+    Ok(edges.iter().zip(&needs).map(explain).collect())
 }
 
 /// All that is known of the edges' comparisons.
 struct Explainer<'a> {
     coverage: &'a Coverage,
+    unreached: &'a Unreached<'a>,
     inputs: &'a [Input],
     watcher: OperandWatcher,
     assignments: Assignments<'a>,
@@ -166,15 +187,15 @@ impl Explainer<'_> {
         miss.map_or(first, |miss| miss.input)
     }
 
-    fn explain(&self, edge: Edge, needs: &Requirements) -> Option<Explained> {
+    fn explain(&self, edge: Edge, needs: &Requirements, sources: &mut Sources) -> Option<Explained> {
         let program = &self.coverage.program;
         let mut behind = Vec::new();
         let mut walked = FxHashSet::default();
-        self.coverage.walk_unreached(edge.to, |node, lines| {
+        self.unreached.walk(edge.to, |node, lines| {
             behind.extend(lines);
             walked.insert(node)
         });
-        let behind_set = FxHashSet::from_iter(behind.iter().copied());
+        let behind_set = Behind::new(edge.to, &behind, self.unreached);
 
         // What has never been met is in the way for certain, and what has no known operands may be.
         let suspicion = |requirement: &Requirement| {
@@ -201,14 +222,18 @@ impl Explainer<'_> {
         let input = self.closest_input(edge, found.miss.as_ref());
         // Code that was inlined there may be reached from elsewhere too, so the branch's own function is preferred.
         let own_line = behind.iter().find(|&&line| program.lines[line].function == function);
+        let location = program.location(function, file, line);
+        let has_cases = needs.switch.as_ref().is_some_and(|switch| !switch.cases.is_empty());
+        let first_code = own_line.filter(|_| has_cases).map(|&line| program.location_of(line));
         let obstacle = Obstacle {
             wanted: values::wanted(needs, found.requirement, found.miss.as_ref()),
+            label: first_code.and_then(|first_code| case_label(&location, &first_code, sources)),
             seen: values::given(found.requirement, found.miss.as_ref()),
             closest_input: self.inputs.get(input).map(|input| input.path.to_string_lossy().into_owned()),
             cause: found.cause,
             next_step: self.next_step(&found, own_line.or(behind.first()).copied()),
         };
-        Some(Explained { obstacle, location: program.location(function, file, line), function, input })
+        Some(Explained { obstacle, location, function, input })
     }
 
     fn diagnose<'r>(
@@ -216,7 +241,7 @@ impl Explainer<'_> {
         edge: Edge,
         needs: &Requirements,
         requirement: &'r Requirement,
-        behind: &FxHashSet<LineId>,
+        behind: &Behind,
     ) -> Diagnosis<'r> {
         let miss = self.miss(requirement);
         let unit = self.coverage.program.unit_of(edge.to);
@@ -224,7 +249,8 @@ impl Explainer<'_> {
         if self.varies(requirement) || wanted_key.is_some_and(|key| self.mutants_keys.contains(&key)) {
             return Diagnosis { requirement, miss, origin: Origin::default(), cause: Cause::Input };
         }
-        let conditions = self.conditions(edge, [requirement.comparison.position, needs.position]);
+        let conditions =
+            self.coverage.program.conditions_at(edge.from, [requirement.comparison.position, needs.position]);
         let origin = self.assignments.origin_of(&requirement.comparison, &conditions, behind);
         // An integer may be one bit of the input, or the verdict on it. Whole strings that never differ are not the input's.
         let is_fixed_string =
@@ -239,23 +265,6 @@ impl Explainer<'_> {
             Cause::Harness
         };
         Diagnosis { requirement, miss, origin, cause }
-    }
-
-    /// What the source tests at the first of some positions that has a test, or else anywhere in their lines.
-    fn conditions(&self, edge: Edge, positions: [Option<Position>; 2]) -> Vec<&Condition> {
-        let program = &self.coverage.program;
-        let tests_at = |at: Position, column: Option<u32>| {
-            let (function, _) = program.resolve(edge.from, at.row)?;
-            let all = program.functions[function].bodies.iter().flat_map(|body| &body.conditions);
-            let is_there = |test: &&Condition| {
-                test.line == at.row.line && column.is_none_or(|column| test.column == column)
-            };
-            Some(Vec::from_iter(all.filter(is_there))).filter(|found| !found.is_empty())
-        };
-        let exact = positions.into_iter().flatten().find_map(|at| tests_at(at, Some(at.column)));
-        exact
-            .or_else(|| positions.into_iter().flatten().find_map(|at| tests_at(at, None)))
-            .unwrap_or_default()
     }
 
     fn next_step(&self, found: &Diagnosis, line_behind: Option<LineId>) -> String {
@@ -277,10 +286,10 @@ impl Explainer<'_> {
                 self.dictionary_word(found).map_or(aim, |word| format!("add {word} to a dictionary"))
             }
             (_, Some(line), _) => format!("run with {}", aim_at(line)),
-            (Cause::Harness, _, _) if !calls.is_empty() => format!("have the harness call {calls}"),
-            (Cause::Harness, _, Some(line)) => {
+            (Cause::Harness, _, Some(line)) if calls.is_empty() || is_in_the_entry(line) => {
                 format!("have the harness change the value that is set at {line}")
             }
+            (Cause::Harness, _, _) if !calls.is_empty() => format!("have the harness call {calls}"),
             (Cause::Harness, _, None) => "have the harness set what this line tests".into(),
             _ if !calls.is_empty() => format!("have the harness call {calls}, or else {aim}"),
             _ => format!("have the harness set it if it is an option, or else {aim}"),

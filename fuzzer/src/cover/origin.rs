@@ -3,12 +3,16 @@
 //! A field is one variable in all structures of its type, and the order of the statements is ignored.
 
 use super::coverage::{Coverage, Status};
+use super::paths::Node;
 use super::program::{FunctionId, LineId};
+use super::unreached::Unreached;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 use wayfuzz_core::location::Location;
+use wayfuzz_engine::is_in_the_entry;
 use wayfuzz_protocol::branch_table::{Comparison, Relation};
-use wayfuzz_protocol::source_table::{Assignment, Condition, Form, Read, Variable};
+use wayfuzz_protocol::source_table::{Assignment, Condition, Expression, Form, Read, Variable};
 
 /// The most variables that are followed for one value. One that depends on more may depend on anything.
 const MOST_VARIABLES: usize = 256;
@@ -20,12 +24,33 @@ pub struct Origin {
     pub unreached: Option<Location>,
     /// The functions with one that could, and that the harness has no path to. The likeliest is first.
     pub setters: Vec<Location>,
-    /// The assignment of a constant that has run, and is furthest back.
+    /// The assignment of a constant that has run, and is in the harness or else furthest back.
     pub constant: Option<Location>,
     /// Whether the value may come from the input.
     pub may_be_input: bool,
-    /// Whether an assignment that may not have run could have an effect that was not worked out.
+    /// Whether some assignment could have an effect that was not worked out.
     pub is_in_doubt: bool,
+}
+
+/// The unreached lines that a blocked edge leads to.
+pub struct Behind<'a> {
+    block: Node,
+    lines: FxHashSet<LineId>,
+    unreached: &'a Unreached<'a>,
+    /// Finding these takes a walk over the whole program, and is seldom needed.
+    not_needing_it: OnceCell<FxHashSet<LineId>>,
+}
+
+impl<'a> Behind<'a> {
+    /// `block` is the one that the edge enters.
+    pub fn new(block: Node, lines: &[LineId], unreached: &'a Unreached) -> Behind<'a> {
+        Behind { block, lines: lines.iter().copied().collect(), unreached, not_needing_it: OnceCell::new() }
+    }
+
+    /// Whether an unreached line could run before the edge's test has been passed.
+    fn has_another_way(&self, line: LineId) -> bool {
+        self.not_needing_it.get_or_init(|| self.unreached.lines_not_needing(self.block)).contains(&line)
+    }
 }
 
 /// The assignments of a program, by their variables.
@@ -55,14 +80,8 @@ impl<'a> Assignments<'a> {
         Assignments { coverage, to }
     }
 
-    /// Where the value of a comparison comes from. `conditions` are what the source has in its place, and `behind`
-    /// are the lines that cannot run until it has been passed.
-    pub fn origin_of(
-        &self,
-        comparison: &Comparison,
-        conditions: &[&Condition],
-        behind: &FxHashSet<LineId>,
-    ) -> Origin {
+    /// Where the value of a comparison comes from. `conditions` are what the source has in its place.
+    pub fn origin_of(&self, comparison: &Comparison, conditions: &[&Condition], behind: &Behind) -> Origin {
         let mask = conditions.iter().fold(0, |bits, condition| bits | condition.mask.unwrap_or(u64::MAX));
         let mut search = Search {
             coverage: self.coverage,
@@ -73,6 +92,7 @@ impl<'a> Assignments<'a> {
             waiting: VecDeque::new(),
             followed: FxHashSet::default(),
             setters: Vec::new(),
+            unreached: Vec::new(),
         };
         for Condition { value, .. } in conditions {
             search.follow(&value.reads, value.form != Form::Computed, 0);
@@ -92,15 +112,17 @@ struct Search<'a> {
     coverage: &'a Coverage,
     comparison: &'a Comparison,
     mask: u64,
-    behind: &'a FxHashSet<LineId>,
+    behind: &'a Behind<'a>,
     origin: Origin,
     waiting: VecDeque<Source>,
     followed: FxHashSet<Variable>,
     /// The functions with no path that could change the value, each with the depth of its variable.
     setters: Vec<(usize, FunctionId)>,
+    /// The assignments that could change it and have not run yet, the nearest first.
+    unreached: Vec<(FunctionId, &'a Assignment)>,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
     fn follow(&mut self, reads: &[Read], is_copied: bool, depth: usize) {
         for &read in reads {
             if self.followed.len() >= MOST_VARIABLES {
@@ -121,7 +143,7 @@ impl Search<'_> {
     }
 
     /// Takes in one assignment to a variable that the value depends on. Returns whether it may have run.
-    fn consider(&mut self, function: FunctionId, assignment: &Assignment, source: Source) -> bool {
+    fn consider(&mut self, function: FunctionId, assignment: &'a Assignment, source: Source) -> bool {
         let Assignment { line, value, .. } = assignment;
         let program = &self.coverage.program;
         let could_change = match value.form {
@@ -130,20 +152,18 @@ impl Search<'_> {
             Form::Copy => value.reads.iter().any(|read| read.variable != assignment.variable),
             Form::Computed => true,
         };
-        let is_behind = || {
-            let own = &program.functions[function];
-            let any_line = || own.lines.iter().next().copied();
-            program
-                .find_line(own.file, *line)
-                .or_else(any_line)
-                .is_some_and(|line| self.behind.contains(&line))
-        };
+        let own = &program.functions[function];
+        let line_id = || program.find_line(own.file, *line).or_else(|| own.lines.iter().next().copied());
         let is_constant = matches!(value.form, Form::Constant(_));
         match self.coverage.status_at(function, *line) {
             Some(Status::NoPath) if could_change => self.setters.push((source.depth, function)),
-            Some(Status::NotReached) if could_change && !is_behind() => {
-                if source.is_copied || !is_constant {
-                    self.origin.unreached.get_or_insert_with(|| program.location_in(function, *line));
+            Some(Status::NotReached)
+                if could_change && line_id().is_none_or(|line| self.behind.has_another_way(line)) =>
+            {
+                // The other way to a line that is behind the edge may only be another form of the same test.
+                let is_behind = line_id().is_some_and(|line| self.behind.lines.contains(&line));
+                if !is_behind && (source.is_copied || !is_constant) {
+                    self.unreached.push((function, assignment));
                 } else {
                     self.origin.is_in_doubt = true;
                 }
@@ -152,9 +172,15 @@ impl Search<'_> {
             // The optimiser has left that line no code, so there is no telling whether it ran.
             None if is_constant && source.is_copied && could_change => self.origin.may_be_input = true,
             Some(Status::Reached(_)) | None => {
-                if is_constant && source.is_copied {
+                if is_constant
+                    && source.is_copied
+                    && !self.origin.constant.as_ref().is_some_and(is_in_the_entry)
+                {
                     self.origin.constant = Some(program.location_in(function, *line));
                 }
+                // A counter is made of constants alone, and yet the input decides how far it gets.
+                let feeds_itself = value.reads.iter().any(|read| self.followed.contains(&read.variable));
+                self.origin.is_in_doubt |= value.form == Form::Computed && feeds_itself;
                 self.follow(&value.reads, source.is_copied && value.form != Form::Computed, source.depth + 1);
                 return true;
             }
@@ -173,7 +199,15 @@ impl Search<'_> {
         let setters = callable
             .filter(|&id| listed.insert(id))
             .map(|id| program.location_in(id, program.functions[id].line));
-        Origin { setters: setters.collect(), ..self.origin }
+        // A copy of what the value is made from already would bring nothing new.
+        let is_new = |value: &Expression| {
+            let is_known = |read: &Read| *read != Read::UNKNOWN && self.followed.contains(&read.variable);
+            value.form != Form::Copy || !value.reads.iter().all(is_known)
+        };
+        let unreached = self.unreached.iter().find(|(_, assignment)| is_new(&assignment.value));
+        let unreached =
+            unreached.map(|&(function, assignment)| program.location_in(function, assignment.line));
+        Origin { unreached, setters: setters.collect(), ..self.origin }
     }
 }
 

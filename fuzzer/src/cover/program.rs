@@ -7,9 +7,9 @@ use std::path::Path;
 use wayfuzz_core::keys::{GraphArrays, Keys, string};
 use wayfuzz_core::location::Location;
 use wayfuzz_core::patch::normalised;
-use wayfuzz_protocol::branch_table::{Branch, BranchTable};
+use wayfuzz_protocol::branch_table::{Branch, BranchTable, Position};
 use wayfuzz_protocol::graph::Block;
-use wayfuzz_protocol::source_table::{Body, SourceTable};
+use wayfuzz_protocol::source_table::{Body, Condition, SourceTable};
 use wayfuzz_protocol::unit::{Row, SiteTable};
 
 /// Indexes into the lists of a [`Program`].
@@ -33,7 +33,7 @@ pub struct Function {
     pub line: u32,
     /// The line that opens its body.
     pub body_line: LineId,
-    /// What it does. One that is static in a header has a body for each unit.
+    /// What it does, with the conditions in the order of their lines. One that is static in a header has a body for each unit.
     pub bodies: Vec<Body>,
     /// Each block that has some of its code, with the first line of that code.
     pub blocks: Vec<(Node, LineId)>,
@@ -163,8 +163,9 @@ impl Program {
                 });
             }
             let bodies = &mut self.functions[id].bodies;
-            let new_body =
+            let mut new_body =
                 function.body.filter(|body| bodies.iter().all(|known| known.symbol != body.symbol));
+            new_body.iter_mut().for_each(|body| body.conditions.sort_by_key(|test| test.line));
             bodies.extend(new_body);
         }
     }
@@ -243,6 +244,24 @@ impl Program {
         let text = |number: u32| self.units[unit].strings.get(number as usize);
         let file = self.find_file(text(row.file)?)?;
         Some((self.function_with(text(row.function)?, Some(file), row.line, unit)?, file))
+    }
+
+    /// What the source tests at the first of a block's positions that has a test, or else anywhere in their lines.
+    pub fn conditions_at(&self, block: Node, positions: [Option<Position>; 2]) -> Vec<&Condition> {
+        let tests_at = |at: Position, column: Option<u32>| {
+            let (function, _) = self.resolve(block, at.row)?;
+            let is_there = |test: &&Condition| column.is_none_or(|column| test.column == column);
+            let bodies = self.functions[function].bodies.iter();
+            let in_line = bodies.flat_map(|body| {
+                let first = body.conditions.partition_point(|test| test.line < at.row.line);
+                body.conditions[first..].iter().take_while(move |test| test.line == at.row.line)
+            });
+            Some(Vec::from_iter(in_line.filter(is_there))).filter(|found| !found.is_empty())
+        };
+        let exact = positions.into_iter().flatten().find_map(|at| tests_at(at, Some(at.column)));
+        exact
+            .or_else(|| positions.into_iter().flatten().find_map(|at| tests_at(at, None)))
+            .unwrap_or_default()
     }
 
     /// A line of a file, in a function.

@@ -3,17 +3,23 @@
 //! Many branches lead to the same code, such as that which reports an error. So a line counts only for the first
 //! branch in the ranking that leads to it.
 
-use super::coverage::Coverage;
 use super::paths::{Edge, Node};
+use super::unreached::Unreached;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 /// How many nodes are visited in all to give the edges their first order. Those that lead it are then counted in full.
 const FIRST_VISITS: usize = 200_000_000;
+/// An edge is another way in if it leads to this share of the same lines. So many edges are tested for that.
+const SAME_LINES_SHARE: f64 = 0.9;
+const MOST_OTHER_WAYS: usize = 3;
+
+/// An edge, and the number of lines behind it.
+pub type WayIn = (Edge, usize);
 
 /// Counts the lines behind edges, leaving out those that an earlier edge has claimed.
 struct LineCounter<'a> {
-    coverage: &'a Coverage,
+    unreached: &'a Unreached<'a>,
     /// For each node and each line, the number of the last walk that met it, or `CLAIMED`.
     nodes: Vec<u32>,
     lines: Vec<u32>,
@@ -29,14 +35,19 @@ impl LineCounter<'_> {
         self.mark(start, self.walks, most_nodes)
     }
 
-    fn claim(&mut self, start: Node) -> usize {
-        self.mark(start, CLAIMED, usize::MAX)
+    /// Claims the lines behind an edge. Returns that edge, and those of some others that lead to nearly all of them.
+    fn claim(&mut self, edge: Edge, others: &[Edge]) -> Vec<WayIn> {
+        let before = Vec::from_iter(others.iter().map(|other| self.count(other.to, usize::MAX)));
+        let lines = self.mark(edge.to, CLAIMED, usize::MAX);
+        let shared = |(&other, before): (&Edge, usize)| (other, before - self.count(other.to, usize::MAX));
+        let others = others.iter().zip(before).map(shared).filter(|&(_, shared)| is_most_of(shared, lines));
+        [(edge, lines)].into_iter().chain(others).collect()
     }
 
     fn mark(&mut self, start: Node, mark: u32, most_nodes: usize) -> usize {
         let is_new = |last: &mut u32| *last < mark && std::mem::replace(last, mark) != mark;
         let (mut nodes, mut lines) = (0, 0);
-        self.coverage.walk_unreached(start, |node, unreached| {
+        self.unreached.walk(start, |node, unreached| {
             let enters = nodes < most_nodes && is_new(&mut self.nodes[node as usize]);
             if enters {
                 nodes += 1;
@@ -48,45 +59,39 @@ impl LineCounter<'_> {
     }
 }
 
-/// Every edge by which a branch that has run has never gone.
-fn untaken_edges(coverage: &Coverage) -> Vec<Edge> {
-    let mut edges = Vec::new();
-    for unit in &coverage.program.units {
-        for (branch, block) in unit.branches() {
-            let from = unit.first_block + branch.block;
-            edges.extend(block.next.iter().map(|next| Edge { from, to: unit.first_block + next }));
-        }
-    }
-    let has_run = |block: Node| coverage.blocks[block as usize].is_reached();
-    edges.retain(|edge| has_run(edge.from) && !has_run(edge.to));
-    edges
+fn is_most_of(part: usize, whole: usize) -> bool {
+    part as f64 >= SAME_LINES_SHARE * whole as f64
 }
 
-/// At most so many edges, each with the number of lines behind it, the largest first.
-pub fn largest_blockers(coverage: &Coverage, most: usize) -> Vec<(Edge, usize)> {
-    let program = &coverage.program;
+/// At most so many of the largest unreached parts, each as the ways into it.
+pub fn largest_parts(unreached: &Unreached, most: usize) -> Vec<Vec<WayIn>> {
+    let coverage = unreached.coverage;
     let mut counter = LineCounter {
-        coverage,
-        nodes: vec![0; program.paths.nodes()],
-        lines: vec![0; program.lines.len()],
+        unreached,
+        nodes: vec![0; coverage.program.paths.nodes()],
+        lines: vec![0; coverage.program.lines.len()],
         walks: 0,
     };
-    let edges = untaken_edges(coverage);
+    let edges = &unreached.untaken_edges;
     let most_nodes = FIRST_VISITS / edges.len().max(1);
     // Of two edges with the same lines, the one that more inputs come to is the likelier way in.
     let rank =
         |edge: Edge, lines: usize| (lines, coverage.blocks[edge.from as usize].inputs(), Reverse(edge));
     let mut waiting =
-        BinaryHeap::from_iter(edges.into_iter().map(|edge| rank(edge, counter.count(edge.to, most_nodes))));
-    let mut chosen = Vec::new();
-    while chosen.len() < most
+        BinaryHeap::from_iter(edges.iter().map(|&edge| rank(edge, counter.count(edge.to, most_nodes))));
+    let mut parts = Vec::new();
+    while parts.len() < most
         && let Some((expected @ 1.., _, Reverse(edge))) = waiting.pop()
     {
-        match counter.count(edge.to, usize::MAX) {
-            lines if lines < expected => waiting.push(rank(edge, lines)),
-            _ => chosen.push((edge, counter.claim(edge.to))),
+        let lines = counter.count(edge.to, usize::MAX);
+        if lines < expected {
+            waiting.push(rank(edge, lines));
+            continue;
         }
+        let next = Vec::from_iter((0..MOST_OTHER_WAYS).filter_map(|_| waiting.pop()));
+        let as_large = next.iter().filter(|(expected, ..)| is_most_of(*expected, lines));
+        parts.push(counter.claim(edge, &Vec::from_iter(as_large.map(|&(_, _, Reverse(other))| other))));
+        waiting.extend(next);
     }
-    chosen.sort_by_key(|&(_, lines)| Reverse(lines));
-    chosen
+    parts
 }

@@ -28,9 +28,10 @@ impl Share {
         self.all - self.reached - self.without_path
     }
 
-    /// The percentage that has been reached. It is rounded down, so that 100 means all.
+    /// The percentage that has been reached. It is rounded down, so that 100 means all. A share of nothing has none.
     pub fn percent(&self) -> String {
-        format!("{:.1}%", (1000 * self.reached).checked_div(self.all).unwrap_or(1000) as f64 / 10.0)
+        let tenths = (1000 * self.reached).checked_div(self.all);
+        tenths.map(|tenths| format!("{:.1}%", tenths as f64 / 10.0)).unwrap_or_default()
     }
 
     /// Such as "1,204 of 1,530".

@@ -75,7 +75,7 @@ pub enum OperandKind {
 }
 
 /// The orders of its operands in which a comparison holds.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Hash, PartialEq, Serialize, Deserialize)]
 pub struct Relation {
     pub if_less: bool,
     pub if_equal: bool,
