@@ -278,7 +278,7 @@ fn a_hang_is_blamed_on_its_loop_and_not_on_the_function_that_takes_the_time() {
         "static volatile int sink;
         __attribute__((noinline)) void work(void) { for (int i = 0; i < 1000; i++) sink++; }
         __attribute__((noinline)) void spin(void) { for (;;) { work(); for (int i = 0; i < 100; i++) sink++; } }
-        HARNESS { if (size) spin(); return 0; }",
+        HARNESS { if (size && data[0] == 'a') spin(); return 0; }",
     );
     lab.write("seeds/a", "a");
     for _ in 0..4 {

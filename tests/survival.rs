@@ -112,6 +112,6 @@ fn loading_seeds_shows_progress_and_can_be_interrupted() {
     let lab = Lab::with_target("", "HARNESS { usleep(100000); return 0; }");
     let script = "mkdir seeds; cd seeds; seq 4000 | xargs touch; cd ..
         wayfuzz run -i seeds -o out -- ./target 2>log & until grep -q 'seeds to load' log; do sleep 0.1; done
-        kill $!; wait $!; tail -n 9 log";
+        kill $!; wait $!; tail -n 10 log";
     lab.ok(script).says("seeds to load");
 }
