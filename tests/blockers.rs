@@ -215,6 +215,45 @@ fn the_harness_is_not_blamed_for_a_counter_nor_where_the_input_has_another_way_i
 }
 
 #[test]
+fn options_that_a_constructor_stores_and_a_loop_tests_at_once_keep_their_sense_and_their_lines() {
+    let lab = Lab::new();
+    let tests = (0..8).map(|bit| {
+        format!("if (data[at] == 'a' + {bit})\n if (options & 1 << {bit})\n sink += {bit} * at;\n")
+    });
+    lab.write("parser.h", "#include <string>\nstruct Parser { unsigned bits; Parser(unsigned); void parse(const std::string &); };");
+    lab.write(
+        "parser.cpp",
+        format!(
+            "#include \"parser.h\"\nvolatile int sink; Parser::Parser(unsigned given) : bits(given) {{}}
+            static int size(const std::string &data) {{ return data.size(); }}
+            static void never(const std::string &data, unsigned options) {{
+                for (char c : data) if (options & 512) sink = c; }}
+            void Parser::parse(const std::string &data) {{ unsigned options = bits; for (int at = 0; at < size(data); at++) {{
+                if (data[at] == '!') never(data, options);\n{} }} }}",
+            String::from_iter(tests)
+        ),
+    );
+    lab.source(
+        "harness.cpp",
+        "#include \"parser.h\"\nHARNESS { Parser(256).parse(std::string(data, data + size)); return 0; }",
+    );
+    lab.write("in/a", "abcdefgh").ok("wayfuzz-c++ -O2 parser.cpp harness.cpp -o target");
+    let cover = lab.ok("wayfuzz cover in --json -- ./target").json();
+    assert_eq!(list(&cover["files"]).len(), 2, "{}", cover["files"]);
+    assert!(
+        list(&cover["functions"]).iter().all(|it| it["reached"] == (it["function"] != "never")),
+        "{cover}"
+    );
+    let is_an_option = |found: &&Value| found["comparison"].as_str().unwrap().contains("options & 1 <<");
+    let options = Vec::from_iter(list(&cover["blockers"]).iter().filter(is_an_option));
+    assert_eq!(options.len(), 8, "{:#}", cover["blockers"]);
+    for found in options {
+        assert!(found["wanted"] == "anything but 0" && found["cause"] == "harness", "{found:#}");
+        assert!(found["next_step"].as_str().unwrap().contains("harness.cpp:2"), "{found:#}");
+    }
+}
+
+#[test]
 fn an_aim_is_blocked_by_what_cover_would_say() {
     let code = "int option;\nvoid set_option(int value) { option = value; }
         void parse(const uint8_t *data, size_t size) {\n if (option == 3)\n large();\n }";

@@ -110,8 +110,13 @@ fn a_comparison_whose_hook_is_not_inlined_is_passed_and_keeps_the_values_around_
         if (size == 0) printf(\"%a %lx\\n\", total, mixed); return 0; }}",
         String::from_iter(checks)
     );
-    for flags in ["-O0", "-O2", "-O1 -fsanitize=address", "-O2 -fPIC -masm=intel", "-O2 -flto -fuse-ld=lld"] {
-        let lab = Lab::with_target(flags, &source);
+    let with_floats = "DSF_NEW(last, 1, DSF_REDUCE_MAX, 0); static volatile double mean;
+        DSF_ON_CMP(site, a, b, bits) { mean = (mean + a) / 2; DSF_MAX(last, 0, 1); dsf_offer_operands(site, a, b, bits / 8); }";
+    let levels = ["-O0", "-O2", "-O1 -fsanitize=address", "-O2 -fPIC -masm=intel", "-O2 -flto -fuse-ld=lld"];
+    for flags in levels.into_iter().chain(["-O2 -mavx2", "-O2 --domains=cmp,./floats.cpp"]) {
+        let lab = Lab::new();
+        lab.domain("floats.cpp", with_floats).source("target.c", &source);
+        lab.ok(&format!("wayfuzz-cc {flags} target.c -o target"));
         lab.ok("clang-22 -O1 -fsanitize=fuzzer -I \"$REPO/runtime/include\" target.c -o plain; touch empty");
         assert_eq!(lab.ok("./target empty").out.lines().next(), lab.ok("./plain empty").out.lines().next());
         assert_eq!(findings(&lab.fuzz("--runs 50000 --stop-on-finding")), [("crash", 204)], "{flags}");

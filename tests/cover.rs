@@ -154,13 +154,18 @@ fn what_cannot_be_covered_or_written_gets_a_sentence_and_loses_nothing() {
         ("store -- ./target", "give the folder of one of its nodes"),
         ("out --html site", "give the pages a folder of their own"),
         ("out --html target", "the pages need a folder"),
-        ("out --lcov out/stats.json", "give the tracefile another name"),
+        ("out --lcov out/stats.json", "is a part of the campaign"),
         ("out --lcov absent/out.info", "check that its folder exists"),
     ] {
         lab.exits(2, &format!("wayfuzz cover {arguments}")).says(message);
     }
     lab.ok("grep -qx mine site/index.html; wayfuzz show out; wayfuzz cover out --html pages; wayfuzz cover out --html pages");
-    lab.exits(2, "wayfuzz cover pages/inputs --html pages -- ./target").says("give the pages another folder");
+    lab.exits(2, "wayfuzz cover pages/inputs --html pages -- ./target").says("would replace");
+    lab.exits(2, "wayfuzz cover in --against pages/inputs --html pages -- ./target").says("would replace");
+    lab.exits(2, "wayfuzz cover in --lcov target -- ./target").says("would replace");
+    lab.exits(2, "wayfuzz cover in --html in/pages -- ./target").says("is among the inputs");
+    lab.ok("sed -i 1G target.c; wayfuzz cover out")
+        .says("changed after the target was built");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Works out which variables a value is made from, in code that has not been optimised.
 
 use crate::shim::{self, Address, Call};
-use crate::symbol::symbol;
+use crate::symbol::{source_symbol, symbol};
 use inkwell::module::Module;
 use inkwell::values::{
     BasicValue, BasicValueEnum, FunctionValue, InstructionOpcode as Opcode, InstructionValue,
@@ -175,7 +175,7 @@ impl<'a, 'c> Expressions<'a, 'c> {
         } else if let Some(callee) = call.named_callee() {
             // A function that takes nothing may read the input itself, as `getchar` does.
             let may_be_input = arguments.is_empty() || !arguments.into_iter().all(shim::is_constant);
-            parts.read(Read { variable: Self::result_of(symbol(self.module, callee)), may_be_input });
+            parts.read(Read { variable: Self::result_of(source_symbol(self.module, callee)), may_be_input });
         } else {
             parts.read(Read::UNKNOWN);
         }

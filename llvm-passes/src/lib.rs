@@ -100,6 +100,7 @@ fn instrument(module: &Module, phase: Phase) -> Result<()> {
         functions.iter().for_each(|&function| ir::allow_popcnt(module, function));
         functions.iter().copied().for_each(shim::cache_cpuid);
         domains.into_iter().try_for_each(|domain| domain.inline_into(module))?;
+        shim::finish_stubs(module);
         // This comes last, since a hook is left without instrumentation by its own name.
         target_hooks::rename(module);
     }

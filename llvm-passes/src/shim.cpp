@@ -1,5 +1,6 @@
 // The parts of LLVM that the plugin needs and the C API lacks. shim/ffi.rs declares each function, and the
 // other files in shim/ wrap and describe them.
+#include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/SmallVectorExtras.h>
 #include <llvm/Analysis/LoopInfo.h>
 #include <llvm/Demangle/Demangle.h>
@@ -112,19 +113,57 @@ void wayfuzz_frames(Value *value, FrameSink sink, void *context) {
         emit(at->getScope(), at->getLine(), at->getColumn());
 }
 
-// Lists a frame for each source line that has an instruction in a function or a block.
-void wayfuzz_distinct_lines(Value *code, FrameSink sink, void *context) {
+// Lists a frame for each source line that has an instruction in a function.
+void wayfuzz_distinct_lines(Function *function, FrameSink sink, void *context) {
     SmallDenseSet<std::tuple<DIFile *, DISubprogram *, unsigned>, 16> seen;
-    auto list = [&](BasicBlock &block) {
-        for (Instruction &instruction : block)
-            for (DILocation *at = instruction.getDebugLoc(); at; at = at->getInlinedAt())
-                if (seen.insert({at->getFile(), at->getScope()->getSubprogram(), at->getLine()}).second) {
+    for (Instruction &instruction : instructions(function))
+        for (DILocation *at = instruction.getDebugLoc(); at; at = at->getInlinedAt())
+            if (seen.insert({at->getFile(), at->getScope()->getSubprogram(), at->getLine()}).second) {
+                Frame frame = frame_of(at->getScope(), at->getLine());
+                sink(context, &frame);
+            }
+}
+
+// Lists the source lines of each block. The optimiser computes some values early, in case they are needed, and they
+// keep their lines. So a line does not count for a block that only precedes the effects of that line, or those of its
+// inlined call.
+void wayfuzz_lines_of_blocks(Function *function, void (*sink)(void *, BasicBlock *, const Frame *), void *context) {
+    // A line in one inlined copy of a function, or with `whole_copy` for its number all of that copy.
+    using Code = std::tuple<DISubprogram *, DILocation *, unsigned>;
+    const unsigned whole_copy = ~0u >> 1;
+    auto code_at = [](DILocation *at, unsigned line) { return Code{at->getScope()->getSubprogram(), at->getInlinedAt(), line}; };
+    DenseMap<Code, SmallSetVector<BasicBlock *, 2>> effects;
+    for (Instruction &instruction : instructions(function)) {
+        if (function->hasOptNone() || !(instruction.isTerminator() || instruction.mayHaveSideEffects())) continue;
+        for (DILocation *at = instruction.getDebugLoc(); at; at = at->getInlinedAt()) {
+            effects[code_at(at, at->getLine())].insert(instruction.getParent());
+            if (at->getInlinedAt()) effects[code_at(at, whole_copy)].insert(instruction.getParent());
+        }
+    }
+    DominatorTree tree(*function);
+    for (BasicBlock &block : *function) {
+        auto precedes = [&](Code code) {
+            auto found = effects.find(code);
+            if (found == effects.end() || found->second.contains(&block)) return false;
+            return any_of(found->second, [&](BasicBlock *later) { return tree.dominates(&block, later); });
+        };
+        SmallDenseSet<DILocation *, 16> seen;
+        SmallDenseSet<std::tuple<DIFile *, DISubprogram *, unsigned>, 16> listed;
+        for (Instruction &instruction : block) {
+            if (!seen.insert(instruction.getDebugLoc()).second) continue;
+            SmallVector<DILocation *> frames;
+            for (DILocation *at = instruction.getDebugLoc(); at; at = at->getInlinedAt()) {
+                frames.push_back(at);
+                // What an early line calls is early too.
+                if (precedes(code_at(at, at->getLine())) || precedes(code_at(at, whole_copy))) frames.clear();
+            }
+            for (DILocation *at : frames)
+                if (listed.insert({at->getFile(), at->getScope()->getSubprogram(), at->getLine()}).second) {
                     Frame frame = frame_of(at->getScope(), at->getLine());
-                    sink(context, &frame);
+                    sink(context, &block, &frame);
                 }
-    };
-    if (auto *block = dyn_cast<BasicBlock>(code)) list(*block);
-    else for_each(*cast<Function>(code), list);
+        }
+    }
 }
 
 void wayfuzz_source_functions(Function *function, void (*sink)(void *, const Frame *, unsigned body_line), void *context) {
@@ -339,34 +378,100 @@ void wayfuzz_lower_saturating_increments(Function *function) {
     }
 }
 
-// Returns a function of two operands and a site's word that calls a comparison's hook as `call` does, and that
-// keeps all general registers but r11.
+void wayfuzz_inline_call(CallBase *call) {
+    InlineFunctionInfo info;
+    (void)InlineFunction(*call, info, false, nullptr, false);
+}
+
+static const char STUB_PREFIX[] = "wayfuzz.call.";
+
+// Adds an empty function that keeps xmm0 to xmm15, and all general registers but r11.
+static Function *add_register_keeping_function(Module *module, FunctionType *type, const Twine &name) {
+    Function *function = Function::Create(type, GlobalValue::InternalLinkage, name, module);
+    function->setCallingConv(CallingConv::PreserveAll);
+    function->setUWTableKind(UWTableKind::Default);
+    for (auto kind : {Attribute::NoUnwind, Attribute::NoInline, Attribute::NoImplicitFloat, Attribute::NoSanitizeCoverage,
+                      Attribute::DisableSanitizerInstrumentation})
+        function->addFnAttr(kind);
+    BasicBlock::Create(module->getContext(), "", function);
+    return function;
+}
+
+// Returns a function of two operands and a site's word that calls a comparison's hook as `call` does.
 static Function *register_keeping_stub(CallInst *call) {
     Value *table = call->getArgOperand(0), *bits = call->getArgOperand(4);
-    std::string name = ("wayfuzz.call." + table->getName() + "." + Twine(cast<ConstantInt>(bits)->getZExtValue())).str();
+    std::string name = (STUB_PREFIX + table->getName() + "." + Twine(cast<ConstantInt>(bits)->getZExtValue())).str();
     if (Function *stub = call->getModule()->getFunction(name)) return stub;
     IRBuilder<> builder(call->getContext());
     Type *word = builder.getInt64Ty();
-    Function *stub = Function::Create(FunctionType::get(builder.getVoidTy(), {word, word, word}, false),
-                                      GlobalValue::InternalLinkage, name, call->getModule());
-    stub->setCallingConv(CallingConv::PreserveMost);
-    stub->setUWTableKind(UWTableKind::Default);
-    for (auto kind : {Attribute::NoUnwind, Attribute::NoSanitizeCoverage, Attribute::DisableSanitizerInstrumentation})
-        stub->addFnAttr(kind);
+    auto *type = FunctionType::get(builder.getVoidTy(), {word, word, word}, false);
+    Function *stub = add_register_keeping_function(call->getModule(), type, name);
     stub->addFnAttr("target-features", "+popcnt");
     // The code generator does not know that its callers make a call.
     stub->addFnAttr("stackrealign");
-    builder.SetInsertPoint(BasicBlock::Create(call->getContext(), "", stub));
-    builder.CreateCall(call->getCalledFunction(), {table, stub->getArg(2), stub->getArg(0), stub->getArg(1), bits});
+    builder.SetInsertPoint(&stub->front());
+    builder.CreateCall(call->getCalledFunction(), {table, stub->getArg(2), stub->getArg(0), stub->getArg(1), bits})->setIsNoInline();
     builder.CreateRetVoid();
     return stub;
+}
+
+// Makes a direct call with no result go through a function that saves all the registers that the callee may change.
+static void keep_registers_around(CallInst *call) {
+    std::string name = ("wayfuzz.keep." + call->getCalledFunction()->getName()).str();
+    Function *keeper = call->getModule()->getFunction(name);
+    if (!keeper) {
+        keeper = add_register_keeping_function(call->getModule(), call->getFunctionType(), name);
+        IRBuilder<> builder(&keeper->front());
+        auto arguments = map_to_vector(keeper->args(), [](Argument &argument) -> Value * { return &argument; });
+        CallInst *inner = builder.CreateCall(call->getCalledFunction(), arguments);
+        inner->setAttributes(call->getAttributes());
+        inner->setCallingConv(call->getCallingConv());
+        builder.CreateRetVoid();
+    }
+    call->setCalledFunction(keeper);
+    call->setCallingConv(CallingConv::PreserveAll);
+    call->setAttributes({});
+}
+
+// Whether an instruction needs no vector register, if `keep_registers_around` is used on a call.
+static bool needs_only_general_registers(Instruction &instruction) {
+    auto is_general = [](Value *value) { return !value->getType()->isFloatingPointTy() && !value->getType()->isVectorTy(); };
+    if (!is_general(&instruction) || !all_of(instruction.operands(), is_general)) return false;
+    // The code generator calls a function to divide these, and to copy memory.
+    if (instruction.getType()->isIntegerTy(128) || isa<MemIntrinsic>(instruction)) return false;
+    auto *call = dyn_cast<CallBase>(&instruction);
+    if (!call || isa<IntrinsicInst>(call)) return none_of(instruction.operands(), [](Value *value) {
+        return isa<GlobalValue>(value) && cast<GlobalValue>(value)->isThreadLocal();
+    });
+    return isa<CallInst>(call) && call->getCalledFunction() && call->getType()->isVoidTy() &&
+           !call->getFunctionType()->isVarArg() && !call->hasByValArgument();
+}
+
+// A stub's own stack may not be aligned, so it must have no vector register to save. Those of a hook that needs some,
+// and of the functions that a hook calls, are saved one call further in.
+void wayfuzz_finish_stubs(Module *module) {
+    for (Function &stub : *module) {
+        if (!stub.getName().starts_with(STUB_PREFIX)) continue;
+        auto *hook_call = cast<CallInst>(&stub.front().front());
+        if (all_of(instructions(hook_call->getCalledFunction()), needs_only_general_registers)) wayfuzz_inline_call(hook_call);
+        for (Instruction &instruction : instructions(stub))
+            if (isa<CallInst>(instruction) && !isa<IntrinsicInst>(instruction)) keep_registers_around(cast<CallInst>(&instruction));
+    }
+}
+
+// Whether a function may have values in registers wider than 128 bits, of which a stub keeps only the low part.
+static bool may_use_avx(Function *function) {
+    StringRef processor = function->getFnAttribute("target-cpu").getValueAsString();
+    return processor != "x86-64" || function->getFnAttribute("target-features").getValueAsString().contains("+avx");
 }
 
 void wayfuzz_call_if_open(CallInst *call, Value *gate) {
     IRBuilder<> builder(call);
     Value *operands[] = {gate, call->getArgOperand(1), register_keeping_stub(call), call->getArgOperand(2), call->getArgOperand(3)};
     std::string constraints = "*m,i,X,{rdi},{rsi},~{rdx},~{r11},~{flags}";
-    for (unsigned number = 0; number < 16; number++) constraints += ",~{xmm" + std::to_string(number) + "}";
+    // The code generator looks each name up among all registers, which makes these a tenth of a build's time.
+    if (may_use_avx(call->getFunction()))
+        for (unsigned number = 0; number < 16; number++) constraints += ",~{xmm" + std::to_string(number) + "}";
     auto types = map_to_vector(operands, [](Value *operand) { return operand->getType(); });
     InlineAsm *code = InlineAsm::get(FunctionType::get(builder.getVoidTy(), types, false),
                                      "testb $$1, $0; jnz 1f; movq $1, %rdx; call ${2:P}; 1:", constraints, true);
@@ -378,11 +483,6 @@ void wayfuzz_call_if_open(CallInst *call, Value *gate) {
     call->getFunction()->addFnAttr(Attribute::NoRedZone);
     call->getFunction()->addFnAttr(Attribute::NoInline);
     call->eraseFromParent();
-}
-
-void wayfuzz_inline_call(CallBase *call) {
-    InlineFunctionInfo info;
-    (void)InlineFunction(*call, info, false, nullptr, false);
 }
 
 void wayfuzz_add_constructor(Function *function, int priority) {

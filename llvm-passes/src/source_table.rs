@@ -4,7 +4,7 @@ use crate::expression::{Expressions, is_comparison};
 use crate::ir;
 use crate::shim::{self, Call};
 use crate::string_table::StringTable;
-use crate::symbol::{is_local, symbol};
+use crate::symbol::{is_local, source_symbol};
 use anyhow::Result;
 use inkwell::module::Module;
 use inkwell::values::{BasicValue, FunctionValue, InstructionOpcode as Opcode, InstructionValue};
@@ -51,7 +51,7 @@ pub fn read(module: &Module) -> Result<Vec<u8>> {
 }
 
 fn body_of<'c>(module: &Module<'c>, function: FunctionValue<'c>) -> Body {
-    let own_symbol = symbol(module, function.as_global_value());
+    let own_symbol = source_symbol(module, function.as_global_value());
     let mut reader = BodyReader {
         module,
         expressions: Expressions::new(module, function, own_symbol),
@@ -118,7 +118,7 @@ impl<'c> BodyReader<'_, 'c> {
             let copies = name.starts_with("llvm.memcpy") || name.starts_with("llvm.memmove");
             arguments.truncate(copies.into());
         } else if let Some(callee) = call.named_callee() {
-            let callee = symbol(self.module, callee);
+            let callee = source_symbol(self.module, callee);
             self.body.calls.push((shim::line_and_column(at).0, callee));
             for (index, &argument) in arguments.iter().enumerate() {
                 let value = self.expressions.of(argument);

@@ -1,6 +1,6 @@
 //! `wayfuzz cover`
 
-use super::{chosen, cover_text};
+use super::{chosen, cover_text, outputs};
 use crate::campaign::Stored;
 use crate::campaign::layout::AIMS;
 use crate::cover::{Analysis, Input, Summary, lcov};
@@ -9,6 +9,7 @@ use crate::report::PagesFolder;
 use crate::sync::Store;
 use crate::{seeds, text};
 use anyhow::{Context, Result, bail, ensure};
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use wayfuzz_exec::{Launcher, Limits, Target};
@@ -64,14 +65,11 @@ pub fn cover(sources: &[PathBuf], command: Vec<OsString>, options: &Options) -> 
         None => (Target::new(command)?, Limits::default()),
     };
     let pages = options.html.as_deref().map(PagesFolder::check).transpose()?;
-    if let Some(path) = options.lcov.as_ref().and_then(|path| path.canonicalize().ok()) {
-        let is_inside = |source: &PathBuf| source.canonicalize().is_ok_and(|source| path.starts_with(source));
-        let is_tracefile = path.extension().is_some_and(|end| end == "info" || end == "lcov");
-        ensure!(
-            is_tracefile || !sources.iter().chain(&options.against).any(is_inside),
-            "{path:?} is an input, or a part of the campaign: give the tracefile another name"
-        );
-    }
+    let given = Vec::from_iter(
+        sources.iter().chain(&options.against).map(PathBuf::as_path).chain([target.program()]),
+    );
+    pages.iter().flat_map(PagesFolder::parts).try_for_each(|part| outputs::check(&part, true, &given))?;
+    options.lcov.iter().try_for_each(|path| outputs::check_file(path, &["info", "lcov"], &given))?;
 
     stop_on_signals();
     let launcher = chosen::launcher(&target, limits)?;
@@ -93,12 +91,7 @@ pub fn cover(sources: &[PathBuf], command: Vec<OsString>, options: &Options) -> 
 /// Runs the inputs, and warns of what the result leaves out.
 pub fn analyse(inputs: Vec<Input>, others: Option<&[Input]>, launcher: &Launcher) -> Result<Analysis> {
     let analysis = Analysis::of(inputs, others, launcher)?;
-    if let old @ 1.. = analysis.coverage.program.old_units {
-        let files = text::count(old, "object file");
-        text::note(&format!(
-            "warning: {files} of an older wayfuzz-cc had to be left out: rebuild the whole target"
-        ));
-    }
+    analysis.warnings().iter().for_each(|warning| text::note(&format!("warning: {warning}")));
     Ok(analysis)
 }
 
@@ -117,6 +110,8 @@ fn list_inputs(sources: &[PathBuf], campaigns: &mut Vec<Stored>) -> Result<Vec<I
         let files = seeds::shortest_first(seeds::list(std::slice::from_ref(source))?);
         inputs.extend(files.into_iter().map(|file| Input::of_file(file.path)));
     }
+    let mut listed = HashSet::new();
+    inputs.retain(|input| listed.insert(input.path.clone()));
     ensure!(
         !inputs.is_empty(),
         "{:?} has no inputs: give a campaign that has run, or a folder with files",
@@ -141,7 +136,7 @@ pub fn inputs_of(stored: &Stored) -> Result<Vec<Input>> {
 fn write_lcov(path: &Path, analysis: &Analysis) -> Result<()> {
     let (tracefile, left_out) = lcov(&analysis.coverage);
     std::fs::write(path, tracefile)
-        .with_context(|| format!("cannot write {path:?}; check that its folder exists"))?;
+        .with_context(|| format!("cannot write {path:?}; make room or fix its permissions"))?;
     text::note_some(left_out.iter().map(|file| format!("left out {file:?}, which genhtml could not read")));
     text::note(&format!("wrote {}", text::quoted(path)));
     Ok(())

@@ -21,6 +21,7 @@ mod measure;
 mod merge;
 mod migrate;
 mod min;
+mod outputs;
 mod paths;
 mod plateau;
 mod replay;

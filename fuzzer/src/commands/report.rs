@@ -1,6 +1,6 @@
 //! `wayfuzz report`
 
-use super::{chosen, cover};
+use super::{chosen, cover, outputs};
 use crate::campaign::Stored;
 use crate::cover::{Analysis, Summary};
 use crate::report::{CoveragePart, PagesFolder};
@@ -35,11 +35,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "--html and --sarif name one file: give each its own"
     );
     for path in arguments.html.iter().chain(&arguments.sarif) {
-        let is_inside = path
-            .canonicalize()
-            .is_ok_and(|path| stored.folder.canonicalize().is_ok_and(|out| path.starts_with(out)));
-        let is_report = path.extension().is_some_and(|end| end == "html" || end == "sarif");
-        ensure!(!is_inside || is_report, "{path:?} is a part of the campaign: give the report another name");
+        outputs::check_file(path, &["html", "sarif"], &[&stored.folder])?;
     }
     if let Some(path) = &arguments.sarif {
         write(path, serde_json::to_string_pretty(&report::sarif(&stored)?)? + "\n")?;
@@ -75,7 +71,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
 fn write(path: &Path, text: String) -> Result<()> {
     std::fs::write(path, text)
-        .with_context(|| format!("cannot write {path:?}; check that its folder exists"))?;
+        .with_context(|| format!("cannot write {path:?}; make room or fix its permissions"))?;
     text::note(&format!("wrote {}", text::quoted(path)));
     Ok(())
 }

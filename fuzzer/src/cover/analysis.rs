@@ -3,7 +3,7 @@
 use super::coverage::{Coverage, Reach};
 use super::obstacle::{Budget, Explained, Obstacle, explain, source_text};
 use super::paths::Edge;
-use super::program::{LineId, Program};
+use super::program::{FileId, LineId, Program};
 use super::ranking::largest_parts;
 use super::replay::{Input, Replay};
 use super::unreached::Unreached;
@@ -73,6 +73,8 @@ pub struct Analysis {
     /// The coverage of the inputs that these are compared with, if there are any.
     pub other: Option<Coverage>,
     pub blockers: Vec<Blocker>,
+    /// The source files that have changed since they were compiled.
+    pub changed_files: Vec<FileId>,
 }
 
 impl Analysis {
@@ -84,7 +86,31 @@ impl Analysis {
         let coverage = Coverage::of_replay(program.clone(), &replay);
         let other = other_replay.map(|replay| Coverage::of_replay(program, &replay));
         let blockers = blockers(&coverage, &inputs, launcher)?;
-        Ok(Analysis { inputs, replay, coverage, other, blockers })
+        let changed_files = coverage.program.changed_files(&launcher.keys().lock());
+        Ok(Analysis { inputs, replay, coverage, other, blockers, changed_files })
+    }
+
+    /// A sentence for each way in which the result is incomplete, or may mislead.
+    pub fn warnings(&self) -> Vec<String> {
+        let program = &self.coverage.program;
+        let mut warnings = Vec::new();
+        if program.old_units > 0 {
+            let files = count(program.old_units, "object file");
+            warnings
+                .push(format!("{files} of an older wayfuzz-cc had to be left out: rebuild the whole target"));
+        }
+        if let [first, others @ ..] = &self.changed_files[..] {
+            let others = if others.is_empty() {
+                String::new()
+            } else {
+                format!(" and {}", count(others.len(), "other file"))
+            };
+            warnings.push(format!(
+                "{:?}{others} changed after the target was built, so the source text that is shown may be of other lines: rebuild it",
+                program.files[*first]
+            ));
+        }
+        warnings
     }
 
     /// For each line, the record of each map that seeks a maximum or a minimum, under the map's full name.
@@ -117,12 +143,22 @@ fn blockers(coverage: &Coverage, inputs: &[Input], launcher: &Launcher) -> Resul
     let edges = Vec::from_iter(parts.iter().flatten().map(|&(edge, _)| edge));
     let mut explained = explain(&edges, &unreached, inputs, launcher, FOR_BLOCKERS)?.into_iter();
     let mut sources = Sources::default();
-    let mut blockers = Vec::new();
+    let mut blockers = Vec::<Blocker>::new();
     for ways in parts {
         // The harness need not change for one way in if the input can open another.
         let ways = ways.into_iter().filter_map(|(_, lines)| Some((explained.next()??, lines)));
         let Some((easiest, lines_behind)) = ways.min_by_key(|(way, _)| way.obstacle.cause) else { continue };
         let Explained { obstacle, location, function, input } = easiest;
+        // The optimiser makes copies of a branch, and each may have other lines behind it.
+        let is_a_copy = |known: &&mut Blocker| {
+            known.location == location
+                && known.obstacle.wanted == obstacle.wanted
+                && known.obstacle.cause == obstacle.cause
+        };
+        if let Some(known) = blockers.iter_mut().find(is_a_copy) {
+            known.lines_behind += lines_behind;
+            continue;
+        }
         let caller =
             coverage.likely_caller(function).map(|(caller, line)| coverage.program.location_in(caller, line));
         let comparison = source_text(&location, &mut sources);

@@ -97,11 +97,11 @@ impl Coverage {
         coverage
     }
 
-    /// Gives each function of which the optimiser has left nothing the status of its calls.
+    /// Gives each function of which the optimiser has left nothing on any path the status of its calls.
     fn infer_functions_without_code(&mut self) {
         let program = self.program.clone();
         let without_code =
-            program.functions.iter().enumerate().filter(|(_, function)| function.blocks.is_empty());
+            program.functions.iter().enumerate().filter(|&(id, _)| self.functions[id] == Status::NoPath);
         let without_code = Vec::from_iter(without_code);
         let mut has_changed = true;
         while std::mem::take(&mut has_changed) {
@@ -115,6 +115,15 @@ impl Coverage {
                 let status = function.callers.iter().map(of_call).fold(self.functions[id], Status::or);
                 has_changed |= std::mem::replace(&mut self.functions[id], status) != status;
             }
+        }
+        // A copy that nothing calls may still have code, and what ran in its place cannot be told line by line.
+        for (id, function) in without_code {
+            let has_branches = function.bodies.iter().any(|body| body.has_branches);
+            let status = match self.functions[id] {
+                Status::Reached(_) if has_branches => Status::NotReached,
+                status => status,
+            };
+            function.lines.iter().for_each(|&line| self.lines[line] = self.lines[line].or(status));
         }
     }
 

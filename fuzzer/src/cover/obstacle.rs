@@ -2,7 +2,7 @@
 
 use super::coverage::Coverage;
 use super::operands::OperandWatcher;
-use super::origin::{Assignments, Behind, Origin};
+use super::origin::{Assignments, Origin, Surroundings};
 use super::paths::Edge;
 use super::program::{FunctionId, LineId};
 use super::replay::Input;
@@ -140,9 +140,26 @@ pub fn explain(
         let time = budget.mutants / parents.len() as u32;
         explainer.watcher.run_mutants(&bytes, time, |key| _ = explainer.mutants_keys.insert(key))?;
     }
+    // A line that is itself behind an option is no way to change a value. So each edge is taken to need another
+    // harness until that has been refuted, which may bring more lines in reach.
     let mut sources = Sources::default();
-    let explain = |(&edge, needs): (_, &Option<_>)| explainer.explain(edge, needs.as_ref()?, &mut sources);
-    Ok(edges.iter().zip(&needs).map(explain).collect())
+    let mut closed = Vec::from_iter(edges.iter().map(|edge| edge.to));
+    loop {
+        let in_reach = unreached.lines_not_needing(&closed);
+        let explain = |(&edge, needs): (_, &Option<_>)| {
+            explainer.explain(edge, needs.as_ref()?, &in_reach, &mut sources)
+        };
+        let explained = Vec::from_iter(edges.iter().zip(&needs).map(explain));
+        let needs_harness =
+            |found: &Option<Explained>| found.as_ref().is_some_and(|it| it.obstacle.cause == Cause::Harness);
+        let before = closed.len();
+        closed.retain(|&block| {
+            edges.iter().zip(&explained).any(|(edge, found)| edge.to == block && needs_harness(found))
+        });
+        if closed.len() == before {
+            return Ok(explained);
+        }
+    }
 }
 
 /// All that is known of the edges' comparisons.
@@ -187,7 +204,13 @@ impl Explainer<'_> {
         miss.map_or(first, |miss| miss.input)
     }
 
-    fn explain(&self, edge: Edge, needs: &Requirements, sources: &mut Sources) -> Option<Explained> {
+    fn explain(
+        &self,
+        edge: Edge,
+        needs: &Requirements,
+        in_reach: &FxHashSet<LineId>,
+        sources: &mut Sources,
+    ) -> Option<Explained> {
         let program = &self.coverage.program;
         let mut behind = Vec::new();
         let mut walked = FxHashSet::default();
@@ -195,7 +218,7 @@ impl Explainer<'_> {
             behind.extend(lines);
             walked.insert(node)
         });
-        let behind_set = Behind::new(edge.to, &behind, self.unreached);
+        let lines = Surroundings { behind: behind.iter().copied().collect(), in_reach };
 
         // What has never been met is in the way for certain, and what has no known operands may be.
         let suspicion = |requirement: &Requirement| {
@@ -203,7 +226,7 @@ impl Explainer<'_> {
         };
         let most = needs.list.iter().map(suspicion).max()?;
         let suspects = needs.list.iter().filter(|requirement| suspicion(requirement) == most);
-        let diagnoses = suspects.map(|requirement| self.diagnose(edge, needs, requirement, &behind_set));
+        let diagnoses = suspects.map(|requirement| self.diagnose(edge, needs, requirement, &lines));
         let difficulty = |found: &Diagnosis| (found.cause, found.miss.as_ref().map(|miss| miss.gap));
         let found = if needs.needs_all {
             diagnoses.max_by_key(difficulty)
@@ -241,7 +264,7 @@ impl Explainer<'_> {
         edge: Edge,
         needs: &Requirements,
         requirement: &'r Requirement,
-        behind: &Behind,
+        lines: &Surroundings,
     ) -> Diagnosis<'r> {
         let miss = self.miss(requirement);
         let unit = self.coverage.program.unit_of(edge.to);
@@ -250,8 +273,8 @@ impl Explainer<'_> {
             return Diagnosis { requirement, miss, origin: Origin::default(), cause: Cause::Input };
         }
         let conditions =
-            self.coverage.program.conditions_at(edge.from, [requirement.comparison.position, needs.position]);
-        let origin = self.assignments.origin_of(&requirement.comparison, &conditions, behind);
+            self.coverage.program.conditions_at(edge.from, &requirement.comparison, needs.position);
+        let origin = self.assignments.origin_of(&requirement.comparison, &conditions, lines);
         // An integer may be one bit of the input, or the verdict on it. Whole strings that never differ are not the input's.
         let is_fixed_string =
             miss.is_some() && matches!(requirement.comparison.operands, OperandKind::Bytes { .. });
@@ -276,8 +299,10 @@ impl Explainer<'_> {
             format!("run with {}", aim_at(&program.location_of(line)))
         });
         let Origin { unreached, setters, constant, .. } = &found.origin;
+        let mut names = FxHashSet::default();
         let named = setters
             .iter()
+            .filter(|at| names.insert(&at.function))
             .take(NAMED_SETTERS)
             .map(|at| format!("{} ({}:{})", at.function, at.file_name(), at.line));
         let calls = Vec::from_iter(named).join(" or ");

@@ -3,11 +3,8 @@
 //! A field is one variable in all structures of its type, and the order of the statements is ignored.
 
 use super::coverage::{Coverage, Status};
-use super::paths::Node;
 use super::program::{FunctionId, LineId};
-use super::unreached::Unreached;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::cell::OnceCell;
 use std::collections::VecDeque;
 use wayfuzz_core::location::Location;
 use wayfuzz_engine::is_in_the_entry;
@@ -32,25 +29,12 @@ pub struct Origin {
     pub is_in_doubt: bool,
 }
 
-/// The unreached lines that a blocked edge leads to.
-pub struct Behind<'a> {
-    block: Node,
-    lines: FxHashSet<LineId>,
-    unreached: &'a Unreached<'a>,
-    /// Finding these takes a walk over the whole program, and is seldom needed.
-    not_needing_it: OnceCell<FxHashSet<LineId>>,
-}
-
-impl<'a> Behind<'a> {
-    /// `block` is the one that the edge enters.
-    pub fn new(block: Node, lines: &[LineId], unreached: &'a Unreached) -> Behind<'a> {
-        Behind { block, lines: lines.iter().copied().collect(), unreached, not_needing_it: OnceCell::new() }
-    }
-
-    /// Whether an unreached line could run before the edge's test has been passed.
-    fn has_another_way(&self, line: LineId) -> bool {
-        self.not_needing_it.get_or_init(|| self.unreached.lines_not_needing(self.block)).contains(&line)
-    }
+/// Where the unreached lines lie, as seen from a blocked edge.
+pub struct Surroundings<'a> {
+    /// Those that the edge leads to.
+    pub behind: FxHashSet<LineId>,
+    /// Those that need no change of the harness, as far as that is known.
+    pub in_reach: &'a FxHashSet<LineId>,
 }
 
 /// The assignments of a program, by their variables.
@@ -81,13 +65,18 @@ impl<'a> Assignments<'a> {
     }
 
     /// Where the value of a comparison comes from. `conditions` are what the source has in its place.
-    pub fn origin_of(&self, comparison: &Comparison, conditions: &[&Condition], behind: &Behind) -> Origin {
+    pub fn origin_of(
+        &self,
+        comparison: &Comparison,
+        conditions: &[&Condition],
+        lines: &Surroundings,
+    ) -> Origin {
         let mask = conditions.iter().fold(0, |bits, condition| bits | condition.mask.unwrap_or(u64::MAX));
         let mut search = Search {
             coverage: self.coverage,
             comparison,
             mask,
-            behind,
+            lines,
             origin: Origin { may_be_input: conditions.is_empty(), ..Origin::default() },
             waiting: VecDeque::new(),
             followed: FxHashSet::default(),
@@ -112,7 +101,7 @@ struct Search<'a> {
     coverage: &'a Coverage,
     comparison: &'a Comparison,
     mask: u64,
-    behind: &'a Behind<'a>,
+    lines: &'a Surroundings<'a>,
     origin: Origin,
     waiting: VecDeque<Source>,
     followed: FxHashSet<Variable>,
@@ -158,10 +147,10 @@ impl<'a> Search<'a> {
         match self.coverage.status_at(function, *line) {
             Some(Status::NoPath) if could_change => self.setters.push((source.depth, function)),
             Some(Status::NotReached)
-                if could_change && line_id().is_none_or(|line| self.behind.has_another_way(line)) =>
+                if could_change && line_id().is_none_or(|line| self.lines.in_reach.contains(&line)) =>
             {
                 // The other way to a line that is behind the edge may only be another form of the same test.
-                let is_behind = line_id().is_some_and(|line| self.behind.lines.contains(&line));
+                let is_behind = line_id().is_some_and(|line| self.lines.behind.contains(&line));
                 if !is_behind && (source.is_copied || !is_constant) {
                     self.unreached.push((function, assignment));
                 } else {

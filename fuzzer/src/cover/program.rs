@@ -7,10 +7,12 @@ use std::path::Path;
 use wayfuzz_core::keys::{GraphArrays, Keys, string};
 use wayfuzz_core::location::Location;
 use wayfuzz_core::patch::normalised;
-use wayfuzz_protocol::branch_table::{Branch, BranchTable, Position};
+use wayfuzz_exec::sources::read_source;
+use wayfuzz_protocol::branch_table::{Branch, BranchTable, Comparison, Position};
 use wayfuzz_protocol::graph::Block;
+use wayfuzz_protocol::line_hashes::hash_lines;
 use wayfuzz_protocol::source_table::{Body, Condition, SourceTable};
-use wayfuzz_protocol::unit::{Row, SiteTable};
+use wayfuzz_protocol::unit::{Row, SiteTable, is_standard_library};
 
 /// Indexes into the lists of a [`Program`].
 pub type FileId = usize;
@@ -163,8 +165,10 @@ impl Program {
                 });
             }
             let bodies = &mut self.functions[id].bodies;
+            // Both forms of a constructor have one symbol, and one of them may only call the other.
+            let shape = |body: &Body| (body.symbol, body.assignments.len());
             let mut new_body =
-                function.body.filter(|body| bodies.iter().all(|known| known.symbol != body.symbol));
+                function.body.filter(|body| bodies.iter().all(|known| shape(known) != shape(body)));
             new_body.iter_mut().for_each(|body| body.conditions.sort_by_key(|test| test.line));
             bodies.extend(new_body);
         }
@@ -173,7 +177,10 @@ impl Program {
     fn add_lines(&mut self, unit: usize, keys: &Keys) {
         let table = &keys.tables[self.units[unit].arrays.table];
         let mut files = FxHashMap::default();
-        for &(site, row) in &table.edge_lines {
+        let is_own = Vec::from_iter(table.strings.iter().map(|text| !is_standard_library(text)));
+        for &(site, row) in
+            table.edge_lines.iter().filter(|(_, row)| is_own.get(row.file as usize) == Some(&true))
+        {
             let known_file =
                 *files.entry(row.file).or_insert_with(|| self.find_file(string(table, row.file)));
             let Some(function) = self.function_with(string(table, row.function), known_file, row.line, unit)
@@ -220,6 +227,23 @@ impl Program {
         likely.max_by_key(fit).map(|(id, _)| id)
     }
 
+    /// The files in which some line with code no longer has the text that the compiler saw.
+    pub fn changed_files(&self, keys: &Keys) -> Vec<FileId> {
+        let mut numbers = vec![Vec::new(); self.files.len()];
+        self.lines.iter().for_each(|line| numbers[line.file].push(line.number));
+        let has_changed = |&file: &FileId| {
+            let mut at = Location { file: self.files[file].clone(), ..Location::default() };
+            let Some(source) = read_source(&at) else { return false };
+            let hashes = hash_lines(source.iter());
+            numbers[file].iter().any(|&number| {
+                at.line = number;
+                keys.line_hash(&at)
+                    .is_some_and(|compiled| hashes.get((number as usize).wrapping_sub(1)) != Some(&compiled))
+            })
+        };
+        (0..self.files.len()).filter(has_changed).collect()
+    }
+
     pub fn find_file(&self, path: &str) -> Option<FileId> {
         self.file_ids.get(&normalised_name(path)).copied()
     }
@@ -246,8 +270,15 @@ impl Program {
         Some((self.function_with(text(row.function)?, Some(file), row.line, unit)?, file))
     }
 
-    /// What the source tests at the first of a block's positions that has a test, or else anywhere in their lines.
-    pub fn conditions_at(&self, block: Node, positions: [Option<Position>; 2]) -> Vec<&Condition> {
+    /// What the source tests in the place of one of a block's comparisons, or in that of its branch, or else anywhere
+    /// in their lines.
+    pub fn conditions_at(
+        &self,
+        block: Node,
+        comparison: &Comparison,
+        branch: Option<Position>,
+    ) -> Vec<&Condition> {
+        let positions = [comparison.position, branch];
         let tests_at = |at: Position, column: Option<u32>| {
             let (function, _) = self.resolve(block, at.row)?;
             let is_there = |test: &&Condition| column.is_none_or(|column| test.column == column);
@@ -259,9 +290,13 @@ impl Program {
             Some(Vec::from_iter(in_line.filter(is_there))).filter(|found| !found.is_empty())
         };
         let exact = positions.into_iter().flatten().find_map(|at| tests_at(at, Some(at.column)));
-        exact
-            .or_else(|| positions.into_iter().flatten().find_map(|at| tests_at(at, None)))
-            .unwrap_or_default()
+        let in_line = || positions.into_iter().flatten().find_map(|at| tests_at(at, None));
+        let mut found = exact.or_else(in_line).unwrap_or_default();
+        // Both sides of an `&&` may have one column.
+        if comparison.mask.is_some() && found.iter().any(|test| test.mask == comparison.mask) {
+            found.retain(|test| test.mask == comparison.mask);
+        }
+        found
     }
 
     /// A line of a file, in a function.

@@ -161,14 +161,15 @@ impl Summary<'_> {
             failed => format!(", of which {} failed,", grouped(failed as u64)),
         };
         format!(
-            "{}{failed} reached {} lines ({}) and {} functions ({}).\nNot reached yet: {}. No path from the harness: {}.",
+            "{}{failed} reached {} lines ({}) and {} functions ({}).\nNot reached yet: {}. No path from the harness: {}. Of the lines with a path, {} are reached.",
             count(self.inputs, "input"),
             lines.fraction(),
             lines.percent(),
             functions.fraction(),
             functions.percent(),
             count(lines.not_reached(), "line"),
-            count(lines.without_path, "line")
+            count(lines.without_path, "line"),
+            Share { all: lines.all - lines.without_path, ..*lines }.percent()
         )
     }
 

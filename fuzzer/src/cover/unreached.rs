@@ -62,16 +62,17 @@ impl<'a> Unreached<'a> {
         });
     }
 
-    /// The unreached lines to which some path leads that does not need the test before a block.
-    pub fn lines_not_needing(&self, block: Node) -> FxHashSet<LineId> {
+    /// The unreached lines to which some path leads that needs none of the tests before some blocks.
+    pub fn lines_not_needing(&self, blocks: &[Node]) -> FxHashSet<LineId> {
         let coverage = self.coverage;
         let paths = &coverage.program.paths;
-        let mut is_entered = vec![false; paths.nodes()];
+        let tests = FxHashSet::from_iter(blocks.iter().filter_map(|block| self.closed.get(block)).flatten());
+        let twins = self.closed.iter().filter(|(_, test)| test.iter().any(|hash| tests.contains(hash)));
+        let mut is_done = vec![false; paths.nodes()];
+        twins.map(|(block, _)| block).chain(blocks).for_each(|&block| is_done[block as usize] = true);
         let mut lines = FxHashSet::default();
         paths.walk((0..paths.nodes() as Node).filter(|&node| coverage.is_visited(node)), |node| {
-            let enters = node != block
-                && !std::mem::replace(&mut is_entered[node as usize], true)
-                && !self.share_a_test(node, block);
+            let enters = !std::mem::replace(&mut is_done[node as usize], true);
             if enters {
                 lines.extend(coverage.unreached_lines_of(node));
             }
@@ -96,12 +97,11 @@ fn test_of(edge: Edge, program: &Program, buffered: &FxHashSet<Variable>) -> Opt
     let mut are_variables_known = true;
     for requirement in &needs.list {
         let comparison = &requirement.comparison;
-        let wanted = (comparison.relation, comparison.constant);
-        let positions = [comparison.position, needs.position];
-        for at in positions.into_iter().flatten() {
+        let wanted = (comparison.relation, comparison.constant, comparison.mask);
+        for at in [comparison.position, needs.position].into_iter().flatten() {
             places.push((program.resolve(edge.from, at.row)?, at.row.line, at.column, wanted));
         }
-        let conditions = program.conditions_at(edge.from, positions);
+        let conditions = program.conditions_at(edge.from, comparison, needs.position);
         are_variables_known &= !conditions.is_empty() && comparison.constant.is_some();
         for condition in conditions {
             are_variables_known &=

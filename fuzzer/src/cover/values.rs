@@ -57,6 +57,9 @@ pub fn wanted(requirements: &Requirements, requirement: &Requirement, miss: Opti
         };
     }
     let relation = miss.map_or(comparison.relation, |miss| miss.relation);
+    if comparison.operands == OperandKind::Outcome {
+        return "the other outcome".into();
+    }
     if let Some(words) = without_operands(requirement, relation) {
         return words.into();
     }
@@ -98,7 +101,7 @@ fn value(bytes: &[u8], kind: OperandKind) -> String {
         OperandKind::Bytes { .. } => return string(bytes),
         OperandKind::Floats => return format!("{:?}", f64::from_bits(number)),
         OperandKind::Integers { bits, is_signed } => (u32::from(bits).clamp(1, 64), is_signed),
-        OperandKind::Pointers | OperandKind::Truth => (64, false),
+        OperandKind::Pointers | OperandKind::Truth | OperandKind::Outcome => (64, false),
     };
     let signed = (number << (64 - bits)) as i64 >> (64 - bits);
     // A test for equality has no sign, but a small negative number is likelier to be meant than a huge one.

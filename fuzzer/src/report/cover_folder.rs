@@ -14,7 +14,7 @@ use wayfuzz_exec::Target;
 /// The empty file by which a folder is known to have our pages.
 const MARK: &str = ".wayfuzz-cover";
 
-/// A folder in which writing the pages loses nothing but earlier pages.
+/// A folder that has no pages but ours.
 pub struct PagesFolder(PathBuf);
 
 impl PagesFolder {
@@ -30,6 +30,11 @@ impl PagesFolder {
         Ok(PagesFolder(folder.to_owned()))
     }
 
+    /// The files and folders that writing the pages replaces.
+    pub fn parts(&self) -> [PathBuf; 3] {
+        [INDEX, SOURCES, INPUTS].map(|name| self.0.join(name))
+    }
+
     /// Writes the pages, and copies of the inputs that they link to. Returns the path of the first page.
     pub fn write(
         &self,
@@ -39,15 +44,6 @@ impl PagesFolder {
         keys: &Keys,
     ) -> Result<PathBuf> {
         let PagesFolder(folder) = self;
-        let is_ours = |path: &Path| path.canonicalize().ok() == folder.join(INPUTS).canonicalize().ok();
-        ensure!(
-            !analysis
-                .inputs
-                .iter()
-                .filter_map(|input| input.path.parent())
-                .any(|parent| parent.exists() && is_ours(parent)),
-            "the inputs are copies in {folder:?}, which new pages would replace: give the pages another folder"
-        );
         let write = || {
             fs::create_dir_all(folder)?;
             fs::write(folder.join(MARK), "")?;

@@ -13,6 +13,9 @@ const SHOWN_FUNCTIONS: usize = 15;
 pub fn index(summary: &Summary, program: &str, links: &Links) -> String {
     let mut body =
         format!("<h1>What the inputs reach in {program}</h1><p>{}</p>", escaped(&summary.sentence()));
+    body.extend(
+        links.analysis.warnings().iter().map(|text| format!("<p class=\"warning\">{}</p>", escaped(text))),
+    );
     body += &format!("\n<h2>Files</h2>{}", files(&summary.files, links));
     let differences = [
         ("Reached only by these inputs", &summary.only_here),

@@ -10,7 +10,6 @@ use wayfuzz_core::function_name::cut;
 use wayfuzz_core::keys::Keys;
 use wayfuzz_core::location::Location;
 use wayfuzz_exec::sources::read_source;
-use wayfuzz_protocol::line_hashes::hash_lines;
 
 /// The number of characters after which a source line is cut.
 const MAX_LINE_CHARS: usize = 1000;
@@ -18,7 +17,6 @@ const MAX_LINE_CHARS: usize = 1000;
 /// Renders the pages of source files.
 pub struct SourcePages<'a> {
     links: Links<'a>,
-    keys: &'a Keys,
     records: BTreeMap<LineId, BTreeMap<String, LineRecord>>,
     /// For each file, the lines that have code, by their numbers.
     code: Vec<BTreeMap<u32, LineId>>,
@@ -27,13 +25,13 @@ pub struct SourcePages<'a> {
 }
 
 impl<'a> SourcePages<'a> {
-    pub fn new(links: Links<'a>, keys: &'a Keys) -> SourcePages<'a> {
+    pub fn new(links: Links<'a>, keys: &Keys) -> SourcePages<'a> {
         let analysis = links.analysis;
         let program = &analysis.coverage.program;
         let mut code = vec![BTreeMap::new(); program.files.len()];
         program.lines.iter().enumerate().for_each(|(id, line)| _ = code[line.file].insert(line.number, id));
         let linked_inputs = analysis.blockers.iter().map(|blocker| blocker.input).collect();
-        SourcePages { links, keys, records: analysis.records(keys), code, linked_inputs }
+        SourcePages { links, records: analysis.records(keys), code, linked_inputs }
     }
 
     /// The path and the text of each of a file's pages.
@@ -43,7 +41,7 @@ impl<'a> SourcePages<'a> {
             None => {
                 "<p class=\"warning\">The source is not where it was compiled, so only the lines' numbers are shown.</p>"
             }
-            Some(lines) if self.has_changed(file, lines) => {
+            Some(_) if self.links.analysis.changed_files.contains(&file.id) => {
                 "<p class=\"warning\">The source has changed since it was compiled, so lines may have the wrong shade. Rebuild the target.</p>"
             }
             Some(_) => "",
@@ -77,16 +75,6 @@ impl<'a> SourcePages<'a> {
             (source_page(file.id, numbers[0]), document(&name, "wide", &body))
         };
         pages.into_iter().map(page).collect()
-    }
-
-    /// Whether some line with code no longer has the text that the compiler saw.
-    fn has_changed(&self, file: &FileSummary, source: &[String]) -> bool {
-        let hashes = hash_lines(source.iter());
-        self.code[file.id].keys().any(|&line| {
-            let compiled =
-                self.keys.line_hash(&Location { file: file.file.into(), line, function: String::new() });
-            compiled.is_some_and(|compiled| hashes.get(line as usize - 1) != Some(&compiled))
-        })
     }
 
     fn link_to_input(&mut self, input: usize, text: &str) -> String {

@@ -53,11 +53,13 @@ impl RawFrame<'_> {
 
 // A sink is a callback that shim.cpp calls once for each result, with the collection that it was given.
 // The shim keeps neither after it returns.
+pub type BlockLines = std::collections::HashMap<LLVMBasicBlockRef, Vec<Frame>>;
 type LoopSink = extern "C" fn(&mut Loops, LLVMBasicBlockRef, u32, Option<&RawFrame>, usize);
 type SizeSink = extern "C" fn(&mut LoopSizes, LLVMBasicBlockRef, u32);
 pub type ValueSink = extern "C" fn(&mut Vec<LLVMValueRef>, LLVMValueRef);
 type BytesSink = extern "C" fn(&mut Vec<Vec<u8>>, Text);
 type FunctionSink = extern "C" fn(&mut Vec<(Frame, u32)>, &RawFrame, u32);
+type BlockLineSink = extern "C" fn(&mut BlockLines, LLVMBasicBlockRef, &RawFrame);
 type FrameSink = extern "C" fn(&mut Vec<Frame>, &RawFrame);
 
 /// Collects the values that a function of the shim passes to its sink.
@@ -77,7 +79,8 @@ unsafe extern "C" {
     pub fn wayfuzz_register_passes(builder: *mut c_void);
     pub fn wayfuzz_emit_error(module: LLVMModuleRef, message: Text);
     pub fn wayfuzz_frames(value: LLVMValueRef, sink: FrameSink, frames: &mut Vec<Frame>);
-    pub fn wayfuzz_distinct_lines(code: LLVMValueRef, sink: FrameSink, frames: &mut Vec<Frame>);
+    pub fn wayfuzz_distinct_lines(function: LLVMValueRef, sink: FrameSink, frames: &mut Vec<Frame>);
+    pub fn wayfuzz_lines_of_blocks(function: LLVMValueRef, sink: BlockLineSink, lines: &mut BlockLines);
     pub fn wayfuzz_source_functions(
         function: LLVMValueRef,
         sink: FunctionSink,
@@ -111,6 +114,7 @@ unsafe extern "C" {
     pub fn wayfuzz_cache_cpuid(function: LLVMValueRef);
     pub fn wayfuzz_lower_saturating_increments(function: LLVMValueRef);
     pub fn wayfuzz_call_if_open(call: LLVMValueRef, gate: LLVMValueRef);
+    pub fn wayfuzz_finish_stubs(module: LLVMModuleRef);
     pub fn wayfuzz_inline_call(call: LLVMValueRef);
     pub fn wayfuzz_add_constructor(function: LLVMValueRef, priority: i32);
     pub fn wayfuzz_take_constructors(module: LLVMModuleRef, sink: ValueSink, values: &mut Vec<LLVMValueRef>);

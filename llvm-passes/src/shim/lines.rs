@@ -1,9 +1,8 @@
 //! Reads the source locations of instructions, blocks and functions.
 
-use super::ffi::{self, RawFrame};
+use super::ffi::{self, BlockLines, RawFrame};
 use super::source::Frame;
-use inkwell::basic_block::BasicBlock;
-use inkwell::llvm_sys::core::LLVMBasicBlockAsValue;
+use inkwell::llvm_sys::prelude::LLVMBasicBlockRef;
 use inkwell::values::{AsValueRef, FunctionValue, InstructionValue};
 use wayfuzz_protocol::unit::is_standard_library;
 
@@ -41,19 +40,20 @@ pub fn line_and_column(instruction: InstructionValue) -> (u32, u32) {
 /// Returns a frame for each source line that has an instruction in the function.
 pub fn distinct_lines(function: FunctionValue) -> Vec<Frame> {
     let mut frames = Vec::new();
-    // SAFETY: the shim takes a function or a block.
+    // SAFETY: the value is a function, as the shim expects.
     unsafe { ffi::wayfuzz_distinct_lines(function.as_value_ref(), push_frame, &mut frames) };
     frames
 }
 
-/// Returns the same for a block.
-pub fn lines_of_block(block: BasicBlock) -> Vec<Frame> {
-    let mut frames = Vec::new();
-    // SAFETY: the shim takes a function or a block, and every block is a value.
-    unsafe {
-        ffi::wayfuzz_distinct_lines(LLVMBasicBlockAsValue(block.as_mut_ptr()), push_frame, &mut frames)
-    };
-    frames
+/// Returns the lines of each of a function's blocks, without those of which a block only computes a value early.
+pub fn lines_of_blocks(function: FunctionValue) -> BlockLines {
+    extern "C" fn push(lines: &mut BlockLines, block: LLVMBasicBlockRef, raw: &RawFrame) {
+        lines.entry(block).or_default().push(raw.read());
+    }
+    let mut lines = BlockLines::new();
+    // SAFETY: the value is a function, as the shim expects, and the sink copies each frame.
+    unsafe { ffi::wayfuzz_lines_of_blocks(function.as_value_ref(), push, &mut lines) };
+    lines
 }
 
 /// Returns the definition of a function and then of each that was inlined in it, with the line that opens its body.

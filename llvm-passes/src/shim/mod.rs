@@ -157,11 +157,17 @@ pub fn constant_at(pointer: BasicValueEnum<'_>) -> Option<(GlobalValue<'_>, u64)
 }
 
 /// Replaces the call of a comparison's hook by one piece of assembly, which makes it only if the site's gate is open.
-/// That adds no block to the function, and spills no general register. The caller must not use the call afterwards.
+/// That adds no block to the function, and spills no register. The caller must not use the call afterwards.
 pub fn call_if_open(call: CallSiteValue, gate: PointerValue) {
     assert_eq!(call.count_arguments(), 5);
     // SAFETY: it is a direct call with the five arguments of such a hook, and its handle is given up.
     unsafe { ffi::wayfuzz_call_if_open(call.as_value_ref(), gate.as_value_ref()) }
+}
+
+/// Completes the functions through which [`call_if_open`] calls hooks. The domains have to be linked in first.
+pub fn finish_stubs(module: &Module) {
+    // SAFETY: the shim takes any module. It changes only the functions that it made itself.
+    unsafe { ffi::wayfuzz_finish_stubs(module.as_mut_ptr()) }
 }
 
 /// Returns the constants of a switch's cases, in order.

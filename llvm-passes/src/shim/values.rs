@@ -158,6 +158,16 @@ pub fn integer_or_null(value: BasicValueEnum) -> Option<u64> {
     unsafe { as_small_constant(value.as_value_ref()) }
 }
 
+/// Returns an element of a vector, if that is constant.
+pub fn constant_element(vector: BasicValueEnum<'_>, index: u32) -> Option<BasicValueEnum<'_>> {
+    let vector = Some(vector).filter(|&vector| vector.is_vector_value() && is_constant(vector))?;
+    // SAFETY: the value was just checked to be a constant vector. An index past its end gives null.
+    unsafe {
+        let element = LLVMGetAggregateElement(vector.as_value_ref(), index);
+        if element.is_null() { None } else { as_basic_value(element) }
+    }
+}
+
 /// Returns a function's parameters, up to the first whose type a C function cannot take.
 pub fn parameters(function: FunctionValue<'_>) -> Vec<BasicValueEnum<'_>> {
     // SAFETY: every index is below the count of parameters, each of which lives as long as the function.

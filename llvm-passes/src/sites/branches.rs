@@ -56,6 +56,7 @@ impl<'c> BranchFinder<'_, 'c> {
                     operands: kind_of(value, false),
                     relation: Relation::EQUAL,
                     constant: None,
+                    mask: None,
                     site: self.site("cmp", last),
                     position: self.position(last),
                 };
@@ -92,11 +93,16 @@ impl<'c> BranchFinder<'_, 'c> {
             terms.into_iter().for_each(|term| _ = self.add_comparisons(term, is_negated, depth - 1, found));
             return is_and != is_negated;
         }
-        let comparison = instruction.and_then(|at| self.comparison(at)).unwrap_or_else(|| Comparison {
+        let known = instruction.and_then(|at| self.comparison(at).or_else(|| self.lane_of_comparison(at)));
+        let is_the_sources = instruction.is_none_or(|at| {
+            matches!(at.get_opcode(), Opcode::Trunc | Opcode::Load | Opcode::Call | Opcode::Invoke)
+        });
+        let comparison = known.unwrap_or_else(|| Comparison {
             position: instruction.and_then(|at| self.position(at)),
-            operands: OperandKind::Truth,
+            operands: if is_the_sources { OperandKind::Truth } else { OperandKind::Outcome },
             relation: Relation::NOT_EQUAL,
             constant: Some(0),
+            mask: None,
             site: None,
         });
         if found.len() < MOST_COMPARISONS {
@@ -115,6 +121,7 @@ impl<'c> BranchFinder<'_, 'c> {
                 position: self.position(at),
                 operands: OperandKind::Floats,
                 constant: constant.map(|(number, _)| number.to_bits()),
+                mask: None,
                 site: self.site("fcmp", at),
             });
         }
@@ -128,6 +135,7 @@ impl<'c> BranchFinder<'_, 'c> {
             operands,
             relation,
             constant,
+            mask: mask_of(a).and_then(shim::integer_or_null),
             site: self.site(list, at),
         };
         let call = a.as_instruction_value().and_then(Call::new).filter(|&call| libc::is_comparison(call));
@@ -143,6 +151,23 @@ impl<'c> BranchFinder<'_, 'c> {
             constant: None,
             site: call.instruction().get_next_instruction().and_then(|after| self.site("memcmp", after)),
             ..comparison
+        })
+    }
+
+    /// One of several comparisons that the optimiser has made at once, as it does with the bits of options.
+    fn lane_of_comparison(&mut self, at: InstructionValue<'c>) -> Option<Comparison> {
+        let lane = shim::constant_operand(at, 1).filter(|_| at.get_opcode() == Opcode::ExtractElement)?;
+        let of_vectors = shim::operand(at, 0)?.as_instruction_value()?;
+        let (relation, is_signed) = integer_relation(of_vectors.get_icmp_predicate()?);
+        let other = shim::constant_element(shim::operand(of_vectors, 1)?, lane as u32)?;
+        let masks = shim::operand(of_vectors, 0).and_then(mask_of);
+        Some(Comparison {
+            position: self.position(at),
+            operands: kind_of(other, is_signed),
+            relation,
+            constant: shim::integer_or_null(other),
+            mask: masks.and_then(|masks| shim::integer_or_null(shim::constant_element(masks, lane as u32)?)),
+            site: None,
         })
     }
 
@@ -176,6 +201,11 @@ fn logic_of(at: InstructionValue<'_>) -> Option<Logic<'_>> {
         Opcode::Select if constant(1) == Some(1) => Logic::Or([operand(0)?, operand(2)?]),
         _ => return None,
     })
+}
+
+/// Returns the second operand of a value that is an `and`.
+fn mask_of(value: BasicValueEnum<'_>) -> Option<BasicValueEnum<'_>> {
+    shim::operand(value.as_instruction_value().filter(|at| at.get_opcode() == Opcode::And)?, 1)
 }
 
 fn kind_of(value: BasicValueEnum, is_signed: bool) -> OperandKind {

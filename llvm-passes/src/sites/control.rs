@@ -19,6 +19,7 @@ pub fn edges<'c>(
     let mut blocks = Vec::new();
     shim::split_critical_edges(finder.function);
     let mut headers = shim::loops(finder.function);
+    let mut block_lines = shim::lines_of_blocks(finder.function);
     for (index, block) in finder.function.get_basic_blocks().into_iter().enumerate() {
         let Some(start) = shim::block_start(block) else { continue };
         if start.get_opcode() == InstructionOpcode::Unreachable {
@@ -38,7 +39,8 @@ pub fn edges<'c>(
             let statement = statement.map(|frame| finder.strings.row(frame));
             loops.push(Loop { site: finder.rows.len() as u32 - 1, depth, statement });
         }
-        let frames = shim::lines_of_block(block).into_iter().filter(|frame| frame.line > 0);
+        let frames =
+            block_lines.remove(&block.as_mut_ptr()).into_iter().flatten().filter(|frame| frame.line > 0);
         let mut rows: Vec<Row> = frames.map(|frame| finder.strings.row(frame)).collect();
         rows.sort_by_key(|row| (row.file, row.line));
         rows.dedup();

@@ -54,6 +54,8 @@ pub struct Comparison {
     pub relation: Relation,
     /// The second operand if it is constant, or the bits of a double.
     pub constant: Option<u64>,
+    /// The constant that the first operand is masked with.
+    pub mask: Option<u64>,
     /// The number of its list in the site table, and its index there, if some domain watches it.
     pub site: Option<(u32, u32)>,
 }
@@ -72,6 +74,8 @@ pub enum OperandKind {
     },
     Pointers,
     Truth,
+    /// A truth value that the optimiser has made, and that may be the opposite of the source's.
+    Outcome,
 }
 
 /// The orders of its operands in which a comparison holds.

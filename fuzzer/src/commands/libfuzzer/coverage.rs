@@ -4,6 +4,7 @@ use super::call::Call;
 use crate::cover::{Coverage, Input, Program, Replay};
 use crate::text::note;
 use anyhow::Result;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use wayfuzz_core::keys::Selection;
 use wayfuzz_exec::{Launcher, Target};
@@ -32,7 +33,8 @@ pub fn print(inputs: &[Input], call: &Call) -> Result<()> {
             function.line
         ));
         if status.is_reached() {
-            lines.extend(missed.iter().map(|at| format!("  UNCOVERED_PC: {}:{}", at.file, at.line)));
+            let places = BTreeSet::from_iter(missed.iter().map(|at| (&at.file, at.line)));
+            lines.extend(places.iter().map(|(file, line)| format!("  UNCOVERED_PC: {file}:{line}")));
         }
     }
     note(&lines.join("\n"));
