@@ -17,8 +17,8 @@ use wayfuzz_protocol::unit::CALL_PREFIX;
 
 /// A module has the hooks of so many comparisons inlined, and of one in so many more. Such a hook has branches, and
 /// each inlined copy costs the code generator milliseconds.
-const ALWAYS_INLINED_COMPARISONS: usize = 48;
-const INLINED_ONE_IN: usize = 10;
+const ALWAYS_INLINED_COMPARISONS: usize = 24;
+const INLINED_ONE_IN: usize = 20;
 
 /// Code outside any loop ranks as if it were in a loop of this many times its function's size.
 const OUTSIDE_LOOP_FACTOR: u32 = 4;
