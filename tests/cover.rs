@@ -164,8 +164,7 @@ fn what_cannot_be_covered_or_written_gets_a_sentence_and_loses_nothing() {
     lab.exits(2, "wayfuzz cover in --against pages/inputs --html pages -- ./target").says("would replace");
     lab.exits(2, "wayfuzz cover in --lcov target -- ./target").says("would replace");
     lab.exits(2, "wayfuzz cover in --html in/pages -- ./target").says("is among the inputs");
-    lab.ok("sed -i 1G target.c; wayfuzz cover out")
-        .says("changed after the target was built");
+    lab.ok("sed -i 1G target.c; wayfuzz cover out").says("changed after the target was built");
 }
 
 #[test]

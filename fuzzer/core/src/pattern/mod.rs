@@ -20,6 +20,7 @@ mod parts;
 mod records;
 mod references;
 mod repetitions;
+mod siblings;
 mod vary;
 mod widen;
 
@@ -34,5 +35,6 @@ pub use pairs::{byte_pairings, pairings};
 pub use parts::{Part, Pattern, Symbol, is_unit, part_of};
 pub use records::{Layout, repeat_record};
 pub use references::chain_references;
+pub use siblings::{with_a_unit_enclosed, with_other_bytes};
 pub use vary::{PatternSources, derive, repeat_addition, vary};
 pub use widen::widenings;

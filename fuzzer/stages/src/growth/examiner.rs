@@ -28,7 +28,7 @@ const SAME_ORDER_WITHIN: f64 = 0.2;
 /// So many stacks may be taken out of turn at first, and one more for each interval of this many nanoseconds.
 const FIRST_LOOKS: f64 = 4.0;
 const LOOK_INTERVAL: f64 = 2e9;
-/// A pattern whose units have up to this many different bytes has siblings. They are screened at these rounds.
+/// The bytes of a pattern's units are replaced if it has up to this many different ones. Siblings are screened at these rounds.
 const MOST_SIBLING_BYTES: usize = 4;
 const SIBLING_ROUNDS: usize = 24;
 const STEEP_SIBLING_ROUNDS: usize = 5;
@@ -221,17 +221,18 @@ impl Examiner {
         Ok(())
     }
 
-    /// Tries a new bomb's pattern with each other character in the place of one of its units'. A parser often has the
-    /// same fault behind several characters, and shared code shows no new edge for the others.
+    /// Tries a new bomb's pattern with a unit in quotes or brackets, and with other characters in its units.
     fn look_for_siblings(&mut self, growth: &Growth, context: &mut Context) -> Result<()> {
         let pattern = &growth.pattern;
         let bytes = BTreeSet::from_iter(pattern.units().flat_map(|(_, unit)| unit).filter_map(Symbol::byte));
-        if bytes.len() > MOST_SIBLING_BYTES || growth.is_timed() || pattern.symbols() > LONGEST_PATTERN {
+        if growth.is_timed() || pattern.symbols() > LONGEST_PATTERN {
             return Ok(());
         }
         let rounds = if growth.order.power() > HIGH_ORDER { STEEP_SIBLING_ROUNDS } else { SIBLING_ROUNDS };
-        for &old in &bytes {
-            let siblings = siblings_of(pattern, old, |new| !bytes.contains(new));
+        let replaced = bytes.iter().filter(|_| bytes.len() <= MOST_SIBLING_BYTES);
+        let replaced =
+            replaced.map(|&old| pattern::with_other_bytes(pattern, old, |new| !bytes.contains(new)));
+        for siblings in replaced.chain([pattern::with_a_unit_enclosed(pattern)]) {
             for sibling in screen(&mut self.runner(context), &siblings, rounds)? {
                 self.follow_up(&sibling, context)?;
             }
@@ -325,13 +326,6 @@ impl Examiner {
     }
 }
 
-/// The pattern with each printable character that `is_wanted` in all the places of the byte `old`.
-fn siblings_of(pattern: &Pattern, old: u8, is_wanted: impl Fn(&u8) -> bool) -> Vec<Pattern> {
-    let with =
-        |new| pattern.map(|_, symbol| if symbol.byte() == Some(old) { Symbol::Byte(new) } else { symbol });
-    (b' '..=b'~').filter(is_wanted).map(with).collect()
-}
-
 /// Tries a pattern that is slow only at a great size with each other character in the place of one of its bytes.
 /// Its counter may make a needed byte by chance, once in many rounds.
 fn prove_denser(runner: &mut CostRunner, growth: &Growth, suspect: Suspect) -> Result<Option<Verdict>> {
@@ -342,7 +336,7 @@ fn prove_denser(runner: &mut CostRunner, growth: &Growth, suspect: Suspect) -> R
         return Ok(None);
     }
     for old in BTreeSet::from_iter(pattern.all_symbols().filter_map(Symbol::byte)) {
-        for sibling in screen(runner, &siblings_of(pattern, old, |_| true), SIBLING_ROUNDS)? {
+        for sibling in screen(runner, &pattern::with_other_bytes(pattern, old, |_| true), SIBLING_ROUNDS)? {
             let probe = GrowthProbe::with(runner, &sibling, Effort::NEAR)?;
             if probe.suspects.contains(&suspect) {
                 return shrink_and_prove(runner, &probe, suspect, |_, _| true).map(Some);
