@@ -31,3 +31,19 @@ fn memory_that_earlier_runs_left_is_blamed_on_no_input() {
     );
     lab.ok("./target -seed=1 -runs=12 -rss_limit_mb=128").says("Done 12 runs").omits("out-of-memory");
 }
+
+#[test]
+fn a_sum_of_requests_is_not_blamed_on_the_harness_that_only_passed_a_size_on() {
+    let lab = Lab::with_target(
+        "--domains=cmp,mem",
+        &format!(
+            "volatile int sink; __attribute__((noinline)) char *convert(size_t bytes) {{\n{}return malloc(bytes); }}
+            HARNESS {{ if (size == 0) return 0; char *first = malloc(400 << 20); KEEP(first);
+                char *second = convert((size_t)data[0] << 23); KEEP(second);
+                free(first), free(second); return 0; }}",
+            "if (sink) sink++;\n".repeat(12)
+        ),
+    );
+    let shown = lab.write("seeds/a", [100]).fuzz("-i seeds --runs 0");
+    assert_eq!(shown["findings"][0]["location"]["function"], "convert", "{}", shown["findings"]);
+}

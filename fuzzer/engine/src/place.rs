@@ -49,16 +49,27 @@ impl Places {
         if location == Location::default() && matches!(failure, Failure::Crash { .. }) {
             return Location { function: format!("an unknown place ({})", summarise(failure)), ..location };
         }
-        // A size may be passed on all the way from the harness, whose one call would then stand for every allocation.
-        if is_of_one_allocation(failure) && is_in_the_entry(&location) {
-            let keys = launcher.keys().lock();
-            let frames = self.symbols.own_frames(failure, &keys).into_iter();
-            let mut inner = frames.take_while(|frame| *frame != location);
-            return inner
-                .find(|frame| frame.line > 0 && !is_in_a_helper(frame, &keys))
-                .unwrap_or(location.clone());
+        if is_of_one_allocation(failure) {
+            self.past_the_harness(location, failure, launcher)
+        } else {
+            location
         }
-        location
+    }
+
+    /// The line of an allocation. A size may be passed on all the way from the harness, whose one call would then
+    /// stand for every allocation. So if the stack goes on from there, it is the innermost line outside a helper.
+    fn past_the_harness(&mut self, location: Location, failure: &Failure, launcher: &Launcher) -> Location {
+        if !is_in_the_entry(&location) {
+            return location;
+        }
+        let keys = launcher.keys().lock();
+        let frames = self.symbols.own_frames(failure, &keys);
+        let inner = &frames[..frames.iter().position(|frame| *frame == location).unwrap_or(0)];
+        inner
+            .iter()
+            .find(|frame| frame.line > 0 && !is_in_a_helper(frame, &keys))
+            .cloned()
+            .unwrap_or(location)
     }
 
     /// The place of an input's failure. It may run the input again.
@@ -77,6 +88,9 @@ impl Places {
                 self.heaviest.insert(location.clone(), heaviest);
             }
             location = self.heaviest[&location].clone();
+        }
+        if in_sum {
+            location = self.past_the_harness(location, failure, launcher);
         }
         let callers = if in_sum || failure.is_stack_overflow() {
             Vec::new()

@@ -118,7 +118,7 @@ pub struct Summary<'a> {
 }
 
 impl Summary<'_> {
-    /// The arguments of `never_entered`, each with the heading of its list.
+    /// The two lists of functions that were never entered: whether theirs have a path, and the heading.
     pub const NEVER_ENTERED: [(bool, &'static str); 2] = [
         (true, "The largest functions that are not reached yet"),
         (false, "The largest functions with no path from the harness"),

@@ -11,7 +11,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::hash::BuildHasher;
 use wayfuzz_protocol::source_table::{Form, Read, Variable};
 
-/// Two hashes of what an edge needs: one by the place of its test in the source, and one by the variables that it tests.
+/// Two hashes of what an edge needs: first by the place of its test in the source, and then by the variables that it
+/// tests. Two edges that share either have the same test.
 type Test = [u64; 2];
 
 /// The unreached part of a program.
