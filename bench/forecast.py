@@ -17,8 +17,11 @@ DOMAINS = "cmp"
 LIBRARIES = ("cmark", "expat", "pcre2", "png", "yaml", "zstd")
 MAX_LEN = 4096
 FIRST_SECONDS = 4
+CHECKS_PER_DOUBLING = 4
 # Below this share of new edges, wayfuzz says that coverage has levelled off.
 PLATEAU = 0.01
+# It was wrong to say so if more than this share then came.
+MISLEADING = 0.02
 
 Moment = dict[str, Any]
 
@@ -43,9 +46,9 @@ def edges_at(log: list[Moment], seconds: float) -> float:
 
 
 def checks(log: list[Moment]) -> list[Check]:
-    """Checks the first estimate after each doubling of the time."""
+    """Checks a few estimates in each doubling of the time."""
     found = []
-    due = FIRST_SECONDS
+    due: float = FIRST_SECONDS
     for moment in log:
         if moment["elapsed_s"] < due:
             continue
@@ -53,7 +56,7 @@ def checks(log: list[Moment]) -> list[Check]:
         if later < log[-1]["elapsed_s"]:
             edges = edges_of(moment)
             found.append(Check(moment["forecast"]["new_edges"] / edges, edges_at(log, later) / edges - 1))
-        due *= 2
+        due *= 2 ** (1 / CHECKS_PER_DOUBLING)
     return found
 
 
@@ -65,6 +68,7 @@ def print_row(label: str, found: list[Check]) -> None:
         f"{statistics.mean(check.found for check in found):.1%}",
         f"{statistics.median(errors):.1%} ({max(errors):.1%})",
         f"{len(levelled)} of {len(found)}",
+        str(sum(check.found > MISLEADING for check in levelled)),
         f"{max(check.found for check in levelled):.1%}" if levelled else "",
     ]
     print(f"| {label} | {' | '.join(cells)} |")
@@ -74,7 +78,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("libraries", nargs="*", default=LIBRARIES)
     parser.add_argument("--seconds", type=int, default=144)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--keep", type=Path, help="a folder for each library's log of progress")
     options = parser.parse_args()
     entrants = {library: fuzzers.wayfuzz(library, DOMAINS) for library in options.libraries}
@@ -91,7 +95,7 @@ def main() -> None:
         return [json.loads(line) for line in text.splitlines()]
 
     results = [checks(log) for log in on_each_core(log_of, options.libraries)]
-    print("| Library | Expected | Found | Error | Levelled off | Most found after that |\n" + "| --- " * 6 + "|")
+    print("| Library | Expected | Found | Error | Levelled off | Wrongly | Most found after |\n" + "| --- " * 7 + "|")
     for library, found in zip(options.libraries, results, strict=True):
         print_row(f"`{library}`", found)
     print_row("All", [check for found in results for check in found])

@@ -3,9 +3,11 @@
 use crate::text::count;
 use serde::{Deserialize, Serialize};
 
-/// The weights of the edges that the last doubling of the time brought, and of those that the one before did.
+/// The weights of the edges that the last doubling of the time brought, and of those that the ones before did.
 /// docs/benchmarks.md has the error that they give.
-const WEIGHTS: [f64; 2] = [0.6, 0.2];
+const WEIGHTS: [f64; 3] = [0.5, 0.2, 0.1];
+/// A few runs that find nothing show little. The estimate is at least this many over the runs, as a share of the edges.
+const RUNS_TO_DOUBT: f64 = 100.0;
 /// There is no estimate from fewer seconds than this.
 const FEWEST_SECONDS: f64 = 2.0;
 /// A session that starts with less than this share of the last one's edges is taken to be of another build.
@@ -67,20 +69,24 @@ impl EdgeHistory {
     }
 
     /// The estimate at a moment after all that have been added.
-    pub fn forecast(&self, seconds: f64, edges: usize) -> Option<Forecast> {
+    pub fn forecast(&self, seconds: f64, edges: usize, runs: u64) -> Option<Forecast> {
         let (first, last) = self.0.first().zip(self.0.last())?;
         let span = seconds - first.seconds;
         if span < FEWEST_SECONDS || last.edges == 0.0 || (edges as f64) < SAME_BUILD_SHARE * last.edges {
             return None;
         }
         let now = Point { seconds, edges: last.edges.max(edges as f64) };
-        let [half, quarter] = [2.0, 4.0].map(|part| self.edges_at(first.seconds + span / part, now));
-        let new_edges = WEIGHTS[0] * (now.edges - half) + WEIGHTS[1] * (half - quarter);
+        let levels = [1.0, 2.0, 4.0, 8.0].map(|part| self.edges_at(first.seconds + span / part, now));
+        let gains = levels.windows(2).zip(WEIGHTS).map(|(pair, weight)| weight * (pair[0] - pair[1]));
+        let new_edges = gains.sum::<f64>().max(now.edges * (RUNS_TO_DOUBT / runs as f64).min(1.0));
         Some(Forecast { seconds: span, new_edges: new_edges.round() as usize })
     }
 
     /// Interpolates the edges at a moment between the first point and `now`.
     fn edges_at(&self, seconds: f64, now: Point) -> f64 {
+        if seconds >= now.seconds {
+            return now.edges;
+        }
         let index = self.0.partition_point(|point| point.seconds <= seconds);
         let (before, after) = (self.0[index - 1], self.0.get(index).copied().unwrap_or(now));
         before.edges
@@ -92,6 +98,8 @@ impl EdgeHistory {
 mod tests {
     use super::*;
 
+    const MANY_RUNS: u64 = 1 << 30;
+
     /// A history with a point for each second up to 64.
     fn history(edges_at: impl Fn(f64) -> f64) -> EdgeHistory {
         let mut history = EdgeHistory::default();
@@ -101,14 +109,22 @@ mod tests {
 
     #[test]
     fn steady_doublings_are_expected_to_go_on_and_a_flat_line_to_stay_flat() {
-        let growing =
-            history(|seconds| 1000.0 + 200.0 * seconds.max(1.0).log2()).forecast(64.0, 2200).unwrap();
+        let growing = history(|seconds| 1000.0 + 200.0 * seconds.max(1.0).log2())
+            .forecast(64.0, 2200, MANY_RUNS)
+            .unwrap();
         assert!((120..=220).contains(&growing.new_edges), "{growing:?}");
         assert!(
             growing.sentence(2200).starts_with("coverage is still growing: twice the time, or 64 s more")
         );
-        let flat = history(|seconds| 1000.0 + 100.0 * seconds.min(8.0)).forecast(64.0, 1800).unwrap();
+        let flat =
+            history(|seconds| 1000.0 + 100.0 * seconds.min(8.0)).forecast(64.0, 1800, MANY_RUNS).unwrap();
         assert!(flat.new_edges == 0 && flat.sentence(1800).starts_with("coverage has levelled off"));
+    }
+
+    #[test]
+    fn a_flat_line_of_few_runs_is_no_plateau() {
+        let estimate = |runs| history(|_| 1000.0).forecast(64.0, 1000, runs).unwrap();
+        assert!(!estimate(5000).is_below(PLATEAU_PERCENT, 1000) && estimate(0).new_edges == 1000);
     }
 
     #[test]
@@ -117,11 +133,11 @@ mod tests {
         history.add(65.0, 1630);
         assert!(
             history
-                .forecast(66.0, 1630)
+                .forecast(66.0, 1630, MANY_RUNS)
                 .is_some_and(|forecast| forecast.seconds == 66.0 && forecast.new_edges > 100)
         );
         history.add(67.0, 500);
-        assert!(history.forecast(68.0, 500).is_none());
-        assert_eq!(history.forecast(77.0, 500).unwrap().seconds, 10.0);
+        assert!(history.forecast(68.0, 500, MANY_RUNS).is_none());
+        assert_eq!(history.forecast(77.0, 500, MANY_RUNS).unwrap().seconds, 10.0);
     }
 }

@@ -121,7 +121,11 @@ impl LiveCampaign {
                 .iter()
                 .map(|domain| (domain.name.clone(), DomainStats::of(domain)))
                 .collect(),
-            forecast: self.edges.lock().unwrap().forecast(earlier.elapsed_s + seconds, snapshot.edges),
+            forecast: self.edges.lock().unwrap().forecast(
+                earlier.elapsed_s + seconds,
+                snapshot.edges,
+                earlier.execs + snapshot.runs,
+            ),
             sync: self.traffic.lock().unwrap().clone().map(|traffic| Traffic {
                 taken: inbox.kept_inputs(),
                 time_s: traffic.time_s + inbox.time_spent().as_secs_f64(),
