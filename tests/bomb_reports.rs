@@ -41,6 +41,24 @@ fn a_linear_search_is_blamed_on_each_loop_that_repeats_it() {
 }
 
 #[test]
+fn a_linear_search_is_blamed_on_a_long_caller_that_has_no_loop_of_its_own() {
+    let lab = Lab::with_target(
+        "--domains=cmp,perf",
+        &format!(
+            "volatile int sink; __attribute__((noinline)) size_t find(const uint8_t *data, size_t size, size_t at) {{
+                while (at < size && data[at] != '>') at++;
+                return at; }}
+            __attribute__((noinline)) void tag(const uint8_t *data, size_t size, size_t at) {{\n{} KEEP(find(data, size, at)); }}
+            HARNESS {{ for (size_t i = 0; i < size; i++) if (data[i] == '<') tag(data, size, i); return 0; }}",
+            "if (sink) sink++;\n".repeat(12)
+        ),
+    );
+    lab.write("seed", "<".repeat(20))
+        .exits(1, "wayfuzz grow out seed --seed 1 --runs 1 --time 300 -- ./target");
+    assert_eq!(sorted(&lab.exits(1, "wayfuzz show out --json").json(), "/location/function"), ["tag"]);
+}
+
+#[test]
 fn backtracking_in_the_standard_library_is_blamed_on_each_caller() {
     let lab = Lab::new();
     lab.source(

@@ -18,7 +18,7 @@ use wayfuzz_protocol::unit::is_standard_library;
 /// libc handles about this many bytes in the time of one round of a loop, which is several edges.
 const BYTES_PER_ROUND: u64 = 128;
 /// A helper's work is repeated by a loop that is at most this many calls away, and that goes round at least this often.
-const MOST_HELPERS: usize = 4;
+const MOST_CALLERS: usize = 4;
 const LEAST_REPEATS: u64 = 16;
 
 /// A cost that seems to outgrow the input, and the key that stands for its cause.
@@ -132,19 +132,15 @@ fn loops_in(function: &Location, least_rounds: u64, top: &Reading, keys: &Keys, 
     BTreeSet::from_iter(loops.filter_map(own)).len()
 }
 
-/// The call by which a loop repeats the work of the helper that a stack starts with, if there is such a loop.
+/// The call by which a loop repeats the work of the helper that a stack starts with, if there is such a loop. If a
+/// longer function lies between the two, its call says more than the loop's does.
 pub fn repeating_call(stack: &[Location], top: &Reading, keys: &Keys) -> Option<Location> {
     let (helper, callers) = stack.split_first()?;
-    for caller in callers.iter().take(MOST_HELPERS).take_while(|caller| !caller.shares_function_with(helper))
-    {
-        if loops_in(caller, LEAST_REPEATS, top, keys, None) > 0 {
-            return Some(caller.clone());
-        }
-        if !is_in_a_helper(caller, keys) {
-            break;
-        }
-    }
-    None
+    let callers = callers.iter().take(MOST_CALLERS).take_while(|caller| !caller.shares_function_with(helper));
+    let callers = Vec::from_iter(callers);
+    let repeats = callers.iter().position(|caller| loops_in(caller, LEAST_REPEATS, top, keys, None) > 0)?;
+    let longer = callers[..repeats].iter().find(|caller| !is_in_a_helper(caller, keys));
+    Some((*longer.unwrap_or(&callers[repeats])).clone())
 }
 
 /// The costs that outgrow the input in a curve. For each resource, the costliest is first.

@@ -10,17 +10,15 @@ use wayfuzz_core::function_name::unqualified;
 use wayfuzz_core::growth::{Growth, Resource};
 use wayfuzz_core::keys::Keys;
 use wayfuzz_core::location::Location;
-use wayfuzz_core::pattern::Pattern;
+use wayfuzz_core::pattern::{Mark, Pattern, Symbol};
 use wayfuzz_engine::{Finding, Kind, MOST_FRAMES, Place, Places, Problem, id_at, legacy_id_at};
 use wayfuzz_exec::Failure;
 use wayfuzz_protocol::channel::MAX_INPUT;
 
 /// To see a bomb's stack, an expansion that is some times its largest is interrupted: at once, or after some times as
 /// long as that one took. If the run ends too soon, or is elsewhere at that moment, the next of these is tried.
-const INTERRUPTIONS: [(usize, f64); 4] = [(4, 0.0), (2, 1.5), (16, 0.0), (2, 3.0)];
-/// From this order on, each call of a helper goes through all that came before it, and its caller is blamed.
-/// Below it, the helper's own data is at fault, as the keys of one chain in a hash table are.
-const LEAST_ORDER_OF_A_CALLER: f64 = 2.0;
+/// The last is for a pattern that stops being slow at larger sizes, where its counter makes a word with a meaning.
+const INTERRUPTIONS: [(usize, f64); 5] = [(4, 0.0), (2, 1.5), (16, 0.0), (2, 3.0), (1, 0.3)];
 
 /// A pattern whose cost is proven to outgrow its size.
 pub struct Bomb {
@@ -51,7 +49,7 @@ impl Bomb {
     /// that overflowed or was interrupted.
     pub fn finding(&self, runner: &mut CostRunner, places: &Mutex<Places>) -> Result<Finding> {
         let Growth { resource, order, ref pattern, .. } = self.growth;
-        let cause = Cause { suspect: self.suspect, pattern, power: order.power(), top: &self.top };
+        let cause = Cause { suspect: self.suspect, pattern, top: &self.top };
         let Blamed { place, own_place, stack } =
             cause.blame(runner, places, self.input.len(), self.failure.clone())?;
         let keys = runner.keys.lock();
@@ -72,11 +70,10 @@ impl Bomb {
     }
 }
 
-/// A suspect, with the pattern that makes it grow, the power by which it does, and a reading of that pattern.
+/// A suspect, with the pattern that makes it grow, and a reading of that pattern.
 pub struct Cause<'a> {
     pub suspect: Suspect,
     pub pattern: &'a Pattern,
-    pub power: f64,
     pub top: &'a Reading,
 }
 
@@ -101,8 +98,11 @@ impl Cause<'_> {
         let (own_place, stack) =
             locate(runner, places, self.pattern, (bytes, self.top.seconds), own_place, failure)?;
         let keys = runner.keys.lock();
+        // A walk along one chain of a hash table is the table's fault, whoever calls it.
+        let has_colliding_keys =
+            self.pattern.all_symbols().any(|symbol| matches!(symbol, Symbol::Mark(Mark::Bits(_))));
         let blames_a_caller = self.suspect.resource() == Resource::Time
-            && self.power >= LEAST_ORDER_OF_A_CALLER
+            && !has_colliding_keys
             && self.suspect.is_a_helpers(&own_place.location, self.top, &keys);
         let call = if blames_a_caller {
             repeating_call(&from_function(&own_place.location, &stack), self.top, &keys)

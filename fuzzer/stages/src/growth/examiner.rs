@@ -162,8 +162,8 @@ impl Examiner {
         context: &mut Context,
     ) -> Result<String> {
         let search = context.search();
-        let cause = Cause { suspect, pattern: &probe.pattern, power: probe.order(suspect), top };
-        let bytes = if cause.power > HIGH_ORDER { top.bytes } else { top.bytes.max(SLOW_BYTES) };
+        let cause = Cause { suspect, pattern: &probe.pattern, top };
+        let bytes = if probe.order(suspect) > HIGH_ORDER { top.bytes } else { top.bytes.max(SLOW_BYTES) };
         let blamed = cause.blame(&mut self.runner(context), search.places(), bytes, None)?;
         Ok(id_of_growth(Resource::Time, &blamed.place, &self.keys.lock()))
     }
