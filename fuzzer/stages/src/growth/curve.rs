@@ -159,8 +159,14 @@ impl Curve {
         let steps = self.readings.windows(2).rev().enumerate();
         let mut checked =
             steps.take(3).take_while(|(back, pair)| *back < 2 || pair[0].grown >= DOMINANT_FROM);
+        let [.., low, middle, high] = &self.readings[..] else { return false };
+        let per_byte = |from: &Reading, to: &Reading| {
+            (level(to) as f64 - level(from) as f64) / (to.grown as f64 - from.grown as f64)
+        };
+        // A size field reaches the memory limit in a few rounds, where even a straight line from zero has a high power.
+        let is_straight = counter == Counter::Heap && per_byte(middle, high) <= per_byte(low, middle);
         reached_a_cost
-            && self.readings.len() >= 3
+            && !is_straight
             && checked.all(|(_, pair)| slope(&pair[0], &pair[1], level) >= SUPERLINEAR)
     }
 
@@ -197,5 +203,26 @@ impl Curve {
         }
         let is_exponential = power > EXPLOSIVE && (power > 2.0 * EXPLOSIVE || self.keeps_its_rate(time));
         Some(if is_exponential { Order::Exponential } else { Order::Power(power.round()) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use wayfuzz_core::pattern::part_of;
+
+    #[test]
+    fn a_heap_that_rises_in_a_straight_line_is_not_proven_however_steep() {
+        let pattern = Pattern::new([&b""[..], b"a"].map(part_of));
+        let proves = |megabytes: [u64; 3]| {
+            let reading = |(rounds, megabytes): (usize, u64)| {
+                let mut reading = Reading::of(&pattern, rounds, rounds);
+                reading.add(Counter::Heap, 0, megabytes << 20);
+                reading
+            };
+            Curve { readings: (1..).zip(megabytes).map(reading).collect(), end: End::Enough }
+                .proves(Counter::Heap)
+        };
+        assert_eq!([[1, 220, 430], [50, 200, 450]].map(proves), [false, true]);
     }
 }
