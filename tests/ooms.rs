@@ -37,7 +37,7 @@ fn a_sum_of_requests_is_not_blamed_on_the_harness_that_only_passed_a_size_on() {
     let lab = Lab::with_target(
         "--domains=cmp,mem",
         &format!(
-            "volatile int sink; __attribute__((noinline)) char *convert(size_t bytes) {{\n{}return malloc(bytes); }}
+            "volatile int sink; __attribute__((noinline)) char *convert(size_t bytes) {{\n{}char *block = malloc(bytes); KEEP(block); return block; }}
             HARNESS {{ if (size == 0) return 0; char *first = malloc(400 << 20); KEEP(first);
                 char *second = convert((size_t)data[0] << 23); KEEP(second);
                 free(first), free(second); return 0; }}",
