@@ -194,7 +194,9 @@ fn a_harness_with_a_custom_mutator_has_its_bomb_found() {
             for (size_t j = i; j < size && data[j] != ']'; j++) KEEP(j);
             return 0; }",
     );
-    is_bomb(&first_finding(&lab, b"x"), "time", 4);
+    // Longer mutants would only make the runs before the first pattern slow.
+    let shown = lab.write("seeds/seed", "x").fuzz("-i seeds --runs 3000000 --max-len 256 --stop-on-finding");
+    is_bomb(&shown["findings"][0], "time", 4);
 }
 
 #[test]

@@ -69,7 +69,15 @@ pub fn cover(sources: &[PathBuf], command: Vec<OsString>, options: &Options) -> 
         sources.iter().chain(&options.against).map(PathBuf::as_path).chain([target.program()]),
     );
     pages.iter().flat_map(PagesFolder::parts).try_for_each(|part| outputs::check(&part, true, &given))?;
-    options.lcov.iter().try_for_each(|path| outputs::check_file(path, &["info", "lcov"], &given))?;
+    // The pages' folder is made if it is missing, and the tracefile may be meant to go there.
+    let is_made = |path: &Path| {
+        options.html.as_deref().is_some_and(|folder| path.parent() == Some(folder) && !folder.exists())
+    };
+    options
+        .lcov
+        .iter()
+        .filter(|path| !is_made(path))
+        .try_for_each(|path| outputs::check_file(path, &["info", "lcov"], &given))?;
 
     stop_on_signals();
     let launcher = chosen::launcher(&target, limits)?;
