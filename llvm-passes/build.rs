@@ -2,6 +2,8 @@
 
 mod find_llvm;
 
+const SOURCES: [&str; 2] = ["src/shim.cpp", "src/gated_call.cpp"];
+
 fn main() {
     if let Err(error) = compile_shim() {
         println!("cargo::error={error}");
@@ -20,8 +22,8 @@ fn compile_shim() -> find_llvm::Result<()> {
         .flags(["-fno-rtti", "-fno-exceptions", "-isystem"])
         .flag(include)
         .warnings_into_errors(true)
-        .file("src/shim.cpp")
+        .files(SOURCES)
         .compile("shim");
-    println!("cargo::rerun-if-changed=src/shim.cpp");
+    SOURCES.iter().for_each(|source| println!("cargo::rerun-if-changed={source}"));
     Ok(())
 }

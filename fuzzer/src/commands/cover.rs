@@ -8,7 +8,7 @@ use crate::interrupt::stop_on_signals;
 use crate::report::PagesFolder;
 use crate::sync::Store;
 use crate::{seeds, text};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -143,9 +143,6 @@ pub fn inputs_of(stored: &Stored) -> Result<Vec<Input>> {
 
 fn write_lcov(path: &Path, analysis: &Analysis) -> Result<()> {
     let (tracefile, left_out) = lcov(&analysis.coverage);
-    std::fs::write(path, tracefile)
-        .with_context(|| format!("cannot write {path:?}; make room or fix its permissions"))?;
     text::note_some(left_out.iter().map(|file| format!("left out {file:?}, which genhtml could not read")));
-    text::note(&format!("wrote {}", text::quoted(path)));
-    Ok(())
+    outputs::write(path, tracefile)
 }

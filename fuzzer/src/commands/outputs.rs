@@ -1,6 +1,7 @@
-//! Keeps a command that writes a report from destroying what it was given.
+//! Writes a command's reports, and keeps them from destroying what it was given.
 
 use crate::campaign::Stored;
+use crate::text;
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 
@@ -33,6 +34,14 @@ pub fn check(output: &Path, is_a_report: bool, given: &[&Path]) -> Result<()> {
             );
         }
     }
+    Ok(())
+}
+
+/// Writes a file, and says so.
+pub fn write(path: &Path, text: String) -> Result<()> {
+    std::fs::write(path, text)
+        .with_context(|| format!("cannot write {path:?}; make room or fix its permissions"))?;
+    text::note(&format!("wrote {}", text::quoted(path)));
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use crate::cover::{Analysis, Summary};
 use crate::report::{CoveragePart, PagesFolder};
 use crate::sync::view;
 use crate::{report, text};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -38,7 +38,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         outputs::check_file(path, &["html", "sarif"], &[&stored.folder])?;
     }
     if let Some(path) = &arguments.sarif {
-        write(path, serde_json::to_string_pretty(&report::sarif(&stored)?)? + "\n")?;
+        outputs::write(path, serde_json::to_string_pretty(&report::sarif(&stored)?)? + "\n")?;
     }
     let home = if stored.copy.is_some() { Path::new("") } else { &arguments.out };
     let path = match (arguments.html, arguments.sarif) {
@@ -66,14 +66,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             report::html(&stored, CoveragePart::Missing(reason))
         }
     };
-    write(&path, page?)
-}
-
-fn write(path: &Path, text: String) -> Result<()> {
-    std::fs::write(path, text)
-        .with_context(|| format!("cannot write {path:?}; make room or fix its permissions"))?;
-    text::note(&format!("wrote {}", text::quoted(path)));
-    Ok(())
+    outputs::write(&path, page?)
 }
 
 /// The folder of the coverage pages that go with a report: `report-cover` for `report.html`.

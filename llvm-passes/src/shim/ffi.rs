@@ -1,4 +1,4 @@
-//! The declarations of the functions in shim.cpp, and the types that are passed to and from them.
+//! The declarations of the functions in shim.cpp and gated_call.cpp, and the types that are passed to and from them.
 
 use super::source::{Frame, LoopSizes, Loops};
 use inkwell::llvm_sys::prelude::{LLVMBasicBlockRef, LLVMModuleRef, LLVMValueRef};
@@ -51,9 +51,11 @@ impl RawFrame<'_> {
     }
 }
 
+/// The source lines of each block of a function.
+pub type BlockLines = std::collections::HashMap<LLVMBasicBlockRef, Vec<Frame>>;
+
 // A sink is a callback that shim.cpp calls once for each result, with the collection that it was given.
 // The shim keeps neither after it returns.
-pub type BlockLines = std::collections::HashMap<LLVMBasicBlockRef, Vec<Frame>>;
 type LoopSink = extern "C" fn(&mut Loops, LLVMBasicBlockRef, u32, Option<&RawFrame>, usize);
 type SizeSink = extern "C" fn(&mut LoopSizes, LLVMBasicBlockRef, u32);
 pub type ValueSink = extern "C" fn(&mut Vec<LLVMValueRef>, LLVMValueRef);

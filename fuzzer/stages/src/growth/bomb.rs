@@ -10,7 +10,7 @@ use wayfuzz_core::function_name::unqualified;
 use wayfuzz_core::growth::{Growth, Resource};
 use wayfuzz_core::keys::Keys;
 use wayfuzz_core::location::Location;
-use wayfuzz_core::pattern::{Mark, Pattern, Symbol};
+use wayfuzz_core::pattern::{Blocks, Mark, Pattern, Symbol};
 use wayfuzz_engine::{Finding, Kind, MOST_FRAMES, Place, Places, Problem, id_at, legacy_id_at};
 use wayfuzz_exec::Failure;
 use wayfuzz_protocol::channel::MAX_INPUT;
@@ -38,6 +38,14 @@ pub struct Bomb {
 /// The id of a finding of growth in a resource at a place.
 pub fn id_of_growth(resource: Resource, place: &Place, keys: &Keys) -> String {
     id_at(place, &label_of(resource), keys)
+}
+
+/// The blocks that a pattern's colliding keys are made of, if it has such keys.
+pub fn colliding_blocks_in(pattern: &Pattern) -> Option<Blocks> {
+    pattern.all_symbols().find_map(|symbol| match symbol {
+        Symbol::Mark(Mark::Bits(blocks)) => Some(*blocks),
+        _ => None,
+    })
 }
 
 fn label_of(resource: Resource) -> String {
@@ -99,10 +107,8 @@ impl Cause<'_> {
             locate(runner, places, self.pattern, (bytes, self.top.seconds), own_place, failure)?;
         let keys = runner.keys.lock();
         // A walk along one chain of a hash table is the table's fault, whoever calls it.
-        let has_colliding_keys =
-            self.pattern.all_symbols().any(|symbol| matches!(symbol, Symbol::Mark(Mark::Bits(_))));
         let blames_a_caller = self.suspect.resource() == Resource::Time
-            && !has_colliding_keys
+            && colliding_blocks_in(self.pattern).is_none()
             && self.suspect.is_a_helpers(&own_place.location, self.top, &keys);
         let call = if blames_a_caller {
             repeating_call(&from_function(&own_place.location, &stack), self.top, &keys)

@@ -1,7 +1,7 @@
 //! Follows up promising patterns: probes them, has their suspects proven, and reports what comes of that.
 
 use super::blame::Suspect;
-use super::bomb::{Cause, id_of_growth};
+use super::bomb::{Cause, colliding_blocks_in, id_of_growth};
 use super::cost_runner::CostRunner;
 use super::pattern_corpus::LONGEST_PATTERN;
 use super::probe::GrowthProbe;
@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 use wayfuzz_core::growth::{Growth, Order, Resource};
-use wayfuzz_core::pattern::{self, Mark, Pattern, Symbol};
+use wayfuzz_core::pattern::{self, Pattern, Symbol};
 use wayfuzz_core::roles::Counter;
 use wayfuzz_engine::{Context, EvaluateOptions, Purpose, Search};
 use wayfuzz_exec::{Batch, Failure, RunOptions, SharedKeys};
@@ -95,10 +95,7 @@ impl Examiner {
     /// Tries to prove those of a probe's suspects that are wanted and due.
     fn examine(&mut self, probe: &GrowthProbe, context: &mut Context) -> Result<()> {
         let search = context.search();
-        let blocks = probe.pattern.all_symbols().find_map(|symbol| match symbol {
-            Symbol::Mark(Mark::Bits(blocks)) => Some(*blocks),
-            _ => None,
-        });
+        let blocks = colliding_blocks_in(&probe.pattern);
         for &suspect in &probe.suspects {
             let is_hidden = probe.hides(suspect);
             let steepness = [HIGH_ORDER, f64::MAX].partition_point(|&step| step < probe.order(suspect));
