@@ -5,7 +5,7 @@ INSTALL := cargo install --quiet --locked --path fuzzer --root '$(INSTALLED)'
 TEST := cargo test --workspace --locked --no-default-features --features wayfuzz-passes/default
 END_TO_END := $(TEST) --test end_to_end --
 
-.PHONY: demo test test-projects test-services test-clusters bench deb packages test-packages commands
+.PHONY: demo test test-projects test-services test-clusters bench deb packages test-packages commands python
 
 # The demo needs no S3 client, which would be a fifth of its build.
 demo: packages
@@ -48,3 +48,7 @@ test-packages: packages
 
 commands: packages
 	$(INSTALL)
+
+# A virtual environment with the wheel. It needs Python 3.12 or later, or else micromamba.
+python:
+	scripts/install-python target/python

@@ -54,7 +54,11 @@ fn embed_assets() -> Result<()> {
     let build = Build { workspace, out, target };
 
     let mut assets = build.plugins()?;
-    assets.push(build.runtime()?);
+    let runtime = build.runtime()?;
+    if is_for_python() {
+        build.python_module(&runtime.source)?;
+    }
+    assets.push(runtime);
     assets.extend(build.c_sources()?);
     let row = |Asset { name, source }: &Asset| format!("({name:?}, include_bytes!({source:?})),");
     let rows: String = assets.iter().map(row).collect();
@@ -63,6 +67,11 @@ fn embed_assets() -> Result<()> {
         find_llvm::rerun_if_changed(&build.workspace.join(source));
     }
     Ok(())
+}
+
+/// Whether the commands are built for the Python package.
+fn is_for_python() -> bool {
+    env::var_os("CARGO_FEATURE_PYTHON").is_some()
 }
 
 impl Build {
@@ -92,7 +101,7 @@ impl Build {
                 break;
             }
         }
-        if plugins.is_empty() {
+        if plugins.is_empty() && !is_for_python() {
             let packages = "clang-22 llvm-22-dev lld-22 libclang-rt-22-dev g++";
             return Err(format!("the plugin needs LLVM 22 or 19: apt-get install {packages}").into());
         }
@@ -120,6 +129,27 @@ impl Build {
         run(objcopy.arg(&object).arg(&source))
             .map_err(|error| format!("objcopy failed ({error}): apt-get install binutils"))?;
         Ok(Asset { name: "rust.o".into(), source })
+    }
+
+    /// Links the Python package's extension module, which has the whole runtime. maturin takes it from `OUT_DIR`.
+    fn python_module(&self, runtime: &Path) -> Result<()> {
+        run(&mut self.cargo("rustc -p wayfuzz-python --crate-type staticlib", &self.target)).map_err(
+            |error| format!("the Python module does not build ({error}): correct the error below"),
+        )?;
+        let parts = ["asan", "glibc", "heap", "sanitizers", "signals", "start", "threads"];
+        let mut link = Command::new("cc");
+        link.args(
+            "-shared -O2 -fPIC -fno-builtin -fno-omit-frame-pointer -DWAYFUZZ_SHARED_LIBRARY".split(' '),
+        );
+        link.args(["-Wall", "-Wextra"])
+            .args(parts.map(|part| self.workspace.join(format!("runtime/c/{part}.c"))))
+            .arg(runtime);
+        link.arg("-Wl,-u,PyInit__native,--gc-sections,--strip-debug,-z,nodelete");
+        link.arg(self.target.join("embedded/libwayfuzz_python.a")).args(["-lpthread", "-ldl", "-o"]);
+        run(link.arg(self.out.join("_native.abi3.so")))
+            .map_err(|error| format!("the Python module does not link ({error}): apt-get install gcc"))?;
+        find_llvm::rerun_if_changed(&self.workspace.join("python/native"));
+        Ok(())
     }
 
     /// Lists the runtime's C files and headers, which the wrapper compiles on the user's machine.

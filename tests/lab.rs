@@ -30,7 +30,26 @@ fn installed() -> &'static Path {
     })
 }
 
-pub struct Lab(tempfile::TempDir);
+/// The commands of an environment that has the wheel. `WAYFUZZ_TESTED_PYTHON` may name those of one that exists.
+fn installed_python() -> &'static Path {
+    static BIN: OnceLock<PathBuf> = OnceLock::new();
+    BIN.get_or_init(|| {
+        if let Some(folder) = std::env::var_os("WAYFUZZ_TESTED_PYTHON") {
+            return folder.into();
+        }
+        let root = repository().join("target/python");
+        assert!(
+            Command::new(repository().join("scripts/install-python")).arg(&root).status().unwrap().success()
+        );
+        root.join("bin")
+    })
+}
+
+pub struct Lab {
+    folder: tempfile::TempDir,
+    /// The first folder on its PATH.
+    commands: &'static Path,
+}
 
 /// What a command printed, standard output first.
 #[derive(Debug)]
@@ -62,7 +81,16 @@ impl Run {
 impl Lab {
     /// Its path has a space and an accent, as users' paths do.
     pub fn new() -> Lab {
-        Lab(tempfile::Builder::new().prefix("wayfuzz tést ").tempdir().unwrap())
+        Lab::with_commands(installed())
+    }
+
+    /// A lab that has the wheel's commands, and its `python3`.
+    pub fn python() -> Lab {
+        Lab::with_commands(installed_python())
+    }
+
+    fn with_commands(commands: &'static Path) -> Lab {
+        Lab { folder: tempfile::Builder::new().prefix("wayfuzz tést ").tempdir().unwrap(), commands }
     }
 
     /// A lab in which `target` is built from `target.c`.
@@ -85,7 +113,7 @@ impl Lab {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> &Lab {
@@ -105,10 +133,10 @@ impl Lab {
 
     /// `$REPO` is the checkout. The time limit only keeps a broken test from running for ever.
     pub fn sh(&self, script: &str) -> Run {
-        let path = format!("{}:{}", installed().display(), std::env::var("PATH").unwrap());
+        let path = format!("{}:{}", self.commands.display(), std::env::var("PATH").unwrap());
         let output = Command::new("timeout")
             .args(["-k", "5", "400", "bash", "-ec", script])
-            .current_dir(self.0.path())
+            .current_dir(self.folder.path())
             .env("PATH", path)
             .env("REPO", repository())
             .env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"))

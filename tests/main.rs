@@ -37,6 +37,8 @@ mod ooms;
 mod pass;
 mod places;
 mod projects;
+mod python;
+mod python_bombs;
 mod released;
 mod report;
 mod restarts;

@@ -38,6 +38,8 @@ uintptr_t wayfuzz_object_end(uintptr_t start, uintptr_t limit) {
     return limit;
 }
 
+/* Only a program is linked with the wrappers below. */
+#ifndef WAYFUZZ_SHARED_LIBRARY
 /* Returns the name that ASan would give a bad access, if it is one of the common ones. */
 static const char *error_at(uintptr_t address, size_t bytes) {
     const int8_t *shadow = shadow_of(address);
@@ -70,3 +72,4 @@ WRAP_REPORTS(2)
 WRAP_REPORTS(4)
 WRAP_REPORTS(8)
 WRAP_REPORTS(16)
+#endif

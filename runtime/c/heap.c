@@ -87,10 +87,17 @@ static inline void *finish_tracking(void *block, uint64_t bytes) {
 #define ALLOCATE(bytes, call) \
     (start_tracking() ? finish_tracking(wayfuzz_heap_request(bytes) ? (call) : NULL, bytes) : (call))
 
+/* The assembler's name for a function in libFuzzer's namespace. GNU as, unlike clang's own, needs it in quotes. */
+#ifdef __clang__
+#define IN_FUZZER(name) __asm__("fuzzer::" #name)
+#else
+#define IN_FUZZER(name) __asm__("\"fuzzer::" #name "\"")
+#endif
+
 /* Starts the definition of a wrapper. Its body is a function of its own, which is reached by a jump, so the frame that
  * it leaves in a sanitizer's stacks has a name that ClusterFuzz ignores. See IN_FUZZER in driver.c. */
 #define WRAP(type, name, parameters, arguments)                                     \
-    __attribute__((noinline)) static type wrap_##name parameters __asm__("fuzzer::" #name); \
+    __attribute__((noinline)) static type wrap_##name parameters IN_FUZZER(name); \
     type __interceptor_##name parameters { return wrap_##name arguments; }          \
     static type wrap_##name parameters
 
@@ -163,7 +170,7 @@ INTERPOSE(posix_memalign);
 
 /* A sanitizer's `new` and `strdup` bypass `malloc`, and are seen only through this hook. It runs too
  * late to make the request fail, so one that is past the limit ends the run. */
-static void on_sanitizer_allocation(const volatile void *block, size_t bytes) __asm__("fuzzer::on_sanitizer_allocation");
+static void on_sanitizer_allocation(const volatile void *block, size_t bytes) IN_FUZZER(on_sanitizer_allocation);
 static void on_sanitizer_allocation(const volatile void *block, size_t bytes) {
     if (!start_tracking()) return;
     if (!wayfuzz_heap_request(bytes)) abort();

@@ -32,6 +32,8 @@ void wayfuzz_settle_sanitizer_options(char **argv, char **environment, const cha
                                       bool is_harness);
 void wayfuzz_read_report(const char *text);
 
+/* Only a program can run code before its constructors. */
+#ifndef WAYFUZZ_SHARED_LIBRARY
 static bool gives_text(default_options *volatile function) {
     const char *text = function ? function() : NULL;
     return text && *text;
@@ -49,6 +51,7 @@ static void before_constructors(int argc, char **argv, char **environment) {
         wayfuzz_settle_sanitizer_options(argv, environment, compiled, has_suppressions, &wayfuzz_is_harness);
 }
 __attribute__((used, section(".preinit_array"))) static __typeof__(before_constructors) *const preinit = before_constructors;
+#endif
 
 /* Receives all that a sanitizer prints. */
 void __sanitizer_on_print(const char *text) {
@@ -85,7 +88,7 @@ void wayfuzz_send_reports_to(int fd) {
 /* Clears the unused stack and the scratch registers. A pointer that the run left in either would hide its
  * block from the leak check. */
 __attribute__((noinline, zero_call_used_regs("all"))) void wayfuzz_wipe_stack(void) {
-    volatile uintptr_t words[WIPED_STACK_WORDS];
+    __attribute__((unused)) volatile uintptr_t words[WIPED_STACK_WORDS];
     for (size_t i = 0; i < WIPED_STACK_WORDS; i++) words[i] = 0;
 }
 

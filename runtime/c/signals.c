@@ -62,7 +62,7 @@ __attribute__((noreturn)) void __interceptor__exit(int code) {
 WEAK __attribute__((alias("__interceptor_sigaction"))) __typeof__(sigaction) sigaction;
 WEAK __attribute__((alias("__interceptor_signal"))) __typeof__(signal) signal;
 WEAK __attribute__((alias("__interceptor__exit"))) void _exit(int);
-WEAK __attribute__((alias("__interceptor__exit"))) void _Exit(int);
+WEAK __attribute__((alias("__interceptor__exit"), noreturn)) void _Exit(int);
 
 WEAK int raise(int signal) {
     if (signal == SIGKILL) wayfuzz_before_kill();

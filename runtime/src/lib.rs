@@ -38,6 +38,7 @@ mod heap;
 mod heap_blocks;
 mod ijon;
 mod input_file;
+mod interpreter;
 mod leaks;
 mod learning;
 mod link;

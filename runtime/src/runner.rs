@@ -14,7 +14,7 @@ use crate::operands::{self, Wanted};
 use crate::shared::{Shared, field};
 use crate::support::{ERROR_EXIT, exit, has_threads, resident_mb};
 use crate::sweep::{self, Reporting, Sweeper};
-use crate::{children, heap, leaks, learning, nearest, survival, watched_sites};
+use crate::{children, heap, interpreter, leaks, learning, nearest, survival, watched_sites};
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -101,8 +101,9 @@ impl Runner {
     /// Tells the engine that the target is ready, and waits for the first batch.
     pub fn start(link: &'static Link, info: TargetInfo, mutators: Mutators) -> Runner {
         let mut sweeper = Sweeper::new(link);
-        // An earlier runner of a loop server has left cells, but no flags.
-        let ignores_flags = info.has_main || has_engine_flag(engine_flag::FORKS_HARNESS);
+        // An earlier runner of a loop server has left cells, but no flags. So has an interpreter that started again.
+        let is_interpreted = interpreter::get().is_some();
+        let ignores_flags = info.has_main || is_interpreted || has_engine_flag(engine_flag::FORKS_HARNESS);
         if !has_engine_flag(engine_flag::REPORTS_START_UP) {
             sweeper.sweep(sweep::Options { ignores_flags, ..sweep::Options::DISCARD });
         }
@@ -126,7 +127,7 @@ impl Runner {
             buffer: Vec::new(),
         };
         children::install_fork_handlers();
-        set_runner_flag(runner_flag::TAKES_DELTAS);
+        set_runner_flag(runner_flag::TAKES_DELTAS | if is_interpreted { runner_flag::IS_PYTHON } else { 0 });
         runner.await_batch(ToEngine::Ready(info));
         runner
     }

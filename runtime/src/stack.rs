@@ -1,5 +1,6 @@
 //! Unwinds a thread's stack, even a damaged one, and writes it to the channel.
 
+use crate::interpreter;
 use crate::shared::{Bytes, Shared, field};
 use crate::support::zeroed_pages;
 use crate::sync::AtomicRef;
@@ -236,9 +237,15 @@ pub fn capture_up_to(stack: &Shared<Stack>, interrupted: Option<Interrupted>, ma
     // A return address may belong to the line after the call, so the byte before it is used.
     let callers = frames[first_caller..].iter().map_while(|frame| frame.addr().checked_sub(1));
     let mut writer = FrameWriter { text: field!(stack, text).elements(), length: 0, address: 0 };
-    instruction.into_iter().chain(callers).for_each(|address| _ = writer.add(address));
-    if max_depth > MAX_FRAMES && !frames[MAX_FRAMES - 1].is_null() {
-        writer.add_outer_frames(max_depth);
+    let addresses = instruction.into_iter().chain(callers);
+    if let Some(interpreter) = interpreter::get() {
+        interpreter.native_frames(addresses).for_each(|address| _ = writer.add(address));
+        writer.push(interpreter.frames());
+    } else {
+        addresses.for_each(|address| _ = writer.add(address));
+        if max_depth > MAX_FRAMES && !frames[MAX_FRAMES - 1].is_null() {
+            writer.add_outer_frames(max_depth);
+        }
     }
     field!(stack, length).atomic().store(writer.length as u32, Release);
     is_whole
@@ -276,6 +283,12 @@ pub fn write(stack: &Shared<Stack>, addresses: impl Iterator<Item = usize>) {
         writer.add(address);
     }
     field!(stack, length).atomic().store(writer.length as u32, Release);
+}
+
+/// Writes a stack that is text already to the channel.
+pub fn write_text(stack: &Shared<Stack>, text: &[u8]) {
+    field!(stack, length).atomic().store(0, Relaxed);
+    append(stack, |writer| writer.push(text));
 }
 
 /// Writes the lines of a `Stack` without allocating. What does not fit is dropped.

@@ -33,9 +33,15 @@ fn is_allowed() -> bool {
         && wayfuzz_can_leave_run()
 }
 
-fn abandon_run(status: c_int) {
+/// Has the current run count as one that died with a wait status.
+pub fn abandon_run(status: c_int) {
     run_state::set_running(false);
     STATUS.store(status, Relaxed);
+}
+
+/// Does the same for a crash, after which the process's state is in doubt.
+fn survive(status: c_int) {
+    abandon_run(status);
     CRASHES.fetch_add(1, Relaxed);
     set_runner_flag(runner_flag::HAS_SURVIVED);
 }
@@ -50,7 +56,7 @@ pub fn survive_signal(fault: Fault) -> bool {
     if progress().cause.load(Relaxed) != cause::SIGNAL {
         return false;
     }
-    abandon_run(fault.signal);
+    survive(fault.signal);
     fault.interrupted.resume_in(wayfuzz_leave_run);
     true
 }
@@ -67,7 +73,7 @@ unsafe extern "C" fn wayfuzz_survive_bad_access(error: *const c_char, access: *c
     // SAFETY: the caller vouches for both strings.
     let (error, access) = unsafe { (CStr::from_ptr(error), CStr::from_ptr(access)) };
     death::record_bad_access(error, access);
-    abandon_run(SANITIZER_STATUS);
+    survive(SANITIZER_STATUS);
     // SAFETY: `is_allowed` has found this thread inside the harness, and no frame of ours has anything to drop.
     unsafe { wayfuzz_leave_run() }
 }

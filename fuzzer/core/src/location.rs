@@ -3,6 +3,7 @@
 use crate::function_name::{abbreviated, unqualified};
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use wayfuzz_protocol::unit::REGEX_FILE;
 
 /// A line of the target's source. The default value is an unknown place.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -37,7 +38,7 @@ impl Location {
     #[doc(hidden)]
     pub fn abbreviated(&self) -> Location {
         // A place with no file has a module and an offset, or a message, for its function.
-        let function = if self.file.is_empty() && !self.function.contains("::") {
+        let function = if self.file == REGEX_FILE || self.file.is_empty() && !self.function.contains("::") {
             self.function.clone()
         } else {
             abbreviated(&self.function)
@@ -51,6 +52,7 @@ impl fmt::Display for Location {
         match (self.file.is_empty(), self.function.is_empty()) {
             (true, true) => f.pad("an unknown place"),
             (true, false) => f.pad(&format!("in {}", self.function)),
+            _ if self.file == REGEX_FILE => f.pad(&format!("the regular expression {}", self.function)),
             (false, _) => f.pad(&format!("{}:{} in {}", self.file_name(), self.line, self.function)),
         }
     }

@@ -1,6 +1,6 @@
 //! Offers the inputs that moved a key to the corpus. Each is first calibrated: run again, for all that it writes.
 
-use crate::clock::{COUNTED_CALL, COUNTED_EDGE, COUNTED_RUN};
+use crate::clock::{COUNTED_CALL, COUNTED_EDGE, COUNTED_RUN, INTERPRETED_FACTOR};
 use crate::context::Context;
 use crate::evaluation::Evaluation;
 use crate::notice::Notice;
@@ -195,5 +195,7 @@ impl Context {
 /// Estimates the cost of a run from the edges that it took.
 fn counted_cost(input: &[u8], writes: &[Write], keys: &Keys) -> Cost {
     let edges = writes.iter().filter(|write| keys.maps[write.map].role == DomainRole::Coverage);
-    COUNTED_RUN + input.len() as f64 + COUNTED_EDGE * edges.map(|write| write.value).sum::<u64>() as f64
+    let cost =
+        COUNTED_RUN + input.len() as f64 + COUNTED_EDGE * edges.map(|write| write.value).sum::<u64>() as f64;
+    if keys.has_python() { INTERPRETED_FACTOR * cost } else { cost }
 }

@@ -5,6 +5,8 @@ use wayfuzz_core::schedule::Cost;
 
 /// What a repeatable search, which may not look at the real time, counts for a run before its length and its edges.
 pub const COUNTED_RUN: Cost = 200.0;
+/// A run in Python counts for this many times as much.
+pub const INTERPRETED_FACTOR: Cost = 32.0;
 /// What it counts for each edge that a run takes.
 pub const COUNTED_EDGE: Cost = 2.0;
 /// What it counts for a calibration, and for a call of the executor.

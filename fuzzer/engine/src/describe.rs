@@ -81,6 +81,7 @@ impl Places {
             None => format!("{error} {} {cwe}", access.map_or("", |access| access.name())),
         };
         finding.id = id_at(place, &label, keys);
+        finding.expression = place.expression.clone();
         let had_line = place.location.line > 0 && !self.left_no_stack_in_format_1(failure);
         let legacy_location = match had_line {
             true if is_of_one_allocation(failure) => self.symbols.locate(failure, keys),

@@ -83,7 +83,7 @@ pub struct ErrorClass {
     pub is_null: bool,
     /// Whether the bad address was jumped to.
     pub is_jump: bool,
-    /// Whether `name` is the type of a C++ exception.
+    /// Whether `name` is the type of an exception.
     pub is_exception: bool,
 }
 
@@ -152,6 +152,7 @@ impl ErrorClass {
             cause::STACK_OVERFLOW => return Some(ErrorClass::from_summary("stack overflow")),
             cause::SMASHED_STACK => return Some(ErrorClass::from_summary("a smashed stack")),
             _ if message.is_some() => "crash",
+            cause::EXCEPTION => failure.noted("exception")?,
             cause::SANITIZER => failure.noted("asan")?,
             // Exceptions, panics and glibc's checks all end in SIGABRT.
             cause::SIGNAL => {
@@ -167,7 +168,7 @@ impl ErrorClass {
                 .find(|it| failure.noted("access") == Some(it.name())),
             is_null: failure.noted("address") == Some("null"),
             is_jump: failure.noted("access") == Some("jump"),
-            is_exception: false,
+            is_exception: *cause == cause::EXCEPTION,
         })
     }
 }

@@ -139,6 +139,9 @@ pub struct Finding {
     /// The calls of the user's code that were in progress, the innermost first.
     #[doc(hidden)]
     pub stack: Vec<Location>,
+    /// The regular expression that takes the time, if one does.
+    #[doc(hidden)]
+    pub expression: Option<String>,
     /// What it shows of its cause.
     #[doc(hidden)]
     pub clues: Clues,
@@ -194,6 +197,7 @@ impl Finding {
             id,
             diagnosis,
             stack: vec![location.clone()],
+            expression: None,
             clues: Clues::default(),
             problem,
             location,
@@ -293,6 +297,9 @@ pub fn summarise(failure: &Failure) -> String {
             "a wild write into wayfuzz's shared memory; ASan would name its line".to_owned()
         }
         Failure::Crash { cause: cause::STACK_OVERFLOW, .. } => "stack overflow".to_owned(),
+        Failure::Crash { cause: cause::EXCEPTION, .. } => {
+            format!("uncaught {}", failure.noted("exception").unwrap_or("exception"))
+        }
         Failure::Crash { cause: cause::SMASHED_STACK, .. } => "a smashed stack".to_owned(),
         Failure::Crash { cause: cause::SIGNAL, status, .. }
             if ExitStatus::from_raw(*status).code().is_some() =>

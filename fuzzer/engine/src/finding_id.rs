@@ -22,7 +22,8 @@ pub fn id_at(place: &Place, label: &str, keys: &Keys) -> String {
     } else {
         format!("{} {}", location.file_name(), location.function)
     };
-    hashed([label.to_owned(), first].into_iter().chain(place.callers.iter().map(exact)).collect())
+    let parts = [label.to_owned(), first].into_iter().chain(place.callers.iter().map(exact));
+    hashed(parts.chain(place.expression.clone()).collect())
 }
 
 /// The compiler's hash of a line. For code that it did not hash, the source may still be there.

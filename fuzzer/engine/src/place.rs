@@ -23,9 +23,21 @@ pub struct Place {
     pub is_exact: bool,
     /// The calls that led there, the innermost first.
     pub callers: Vec<Location>,
+    /// The regular expression that is slow there. One line may match many.
+    pub expression: Option<String>,
 }
 
 impl Place {
+    /// A line that is the cause itself, whoever has called it.
+    pub fn exact(location: Location) -> Place {
+        Place { location, is_exact: true, callers: Vec::new(), expression: None }
+    }
+
+    /// The function of a line, whoever has called it.
+    pub fn in_function(location: Location) -> Place {
+        Place { is_exact: false, ..Place::exact(location) }
+    }
+
     /// Whether it is in the function of a line, or in one that was called from there.
     pub(crate) fn is_within(&self, line: &Location) -> bool {
         let mut frames = [&self.location].into_iter().chain(&self.callers);
@@ -74,6 +86,12 @@ impl Places {
 
     /// The place of an input's failure. It may run the input again.
     pub fn of(&mut self, failure: &Failure, input: &[u8], launcher: &Launcher) -> Result<Place> {
+        if let Some((expression, inside)) = self.symbols.slow_expression(failure) {
+            return Ok(Place {
+                expression: Some(expression),
+                ..Place::exact(self.locate(&inside, launcher))
+            });
+        }
         let mut location = self.locate(failure, launcher);
         if self.symbols.overflows_in_a_library(failure)
             && let Some(again) = launcher.replayer()?.run_one(input, Detail::Moves)?.failure
@@ -101,7 +119,7 @@ impl Places {
                 failure.is_hang(),
             )
         };
-        Ok(Place { location, is_exact: !in_sum && !failure.is_hang(), callers })
+        Ok(Place { location, is_exact: !in_sum && !failure.is_hang(), callers, expression: None })
     }
 }
 

@@ -5,10 +5,17 @@ const MOST_CHARACTERS: usize = 200;
 
 /// UBSan's sentence, a panic's message, an exception's type and text, or "AddressSanitizer: heap-buffer-overflow".
 pub fn summary_in(printed: &str) -> Option<String> {
-    undefined_behaviour(printed)
+    python_exception(printed)
+        .or_else(|| undefined_behaviour(printed))
         .or_else(|| panic(printed))
         .or_else(|| exception(printed))
         .or_else(|| sanitizer(printed))
+}
+
+/// The type and the text of a Python exception, which follow the line that ClusterFuzz looks for.
+fn python_exception(printed: &str) -> Option<String> {
+    let line = printed.rsplit_once(" === Uncaught Python exception: ===\n")?.1.lines().next()?;
+    Some(format!("uncaught {:.MOST_CHARACTERS$}", line.trim_end_matches(": ")))
 }
 
 fn undefined_behaviour(printed: &str) -> Option<String> {

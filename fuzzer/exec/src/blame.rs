@@ -6,10 +6,12 @@ use wayfuzz_core::keys::Keys;
 use wayfuzz_core::location::Location;
 use wayfuzz_protocol::channel::cause;
 use wayfuzz_protocol::message::FEWEST_HANG_SAMPLES;
-use wayfuzz_protocol::unit::is_standard_library;
+use wayfuzz_protocol::unit::{REGEX_FILE, is_standard_library};
 
 /// A frame that is in a stack more often than this is a part of a recursion.
 const MOST_REPEATS: usize = 2;
+/// A hang is a regular expression's if one in this many of its samples is inside that.
+const EXPRESSION_ONE_IN: usize = 3;
 /// The frames of the runtime and of a sanitizer are among this many at the top of a stack.
 const REPORTER_DEPTH: usize = 16;
 /// The folders of the system's libraries.
@@ -94,6 +96,20 @@ impl Symbols {
             own.truncate(driver.max(1));
         }
         own
+    }
+
+    /// The regular expression that a hang spends its time in, if there is one, and the hang with only those samples.
+    pub fn slow_expression(&mut self, failure: &Failure) -> Option<(String, Failure)> {
+        let Failure::Hang { samples } = failure else { return None };
+        let mut by_expression = std::collections::BTreeMap::<String, Vec<Stack>>::new();
+        for sample in samples {
+            if let Some(frame) = self.frames(sample).into_iter().find(|it| it.location.file == REGEX_FILE) {
+                by_expression.entry(frame.location.function).or_default().push(sample.clone());
+            }
+        }
+        let (expression, inside) = by_expression.into_iter().max_by_key(|(_, inside)| inside.len())?;
+        let is_slow = EXPRESSION_ONE_IN * inside.len() >= samples.len();
+        is_slow.then_some((expression, Failure::Hang { samples: inside }))
     }
 
     /// The lines of a stack that have sites of the user's code, the innermost first.

@@ -5,6 +5,7 @@ use crate::native::DELETED;
 use rustc_hash::FxHashMap;
 use std::path::Path;
 use wayfuzz_core::location::Location;
+use wayfuzz_protocol::channel::SOURCE_FRAME_MARK;
 
 /// The function through which a harness gets its input.
 pub const HARNESS: &str = "LLVMFuzzerTestOneInput";
@@ -92,6 +93,12 @@ impl Symbols {
     }
 
     fn look_up(&mut self, line: &str) -> Option<Vec<Frame>> {
+        if let Some(frame) = line.strip_prefix(SOURCE_FRAME_MARK) {
+            let [line, function, file] = Vec::from_iter(frame.splitn(3, '\t'))[..] else { return None };
+            let location =
+                Location { file: file.into(), line: line.parse().ok()?, function: function.into() };
+            return Some(vec![Frame { location, ..Frame::default() }]);
+        }
         let (address, module) = line.split_once(' ')?;
         let address = u64::from_str_radix(address, 16).ok()?;
         let open = || if Path::new(module).is_file() { addr2line::Loader::new(module).ok() } else { None };

@@ -3,6 +3,7 @@
 use crate::held_output::HeldOutput;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use wayfuzz_core::text::quoted;
@@ -20,6 +21,12 @@ pub struct Target {
     /// Whether it has its own `main`, and so is forked for each run. That is known once it has been started.
     #[serde(default)]
     pub forks: bool,
+    /// Whether it is a harness in Python. That too is known once it has been started.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_python: bool,
+    /// The domains that it is to have if it is in Python, where no build has chosen them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub domains: BTreeSet<String>,
     /// Whether its standard output goes to ours.
     #[serde(skip)]
     pub shows_output: bool,
@@ -59,6 +66,8 @@ impl Target {
             command: words.map(text).collect::<Result<_>>()?,
             directory: std::env::current_dir()?,
             forks: false,
+            is_python: false,
+            domains: BTreeSet::new(),
             shows_output: false,
             shows_errors: false,
             libfuzzer: None,
@@ -70,6 +79,18 @@ impl Target {
         let program = Target::new(vec![program.into()])?.command;
         let command = program.into_iter().chain(self.command.iter().skip(1).cloned()).collect();
         Ok(Target { command, ..self.clone() })
+    }
+
+    /// The same target, which has these domains too if it is in Python.
+    pub fn with_domains(mut self, domains: impl IntoIterator<Item = impl Into<String>>) -> Target {
+        self.domains.extend(domains.into_iter().map(Into::into));
+        self
+    }
+
+    /// The path of a Python harness's script, unless that is run as a module.
+    pub fn script(&self) -> Option<PathBuf> {
+        let is_script = |word: &&String| word.ends_with(".py");
+        Some(self.directory.join(self.command.iter().find(is_script)?))
     }
 
     /// The path of the program.

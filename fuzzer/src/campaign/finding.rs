@@ -24,6 +24,9 @@ pub struct StoredFinding {
     pub diagnosis: Diagnosis,
     #[serde(default)]
     pub stack: Vec<Location>,
+    /// The regular expression that takes the time, if one does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expression: Option<String>,
     /// The id that findings of one likely cause share, which is that of the first of them.
     #[serde(default)]
     pub group: String,
@@ -106,6 +109,7 @@ impl StoredFinding {
             location: finding.location.clone(),
             diagnosis: finding.diagnosis.clone(),
             stack: finding.stack.clone(),
+            expression: finding.expression.clone(),
             group: finding.id.clone(),
             clues: finding.clues.clone(),
             legacy_id: finding.legacy_id.clone(),
@@ -147,6 +151,7 @@ impl StoredFinding {
             finding.stack = self.stack.clone();
             finding.clues = self.clues.clone();
         }
+        finding.expression = self.expression.clone();
         finding.reproducible = self.reproducible;
         finding.sanitized = self.sanitized.clone();
         finding.found_s = self.found_s;
@@ -213,7 +218,11 @@ impl StoredFinding {
         let is_here = now.location == self.location || now.legacy_id == self.legacy_id;
         let is_same_map =
             now.problem.passed_limit().map(|it| &it.map) == self.limit.as_ref().map(|it| &it.map);
-        now.problem.kind() == self.kind && is_same_map && (is_here || self.is_shown_by(now))
+        let is_same_expression = now.expression == self.expression;
+        now.problem.kind() == self.kind
+            && is_same_map
+            && is_same_expression
+            && (is_here || self.is_shown_by(now))
     }
 
     /// Whether it is to take the place of another with the same id.

@@ -122,6 +122,7 @@ impl StoredFinding {
         if self.message().is_some_and(|message| message.chars().count() > HEADLINE_SUMMARY_CHARACTERS) {
             details.push(("summary", self.summary.clone()));
         }
+        details.extend(self.expression.iter().map(|expression| ("regex", expression.clone())));
         details.extend(self.calls().map(|calls| ("stack", calls)));
         if let Some(value) = &self.generated {
             let rounds = if self.growth.is_some() {

@@ -68,7 +68,7 @@ pub fn assign_groups(findings: &mut [StoredFinding]) {
     for (index, finding) in findings.iter().enumerate() {
         for (link, reach) in links(finding) {
             linked
-                .entry((&finding.diagnosis.error, link, reach))
+                .entry((&finding.diagnosis.error, &finding.expression, link, reach))
                 .or_default()
                 .push((finding.location.line, index));
         }
@@ -83,7 +83,7 @@ pub fn assign_groups(findings: &mut [StoredFinding]) {
         index
     };
     let mut pairs = exhaustion::explained(findings);
-    for ((_, _, reach), mut members) in linked {
+    for ((.., reach), mut members) in linked {
         members.sort_unstable();
         let near = members.windows(2).filter(|pair| pair[1].0 - pair[0].0 <= reach);
         pairs.extend(near.map(|pair| (pair[0].1, pair[1].1)));

@@ -48,7 +48,9 @@ impl Manifest {
     /// Whether the target is a build of this campaign's program: it has its path, or most of its functions.
     pub fn is_of(&self, target: &Target, functions: &FxHashSet<String>) -> bool {
         let shared = self.functions.iter().filter(|function| functions.contains(*function)).count();
-        self.target.program() == target.program() || 2 * shared > self.functions.len()
+        let has_its_path =
+            self.target.program() == target.program() && self.target.script() == target.script();
+        has_its_path || 2 * shared > self.functions.len()
     }
 }
 

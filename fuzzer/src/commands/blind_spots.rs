@@ -206,7 +206,7 @@ fn of_edges(snapshot: &Snapshot, has_findings: bool) -> Option<String> {
         None
     } else if all <= HARNESS_EDGES && !has_findings {
         Some(format!(
-            "the target has only {}: if the harness calls a library, compile that with wayfuzz-cc too",
+            "the target has only {}: if the harness calls a library, compile that with wayfuzz-cc too, or in Python import it under instrument_imports()",
             count(all, "instrumented edge")
         ))
     } else if coverage.moves <= 1 && !has_findings {

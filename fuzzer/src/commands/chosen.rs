@@ -33,6 +33,7 @@ pub fn target(stored: &Stored, given: Vec<OsString>) -> Result<Target> {
         "a store is not trusted to name a program: give yours after `--`"
     );
     let target = if given.is_empty() { stored.manifest.target.clone() } else { Target::new(given)? };
+    let target = target.with_domains(&stored.manifest.target.domains);
     ensure!(
         target.program().exists(),
         "the campaign's target {:?} is gone: name a build of it after `--`",

@@ -23,11 +23,9 @@ pub fn describe(summary: &Summary, other: Option<&Path>, lists_all: bool, keys: 
     sections.extend(list("Blockers, by the unreached lines behind each", blockers, most));
     let suggests_aim =
         summary.blockers.iter().take(most).any(|found| found.obstacle.next_step.contains("--aim"));
-    if suggests_aim && !keys.has_role(DomainRole::Distance) {
-        sections.push(format!(
-            "For --aim, rebuild with {}",
-            domains::rebuild_line(keys, &[wayfuzz_domains::NEAR])
-        ));
+    if suggests_aim && !keys.has_role(DomainRole::Distance) && !keys.has_python() {
+        sections
+            .push(format!("For --aim, {}", domains::how_to_add("rebuild", keys, &[wayfuzz_domains::NEAR])));
     }
     if let (Some(other), Some(here), Some(there)) = (other, &summary.only_here, &summary.only_there) {
         sections.push(difference(&format!("Reached here, and not by {}", quoted(other)), here, lists_all));

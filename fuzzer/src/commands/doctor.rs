@@ -13,11 +13,11 @@ const HARNESS: &str = "#include <string>\nextern \"C\" int LLVMFuzzerTestOneInpu
 
 pub fn run() -> Result<()> {
     let majors: Vec<_> = ASSETS.plugin_majors().iter().map(u32::to_string).collect();
-    text::print(&format!(
-        "wayfuzz {}, with a plugin for LLVM {}",
-        env!("CARGO_PKG_VERSION"),
-        majors.join(" and ")
-    ));
+    let ability = match majors.is_empty() {
+        true => "for Python alone".to_owned(),
+        false => format!("with a plugin for LLVM {}", majors.join(" and ")),
+    };
+    text::print(&format!("wayfuzz {}, {ability}", env!("CARGO_PKG_VERSION")));
     let toolkit = Toolkit::unpack(&ASSETS);
     let is_ready = report("clang", toolkit.as_ref().map(|toolkit| text::quoted(&toolkit.clang)))
         && toolkit.as_ref().is_ok_and(examine);

@@ -31,7 +31,8 @@ pub fn list(arguments: Arguments) -> Result<()> {
         text::print("\nChoose when you compile: WAYPOINTS=cmp,mem,./mine.cpp wayfuzz-cc ...");
         return Ok(());
     }
-    let launcher = chosen::launcher(&Target::new(arguments.target)?, Limits::default())?;
+    let target = Target::new(arguments.target)?.with_domains(BUILT_IN.iter().map(|domain| domain.name));
+    let launcher = chosen::launcher(&target, Limits::default())?;
     let keys = launcher.keys().lock();
     for (index, domain) in keys.domains.iter().enumerate() {
         text::print(&domain.name);
@@ -72,15 +73,16 @@ fn has(keys: &Keys, name: &str) -> bool {
     keys.domains.iter().any(|domain| domain.name == name)
 }
 
-/// The words that tell the user how to rebuild: the `WAYPOINTS` that keeps the target's domains and adds others.
-pub fn rebuild_line(keys: &Keys, added: &[&str]) -> String {
+/// The words that tell the user how to keep the target's domains and add others. `rebuild` is the verb for a target
+/// that is compiled.
+pub fn how_to_add(rebuild: &str, keys: &Keys, added: &[&str]) -> String {
     let names = keys
         .domains
         .iter()
         .map(|domain| domain.name.as_str())
         .filter(|name| ![COVERAGE, ANNOTATIONS].contains(name));
     let entry = |name: &str| {
-        if BUILT_IN.iter().any(|domain| domain.name == name) {
+        if keys.has_python() || BUILT_IN.iter().any(|domain| domain.name == name) {
             name.to_owned()
         } else {
             format!("./{name}.cpp")
@@ -89,31 +91,30 @@ pub fn rebuild_line(keys: &Keys, added: &[&str]) -> String {
     let list = names.chain(added.iter().copied()).map(entry).collect::<Vec<_>>().join(",");
     let is_plain = list.chars().all(|letter| letter.is_ascii_alphanumeric() || ",./_-".contains(letter));
     let list = if is_plain { list } else { text::quoted(list) };
-    if keys.has_rust() {
-        format!("cargo wayfuzz and --domains {list}")
+    if keys.has_python() {
+        format!("run with --domains {list}")
+    } else if keys.has_rust() {
+        format!("{rebuild} with cargo wayfuzz and --domains {list}")
     } else {
-        format!("WAYPOINTS={list} wayfuzz-cc")
+        format!("{rebuild} with WAYPOINTS={list} wayfuzz-cc")
     }
 }
 
 /// Refuses options that need a domain which the target lacks.
 pub fn check_selection(keys: &Keys) -> Result<()> {
     let Selection { only, patch, .. } = &keys.selection;
-    for name in only
-        .iter()
-        .flatten()
-        .filter(|name| !has(keys, name) && ![COVERAGE, ANNOTATIONS].contains(&name.as_str()))
-    {
+    let is_missing = |name: &&String| !has(keys, name) && ![COVERAGE, ANNOTATIONS].contains(&name.as_str());
+    if let Some(name) = only.iter().flatten().find(is_missing) {
         let built = keys.domains.iter().map(|domain| domain.name.as_str()).collect::<Vec<_>>().join(", ");
         ensure!(
             BUILT_IN.iter().any(|domain| domain.name == name),
             "there is no domain {name:?} in the target, or in wayfuzz: choose from {built}"
         );
         ensure!(
-            has(keys, name),
-            "the target has no domain {name}, only {built}: rebuild it with {}",
-            rebuild_line(keys, &[name])
+            !keys.has_python(),
+            "the domain {name} is for native code: leave it out, or build a C extension with WAYPOINTS={name}"
         );
+        bail!("the target has no domain {name}, only {built}: {}", how_to_add("rebuild it", keys, &[name]));
     }
     ensure!(
         keys.domains.iter().any(|domain| domain.enabled),
@@ -122,8 +123,8 @@ pub fn check_selection(keys: &Keys) -> Result<()> {
     if let Some(patch) = patch {
         ensure!(
             has(keys, DIFF) || keys.has_role(DomainRole::Distance),
-            "--diff needs the domain diff, or near: rebuild the target with {}",
-            rebuild_line(keys, &[DIFF])
+            "--diff needs the domain diff, or near: {}",
+            how_to_add("rebuild the target", keys, &[DIFF])
         );
         if !keys.has_changed_sites && keys.aims == 0 {
             let files: Vec<_> = patch.files().take(5).map(text::quoted).collect();
@@ -157,11 +158,8 @@ pub fn describe_selection(keys: &Keys) -> String {
         .collect();
     if !absent.is_empty() {
         let (names, finds): (Vec<_>, Vec<_>) = absent.into_iter().unzip();
-        description += &format!(
-            "\nto search for {} too, rebuild with {}",
-            finds.join(" and "),
-            rebuild_line(keys, &names)
-        );
+        description +=
+            &format!("\nto search for {} too, {}", finds.join(" and "), how_to_add("rebuild", keys, &names));
     }
     description.extend(blind_spots::idle_domains(keys).iter().map(|sentence| format!("\n{sentence}")));
     description
@@ -172,8 +170,8 @@ pub fn take_aim(specs: &AimSpecs, keys: &mut Keys) -> Result<Option<Directed>> {
     if !specs.is_empty() {
         ensure!(
             has(keys, NEAR),
-            "aiming needs the domain near: rebuild the target with {}",
-            rebuild_line(keys, &[NEAR])
+            "aiming needs the domain near: {}",
+            how_to_add("rebuild the target", keys, &[NEAR])
         );
         ensure!(keys.has_role(DomainRole::Distance), "aiming needs the domain near: add it to --domains");
     } else if keys.selection.patch.is_none() || !keys.has_role(DomainRole::Distance) {

@@ -14,6 +14,8 @@ pub struct Doubts<'a> {
     target: &'a Target,
     keys: SharedKeys,
     ignores_input: bool,
+    /// Whether it is in Python, and has imported no extension with a sanitizer.
+    is_plain_python: bool,
 }
 
 impl<'a> Doubts<'a> {
@@ -22,7 +24,9 @@ impl<'a> Doubts<'a> {
         let old = &stored.manifest.target;
         // With the campaign's own arguments, one path for all inputs is the work of the fix.
         let has_other_arguments = old.forks && old.command.get(1..) != target.command.get(1..);
+        let info = if old.is_python { launcher.check()? } else { Default::default() };
         Ok(Doubts {
+            is_plain_python: info.is_python && !info.has_sanitizer_heap,
             target,
             keys: launcher.keys().clone(),
             ignores_input: has_other_arguments && treats_all_alike(stored, launcher)?,
@@ -32,7 +36,9 @@ impl<'a> Doubts<'a> {
     /// Why a finding may still be there although its input passes, with the next step.
     pub fn about(&self, finding: &StoredFinding) -> Option<String> {
         let program = self.target.program();
-        let lacks = |symbol| linked::has_runtime(program) && !linked::has_symbol(program, symbol);
+        let lacks = |symbol| {
+            self.is_plain_python || linked::has_runtime(program) && !linked::has_symbol(program, symbol)
+        };
         if self.ignores_input {
             Some("every input takes the same path: check that the command reads its input (@@ stands for the file)".into())
         } else if let Some(passed) = &finding.limit

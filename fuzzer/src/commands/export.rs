@@ -41,6 +41,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
             "warning: the harness's source was not found; paste its `fuzz_target!` into the regression test",
         );
     }
+    if matches!(entry, Entry::Python { harness: None }) {
+        text::note("warning: the harness's script was not found; copy it over harness.py in the export");
+    }
     let files = export::files(Subject::load(&stored, finding, entry)?, plain.as_ref())?;
     let paths: String =
         files.iter().map(|(name, _)| format!("\n  {}", text::quoted(arguments.folder.join(name)))).collect();
@@ -52,6 +55,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
 fn entry_of(stored: &Stored, finding: &StoredFinding) -> Entry {
     if stored.manifest.target.forks {
         return Entry::Program;
+    }
+    if stored.manifest.target.is_python {
+        // A store is not trusted to name a file that is then sent to others.
+        let script =
+            stored.manifest.target.script().filter(|script| stored.copy.is_none() && script.is_file());
+        return Entry::Python { harness: script.and_then(|script| std::fs::read(script).ok()) };
     }
     // A limit may have no line, so the campaign's functions have to tell.
     let is_in_rust = finding.stack.iter().any(|frame| frame.file.ends_with(".rs"))

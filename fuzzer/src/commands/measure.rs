@@ -1,6 +1,6 @@
 //! Measures costs outside a search, for the commands that look at one finding of growth again.
 
-use super::domains::rebuild_line;
+use super::domains::how_to_add;
 use anyhow::{Error, Result, anyhow};
 use wayfuzz_core::growth::{Growth, Resource};
 use wayfuzz_core::roles::Counter;
@@ -73,9 +73,6 @@ pub fn cannot_count(launcher: &Launcher, resource: Resource) -> Error {
         );
     }
     let domain = if resource == Resource::Memory { MEM } else { PERF };
-    let rebuild = rebuild_line(&launcher.keys().lock(), &[domain]);
-    anyhow!(
-        "growth in {} is measured by the domain {domain}: rebuild the target with {rebuild}",
-        resource.name()
-    )
+    let rebuild = how_to_add("rebuild the target", &launcher.keys().lock(), &[domain]);
+    anyhow!("growth in {} is measured by the domain {domain}: {rebuild}", resource.name())
 }

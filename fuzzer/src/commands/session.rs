@@ -23,6 +23,7 @@ use std::time::Duration;
 use wayfuzz_core::growth::Resource;
 use wayfuzz_core::keys::{GivenLimits, Selection};
 use wayfuzz_core::structure::Grammar;
+use wayfuzz_domains::{DEFAULT, DIFF, MEM, NEAR, PERF};
 use wayfuzz_engine::{Event, Fuzzer, Kind, Observer, Options, Search};
 use wayfuzz_exec::{Launcher, Limits, Target, is_interrupted};
 use wayfuzz_stages::StandardStages;
@@ -169,9 +170,14 @@ impl Session {
         let mut options = self.options();
         stop_on_signals();
         let stored = Stored::find_unless_damaged(&self.folder)?;
+        self.target = self.target.clone().with_domains(self.python_domains(stored.as_ref()));
         let launcher = Launcher::native(&self.target, self.selection.clone(), self.limits)?;
         let info = launcher.check()?;
         self.target.forks = info.has_main;
+        self.target.is_python = info.is_python;
+        // A native target's domains are in its build.
+        let declared = launcher.keys().lock().domains.iter().map(|domain| domain.name.clone()).collect();
+        self.target.domains = if info.is_python { declared } else { Default::default() };
         ensure!(!is_interrupted(), "stopped before the target had started: nothing was saved");
         let directed = domains::take_aim(&self.aims, &mut launcher.keys().lock())?;
         domains::check_selection(&launcher.keys().lock())?;
@@ -256,6 +262,22 @@ impl Session {
             syncer: node.map(|node| Syncer::new(node, live.clone(), has_seeds)),
             live,
         })
+    }
+
+    /// The domains that a harness in Python is to have: those of its campaign, and those that this session needs.
+    fn python_domains(&self, stored: Option<&Stored>) -> Vec<String> {
+        let mut names = Vec::from_iter(stored.into_iter().flat_map(|it| it.manifest.target.domains.clone()));
+        if let Some(only) = &self.selection.only {
+            return [names, only.clone()].concat();
+        }
+        let is_growing = self.task == Task::Grow;
+        let has_patch = self.selection.patch.is_some();
+        let needs = [(PERF, is_growing), (MEM, is_growing), (DIFF, has_patch), (NEAR, !self.aims.is_empty())];
+        let needed = Vec::from_iter(needs.iter().filter(|(_, is_needed)| *is_needed).map(|(name, _)| *name));
+        if !needed.is_empty() {
+            names.extend([DEFAULT].into_iter().chain(needed).map(String::from));
+        }
+        names
     }
 
     fn options(&self) -> Options {

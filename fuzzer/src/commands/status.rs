@@ -66,7 +66,9 @@ impl Status {
 
     fn begin(&self, search: &Search) {
         let Some(verb) = self.verb else { return };
-        let program = text::quoted(self.live.campaign.stored.manifest.target.program());
+        let target = &self.live.campaign.stored.manifest.target;
+        let script = if target.is_python { target.script() } else { None };
+        let program = text::quoted(script.as_deref().unwrap_or(target.program()));
         let workers = count(search.options().workers, "worker");
         text::note(&format!("{verb} {program} with {workers}, --seed {}", search.options().random_seed));
         let selection = domains::describe_selection(&search.launcher().keys().lock());

@@ -11,6 +11,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use wayfuzz_core::keys::{GivenLimits, Selection};
 use wayfuzz_core::location::Location;
+use wayfuzz_domains::{DEFAULT, DIFF, MEM, NEAR, PERF, VALID};
 use wayfuzz_engine::{Kind, summarise};
 use wayfuzz_exec::symbols::Symbols;
 use wayfuzz_exec::{Launcher, Limits, Target};
@@ -64,7 +65,9 @@ struct Ending {
 /// Returns whether the run failed.
 pub fn run(arguments: Arguments) -> Result<bool> {
     let input = read_input(&arguments.input)?;
-    let target = Target::new(arguments.target)?;
+    let target = Target::new(arguments.target)?.with_domains([DEFAULT, PERF, MEM, VALID]);
+    let target = target.with_domains(arguments.diff.iter().map(|_| DIFF));
+    let target = target.with_domains(arguments.aim.iter().map(|_| NEAR));
     let patch = arguments.diff.as_deref().map(patch::load).transpose()?;
     let limits = Limits::new(arguments.timeout, arguments.memory_limit);
     let launcher = Launcher::native(&target, Selection { patch, ..Selection::default() }, limits)?;

@@ -12,7 +12,7 @@ use wayfuzz_protocol::branch_table::{Branch, BranchTable, Comparison, Position};
 use wayfuzz_protocol::graph::Block;
 use wayfuzz_protocol::line_hashes::hash_lines;
 use wayfuzz_protocol::source_table::{Body, Condition, SourceTable};
-use wayfuzz_protocol::unit::{Row, SiteTable, is_standard_library};
+use wayfuzz_protocol::unit::{REGEX_KIND, Row, SiteTable, is_standard_library};
 
 /// Indexes into the lists of a [`Program`].
 pub type FileId = usize;
@@ -105,8 +105,10 @@ impl Program {
         let graphs = units
             .iter()
             .map(|unit| (unit.first_block, &keys.tables[unit.arrays.table].graph, &unit.branches));
-        let has_edges =
-            |table: &&SiteTable| table.lists.iter().any(|list| list.kind == "edge" && !list.rows.is_empty());
+        let has_edges = |table: &&SiteTable| {
+            table.lists.iter().any(|list| list.kind == "edge" && !list.rows.is_empty())
+                && table.lists.iter().all(|list| list.kind != REGEX_KIND)
+        };
         let mut program = Program {
             paths: Paths::of(graphs, blocks as usize),
             old_units: keys.tables.iter().filter(has_edges).count().saturating_sub(units.len()),

@@ -1,9 +1,9 @@
 //! Writes `advisory.md` and `stack.txt`. Text from the target goes only into code spans and code blocks.
 
-use super::folder::{EARLIER, INPUT, OTHER_INPUT, SCRIPT, STACK};
+use super::folder::{EARLIER, INPUT, OTHER_INPUT, PYTHON_HARNESS, SCRIPT, STACK};
 use super::plain::{PlainProgram, PlainRun};
 use super::subject::{Entry, Subject};
-use super::{c_test, limit_test, rust_test};
+use super::{c_test, limit_test, python_test, rust_test};
 use crate::campaign::{Sanitizer, other_titles};
 use crate::text::{self, abbreviated, count, grouped};
 use std::path::Path;
@@ -97,6 +97,9 @@ fn reproduction(subject: &Subject) -> String {
         *program =
             Path::new(".").join(Path::new(program).file_name().unwrap_or_default()).display().to_string();
     }
+    if matches!(subject.entry, Entry::Python { .. }) {
+        words = vec!["python3".into(), PYTHON_HARNESS.into()];
+    }
     let target = Target { command: words, ..subject.target.clone() };
     let run = match &finding.limit {
         Some(passed) => format!("{} {}", limit_test::trace_command(passed, INPUT), target.command_line()),
@@ -121,6 +124,9 @@ fn reproduction(subject: &Subject) -> String {
         }
     };
     let mut add = |sentence: String| text += &format!("\n\n{sentence}");
+    if let Some(expression) = &finding.expression {
+        add(format!("The time goes into this regular expression:\n\n{}", block("text", expression)));
+    }
     if let Some(amplification) = &finding.amplification {
         add(format!(
             "It comes from this pattern, where `× n` repeats a part. The cost is linear, but high for each byte.\n\n{}",
@@ -130,6 +136,8 @@ fn reproduction(subject: &Subject) -> String {
     if finding.limit.is_some() {
         add("That program is a build from wayfuzz, which measures the value. A plain build does not fail."
             .into());
+    } else if matches!(subject.entry, Entry::Python { .. }) {
+        add("That script is the fuzz harness, which needs the package `wayfuzz`. The regression test does not.".into());
     } else if !matches!(subject.entry, Entry::Program) {
         add("That program is the fuzz harness, built with libFuzzer or any other driver. The regression test needs none.".into());
     }
@@ -212,10 +220,11 @@ fn growth_table(growth: &Growth) -> String {
 
 fn regression_test(subject: &Subject) -> String {
     let (commands, words) = match subject.entry {
+        Entry::Python { .. } if python_test::can_test(subject) => python_test::commands(),
         _ if let Some(passed) = &subject.finding.limit => limit_test::commands(subject, passed),
         Entry::Rust { .. } => (rust_test::commands(), "CRATE is the folder of the crate"),
         Entry::Program => (c_test::commands(subject), "PROGRAM and ARGUMENTS are the command that is tested"),
-        Entry::Harness => (
+        Entry::Harness | Entry::Python { .. } => (
             c_test::commands(subject),
             "HARNESS is the file that has `LLVMFuzzerTestOneInput`, and SOURCES are the library's",
         ),

@@ -1,4 +1,4 @@
-//! What a regression test takes for a failure. The tests in C and in Rust share these numbers.
+//! What a regression test takes for a failure. The tests in all languages share these numbers.
 
 use super::plain::PlainRun;
 use super::subject::{MOST_INPUT_BYTES, Subject};
@@ -9,6 +9,7 @@ use wayfuzz_engine::Kind;
 const LONGEST_SECONDS: f64 = 10.0;
 /// The instrumented build that hung may be this many times slower than a plain one.
 const INSTRUMENTED_SLOWDOWN: f64 = 10.0;
+const PYTHON_SLOWDOWN: f64 = 5.0;
 /// A hang counts as fixed once it takes this part of the time that it was measured to take on a plain build.
 const FIXED_HANG_SHARE: f64 = 0.25;
 /// No run is called slow below this, which a busy machine may add to any.
@@ -62,9 +63,9 @@ impl Criteria {
             sweep: finding.growth.as_ref().map(|growth| Sweep::of(growth, subject)),
         };
         if finding.kind == Kind::Hang {
+            let slowdown = if subject.target.is_python { PYTHON_SLOWDOWN } else { INSTRUMENTED_SLOWDOWN };
             let measured = plain.first().map(|run| (FIXED_HANG_SHARE * run.seconds).min(timeout));
-            criteria.slow_seconds =
-                measured.unwrap_or(timeout / INSTRUMENTED_SLOWDOWN).max(LEAST_SLOW_SECONDS);
+            criteria.slow_seconds = measured.unwrap_or(timeout / slowdown).max(LEAST_SLOW_SECONDS);
             criteria.longest_seconds = timeout.max(1.0);
         }
         if let Some(bytes) = finding.bytes {

@@ -16,6 +16,9 @@ pub const EARLIER: &str = "earlier-input-";
 pub const SCRIPT: &str = "make-input.py";
 pub const C_TEST: &str = "regression_test.c";
 pub const RUST_TEST: &str = "regression_test.rs";
+pub const PYTHON_TEST: &str = "test_regression.py";
+pub const PYTHON_HARNESS: &str = "harness.py";
+pub const PYTHON_PROVIDER: &str = "fuzzed_data_provider.py";
 pub const SHELL_TEST: &str = "regression_test.sh";
 pub const HEADER: &str = "wayfuzz.h";
 /// The start of the advisory's last line, which has a hash of all the files as they were written.
@@ -65,7 +68,8 @@ fn earlier_files(folder: &Path) -> std::io::Result<Vec<(String, Vec<u8>)>> {
     for entry in fs::read_dir(folder)? {
         let name = entry?.file_name().to_string_lossy().into_owned();
         let names = [ADVISORY, STACK, INPUT, OTHER_INPUT, SCRIPT, C_TEST, RUST_TEST, SHELL_TEST, HEADER];
-        if names.contains(&name.as_str()) || name.starts_with(EARLIER) {
+        let is_pythons = [PYTHON_TEST, PYTHON_HARNESS, PYTHON_PROVIDER].contains(&name.as_str());
+        if names.contains(&name.as_str()) || is_pythons || name.starts_with(EARLIER) {
             files.push((name.clone(), fs::read(folder.join(name))?));
         }
     }

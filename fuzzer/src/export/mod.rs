@@ -7,6 +7,7 @@ mod folder;
 mod limit_test;
 mod pieces;
 mod plain;
+mod python_test;
 mod rust_test;
 mod script;
 mod subject;
@@ -28,6 +29,9 @@ pub fn files(mut subject: Subject, plain: Option<&PlainProgram>) -> Result<Vec<(
         (STACK.to_owned(), advisory::stacks(&subject).into_bytes()),
     ];
     match (&subject.finding.limit, &subject.entry) {
+        (_, Entry::Python { harness }) if python_test::can_test(&subject) => {
+            files.extend(python_test::files(&subject, &criteria, harness.as_deref()));
+        }
         (Some(passed), _) => files.extend(limit_test::files(&subject, passed)),
         (None, Entry::Rust { harness }) => files.push((
             RUST_TEST.to_owned(),

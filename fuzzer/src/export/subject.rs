@@ -23,6 +23,8 @@ pub enum Entry {
     Program,
     /// Through `fuzz_target!`. `harness` is the text of the file that has it, if that was found.
     Rust { harness: Option<String> },
+    /// Through `wayfuzz.Setup`. `harness` is the script, if that was found.
+    Python { harness: Option<Vec<u8>> },
 }
 
 pub struct Subject {
@@ -89,7 +91,7 @@ impl Subject {
     /// The size of an input of the pattern that shows the finding on a plain build.
     pub fn suggested_bytes(&self) -> usize {
         let bytes = match self.finding.growth.as_ref() {
-            Some(growth) if growth.resource == Resource::Stack => {
+            Some(growth) if growth.resource == Resource::Stack && !self.target.is_python => {
                 PLAIN_STACK_FACTOR * self.finding.input_bytes
             }
             _ => self.finding.input_bytes,

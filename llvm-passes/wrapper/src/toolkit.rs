@@ -42,6 +42,10 @@ impl Toolkit {
     /// Finds clang, and unpacks the assets for it unless the cache has them.
     pub fn unpack(assets: &Assets) -> Result<Toolkit> {
         let majors = assets.plugin_majors();
+        anyhow::ensure!(
+            !majors.is_empty(),
+            "this wayfuzz was built without LLVM, so it cannot compile C: apt-get install clang-22 llvm-22-dev lld-22 libclang-rt-22-dev g++, and build it again"
+        );
         let clang = clang::find(&majors)?;
         let identity = |path: &Path| {
             fs::metadata(path).map(|file| (file.ino(), file.len(), file.mtime(), file.mtime_nsec()))

@@ -136,6 +136,8 @@ pub mod runner_flag {
     pub const WATCHES_QUARANTINE: u32 = 64;
     /// The last run has freed so much that the short quarantine may have let a block of that run go.
     pub const HAS_OUTGROWN_QUARANTINE: u32 = 128;
+    /// The harness is in Python.
+    pub const IS_PYTHON: u32 = 256;
 }
 
 /// The bits of `Progress::engine_flags`. An engine that is older than a bit leaves it at zero.
@@ -195,10 +197,12 @@ pub mod cause {
     pub const WILD_WRITE: u32 = 8;
     /// The run got a fatal signal after it wrote over a return address.
     pub const SMASHED_STACK: u32 = 9;
+    /// A harness in Python raised an exception.
+    pub const EXCEPTION: u32 = 10;
 }
 
 /// A stack as text, with one frame to a line, innermost first. A frame is an address in hex, a space, and
-/// the file that the address is in. An empty line stands for frames that are left out.
+/// the file that the address is in, or else starts with `SOURCE_FRAME_MARK`. An empty line stands for frames that are left out.
 #[repr(C)]
 pub struct Stack {
     /// The number of bytes in use in `text`.
@@ -287,3 +291,6 @@ impl StringOperands {
 /// What starts the line of a `Stack` on which a dying run says what it knows of its error, as words of the form
 /// `name=value`. The names are `signal`, `asan`, `exception`, `access` and `address`.
 pub const NOTE_MARK: &str = "#";
+/// What starts a line of a `Stack` that names its source itself. After it come a line's number, a function and a
+/// file, with tabs between them.
+pub const SOURCE_FRAME_MARK: &str = "@";

@@ -12,6 +12,8 @@ pub const VERSION_VARIABLE: &core::ffi::CStr = c"WAYFUZZ_PROTOCOL";
 /// The environment variable with the file that `@@` stands for. Without it, a program's input is its
 /// standard input.
 pub const INPUT_VARIABLE: &core::ffi::CStr = c"WAYFUZZ_INPUT";
+/// The environment variable that lists, with commas, the domains that a Python harness is to have.
+pub const DOMAINS_VARIABLE: &core::ffi::CStr = c"WAYFUZZ_DOMAINS";
 /// The program name with which a harness starts the engine that is embedded in it.
 pub const ENGINE_NAME: &core::ffi::CStr = c"wayfuzz-engine";
 /// The embedded engine's first argument when it is only to report a replay's failure. After it come a
@@ -82,6 +84,12 @@ pub struct TargetInfo {
     /// The folder that the target is in by now. The engine looks that up itself.
     #[serde(skip)]
     pub directory: Vec<u8>,
+    /// Whether the harness is in Python. The engine reads this and the next from the runner's flags.
+    #[serde(skip)]
+    pub is_python: bool,
+    /// Whether a harness's heap is a sanitizer's.
+    #[serde(skip)]
+    pub has_sanitizer_heap: bool,
 }
 
 /// A unit's layout, with the maps that its cells belong to.

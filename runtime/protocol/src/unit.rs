@@ -21,6 +21,12 @@ pub const MAX_KEYS: u64 = 1 << 24;
 /// The start of `SiteList::kind` for the calls of a named function. The function's name follows it.
 pub const CALL_PREFIX: &str = "call_";
 
+/// The kinds of the empty lists that mark the unit of a Python module, and that of a regular expression.
+pub const PYTHON_KIND: &str = "python";
+pub const REGEX_KIND: &str = "regex";
+/// The file of a regular expression's sites and of its frame in a stack. Their function is the expression.
+pub const REGEX_FILE: &str = "<regex>";
+
 /// The bits of a gate, which is the byte that turns a site's hook on or off. `<wayfuzz/detail/site.h>`
 /// has the same values.
 pub mod gate {
@@ -135,6 +141,15 @@ pub struct SiteTable {
     pub graph: Graph,
 }
 
+/// Something that a regular expression repeats. A list of these follows the line hashes of the expression's unit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RegexRepetition {
+    /// A text that takes a match as far as the repetition.
+    pub before: Vec<u8>,
+    /// A text for one of its rounds.
+    pub unit: Vec<u8>,
+}
+
 /// A loop in the compiled code.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Loop {
@@ -156,10 +171,11 @@ pub struct SiteList {
 }
 
 /// Whether a source file is part of the C++ or Rust standard library. Templates and generics from those
-/// are compiled into the target, but a user wants to see their caller.
+/// are compiled into the target, but a user wants to see their caller. So it is with a regular expression.
 pub fn is_standard_library(file: &str) -> bool {
     ["/include/c++/", "/include/x86_64-linux-gnu/bits/", "/lib/rustlib/src/"]
         .iter()
         .any(|part| file.contains(part))
         || ["/rustc/", "/rust/deps/"].iter().any(|start| file.starts_with(start))
+        || file == REGEX_FILE
 }

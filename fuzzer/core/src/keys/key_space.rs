@@ -17,7 +17,7 @@ use wayfuzz_protocol::channel::Report;
 use wayfuzz_protocol::line_hashes::HashedLines;
 use wayfuzz_protocol::message::{Declaration, Placement};
 use wayfuzz_protocol::reducer::{MapSpec, Reducer, read_value};
-use wayfuzz_protocol::unit::{Array, Role, SiteTable};
+use wayfuzz_protocol::unit::{Array, REGEX_KIND, RegexRepetition, Role, SiteTable};
 
 /// A domain that the target has declared.
 pub struct Domain {
@@ -110,6 +110,8 @@ pub struct Keys {
     pub aims: u32,
     /// The site table of each unit.
     pub tables: Vec<SiteTable>,
+    /// What the target's regular expressions repeat.
+    pub regex_repetitions: Vec<RegexRepetition>,
     /// The source files that have sites.
     pub(super) files: FxHashSet<PathBuf>,
     /// The lines at which an allocation wrapper passes on its caller's request.
@@ -139,6 +141,7 @@ impl Keys {
             graphs: Vec::new(),
             aims: 0,
             tables: Vec::new(),
+            regex_repetitions: Vec::new(),
             files: FxHashSet::default(),
             forwarding: FxHashSet::default(),
             line_hashes: FxHashMap::default(),
@@ -187,6 +190,9 @@ impl Keys {
             && let Ok(rule) = postcard::from_bytes(rest)
         {
             self.rules.add(rule)?;
+        }
+        if table.lists.iter().any(|list| list.kind == REGEX_KIND) {
+            self.regex_repetitions.extend(postcard::from_bytes::<Vec<_>>(rest).context(DAMAGED)?);
         }
         for HashedLines { file, lines } in hashed {
             self.line_hashes.entry(file.into()).or_default().extend(lines);

@@ -8,7 +8,11 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use wayfuzz_protocol::unit::{Row, SiteTable, is_standard_library};
+use wayfuzz_protocol::unit::{PYTHON_KIND, REGEX_KIND, Row, SiteTable, is_standard_library};
+
+/// How many native edges take as long as a statement of Python, and as a step of a regular expression.
+const PYTHON_EDGE_WEIGHT: u64 = 32;
+const REGEX_EDGE_WEIGHT: u64 = 8;
 
 /// A key as a user knows it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -107,6 +111,21 @@ impl Keys {
     /// Whether some of the target's sites are in Rust.
     pub fn has_rust(&self) -> bool {
         self.files.iter().any(|file| file.extension().is_some_and(|extension| extension == "rs"))
+    }
+
+    /// Whether some of them are in Python.
+    pub fn has_python(&self) -> bool {
+        self.site_counts.contains_key(PYTHON_KIND)
+    }
+
+    /// About how many edges of native code take as long as the edge with a key.
+    pub fn edge_weight(&self, key: u32) -> u64 {
+        let list = self.range_of(key).and_then(|range| self.tables[range.sites?.0].lists.last());
+        match list.map(|list| list.kind.as_str()) {
+            Some(PYTHON_KIND) => PYTHON_EDGE_WEIGHT,
+            Some(REGEX_KIND) => REGEX_EDGE_WEIGHT,
+            _ => 1,
+        }
     }
 
     /// Whether a frame is an allocation wrapper that passes on its caller's request.

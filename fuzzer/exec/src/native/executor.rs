@@ -28,7 +28,7 @@ const QUOTED_LINES: usize = 8;
 /// The most inputs that a new process runs to set the target up.
 const MOST_WARM_UPS: usize = 8;
 
-/// The executor of a program that wayfuzz-cc built.
+/// The executor of a program that has wayfuzz's runtime: one that wayfuzz-cc built, or a harness in Python.
 pub struct NativeExecutor {
     runner: ProcessRunner,
     native: Arc<NativeTarget>,
@@ -101,7 +101,12 @@ impl Executor for NativeExecutor {
         self.start().and_then(|()| self.check_main()).map_err(|error| {
             let printed = self.captured_output();
             let lines = printed.lines().filter(|line| !line.starts_with("wayfuzz: "));
-            let lines: Vec<_> = lines.take(QUOTED_LINES).collect();
+            let mut lines = Vec::from_iter(lines);
+            // Python's error comes last.
+            if lines.contains(&"Traceback (most recent call last):") {
+                lines.drain(..lines.len().saturating_sub(QUOTED_LINES));
+            }
+            lines.truncate(QUOTED_LINES);
             if lines.is_empty() { error } else { anyhow!("{error:#}. It printed:\n  {}", lines.join("\n  ")) }
         })?;
         ensure!(

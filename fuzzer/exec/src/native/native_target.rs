@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{OnceLock, RwLock};
 use std::time::Duration;
 
-/// A target that wayfuzz-cc built, with the state that its executors share.
+/// A target that has wayfuzz's runtime, with the state that its executors share.
 pub struct NativeTarget {
     pub target: Target,
     pub program: Option<ProgramFile>,
@@ -26,6 +26,8 @@ pub struct NativeTarget {
     /// Whether its runtime says when a run frees too much for a short quarantine, and whether one has.
     pub watches_quarantine: AtomicBool,
     pub has_outgrown_quarantine: AtomicBool,
+    /// Whether it has turned out to be a harness in Python.
+    pub is_python: AtomicBool,
     /// How long its first process took to start.
     pub first_start: OnceLock<Duration>,
     pub first_use_waits: FirstUseWaits,
@@ -43,6 +45,7 @@ impl NativeTarget {
             has_leaked: AtomicBool::default(),
             watches_quarantine: AtomicBool::default(),
             has_outgrown_quarantine: AtomicBool::default(),
+            is_python: AtomicBool::default(),
             first_start: OnceLock::new(),
             first_use_waits: FirstUseWaits::default(),
         })

@@ -157,7 +157,13 @@ impl Process {
                     (Some(keys.lock().add_unit(unit, site_table)?), None)
                 }
                 ToEngine::Ready(info) => {
-                    (None, Some(Event::Ready(TargetInfo { directory: self.directory(), ..info })))
+                    let info = TargetInfo {
+                        directory: self.directory(),
+                        is_python: self.has_flag(runner_flag::IS_PYTHON),
+                        has_sanitizer_heap: self.has_flag(runner_flag::WATCHES_QUARANTINE),
+                        ..info
+                    };
+                    (None, Some(Event::Ready(info)))
                 }
                 ToEngine::Mutate { bytes, room } => {
                     (None, Some(Event::Mutate { bytes: bytes.to_vec(), room: room as usize }))

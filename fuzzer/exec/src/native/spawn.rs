@@ -92,6 +92,11 @@ pub fn command(
     );
     // Otherwise every forked run would bind its symbols again.
     command.env("LD_BIND_NOW", "1");
+    if !target.domains.is_empty() {
+        command.env(name(DOMAINS_VARIABLE), Vec::from_iter(target.domains.iter().cloned()).join(","));
+    }
+    // The order of Python's sets would otherwise make equal runs differ.
+    command.env("PYTHONHASHSEED", std::env::var_os("PYTHONHASHSEED").unwrap_or("0".into()));
     for secret in SECRET_VARIABLES {
         command.env_remove(secret);
     }

@@ -32,7 +32,7 @@ const SLEEPING: char = 'S';
 /// A start-up that starts threads is made part of each run if it takes less than this. A slower one is only once a run
 /// has failed for lack of them, since the threads of many a program just wait.
 const QUICK_START: Duration = Duration::from_millis(20);
-/// A harness that has been started this often gets a loop server.
+/// A harness that has been started this often gets a loop server. One in Python, whose imports are slow, always does.
 const SPAWNS_BEFORE_FORKING: u32 = 4;
 const CAPTURED_BYTES: usize = 1 << 20;
 /// The dynamic loader exits with this code when a library is missing.
@@ -114,6 +114,7 @@ impl Starter {
         let Some(info) = self.await_ready(&mut process)? else { return Ok(None) };
         let took = began.elapsed();
         self.native.first_start.get_or_init(|| took);
+        self.native.is_python.store(info.is_python, Relaxed);
         self.native.watches_quarantine.store(process.has_flag(runner_flag::WATCHES_QUARANTINE), Relaxed);
         if process.has_flag(runner_flag::LOSES_THREADS) && !forks_early {
             start_up.has_threads_at_fork.store(true, Relaxed);
@@ -155,7 +156,8 @@ impl Starter {
             File::create(path).context("cannot make the file for @@; set TMPDIR to a folder of yours")?;
         }
         // libFuzzer's limit on resident memory, and its callers, look at the process that was started.
-        let forks_harness = self.spawned >= SPAWNS_BEFORE_FORKING && target.libfuzzer.is_none();
+        let is_worth_forking = self.spawned >= SPAWNS_BEFORE_FORKING || self.native.is_python.load(Relaxed);
+        let forks_harness = is_worth_forking && target.libfuzzer.is_none();
         let flags = engine_flag::ALLOWS_LOOP_SERVER
             | if savings.has_short_quarantine { engine_flag::HAS_SHORT_QUARANTINE } else { 0 }
             | if self.launch.reports_start_up { engine_flag::REPORTS_START_UP } else { 0 }
@@ -202,6 +204,11 @@ impl Starter {
             || status.code() == Some(LOADER_FAILED)
             || status.signal().is_some_and(|signal| signal != libc::SIGKILL);
         ensure!(!has_died, "the target {program:?} dies at start-up ({status}): run it alone to see why");
+        let name = program.file_name().unwrap_or_default().to_string_lossy();
+        ensure!(
+            !name.starts_with("python") && !name.ends_with(".py"),
+            "{program:?} did not import wayfuzz: install that package for it, and give it a script that calls wayfuzz.Setup and wayfuzz.Fuzz"
+        );
         bail!("the target {program:?} is not instrumented: build it with wayfuzz-cc or wayfuzz-c++")
     }
 

@@ -41,6 +41,8 @@ pub fn explain(words: &[OsString]) -> Result<u8> {
 /// The code with which a sanitizer ended the run, after a report of its own.
 fn sanitizers_code(failure: &Failure) -> Option<u8> {
     match *failure {
+        // Python's `RecursionError` is a stack overflow that ends with a code too.
+        Failure::Crash { cause: cause::STACK_OVERFLOW, .. } if failure.noted("exception").is_some() => None,
         Failure::Crash {
             status,
             cause: cause::SANITIZER | cause::SIGNAL | cause::STACK_OVERFLOW | cause::SMASHED_STACK,
@@ -90,7 +92,7 @@ pub fn failure_of(flags: &CommandLine, failure: &Failure) -> u8 {
         Failure::Crash { status, .. } if ExitStatus::from_raw(status).code().is_some() => {
             ("fuzz target exited", String::new())
         }
-        Failure::Crash { cause: cause::EXIT, .. } => ("fuzz target exited", String::new()),
+        Failure::Crash { cause: cause::EXIT | cause::EXCEPTION, .. } => ("fuzz target exited", String::new()),
         Failure::Crash { .. } | Failure::Leak { .. } => ("deadly signal", String::new()),
     };
     if !is_a_sanitizers(failure) {

@@ -72,15 +72,11 @@ impl Suspect {
             Counter::Declared(map) if keys.location_of(self.key) == Location::default() => {
                 // A run may be far too quick to interrupt, whatever it counts.
                 let location = Location { function: keys.maps[map].spec.full_name(), ..Location::default() };
-                return Some(Place { location, is_exact: false, callers: Vec::new() });
+                return Some(Place::in_function(location));
             }
             _ => Some(keys.location_of(self.key)),
         };
-        let place = Place {
-            is_exact: statement.is_some(),
-            location: statement.unwrap_or_else(|| keys.location_of(self.key)),
-            callers: Vec::new(),
-        };
+        let place = statement.map_or_else(|| Place::in_function(keys.location_of(self.key)), Place::exact);
         if is_standard_library(&place.location.file) { None } else { Some(place) }
     }
 

@@ -68,6 +68,7 @@ impl Bomb {
             place.location,
             format!("{}  {order}{by_time}", resource.name()),
         );
+        finding.expression = place.expression;
         finding.legacy_id = legacy_id_at(&own_place.location, own_place.is_exact, &label_of(resource));
         if !stack.is_empty() {
             finding.stack = stack.into_iter().take(MOST_FRAMES).collect();
@@ -109,17 +110,14 @@ impl Cause<'_> {
         // A walk along one chain of a hash table is the table's fault, whoever calls it.
         let blames_a_caller = self.suspect.resource() == Resource::Time
             && colliding_blocks_in(self.pattern).is_none()
+            && own_place.expression.is_none()
             && self.suspect.is_a_helpers(&own_place.location, self.top, &keys);
         let call = if blames_a_caller {
             repeating_call(&from_function(&own_place.location, &stack), self.top, &keys)
         } else {
             None
         };
-        let place = call.map_or(own_place.clone(), |location| Place {
-            location,
-            is_exact: true,
-            callers: Vec::new(),
-        });
+        let place = call.map_or(own_place.clone(), Place::exact);
         Ok(Blamed { place, own_place, stack })
     }
 }
@@ -145,11 +143,11 @@ fn locate(
         let symbols = &mut places.lock().unwrap().symbols;
         let keys = runner.keys.lock();
         let Some(place) = &place else {
+            let (expression, inside) = symbols.slow_expression(&stopped).unzip();
+            let stopped = inside.unwrap_or(stopped);
             let location = symbols.locate(&stopped, &keys);
-            return Ok((
-                Place { location, is_exact: false, callers: Vec::new() },
-                symbols.own_frames(&stopped, &keys),
-            ));
+            let place = Place { is_exact: expression.is_some(), expression, ..Place::exact(location) };
+            return Ok((place, symbols.own_frames(&stopped, &keys)));
         };
         // A run that was interrupted has several stacks, and only some may be in the loop.
         let moments = match stopped {
@@ -164,8 +162,7 @@ fn locate(
             return Ok((place.clone(), stack));
         }
     }
-    let unknown = Place { location: Location::default(), is_exact: false, callers: Vec::new() };
-    Ok((place.unwrap_or(unknown), Vec::new()))
+    Ok((place.unwrap_or(Place::in_function(Location::default())), Vec::new()))
 }
 
 /// A line, and the callers that its function has in a stack. It is empty if that function is not in the stack.

@@ -20,6 +20,7 @@ const LONGEST_PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A timed reading is the least of this many runs: in a probe, and in a proof.
 const PROBE_TIMINGS: usize = 2;
 const PROOF_TIMINGS: usize = 3;
+const INTERPRETED_DIVISOR: usize = 3;
 /// Times below this are noise, and all count as this.
 const SHORTEST_TIMING: Duration = Duration::from_micros(100);
 
@@ -67,6 +68,8 @@ pub struct CostRunner<'a> {
     pub(super) work: u64,
     /// Whether a search against the clock is waiting for it. A proof then settles for less.
     pub(super) is_hurried: bool,
+    /// Whether the target is in Python. Its runs are so slow that small expansions are a few times smaller still.
+    pub(super) is_interpreted: bool,
     /// Whether readings have the run's time in place of its counts, as the nanoseconds of [`Counter::WholeRun`].
     pub(super) is_timed: bool,
 }
@@ -85,7 +88,18 @@ impl<'a> CostRunner<'a> {
         keys: SharedKeys,
         short_run: Duration,
     ) -> Self {
-        CostRunner { runs, keys, short_run, work: 0, is_hurried: false, is_timed: false }
+        let is_interpreted = keys.lock().has_python();
+        CostRunner { runs, keys, short_run, work: 0, is_hurried: false, is_interpreted, is_timed: false }
+    }
+
+    /// Whether a search against the clock is waiting for runs that are interpreted.
+    pub(super) fn has_little_time(&self) -> bool {
+        self.is_hurried && self.is_interpreted
+    }
+
+    /// The size that a small expansion has in this target, given its size in a native one.
+    pub(super) fn scaled(&self, bytes: usize) -> usize {
+        if self.is_interpreted { bytes / INTERPRETED_DIVISOR } else { bytes }
     }
 
     /// The timeout for small probes.
@@ -189,6 +203,9 @@ impl<'a> CostRunner<'a> {
         for write in keys.writes(reports) {
             if let Some(counter) = keys.maps[write.map].counter {
                 reading.add(counter, write.key, write.value);
+                if counter == Counter::Edges {
+                    reading.interpreting += write.value * (keys.edge_weight(write.key) - 1);
+                }
             }
         }
     }

@@ -146,7 +146,7 @@ impl Curve {
     pub fn proves(&self, counter: Counter) -> bool {
         let level = |at: &Reading| at.level(counter);
         let least = match counter {
-            Counter::Edges => LEAST_PROVEN_EDGES,
+            Counter::Edges => LEAST_PROVEN_EDGES / self.readings.last().map_or(1, Reading::edge_weight),
             Counter::Declared(_) => LEAST_PROVEN_DECLARED,
             _ => LEAST_PROVEN_COUNT,
         };

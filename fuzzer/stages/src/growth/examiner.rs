@@ -226,7 +226,9 @@ impl Examiner {
             return Ok(());
         }
         let rounds = if growth.order.power() > HIGH_ORDER { STEEP_SIBLING_ROUNDS } else { SIBLING_ROUNDS };
-        let replaced = bytes.iter().filter(|_| bytes.len() <= MOST_SIBLING_BYTES);
+        // Each byte has about a hundred replacements, which would take seconds in Python.
+        let replaces = bytes.len() <= MOST_SIBLING_BYTES && !self.runner(context).is_interpreted;
+        let replaced = bytes.iter().filter(|_| replaces);
         let replaced =
             replaced.map(|&old| pattern::with_other_bytes(pattern, old, |new| !bytes.contains(new)));
         for siblings in replaced.chain([pattern::with_a_unit_enclosed(pattern)]) {

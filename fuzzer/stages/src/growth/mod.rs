@@ -12,6 +12,7 @@ mod bomb;
 mod cost_runner;
 mod curve;
 mod examiner;
+mod first_guesses;
 mod limit;
 mod pattern_corpus;
 mod probe;

@@ -137,15 +137,14 @@ impl PatternCorpus {
         }
     }
 
-    /// Keeps the candidates that fit and are new, and marks them as tried.
+    /// Keeps the candidates that grow and are new, and marks them as tried.
     fn keep_untried(&mut self, candidates: &mut Vec<Pattern>, keys: &SharedKeys) {
         if self.tried.len() > CANDIDATES_PER_EPOCH {
             self.begin_epoch(&mut keys.lock());
         }
         let mut is_new =
             |pattern: &Pattern| self.tried.insert(FxBuildHasher.hash_one(pattern.expand(IDENTIFYING_ROUNDS)));
-        candidates
-            .retain(|pattern| pattern.grows() && pattern.symbols() <= LONGEST_PATTERN && is_new(pattern));
+        candidates.retain(|pattern| pattern.grows() && is_new(pattern));
     }
 
     /// Makes the pattern the holder of the keys that it moved.
@@ -170,6 +169,7 @@ pub fn try_candidates(
     mut candidates: Vec<Pattern>,
     restarts: bool,
 ) -> Result<Results> {
+    candidates.retain(|pattern| pattern.symbols() <= runner.scaled(LONGEST_PATTERN));
     corpus.lock().unwrap().keep_untried(&mut candidates, &runner.keys);
     let mut results = Results::default();
     let mut hangs = 0;
@@ -192,7 +192,7 @@ fn try_batch(
     results: &mut Results,
 ) -> Result<usize> {
     let mut batch = Batch::default();
-    candidates.iter().for_each(|pattern| batch.push(&pattern.expand_to(EXPANDED_BYTES)));
+    candidates.iter().for_each(|pattern| batch.push(&pattern.expand_to(runner.scaled(EXPANDED_BYTES))));
     let evaluation = runner.run_small(&mut batch, restarts)?;
     runner.count_work(WORK_PER_CANDIDATE * evaluation.runs as u64);
     results.runs += evaluation.runs;
@@ -216,7 +216,7 @@ fn try_batch(
         if moves.is_empty() {
             continue;
         }
-        let rounds = pattern.rounds_in(EXPANDED_BYTES);
+        let rounds = pattern.rounds_in(runner.scaled(EXPANDED_BYTES));
         let (half, _) = runner.read(pattern, rounds / 2, runner.probe_timeout(), false)?;
         let mut corpus = corpus.lock().unwrap();
         let mut keys = runner.keys.lock();

@@ -20,6 +20,10 @@ const ORDER_TOLERANCE: f64 = 0.4;
 const BEYOND_ANY_POWER: f64 = 1e3;
 /// Times are too noisy to tell higher orders apart in a probe.
 const HIGHEST_TIMED_ORDER: f64 = 4.0;
+/// On a busy machine one late run bends a curve of times. So a shorter pattern that does not seem to grow gets this
+/// many probes, as long as it is slow within this many times the size at which the longer one is.
+const TIMED_TRIES: usize = 6;
+const SLOW_SIZE_FACTOR: usize = 8;
 
 /// What a pattern showed at small sizes.
 pub struct GrowthProbe {
@@ -129,8 +133,22 @@ impl GrowthProbe {
             if runner.is_stopped() || runner.work >= most_work {
                 return Ok(None);
             }
-            let probe = GrowthProbe::with(runner, shorter, self.effort)?;
-            Ok(Some(probe.shows(suspect) && probe.order(suspect) >= least_order))
+            for _ in 0..if runner.is_timed { TIMED_TRIES } else { 1 } {
+                let probe = GrowthProbe::with(runner, shorter, self.effort)?;
+                if probe.shows(suspect) && probe.order(suspect) >= least_order {
+                    return Ok(Some(true));
+                }
+                if !probe.is_about_as_slow_as(self) {
+                    break;
+                }
+            }
+            Ok(Some(false))
         })
+    }
+
+    /// Whether its sweep had enough at no more than a few times the size at which another's did.
+    fn is_about_as_slow_as(&self, other: &GrowthProbe) -> bool {
+        let size = |probe: &GrowthProbe| probe.top().map_or(0, |top| top.grown);
+        matches!(self.curve.end, End::Enough) && size(self) <= SLOW_SIZE_FACTOR * size(other)
     }
 }

@@ -38,6 +38,8 @@ pub struct Reading {
     /// The bytes that the rounds added.
     pub grown: usize,
     pub seconds: f64,
+    /// How many more edges of native code would take as long as its interpreted ones.
+    pub interpreting: u64,
     /// They are in the order of their counters.
     tallies: Vec<(Counter, Tally)>,
 }
@@ -106,8 +108,18 @@ impl Reading {
             .map_or(0, |tally| if counter == Counter::Scanned { tally.total } else { tally.highest })
     }
 
-    /// An estimate of the run's time, in edges.
+    /// An estimate of the run's time, in edges of native code.
     pub fn work(&self) -> u64 {
+        self.steps().saturating_add(self.interpreting)
+    }
+
+    /// How many edges of native code take as long as one of the run's, on average.
+    pub fn edge_weight(&self) -> u64 {
+        1 + self.interpreting / self.total(Counter::Edges).max(1)
+    }
+
+    /// The run's edges, in whatever language, and their equivalent for the bytes that it has scanned.
+    pub fn steps(&self) -> u64 {
         let edges = self.total(Counter::Edges).max(self.total(Counter::WholeRun));
         edges.saturating_add(self.total(Counter::Scanned) / BYTES_PER_EDGE)
     }

@@ -1,6 +1,7 @@
 //! Makes candidate patterns, and has the promising ones examined.
 
 use super::examiner::Examiner;
+use super::first_guesses;
 use super::pattern_corpus::{EXPANDED_BYTES, Holder, LONGEST_PATTERN, try_candidates};
 use super::screen::screen;
 use super::shapes::{Shapes, chains_in, has_keys, records_in};
@@ -43,6 +44,8 @@ const COLLISION_ROUNDS: usize = 31;
 const FIRST_TURNS: usize = 200;
 /// This many draws look for a holder that has a counter.
 const COUNTER_DRAWS: usize = 16;
+/// One derived candidate in this many repeats what a regular expression does, if the target has any.
+const REGEX_ONE_IN: usize = 3;
 /// The work, in edges, that a repeatable search counts for a turn whose course depends on the clock.
 const TIMED_TURN_WORK: f64 = 4e6;
 
@@ -82,6 +85,8 @@ pub struct Searcher {
     seed_turns_left: usize,
     /// The process is to be replaced before the next candidates run.
     needs_restart: bool,
+    /// How many of the repetitions in regular expressions have been tried as the whole input.
+    tried_repetitions: usize,
     turns: usize,
 }
 
@@ -97,6 +102,7 @@ impl Searcher {
             seed: Arc::default(),
             seed_turns_left: 0,
             needs_restart: false,
+            tried_repetitions: 0,
             turns: 0,
         })
     }
@@ -115,6 +121,9 @@ impl Searcher {
         let favours_time =
             self.unseen.is_common() && !context.options().is_repeatable && self.random.one_in(2);
         self.turns += 1;
+        if self.try_first_guesses(context)? {
+            return Ok(());
+        }
         match task {
             Task::Survey | Task::Collisions | Task::UnseenTime if self.turns < FIRST_TURNS => {
                 self.vary(sources, context)
@@ -130,6 +139,23 @@ impl Searcher {
             _ if favours_time => self.search_by_time(sources, context),
             _ => self.vary(sources, context),
         }
+    }
+
+    /// Returns false if there is no guess that has not been tried.
+    fn try_first_guesses(&mut self, context: &mut Context) -> Result<bool> {
+        let keys = context.launcher().keys().lock();
+        let mut guesses =
+            Vec::from_iter(keys.regex_repetitions[self.tried_repetitions..].iter().map(first_guesses::alone));
+        guesses.truncate(CANDIDATES);
+        self.tried_repetitions += guesses.len();
+        if self.turns == 1 && keys.has_python() {
+            guesses.extend(first_guesses::nested_brackets());
+        }
+        drop(keys);
+        if guesses.is_empty() {
+            return Ok(false);
+        }
+        self.try_candidates(guesses, context).map(|()| true)
     }
 
     /// Proves a pattern that is said to be a bomb.
@@ -163,15 +189,21 @@ impl Searcher {
     }
 
     fn derive(&mut self, inputs: &[Arc<[u8]>], context: &mut Context) -> Result<()> {
+        let longest = self.examiner.runner(context).scaled(LONGEST_PATTERN);
+        let keys = context.launcher().keys().lock();
         let random = &mut self.random;
         let mut candidate = || {
             let input = random.pick(inputs)?;
-            let length = input.len().min(LONGEST_PATTERN);
+            if !keys.regex_repetitions.is_empty() && random.one_in(REGEX_ONE_IN) {
+                return Some(first_guesses::inside(random.pick(&keys.regex_repetitions)?, input, random));
+            }
+            let length = input.len().min(longest);
             let start = if random.one_in(2) { 0 } else { random.below(input.len() - length + 1) };
             Some(pattern::derive(&part_of(&input[start..start + length]), random))
         };
         let mut candidates = self.state.take_offers(CANDIDATES);
         candidates.extend((candidates.len()..CANDIDATES).filter_map(|_| candidate()));
+        drop(keys);
         self.try_candidates(candidates, context)
     }
 
@@ -318,7 +350,8 @@ impl Searcher {
         for pattern in &results.promising {
             self.examiner.follow_up(pattern, context)?;
             // A counter that only stood in for some byte may reach a value that the target refuses.
-            let frozen = pattern.without_counters(pattern.rounds_in(EXPANDED_BYTES));
+            let bytes = self.examiner.runner(context).scaled(EXPANDED_BYTES);
+            let frozen = pattern.without_counters(pattern.rounds_in(bytes));
             if frozen != *pattern && frozen.grows() {
                 self.examiner.probe(Effort::NEAR, &frozen, context)?;
             }

@@ -35,6 +35,10 @@ const PROOF_TIMEOUT: Duration = Duration::from_secs(20);
 /// misses the cache, the next run would take a good part of the search's time.
 const SLOW_SECONDS: f64 = 0.12;
 const SLOW_ROUNDS: u64 = 4_000_000;
+/// In Python, where one statement may take any time, any hurried sweep ends at a run of these seconds. No run of a
+/// probe may take longer than the second.
+const SLOW_INTERPRETED_SECONDS: f64 = 0.3;
+const LONGEST_INTERPRETED_PROBE: Duration = Duration::from_secs(1);
 /// A cost is slackening if its power was at least this, and has fallen by this much in the last step.
 const SLACKENING_FROM: f64 = 1.5;
 const SLACKENING_BY: f64 = 0.15;
@@ -103,7 +107,13 @@ impl Effort {
         Effort { first_bytes: 0, ..self }
     }
 
-    fn is_met_by(&self, readings: &[Reading], is_hurried: bool) -> bool {
+    /// The first and the last size in a runner's target. The sizes of buffers are the same in any.
+    fn sizes(&self, runner: &CostRunner) -> (usize, usize) {
+        let scaled = |bytes, of_far| if bytes <= of_far { runner.scaled(bytes) } else { bytes };
+        (scaled(self.first_bytes, Effort::FAR.first_bytes), scaled(self.last_bytes, Effort::FAR.last_bytes))
+    }
+
+    fn is_met_by(&self, readings: &[Reading], runner: &CostRunner) -> bool {
         let [.., low, middle, high] = readings else { return false };
         let more_heap = high.level(Counter::Heap).saturating_sub(readings[0].level(Counter::Heap));
         let declared = high.costs().filter(|counter| matches!(counter, Counter::Declared(_)));
@@ -111,6 +121,9 @@ impl Effort {
             declared.map(|counter| high.level(counter).saturating_sub(readings[0].level(counter)));
         let load = high.work().max(if self.ends_at_heap { more_heap } else { 0 });
         let load = load.max(more_declared.max().unwrap_or(0).saturating_mul(EDGES_PER_DECLARED));
+        if runner.has_little_time() && high.seconds >= SLOW_INTERPRETED_SECONDS {
+            return true;
+        }
         if !self.is_proof {
             return load >= self.enough;
         }
@@ -122,16 +135,18 @@ impl Effort {
                 && slope(middle, high, level) < before - SLACKENING_BY
                 && level(high) > self.enough / SLACKENING_DIVISOR
         });
-        let is_slow = is_hurried && high.seconds >= SLOW_SECONDS && high.level(Counter::Edges) >= SLOW_ROUNDS;
+        let is_slow =
+            runner.is_hurried && high.seconds >= SLOW_SECONDS && high.level(Counter::Edges) >= SLOW_ROUNDS;
         load >= SLACKENING_FACTOR * self.enough || !is_slackening && (is_slow || load >= self.enough)
     }
 
     pub fn timeout(&self, runner: &CostRunner) -> Duration {
         if self.is_proof {
-            PROOF_TIMEOUT
-        } else {
-            runner.probe_timeout() + Duration::from_nanos(NANOSECONDS_PER_EDGE * self.enough)
+            return PROOF_TIMEOUT;
         }
+        let for_work = Duration::from_nanos(NANOSECONDS_PER_EDGE * self.enough);
+        runner.probe_timeout()
+            + if runner.has_little_time() { for_work.min(LONGEST_INTERPRETED_PROBE) } else { for_work }
     }
 }
 
@@ -140,14 +155,12 @@ pub fn sweep(runner: &mut CostRunner, pattern: &Pattern, effort: Effort) -> Resu
     if !pattern.grows() {
         return Ok(Curve::empty());
     }
+    let (first_bytes, last_bytes) = effort.sizes(runner);
     let fixed = pattern.bytes_at(0);
     let may_start_lower = effort.first_bytes > 0;
-    let mut rounds = if may_start_lower {
-        pattern.rounds_in(fixed + effort.first_bytes).max(LEAST_FIRST_ROUNDS)
-    } else {
-        1
-    };
-    let last_bytes = effort.last_bytes.max(LEAST_RANGE * pattern.bytes_at(rounds).saturating_sub(fixed));
+    let mut rounds =
+        if may_start_lower { pattern.rounds_in(fixed + first_bytes).max(LEAST_FIRST_ROUNDS) } else { 1 };
+    let last_bytes = last_bytes.max(LEAST_RANGE * pattern.bytes_at(rounds).saturating_sub(fixed));
     let mut readings = Vec::<Reading>::new();
     let mut retreats = 0;
     let end = loop {
@@ -178,7 +191,7 @@ pub fn sweep(runner: &mut CostRunner, pattern: &Pattern, effort: Effort) -> Resu
         let is_last =
             is_last || (effort.ends_at_unseen_time && reading.unseen_seconds() > LONG_UNSEEN_SECONDS);
         readings.push(reading);
-        if effort.is_met_by(&readings, runner.is_hurried) {
+        if effort.is_met_by(&readings, runner) {
             break End::Enough;
         }
         if is_last || (effort.is_proof && has_levelled_off(&readings, effort.level_from)) {

@@ -38,6 +38,7 @@ const TIME_EXCESS: f64 = 2.0;
 const COUNT_DIVISOR: u64 = 16;
 const LEAST_UNSEEN_SECONDS: f64 = 0.002;
 /// Instrumentation slows every parser down. A hang is tried only if a build that takes this long for a step would have it too.
+/// That holds for a statement of Python as well, or nearly every parser there would have one.
 const PLAIN_SECONDS_PER_STEP: f64 = 0.5e-9;
 /// The most bytes that an amplifying pattern has outside its units. More may be the other factor of a square.
 const MOST_FIXED_BYTES: usize = 8 << 10;
@@ -112,8 +113,11 @@ impl Step<'_> {
             return None;
         }
         let plain_seconds_per_byte =
-            PLAIN_SECONDS_PER_STEP * self.high.work() as f64 / self.high.bytes as f64;
-        let takes_long = match self.high.is_mostly_unseen() {
+            PLAIN_SECONDS_PER_STEP * self.high.steps() as f64 / self.high.bytes as f64;
+        // A statement of Python may call much that is built in, so only far more time than that counts as unseen.
+        let mut per_weight = self.high.clone();
+        per_weight.seconds /= per_weight.edge_weight() as f64;
+        let takes_long = match per_weight.is_mostly_unseen() {
             true => keeps_pace(|at| at.seconds, TIME_EXCESS),
             false => {
                 plain_seconds_per_byte * LONGEST_AMPLIFIED as f64 >= limits.timeout.as_secs_f64()

@@ -1,0 +1,85 @@
+//! Lets a harness in an interpreted language give its own stacks, and fail a run with an exception.
+
+use crate::channel::{channel, progress};
+use crate::shared::field;
+use crate::sync::AtomicRef;
+use crate::{death, stack, survival};
+use core::ffi::c_int;
+use core::sync::atomic::Ordering::Relaxed;
+use wayfuzz_protocol::channel::cause;
+
+/// The wait status of an interpreter that an exception has ended.
+const EXCEPTION_STATUS: c_int = 1 << 8;
+
+/// Whose code an address is in.
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq)]
+#[allow(dead_code, reason = "the binding to the interpreter makes the values")]
+pub enum Code {
+    Interpreter,
+    /// The runtime, or its binding to the interpreter.
+    Runtime,
+    /// An extension, or a library.
+    Other,
+}
+
+/// The functions of the binding to an interpreter. Signal handlers and the allocator call them.
+#[repr(C)]
+pub struct Interpreter {
+    pub code_at: extern "C" fn(address: usize) -> Code,
+    /// Returns this thread's interpreted frames as lines of a `Stack`, and sets their length.
+    frames: extern "C" fn(length: &mut usize) -> *const u8,
+}
+
+static INTERPRETER: AtomicRef<Interpreter> = AtomicRef::empty();
+
+/// The interpreter that runs the harness, if one does.
+pub fn get() -> Option<&'static Interpreter> {
+    INTERPRETER.get()
+}
+
+impl Interpreter {
+    /// The text of this thread's interpreted frames. The next call writes over it.
+    pub fn frames(&self) -> &[u8] {
+        let mut length = 0;
+        let start = (self.frames)(&mut length);
+        // SAFETY: the binding returns that many bytes of a static buffer.
+        unsafe { core::slice::from_raw_parts(start, length) }
+    }
+
+    /// Those of a stack's addresses that a user wants to see: extensions and libraries that the harness has called.
+    pub fn native_frames(&self, addresses: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
+        let mut is_inside = false;
+        let until_the_driver = addresses.map_while(move |address| {
+            let code = (self.code_at)(address);
+            is_inside |= code == Code::Interpreter;
+            if is_inside && code == Code::Runtime { None } else { Some((address, code)) }
+        });
+        until_the_driver.filter(|&(_, code)| code == Code::Other).map(|(address, _)| address)
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_set_interpreter(interpreter: &'static Interpreter) {
+    INTERPRETER.set(interpreter);
+}
+
+/// Ends the run as failed by an exception. The process goes on, since its state is sound.
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_end_by_exception(is_stack_overflow: bool) {
+    progress().cause.store(if is_stack_overflow { cause::STACK_OVERFLOW } else { cause::EXCEPTION }, Relaxed);
+    survival::abandon_run(EXCEPTION_STATUS);
+}
+
+/// Takes the frames and the note of that exception. A replay ends here.
+///
+/// # Safety
+/// `length` bytes must be readable at `text`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn wayfuzz_describe_exception(text: *const u8, length: usize) {
+    // SAFETY: the caller vouches for the bytes.
+    stack::write_text(field!(channel(), stack), unsafe { core::slice::from_raw_parts(text, length) });
+    if death::ON_DEATH.get().is_some() {
+        death::fail();
+    }
+}
