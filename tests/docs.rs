@@ -28,6 +28,10 @@ fn clone() -> Lab {
 fn run_commands(lab: &Lab, text: &str) -> Run {
     let mut commands = blocks(text, "sh");
     commands.retain(|block| !block.contains("make ") && !block.contains("cargo install"));
+    for block in &mut commands {
+        *block =
+            String::from_iter(block.split_inclusive('\n').filter(|line| !line.starts_with("pip install")));
+    }
     assert!(!commands.is_empty(), "no example in:\n{text}");
     lab.ok(&format!("set +e; trap '[ $? = 1 ] || exit 2' ERR\n{}true", commands.concat()))
 }
@@ -164,6 +168,14 @@ fn the_page_on_libfuzzer_gets_its_artifact_and_exit_code() {
 #[test]
 fn the_page_on_memory_errors_has_two_sanitizers_check_a_plain_build() {
     follow_opening("memory-errors");
+}
+
+#[test]
+fn the_page_on_python_proves_a_bomb_with_the_harness_that_it_quotes() {
+    let lab = Lab::python();
+    lab.ok("ln -s \"$REPO\"/examples .");
+    follow(&lab, &opening("python"));
+    is_excerpt(&opening("python"), "python", &page("examples/python/fuzz_sql.py"));
 }
 
 #[test]

@@ -273,3 +273,20 @@ fn a_c_extension_joins_the_campaign_with_its_domains_and_asan() {
     assert!(records(&trace(&lab, "ext:12"), "mem.largest_request").contains(&(3, 1002)));
     lab.sh("wayfuzz check out").says("this build cannot see the error");
 }
+
+#[test]
+#[ignore = "it builds wayfuzz again"]
+fn the_package_installs_from_git_without_llvm_and_runs_on_the_latest_python() {
+    let lab = library("def parse(data):\n    assert data != b'sesame'\n");
+    lab.ok("micromamba create --quiet -y -p \"$REPO/target/latest-python\" -c conda-forge python pip");
+    // A folder that is mounted over each LLVM's hides its headers and its programs.
+    let hide = "mkdir none; for llvm in /usr/lib/llvm-*; do mount --bind none $llvm; done";
+    let install = "\"$REPO/target/latest-python/bin/pip\" install -q --target site \"git+file://$REPO#subdirectory=python\"";
+    lab.ok(&format!(
+        "CARGO_TARGET_DIR=\"$REPO/target/without-llvm\" unshare -rm bash -ec '{hide}; {install}'"
+    ));
+    let path = "export PYTHONPATH=$PWD/site PATH=$PWD/site/bin:$REPO/target/latest-python/bin";
+    lab.exits(1, &format!("{path}; wayfuzz run -o out --seed 1 --runs 50000 -- {TARGET}"))
+        .says("AssertionError  library.py:2");
+    lab.exits(2, &format!("{path}; wayfuzz-cc -c nothing.c")).says("built without LLVM");
+}
