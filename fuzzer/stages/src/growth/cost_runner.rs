@@ -29,6 +29,11 @@ pub trait MeasureRuns {
     /// Runs all of a batch with the keys that count costs. If `restarts` is set, the target is restarted first.
     fn measure(&mut self, batch: &mut Batch, options: RunOptions, restarts: bool) -> Result<Evaluation>;
 
+    /// Runs a slow input in a new process, for the failure that its timeout gives.
+    fn interrupt(&mut self, input: &[u8], options: RunOptions) -> Result<Option<Failure>> {
+        Ok(self.measure(&mut Batch::of(input), options, true)?.failures.pop().map(|(_, failure)| failure))
+    }
+
     /// Whether the work is to be given up.
     fn is_stopped(&self) -> bool;
 
@@ -42,6 +47,18 @@ pub trait MeasureRuns {
 impl MeasureRuns for Context {
     fn measure(&mut self, batch: &mut Batch, options: RunOptions, restarts: bool) -> Result<Evaluation> {
         self.evaluate(batch, EvaluateOptions::new(Purpose::Measure { restarts }, options))
+    }
+
+    /// A bomb that is proven just as the search ends still needs its stack, or it would be blamed on a helper.
+    fn interrupt(&mut self, input: &[u8], mut options: RunOptions) -> Result<Option<Failure>> {
+        let mut batch = Batch::of(input);
+        let mut evaluation = self.measure(&mut batch, options.clone(), true)?;
+        match (evaluation.failures.pop(), self.cost_launcher()) {
+            (None, Some(launcher)) if Context::is_stopped(self) => {
+                Ok(launcher.replayer()?.run(&mut batch, &mut options)?.failure)
+            }
+            (failure, _) => Ok(failure.map(|(_, failure)| failure)),
+        }
     }
 
     fn is_stopped(&self) -> bool {
@@ -129,12 +146,7 @@ impl<'a> CostRunner<'a> {
     pub(super) fn interrupt(&mut self, input: &[u8], after: Duration) -> Result<Option<Failure>> {
         let mut options = RunOptions::default();
         options.timeout = Some(after.max(self.probe_timeout()));
-        Ok(self
-            .runs
-            .measure(&mut Batch::of(input), options, true)?
-            .failures
-            .pop()
-            .map(|(_, failure)| failure))
+        self.runs.interrupt(input, options)
     }
 
     /// Runs one expansion. A run that fails still has the counts that it reached. A run for a proof has a new process.

@@ -1,7 +1,9 @@
+use crate::growth::MeasureRuns;
 use crate::{Parcel, StandardStages};
 use wayfuzz_core::pattern::{Pattern, part_of};
-use wayfuzz_engine::{Fuzzer, Search};
+use wayfuzz_engine::{Context, Fuzzer, Search, Stage};
 use wayfuzz_exec::fake::{Fake, FakeMap};
+use wayfuzz_exec::{Failure, RunOptions};
 use wayfuzz_protocol::reducer::Reducer;
 
 /// A target whose loop runs `cost(n)` times, for an input with `n` of the letter `a`.
@@ -82,4 +84,25 @@ fn the_stage_finds_a_square_from_a_seed_which_mutation_alone_does_not_report() {
     let with = stages.add_to(fuzzer().stop_on_finding()).run(&mut []).unwrap();
     let without = fuzzer().stage(crate::Havoc::default).run(&mut []).unwrap();
     assert_eq!([bombs(&with), bombs(&without)], [vec![r#"time  O(n²)  "a" × n"#], vec![]]);
+}
+
+#[test]
+fn a_slow_input_is_still_interrupted_for_its_stack_once_the_search_has_ended() {
+    struct EndsFirst;
+    impl Stage for EndsFirst {
+        fn has_work(&self, _: &Context) -> bool {
+            true
+        }
+
+        fn take_turn(&mut self, context: &mut Context) -> anyhow::Result<()> {
+            context.search().stop();
+            let failure = context.interrupt(b"slow", RunOptions::default())?;
+            anyhow::bail!("it hung: {}", failure.is_some_and(|failure| failure.is_hang()))
+        }
+    }
+    let fake = Fake::new([FakeMap::Sites("perf", "times_taken", Reducer::Max, 1)], |run| {
+        if run.input == b"slow" { Err(Failure::Hang { samples: Vec::new() }) } else { Ok(()) }
+    });
+    let ended = Fuzzer::new(fake.launcher()).stage(|| EndsFirst).runs(1000).run(&mut []);
+    assert_eq!(ended.err().unwrap().to_string(), "it hung: true");
 }
