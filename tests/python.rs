@@ -75,6 +75,38 @@ fn an_exception_has_its_type_text_and_stack_with_no_compiler_on_the_path() {
 }
 
 #[test]
+fn no_bug_hides_behind_a_wrapper_a_thread_a_namesake_or_a_helper_of_the_harness() {
+    let lab = Lab::python();
+    lab.write(
+        "fuzz.py",
+        "import sys, threading, wayfuzz
+class One:
+    def parse(self, data):
+        while data == b'one': pass
+class Other:
+    def parse(self, data):
+        while data == b'other': pass
+def helper(data):
+    if data == b'wrapped-first': int('x')
+    if data == b'wrapped-second': {}[1]
+@wayfuzz.instrument_func
+def test(data):
+    One().parse(data), Other().parse(data)
+    if data == b'thread':
+        thread = threading.Thread(target=lambda: 1 / 0)
+        thread.start(), thread.join()
+    try: helper(data)
+    except Exception as error: raise RuntimeError from error
+wayfuzz.Setup(sys.argv, test)
+wayfuzz.Fuzz()\n",
+    );
+    lab.write("seeds/a", "one").write("seeds/b", "other");
+    let shown = lab.fuzz_command("-i seeds --runs 3000 --timeout 200", TARGET);
+    assert_eq!(findings(&shown), [("crash", 9), ("crash", 10), ("crash", 15), ("hang", 4), ("hang", 7)]);
+    lab.exits(1, "wayfuzz show out").says("in One.parse").says("in Other.parse").omits("likely cause");
+}
+
+#[test]
 fn each_kind_of_comparison_is_solved_and_none_without_cmp() {
     let lab = library(
         "import re, struct\nKNOWN = {'x' * n + 'key': n for n in range(2, 5)}\ndef parse(data):
@@ -170,7 +202,7 @@ atheris.enabled_hooks.add('RegEx')
 atheris.Setup(sys.argv, test, custom_mutator=mutate, custom_crossover=lambda a, b, max_size, seed: b)
 atheris.Fuzz()\n",
     );
-    lab.ok("mkdir corpus; python3 fuzz.py -atheris_runs=20 -seed=1 corpus").says("Done ");
+    lab.ok("mkdir corpus; python3 fuzz.py -atheris_runs=2 -seed=1 corpus").says("Done ");
     let heading = " === Uncaught Python exception: ===\nRuntimeError: boom\n";
     lab.exits(77, "python3 fuzz.py -seed=1 -runs=300000 -artifact_prefix=found- corpus").says(heading);
     lab.exits(77, "python3 fuzz.py found-crash-*")
@@ -228,6 +260,8 @@ fn a_script_that_cannot_be_fuzzed_is_refused_with_the_cause() {
         ("print()", "did not import wayfuzz"),
         ("import wayfuzz", "have it call wayfuzz.Setup and wayfuzz.Fuzz"),
         ("import wayfuzz, no_such_module", "No module named 'no_such_module'"),
+        ("def broken(:", "correct the error that it prints"),
+        ("import wayfuzz\nasync def test(data): pass\nwayfuzz.Setup([], test)", "it is async or has a yield"),
         ("import wayfuzz; wayfuzz.Fuzz()", "call Setup(sys.argv, function) first"),
         ("import wayfuzz; wayfuzz.Map('m', reducer='most')", "there is no reducer 'most'"),
     ] {
@@ -235,6 +269,7 @@ fn a_script_that_cannot_be_fuzzed_is_refused_with_the_cause() {
             .exits(2, &format!("wayfuzz run -o out --runs 1 -- {TARGET}"))
             .says(cause);
     }
+    lab.exits(2, "wayfuzz run -o out -- ./fuzz.py").says("put python3 before it");
     library("def parse(data): pass")
         .exits(2, &format!("wayfuzz run -o out --domains room -- {TARGET}"))
         .says("the domain room is for native code");

@@ -59,12 +59,24 @@ fn two_expressions_on_one_line_are_two_bombs_that_show_them_until_each_is_fixed(
     lab.ok(&format!("wayfuzz export out {} report; grep -F '<(a+)+>' report/advisory.md", nested["id"]));
     let test = "PYTHONPATH=$PWD python3 -m pytest -q report";
     lab.exits(1, test).says("1 failed");
-    lab.ok("sed -i 's/(a+)+/a+/' library.py");
+    // A harness that no longer reaches the code must not pass.
+    lab.exits(1, &format!("sed -i 's/rule(data)/rule.renamed(data)/' library.py; {test}"))
+        .says("AttributeError");
+    lab.ok("sed -i 's/.renamed//; s/(a+)+/a+/' library.py");
     lab.ok(test);
     let checked = lab.exits(1, "wayfuzz check out --json").json();
     for finding in list(&checked["findings"]) {
         assert_eq!(finding["fixed"] == true, finding["expression"] == "<(a+)+>", "{finding}");
     }
+}
+
+#[test]
+fn the_phrases_of_a_scanner_are_modelled_and_shown_without_their_comments() {
+    let lab = library(
+        "import re\ndef parse(data):\n    re.Scanner([(r'< (a+)+ > # a tag', None), (r'[ #]', None)], re.VERBOSE).scan(data.decode('latin-1'))\n",
+    );
+    let bomb = first_finding(&lab, "--domains cmp,perf --runs 20000");
+    assert_eq!((&bomb["expression"], &bomb["order"]), (&"<(a+)+>|[ #]".into(), &"exponential".into()));
 }
 
 #[test]

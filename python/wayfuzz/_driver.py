@@ -12,8 +12,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn
 
 from . import _exceptions, _extensions, _regex, _units
-from ._functions import instrument_all, try_to_instrument
+from ._functions import instrument_all, instrument_script, try_to_instrument
 from ._runtime import FIRST_DIRECTORY, IS_UNDER_ENGINE, PACKAGE, native
+
+# The flags of code that is a generator, a coroutine or both. A call of such a function runs none of it.
+_STARTS_LATER = 0x20 | 0x80 | 0x200
 
 # Atheris has hooks to turn on with `enabled_hooks.add`. What they do is always on here.
 enabled_hooks: set[str] = set()
@@ -47,6 +50,11 @@ def Setup(
         raise RuntimeError("Setup has been called already: call it once")
     if not callable(test_one_input):
         raise TypeError(f"Setup takes the function that tests an input, and {test_one_input!r} is no function")
+    if getattr(getattr(test_one_input, "__code__", None), "co_flags", 0) & _STARTS_LATER:
+        raise TypeError(
+            "a call of the function given to Setup would not run it, since it is async or has a yield: "
+            "give a plain function that runs it, as with asyncio.run or list"
+        )
     arguments = [word.replace("-atheris_runs=", "-runs=", word.startswith("-atheris_runs=")) for word in args]
     _harness = _Harness(arguments or [sys.executable], test_one_input, custom_mutator, custom_crossover)
     return [word for word in args if not (len(word) > 1 and word[0] == "-" and word[1] != "-")]
@@ -61,10 +69,12 @@ def Fuzz() -> NoReturn:
     if not _units.instrumented and not _extensions.has_instrumented_extension:
         instrument_all()
     try_to_instrument(_harness.test)
+    instrument_script(leave_out=(_harness.mutate, _harness.cross_over))
     _extensions.may_restart = False
     engine = b"" if IS_UNDER_ENGINE else _read_engine()
     _regex.watch()
     _watch_depth()
+    _watch_threads()
     stack_signal, stack_file = native.watch_stacks(os.fsencode(PACKAGE))
     faulthandler.register(stack_signal, stack_file, all_threads=False)
     # Ctrl-C must end the process, and not be taken for an exception of the target's.
@@ -110,6 +120,19 @@ def _watch_depth() -> None:
     falls = [shallow - deep for shallow, deep in zip(numbers(0), numbers(calls), strict=True)]
     if calls in falls:
         native.watch_depth(falls.index(calls) * struct.calcsize("i"))
+
+
+def _watch_threads() -> None:
+    """Makes a finding of an exception that ends a thread, unless the target has a hook of its own for that."""
+    # An earlier import would keep `instrument_imports` from instrumenting it.
+    import threading
+
+    def fail_run(ended: threading.ExceptHookArgs) -> None:
+        if ended.exc_value is not None and not isinstance(ended.exc_value, SystemExit):
+            native.fail_run(ended.exc_value)
+
+    if threading.excepthook is threading.__excepthook__:
+        threading.excepthook = fail_run
 
 
 def _flush() -> None:

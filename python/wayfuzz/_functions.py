@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -35,6 +35,15 @@ def try_to_instrument(function: object) -> bool:
 def instrument_all() -> None:
     """Instruments every function that has been defined so far, and whose source is in a file."""
     instrument_modules(lambda name: name.partition(".")[0] not in _NEVER_INSTRUMENTED)
+
+
+def instrument_script(leave_out: Container[object]) -> None:
+    """Instruments the functions of the main script, and the methods of its classes."""
+    names = vars(sys.modules["__main__"])
+    classes = [value for value in names.values() if isinstance(value, type)]
+    for value in [*names.values(), *(member for each in classes for member in vars(each).values())]:
+        if type(value) is FunctionType and value.__globals__ is names and value not in leave_out:
+            try_to_instrument(value)
 
 
 def instrument_modules(is_wanted: Callable[[str], bool]) -> None:

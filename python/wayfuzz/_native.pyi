@@ -1,7 +1,7 @@
 """The extension module, whose source is in python/native."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 def declare_domains(names: bytes, /) -> None:
@@ -29,9 +29,9 @@ def watch_stacks(package: bytes, /) -> tuple[int, int]:
     """Has stacks leave out the frames in a folder. Returns the signal and the descriptor for `faulthandler`."""
 
 def watch_regexes(
-    pattern_type: type, describe: Callable[[re.Pattern[Any]], bytes], wrap: Callable[..., Iterator[Any]], /
+    pattern_type: type, describe: Callable[[re.Pattern[Any]], bytes], wrap: Callable[..., object], /
 ) -> None:
-    """Puts the models in front of the methods of patterns. `wrap` makes the iterator of `finditer`."""
+    """Puts the models in front of the methods of patterns. `wrap` is given the result of `finditer` or `scanner`."""
 
 def load_regex(pattern: re.Pattern[Any], /) -> None:
     """Makes a pattern's model now, and not when a run first uses it."""
@@ -40,9 +40,19 @@ def is_modelled(pattern: re.Pattern[Any], /) -> bool:
     """Whether a pattern has a model that has always agreed with `re`."""
 
 def next_match(
-    matches: Iterator[re.Match[Any]], pattern: re.Pattern[Any], text: object, start: int, end: int, was_empty: bool, /
+    step: Callable[[], re.Match[Any] | None],
+    is_search: bool,
+    pattern: re.Pattern[Any],
+    text: object,
+    start: int,
+    end: int,
+    was_empty: bool,
+    /,
 ) -> re.Match[Any] | None:
-    """Has the model search, and then takes the iterator's next match."""
+    """Has the model search or match, and then calls the function with which `re` does the same."""
+
+def fail_run(error: BaseException, /) -> None:
+    """Makes an exception of another thread the end of the run, once the harness has returned."""
 
 def fuzz(
     arguments: bytes,

@@ -53,6 +53,10 @@ impl Target {
         let program = Path::new(words.first().context("no target is given: put it after `--`")?);
         let Ok(found) = which::which(program).or_else(|_| which::which(Path::new(".").join(program))) else {
             ensure!(
+                !program.exists() || program.extension().is_none_or(|extension| extension != "py"),
+                "the target {program:?} is not a program: put python3 before it"
+            );
+            ensure!(
                 !program.exists(),
                 "the target {program:?} is not a program: give the file that wayfuzz-cc linked"
             );

@@ -37,7 +37,7 @@ mod trace;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
-/// The fuzzer that you can point at a goal. Build a target with wayfuzz-cc or wayfuzz-c++ first.
+/// The fuzzer that you can point at a goal. Build a target with wayfuzz-cc or wayfuzz-c++ first, or write a harness in Python.
 #[derive(Parser)]
 #[command(name = "wayfuzz", version, after_help = "Exit codes: 0 nothing found, 1 findings, 2 an error.")]
 enum Command {

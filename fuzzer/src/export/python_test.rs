@@ -3,9 +3,7 @@
 use super::criteria::Criteria;
 use super::folder::{PYTHON_HARNESS, PYTHON_PROVIDER, PYTHON_TEST};
 use super::subject::Subject;
-use wayfuzz_core::growth::Resource;
 use wayfuzz_domains::ANNOTATIONS;
-use wayfuzz_engine::Kind;
 
 const TEMPLATE: &str = include_str!("templates/test_regression.py");
 const PROVIDER: &str = include_str!("../../../python/wayfuzz/_provider.py");
@@ -42,12 +40,6 @@ pub fn files(subject: &Subject, criteria: &Criteria, harness: Option<&[u8]>) -> 
 fn source(subject: &Subject, criteria: &Criteria) -> String {
     let finding = &subject.finding;
     let truth = |value| if value { "True" } else { "False" };
-    // A fix of a bomb may well refuse its input with an exception.
-    let fails_on = match finding.growth.as_ref().map(|growth| growth.resource) {
-        Some(Resource::Stack) => "RecursionError",
-        None if finding.kind == Kind::Crash => "BaseException",
-        _ => "MemoryError",
-    };
     let sweep = criteria.sweep.as_ref().map(|sweep| {
         let power = f64::from(sweep.allowed_quarter_powers) / 4.0;
         format!("({}, {}, {power:?}, {:?})", sweep.first_rounds, sweep.last_rounds, sweep.least_telling_cost)
@@ -59,7 +51,6 @@ fn source(subject: &Subject, criteria: &Criteria) -> String {
     });
     let values = [
         ("FINDING", Some(format!("{:?}", finding.id))),
-        ("FAILS_ON", Some(fails_on.into())),
         ("LONGEST_SECONDS", Some(format!("{:?}", criteria.longest_seconds))),
         ("SLOW_SECONDS", Some(format!("{:?}", criteria.slow_seconds))),
         ("MEASURES_MEMORY", Some(truth(criteria.measures_memory).into())),

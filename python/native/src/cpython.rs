@@ -130,7 +130,6 @@ unsafe extern "C" {
     pub safe fn PyObject_RichCompareBool(a: Object, b: Object, operator: c_int) -> c_int;
     pub safe fn PyObject_Size(object: Object) -> isize;
     pub safe fn PyCallable_Check(object: Object) -> c_int;
-    pub safe fn PyIter_Next(iterator: Object) -> Option<Object>;
     pub safe fn PyNumber_InPlaceAdd(a: Object, b: Object) -> Option<Object>;
     pub safe fn PySequence_Tuple(object: Object) -> Option<Object>;
     pub safe fn PyList_GetItem(list: Object, index: isize) -> Option<Object>;

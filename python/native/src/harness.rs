@@ -26,6 +26,8 @@ struct Functions {
 }
 
 static FUNCTIONS: Global<Option<Functions>> = global(None);
+/// The first exception that has ended another thread since the last run.
+static THREADS_EXCEPTION: Global<Option<Object>> = global(None);
 
 fn functions() -> Functions {
     FUNCTIONS.get().expect("they are set before the runtime is called")
@@ -75,17 +77,25 @@ unsafe extern "C" fn run(data: *const u8, size: usize) -> c_int {
     domains::start_run();
     heap::start_run();
     // SAFETY: the runtime passes that many bytes.
-    match unsafe { PyObject_CallFunction(functions().test, c"y#".as_ptr(), data, size) } {
-        Some(result) => result.release(),
-        None => while_paused(report_exception),
+    let result = unsafe { PyObject_CallFunction(functions().test, c"y#".as_ptr(), data, size) };
+    let own = result.map(Object::release).is_none().then(|| PyErr_GetRaisedException()).flatten();
+    if let Some(exception) = own.or(THREADS_EXCEPTION.take()) {
+        while_paused(|| report_exception(exception));
     }
     0
 }
 
-/// Fails the run with the exception that has been raised.
+/// Implements `fail_run`.
+pub extern "C" fn fail_run(_: Object, arguments: Object) -> Option<Object> {
+    // SAFETY: the type is that of the format.
+    let (exception,) = unsafe { parse!(arguments, c"O", exception: Object) };
+    THREADS_EXCEPTION.set(THREADS_EXCEPTION.get().or_else(|| Some(exception.retained())));
+    Some(Object::none())
+}
+
+/// Fails the run with an exception, and releases that.
 #[cold]
-fn report_exception() {
-    let exception = PyErr_GetRaisedException().expect("a call has failed");
+fn report_exception(exception: Object) {
     // SAFETY: CPython sets the class before it loads any module.
     wayfuzz_end_by_exception(PyErr_GivenExceptionMatches(exception, unsafe { PyExc_RecursionError }) != 0);
     let mut text = vec![0; stack::FRAME_BYTES];

@@ -14,6 +14,7 @@ mod domains;
 mod edge;
 mod harness;
 mod heap;
+mod method_names;
 mod module;
 mod object;
 mod regex;

@@ -18,7 +18,7 @@ const THREAD_STATE_BYTES: usize = 96;
 
 type Function = extern "C" fn(module: Object, arguments: Object) -> Option<Object>;
 
-const FUNCTIONS: [(&CStr, Function); 19] = [
+const FUNCTIONS: [(&CStr, Function); 20] = [
     (c"declare_domains", declare_domains),
     (c"load_module", load_module),
     (c"new_probe", new_probe),
@@ -32,6 +32,7 @@ const FUNCTIONS: [(&CStr, Function); 19] = [
     (c"next_match", regex::next_match),
     (c"is_modelled", regex::is_modelled),
     (c"fuzz", harness::fuzz),
+    (c"fail_run", harness::fail_run),
     (c"mutate", harness::mutate),
     (c"new_map", user_maps::new_map),
     (c"write_map", user_maps::write_map),

@@ -4,6 +4,7 @@
 //! file in memory, and we raise that signal and read the file.
 
 use crate::cpython::Py_IncRef;
+use crate::method_names;
 use crate::object::{Global, UnderGil, global};
 use crate::runtime::{Code, Interpreter, wayfuzz_set_interpreter};
 use std::cell::UnsafeCell;
@@ -60,6 +61,7 @@ pub fn write_frame(room: &mut &mut [u8], file: &[u8], line: u32, function: &[u8]
     if file.starts_with(PACKAGE.get()) {
         return function != DRIVER;
     }
+    let function = method_names::name_of(file, line, function);
     if room.len() < file.len() + function.len() + MOST_OTHER_BYTES {
         return false;
     }

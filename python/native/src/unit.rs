@@ -1,6 +1,7 @@
 //! Gives a Python module or a regular expression its cells, and registers them with the runtime as a unit.
 
 use crate::domains::{self, MapDeclaration};
+use crate::method_names::{self, Method};
 use crate::runtime::wayfuzz_register_unit;
 use serde::Deserialize;
 use std::cell::Cell;
@@ -30,6 +31,7 @@ pub struct ModuleTables {
     /// Each function's first site in the two lists, and then their lengths.
     edge_starts: Vec<u32>,
     comparison_starts: Vec<u32>,
+    methods: Vec<Method>,
 }
 
 /// The cells of a module. Each statement is a site in the maps of edges, of scans and of the heap.
@@ -140,7 +142,8 @@ fn new_flags(groups: usize) -> Cells<u8> {
 
 impl ModuleUnit {
     pub fn load(tables: ModuleTables) -> ModuleUnit {
-        let ModuleTables { mut sites, source, branches, edge_starts, comparison_starts } = tables;
+        let ModuleTables { mut sites, source, branches, edge_starts, comparison_starts, methods } = tables;
+        method_names::register(sites.strings[0].clone(), methods);
         let rows = sites.lists[EDGE_SITES as usize].rows.clone();
         let mut builder = Builder::new(sites.lists.iter().map(|list| list.rows.len()).sum());
         sites.lists.extend(["scan", "heap"].map(|kind| SiteList { kind: kind.into(), rows: rows.clone() }));

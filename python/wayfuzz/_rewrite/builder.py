@@ -16,16 +16,16 @@ class Builder:
         self.watches_scans = bool(domains & {"perf", "slow"})
         # Whether a statement has to say that it goes on after a call, so that work is counted for its line.
         self.watches_statements = self.watches_scans or "mem" in domains
-        self.function = Function("<module>", 1, [])
+        self.function = Function("<module>", 1)
         self.tables.functions.append(self.function)
         self.statement = Block(1)
         self.loop_depth = 0
         self._statement_probe = Placeholder()
 
     @contextmanager
-    def in_function(self, name: str, line: int, aliases: list[str]) -> Iterator[None]:
+    def in_function(self, name: str, line: int, class_name: str | None = None) -> Iterator[None]:
         outer = (self.function, self.statement, self.loop_depth, self._statement_probe)
-        self.function, self.loop_depth = Function(name, line, aliases), 0
+        self.function, self.loop_depth = Function(name, line, class_name), 0
         self.tables.functions.append(self.function)
         yield
         self.function, self.statement, self.loop_depth, self._statement_probe = outer

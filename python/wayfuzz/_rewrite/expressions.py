@@ -128,7 +128,7 @@ class Expressions(ast.NodeTransformer):
         return node
 
     def lambda_body(self, node: ast.Lambda) -> None:
-        with self._builder.in_function("<lambda>", node.lineno, []):
+        with self._builder.in_function("<lambda>", node.lineno):
             entry = self._builder.start_statement(node.body)
             node.body = placed(ast.BoolOp(ast.And(), [entry, self.rewritten(node.body)]), node.body)
 

@@ -161,9 +161,12 @@ class Statements:
 
     def _function_body(self, node: _Definition) -> None:
         outer = (self._open, self._loops, self._class_name)
-        aliases = [self._class_name] if self._class_name and node.name == "__init__" else []
+        class_name = self._class_name
         self._open, self._loops, self._class_name = [], [], None
-        with self._builder.in_function(node.name, node.lineno, aliases):
+        with self._builder.in_function(node.name, node.lineno, class_name):
+            if class_name:
+                lines = (_first_line(node), node.end_lineno or node.lineno)
+                self._builder.tables.methods.append((*lines, self._builder.function.name))
             node.body = self.body(node.body)
         self._open, self._loops, self._class_name = outer
 

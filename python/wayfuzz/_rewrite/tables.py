@@ -70,11 +70,11 @@ class Branch:
 class Function:
     """A function, or the module's own code."""
 
-    def __init__(self, name: str, line: int, aliases: list[str]) -> None:
-        self.name = name
+    def __init__(self, name: str, line: int, class_name: str | None = None) -> None:
+        self.name = f"{class_name}.{name}" if class_name else name
         self.line = line
         # The names by which it is called. `__init__` has its class's too.
-        self.names = [name, *aliases]
+        self.names = [name, class_name] if class_name and name == "__init__" else [name]
         self.blocks: list[Block] = []
         self.sites: list[Site] = []
 
@@ -84,6 +84,8 @@ class Tables:
 
     def __init__(self, file: str) -> None:
         self.functions: list[Function] = []
+        # The first and the last line of each method, and its name.
+        self.methods: list[tuple[int, int, str]] = []
         self.words: set[bytes] = set()
         self.has_code_points = False
         self._probes: list[tuple[str, Block, Site | None, object]] = []
@@ -105,6 +107,7 @@ class Tables:
             "source": self._source_table(),
             "branches": {"branches": self._branches(), "uses": [], "holds": []},
             "sites": self._site_table(),
+            "methods": self.methods,
             "edge_starts": _starts([len(function.blocks) for function in self.functions]),
             "comparison_starts": _starts([len(function.sites) for function in self.functions]),
         }

@@ -205,10 +205,15 @@ impl Starter {
             || status.signal().is_some_and(|signal| signal != libc::SIGKILL);
         ensure!(!has_died, "the target {program:?} dies at start-up ({status}): run it alone to see why");
         let name = program.file_name().unwrap_or_default().to_string_lossy();
-        ensure!(
-            !name.starts_with("python") && !name.ends_with(".py"),
-            "{program:?} did not import wayfuzz: install that package for it, and give it a script that calls wayfuzz.Setup and wayfuzz.Fuzz"
-        );
+        if name.starts_with("python") || name.ends_with(".py") {
+            ensure!(
+                status.code() != Some(0),
+                "{program:?} did not import wayfuzz, or did not fuzz: give it a script that calls wayfuzz.Setup and wayfuzz.Fuzz"
+            );
+            bail!(
+                "{program:?} failed before it called wayfuzz.Fuzz: correct the error that it prints, and install in its environment any package that it lacks"
+            );
+        }
         bail!("the target {program:?} is not instrumented: build it with wayfuzz-cc or wayfuzz-c++")
     }
 

@@ -18,8 +18,6 @@ from pathlib import Path
 from typing import Any
 
 FINDING = ""
-# The class of the exceptions that fail the test.
-FAILS_ON: type[BaseException] = BaseException
 # A run is stopped after the first of these, and is too slow after the second.
 LONGEST_SECONDS = 0.0
 SLOW_SECONDS = 0.0
@@ -38,7 +36,11 @@ def cost_of(inputs: list[Path]) -> float:
     """Runs inputs in order in a new process. Returns the last one's processor time, or its bytes of memory."""
     command = [sys.executable, __file__, *map(str, inputs)]
     done = subprocess.run(command, capture_output=True, timeout=LONGEST_SECONDS + 10, check=False)
-    assert done.returncode == 0, f"finding {FINDING} is still there:\n{done.stderr.decode(errors='replace')[-4000:]}"
+    assert done.returncode == 0, (
+        f"finding {FINDING} is still there, or the harness fails in another way. "
+        "If a fix refuses the input with this exception, catch that in harness.py.\n"
+        f"{done.stderr.decode(errors='replace')[-4000:]}"
+    )
     return float(json.loads(done.stdout.splitlines()[-1]))
 
 
@@ -118,11 +120,7 @@ def run_inputs(test: Callable[[bytes], object], inputs: list[bytes]) -> float:
         for each in MAPS.values():
             each.discard()
         began = time.process_time()
-        try:
-            test(data)
-        except BaseException as error:
-            if isinstance(error, FAILS_ON):
-                raise
+        test(data)
         cost = tracemalloc.get_traced_memory()[1] if MEASURES_MEMORY else time.process_time() - began
     if LIMIT:
         name, limit, seeks_less = LIMIT

@@ -166,7 +166,9 @@ impl<'a> Index<'a> {
                     let function = string(&self.keys.tables[code.table], code.row.function);
                     // `operator<<` is no instance of a template `operator<`.
                     let is_instance = |rest: &str| rest.starts_with('<') && rest.ends_with('>');
+                    // A method in Python has its class before a dot.
                     function.strip_prefix(bare).is_some_and(|rest| rest.is_empty() || is_instance(rest))
+                        || function.strip_suffix(bare).is_some_and(|class| class.ends_with('.'))
                 };
                 let rows: Vec<_> =
                     self.files.values().flat_map(BTreeMap::values).flatten().copied().filter(is_it).collect();

@@ -27,17 +27,19 @@ enum Use {
     Search,
     FindAll,
     FindIter,
+    Scanner,
     Split,
     Substitute,
 }
 
-const HOOKED: [(&CStr, Use); 9] = [
+const HOOKED: [(&CStr, Use); 10] = [
     (c"match", Use::Match),
     (c"prefixmatch", Use::Match),
     (c"fullmatch", Use::FullMatch),
     (c"search", Use::Search),
     (c"findall", Use::FindAll),
     (c"finditer", Use::FindIter),
+    (c"scanner", Use::Scanner),
     (c"split", Use::Split),
     (c"sub", Use::Substitute),
     (c"subn", Use::Substitute),
@@ -50,7 +52,7 @@ type MethodWithClass =
 /// The functions that the hooks replaced, in the order of `HOOKED`.
 static ORIGINALS: UnderGil<[Cell<*const ()>; HOOKED.len()]> =
     UnderGil([const { Cell::new(std::ptr::null()) }; _]);
-/// The package's function that describes a pattern, and the one that wraps the iterator of `finditer`.
+/// The package's function that describes a pattern, and the one that wraps the result of `finditer` or `scanner`.
 static HELPERS: Global<Option<(Object, Object)>> = global(None);
 /// Each pattern that has been used, as a reference, with its model unless it has none that agrees with `re`.
 static MODELS: UnderGil<RefCell<FxHashMap<Object, Option<Rc<Model>>>>> =
@@ -165,13 +167,13 @@ fn intercept(
 ) -> Option<Object> {
     let is_in_a_run = wayfuzz_heap_is_watched() && MODE.get() != Mode::Paused;
     let Some(model) = is_in_a_run.then(|| model_of(pattern)).flatten() else { return original() };
-    if method == Use::FindIter {
+    if matches!(method, Use::FindIter | Use::Scanner) {
         let (start, end) =
             (call.count(1, c"pos").unwrap_or(0), call.count(2, c"endpos").unwrap_or(isize::MAX as usize));
-        let (matches, text) = (original()?, call.get(0, c"string")?);
+        let (result, text) = (original()?, call.get(0, c"string")?);
         // SAFETY: the format is that of the arguments, and takes over the reference to the first.
         return unsafe {
-            PyObject_CallFunction(HELPERS.get()?.1, c"NOOnn".as_ptr(), matches, pattern, text, start, end)
+            PyObject_CallFunction(HELPERS.get()?.1, c"NOOnn".as_ptr(), result, pattern, text, start, end)
         };
     }
     let prediction = in_expression(&model, || predict(&model, method, call));
@@ -218,7 +220,7 @@ fn hook_for(number: usize, flags: c_int) -> Option<*const ()> {
     macro_rules! hooks {
         ($($number:literal)*) => { [$((hook::<$number> as Method, hook_with_class::<$number> as MethodWithClass)),*] };
     }
-    let hooks: [_; HOOKED.len()] = hooks!(0 1 2 3 4 5 6 7 8);
+    let hooks: [_; HOOKED.len()] = hooks!(0 1 2 3 4 5 6 7 8 9);
     match (flags & !TAKES_CLASS, flags & TAKES_CLASS) {
         (FASTCALL_WITH_KEYWORDS, 0) => Some(hooks[number].0 as *const ()),
         (FASTCALL_WITH_KEYWORDS, _) => Some(hooks[number].1 as *const ()),
@@ -268,16 +270,20 @@ pub extern "C" fn is_modelled(_: Object, arguments: Object) -> Option<Object> {
 /// Implements `next_match`.
 pub extern "C" fn next_match(_: Object, arguments: Object) -> Option<Object> {
     // SAFETY: the types are those of the format.
-    let (matches, pattern, text, start, end, follows_empty_match) = unsafe {
-        parse!(arguments, c"OOOnnp", matches: Object, pattern: Object, text: Object, start: usize, end: usize,
-            follows_empty_match: c_int)
+    let (step, is_search, pattern, text, start, end, follows_empty_match) = unsafe {
+        parse!(arguments, c"OpOOnnp", step: Object, is_search: c_int, pattern: Object, text: Object, start: usize,
+            end: usize, follows_empty_match: c_int)
     };
-    let found = match model_of(pattern).zip(text.text()) {
-        Some((model, text)) => in_expression(&model, || {
-            Matcher::new(&model, text, end.min(text.len())).search(start, follows_empty_match != 0);
-            PyIter_Next(matches)
-        }),
-        None => PyIter_Next(matches),
-    };
-    found.or_else(|| PyErr_Occurred().is_none().then(Object::none))
+    // SAFETY: the function takes no arguments.
+    let take_step = || unsafe { PyObject_CallFunction(step, std::ptr::null()) };
+    let Some((model, text)) = model_of(pattern).zip(text.text()) else { return take_step() };
+    in_expression(&model, || {
+        let mut matcher = Matcher::new(&model, text, end.min(text.len()));
+        if is_search != 0 {
+            matcher.search(start, follows_empty_match != 0);
+        } else {
+            matcher.matches(start.min(text.len()), false);
+        }
+        take_step()
+    })
 }
