@@ -26,6 +26,7 @@ mod custom;
 mod death;
 mod death_note;
 mod deltas;
+mod exception;
 mod extra_counters;
 mod fake_stack;
 mod fork;

@@ -38,6 +38,9 @@ impl Context {
             self.notices.amplification = None;
             return evaluation;
         }
+        if purpose == Purpose::Interrupt {
+            return self.evaluate_interrupted(batch, options);
+        }
         let wanted = batch.len();
         let is_limited = matches!(purpose, Purpose::Explore | Purpose::Experiment { .. });
         let allowed = if is_limited { self.shared.claim_runs(wanted) } else { wanted };
@@ -221,6 +224,18 @@ impl Context {
         let given = 0..if purpose.is_search() { 0 } else { outcome.ran };
         let inputs = sanitized.choose(part, outcome, waypoints.chain(given).collect());
         sanitized.check(inputs, self.timeout.current(), &mut self.notices)
+    }
+
+    fn evaluate_interrupted(&mut self, batch: &mut Batch, options: RunOptions) -> Result<Evaluation> {
+        let measuring = EvaluateOptions::new(Purpose::Measure { restarts: true }, options.clone());
+        let evaluation = self.evaluate(batch, measuring)?;
+        match &self.shared.cost_launcher {
+            Some(launcher) if evaluation.failures.is_empty() && self.is_stopped() => {
+                let failure = launcher.replayer()?.run(batch, &options)?.failure;
+                Ok(Evaluation { runs: 1, failures: Vec::from_iter(failure.map(|it| (0, it))), ..evaluation })
+            }
+            _ => Ok(evaluation),
+        }
     }
 
     fn evaluate_sequence(&mut self, batch: &Batch) -> Result<Evaluation> {

@@ -39,6 +39,9 @@ pub enum Purpose {
         /// Whether the executor is restarted first.
         restarts: bool,
     },
+    /// One slow input that is interrupted for its stack, in a new process of the same kind. It runs even once the search
+    /// has ended, since a bomb that is proven by then would otherwise be blamed on a helper.
+    Interrupt,
 }
 
 impl Purpose {
@@ -49,7 +52,7 @@ impl Purpose {
 
     /// Whether the inputs are counted as runs of the search, and may become waypoints.
     pub(crate) fn admits(self) -> bool {
-        !matches!(self, Purpose::Rerun | Purpose::Sequence | Purpose::Measure { .. })
+        !matches!(self, Purpose::Rerun | Purpose::Sequence | Purpose::Measure { .. } | Purpose::Interrupt)
     }
 }
 

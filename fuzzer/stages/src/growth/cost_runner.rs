@@ -49,16 +49,9 @@ impl MeasureRuns for Context {
         self.evaluate(batch, EvaluateOptions::new(Purpose::Measure { restarts }, options))
     }
 
-    /// A bomb that is proven just as the search ends still needs its stack, or it would be blamed on a helper.
-    fn interrupt(&mut self, input: &[u8], mut options: RunOptions) -> Result<Option<Failure>> {
-        let mut batch = Batch::of(input);
-        let mut evaluation = self.measure(&mut batch, options.clone(), true)?;
-        match (evaluation.failures.pop(), self.cost_launcher()) {
-            (None, Some(launcher)) if Context::is_stopped(self) => {
-                Ok(launcher.replayer()?.run(&mut batch, &mut options)?.failure)
-            }
-            (failure, _) => Ok(failure.map(|(_, failure)| failure)),
-        }
+    fn interrupt(&mut self, input: &[u8], options: RunOptions) -> Result<Option<Failure>> {
+        let options = EvaluateOptions::new(Purpose::Interrupt, options);
+        Ok(self.evaluate(&mut Batch::of(input), options)?.failures.pop().map(|(_, failure)| failure))
     }
 
     fn is_stopped(&self) -> bool {
