@@ -118,3 +118,12 @@ fn the_package_does_the_main_job_for_a_user_who_is_not_root() {
     );
     run.says("oom  header.c:");
 }
+
+#[test]
+#[ignore = "it builds wayfuzz again"]
+fn the_readmes_install_from_git_works_once_its_sources_are_gone() {
+    Lab::new().ok(r#"git clone --quiet "$REPO" clone
+        cargo install --quiet --git "file://${PWD// /%20}/clone" wayfuzz --locked --root root --target-dir "$REPO/target"
+        rm -rf clone
+        PATH=$PWD/root/bin:$PATH "$REPO/scripts/demo""#);
+}
