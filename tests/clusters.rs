@@ -1,6 +1,6 @@
 //! The files in `deploy/`. `make test-clusters` runs those that are ignored, as root.
 
-use crate::lab::list;
+use crate::lab::{Lab, list};
 use crate::sync;
 
 #[test]
@@ -33,7 +33,10 @@ fn the_job_fits_the_schema_of_kubernetes() {
 
 #[test]
 fn a_pod_is_complete_only_if_its_search_ran_to_the_end() {
-    let lab = sync::lab("");
+    // No crash here needs earlier inputs. A signal could cut their shrinking short, and saving them all takes seconds.
+    let lab =
+        Lab::with_target("", "HARNESS { if (size > 3 && !memcmp(data, \"boom\", 4)) abort(); return 0; }");
+    lab.write("seeds/a", "fine").write("bad/b", "boom");
     let pod = "\"$REPO/deploy/entrypoint\" --sync store";
     for seeds in ["seeds", "bad"] {
         lab.ok(&format!("rm -rf out store; {pod} -i {seeds} --runs 0 -- ./target"));
