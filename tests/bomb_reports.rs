@@ -59,6 +59,7 @@ fn a_linear_search_is_blamed_on_a_long_caller_that_has_no_loop_of_its_own() {
 }
 
 #[test]
+#[ignore = "slow: make test-projects"]
 fn backtracking_in_the_standard_library_is_blamed_on_each_caller() {
     let lab = Lab::new();
     lab.source(

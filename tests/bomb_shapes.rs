@@ -231,6 +231,7 @@ fn with_plain_library(library: &str) -> Lab {
 }
 
 #[test]
+#[ignore = "slow: make test-projects"]
 fn linear_work_that_passes_the_timeout_is_a_hang_with_its_pattern_even_in_a_plain_library() {
     let lab = with_plain_library(
         "void work(const uint8_t *data, size_t size) { for (size_t i = 0; i < size; i++) if (data[i] == 'z') for (int j = 0; j < 30000; j++) KEEP(j); }",
