@@ -1,26 +1,7 @@
 //! Lets a harness in an interpreted language give its own stacks.
 
 use crate::sync::AtomicRef;
-
-/// Whose code an address is in.
-#[repr(C)]
-#[derive(Clone, Copy, PartialEq)]
-#[allow(dead_code, reason = "the binding to the interpreter makes the values")]
-pub enum Code {
-    Interpreter,
-    /// The runtime, or its binding to the interpreter.
-    Runtime,
-    /// An extension, or a library.
-    Other,
-}
-
-/// The functions of the binding to an interpreter. Signal handlers and the allocator call them.
-#[repr(C)]
-pub struct Interpreter {
-    pub code_at: extern "C" fn(address: usize) -> Code,
-    /// Returns this thread's interpreted frames as lines of a `Stack`, and sets their length.
-    frames: extern "C" fn(length: &mut usize) -> *const u8,
-}
+use wayfuzz_protocol::interpreter::{Code, Interpreter};
 
 static INTERPRETER: AtomicRef<Interpreter> = AtomicRef::empty();
 
@@ -29,25 +10,26 @@ pub fn get() -> Option<&'static Interpreter> {
     INTERPRETER.get()
 }
 
-impl Interpreter {
-    /// The text of this thread's interpreted frames. The next call writes over it.
-    pub fn frames(&self) -> &[u8] {
-        let mut length = 0;
-        let start = (self.frames)(&mut length);
-        // SAFETY: the binding returns that many bytes of a static buffer.
-        unsafe { core::slice::from_raw_parts(start, length) }
-    }
+/// The text of this thread's interpreted frames. The next call writes over it.
+pub fn frames(interpreter: &Interpreter) -> &[u8] {
+    let mut length = 0;
+    let start = (interpreter.frames)(&mut length);
+    // SAFETY: the binding returns that many bytes of a static buffer.
+    unsafe { core::slice::from_raw_parts(start, length) }
+}
 
-    /// Those of a stack's addresses that a user wants to see: extensions and libraries that the harness has called.
-    pub fn native_frames(&self, addresses: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
-        let mut is_inside = false;
-        let until_the_driver = addresses.map_while(move |address| {
-            let code = (self.code_at)(address);
-            is_inside |= code == Code::Interpreter;
-            if is_inside && code == Code::Runtime { None } else { Some((address, code)) }
-        });
-        until_the_driver.filter(|&(_, code)| code == Code::Other).map(|(address, _)| address)
-    }
+/// Those of a stack's addresses that a user wants to see: extensions and libraries that the harness has called.
+pub fn native_frames(
+    interpreter: &Interpreter,
+    addresses: impl Iterator<Item = usize>,
+) -> impl Iterator<Item = usize> {
+    let mut is_inside = false;
+    let until_the_driver = addresses.map_while(move |address| {
+        let code = (interpreter.code_at)(address);
+        is_inside |= code == Code::Interpreter;
+        if is_inside && code == Code::Runtime { None } else { Some((address, code)) }
+    });
+    until_the_driver.filter(|&(_, code)| code == Code::Other).map(|(address, _)| address)
 }
 
 #[unsafe(no_mangle)]

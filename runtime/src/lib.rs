@@ -20,6 +20,8 @@
 extern crate alloc;
 
 mod afl;
+#[cfg(panic = "abort")]
+mod allocator;
 mod channel;
 mod children;
 mod custom;

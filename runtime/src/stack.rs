@@ -239,8 +239,8 @@ pub fn capture_up_to(stack: &Shared<Stack>, interrupted: Option<Interrupted>, ma
     let mut writer = FrameWriter { text: field!(stack, text).elements(), length: 0, address: 0 };
     let addresses = instruction.into_iter().chain(callers);
     if let Some(interpreter) = interpreter::get() {
-        interpreter.native_frames(addresses).for_each(|address| _ = writer.add(address));
-        writer.push(interpreter.frames());
+        interpreter::native_frames(interpreter, addresses).for_each(|address| _ = writer.add(address));
+        writer.push(interpreter::frames(interpreter));
     } else {
         addresses.for_each(|address| _ = writer.add(address));
         if max_depth > MAX_FRAMES && !frames[MAX_FRAMES - 1].is_null() {

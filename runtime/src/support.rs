@@ -147,37 +147,6 @@ pub fn zeroed_pages(size: usize, sharing: c_int) -> &'static [Shared<u8>] {
 /// What the object that is linked into targets needs. Other builds, such as clippy's, get it from `std`.
 #[cfg(panic = "abort")]
 mod whole_program {
-    use core::alloc::{GlobalAlloc, Layout};
-
-    unsafe extern "C" {
-        fn wayfuzz_libc_malloc(size: usize) -> *mut u8;
-        fn wayfuzz_libc_realloc(old: *mut u8, size: usize) -> *mut u8;
-        fn wayfuzz_libc_free(old: *mut u8);
-    }
-
-    /// An allocator that calls glibc directly, so that neither a domain nor a sanitizer sees our requests.
-    struct Glibc;
-
-    // SAFETY: glibc aligns to 16 bytes, and the runtime allocates nothing that needs more.
-    unsafe impl GlobalAlloc for Glibc {
-        unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-            // SAFETY: `malloc` accepts any size.
-            unsafe { wayfuzz_libc_malloc(layout.size()) }
-        }
-
-        unsafe fn dealloc(&self, old: *mut u8, _: Layout) {
-            // SAFETY: the caller passes a block from this allocator, and is done with it.
-            unsafe { wayfuzz_libc_free(old) }
-        }
-
-        unsafe fn realloc(&self, old: *mut u8, _: Layout, size: usize) -> *mut u8 {
-            // SAFETY: the caller passes a live block from this allocator.
-            unsafe { wayfuzz_libc_realloc(old, size) }
-        }
-    }
-
-    #[global_allocator]
-    static ALLOCATOR: Glibc = Glibc;
 
     #[panic_handler]
     fn panic(_: &core::panic::PanicInfo) -> ! {

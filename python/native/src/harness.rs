@@ -78,7 +78,13 @@ unsafe extern "C" fn run(data: *const u8, size: usize) -> c_int {
     heap::start_run();
     // SAFETY: the runtime passes that many bytes.
     let result = unsafe { PyObject_CallFunction(functions().test, c"y#".as_ptr(), data, size) };
-    let own = result.map(Object::release).is_none().then(|| PyErr_GetRaisedException()).flatten();
+    let own = match result {
+        Some(result) => {
+            result.release();
+            None
+        }
+        None => PyErr_GetRaisedException(),
+    };
     if let Some(exception) = own.or(THREADS_EXCEPTION.take()) {
         while_paused(|| report_exception(exception));
     }

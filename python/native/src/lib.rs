@@ -8,6 +8,8 @@
 //! plain cells, and an `Object` is a pointer that its caller keeps alive.
 #![deny(clippy::undocumented_unsafe_blocks)]
 
+#[path = "../../../runtime/src/allocator.rs"]
+mod allocator;
 mod comparison;
 mod cpython;
 mod domains;

@@ -1,8 +1,8 @@
 //! The runtime's C ABI, as far as the module uses it. The runtime is linked into the same file.
 
-use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint};
+use wayfuzz_protocol::interpreter::Interpreter;
 
 /// A map that the runtime has declared.
 #[repr(transparent)]
@@ -27,21 +27,6 @@ pub struct Harness {
     pub extra_counters: [usize; 2],
     pub first_directory: *const c_char,
     pub engine: [*const u8; 2],
-}
-
-/// The same as `Code` in the runtime's interpreter.rs.
-#[repr(C)]
-pub enum Code {
-    Interpreter,
-    Runtime,
-    Other,
-}
-
-/// The same layout as `Interpreter` there.
-#[repr(C)]
-pub struct Interpreter {
-    pub code_at: extern "C" fn(usize) -> Code,
-    pub frames: extern "C" fn(&mut usize) -> *const u8,
 }
 
 unsafe extern "C" {
@@ -90,36 +75,8 @@ unsafe extern "C" {
     pub safe fn wayfuzz_heap_request(bytes: u64) -> bool;
     pub safe fn wayfuzz_heap_grant(address: usize, bytes: u64, usable: u64);
     pub safe fn wayfuzz_heap_release(address: usize, usable: u64);
-
-    fn wayfuzz_libc_malloc(size: usize) -> *mut u8;
-    fn wayfuzz_libc_realloc(old: *mut u8, size: usize) -> *mut u8;
-    fn wayfuzz_libc_free(old: *mut u8);
 }
 
 /// Tells the runtime's start.c to start no fork server.
 #[unsafe(export_name = "wayfuzz_is_harness")]
 static IS_HARNESS: u8 = 1;
-
-/// An allocator that calls glibc directly, so that neither a domain nor a sanitizer sees our requests.
-struct Glibc;
-
-// SAFETY: glibc aligns to 16 bytes, and the module allocates nothing that needs more.
-unsafe impl GlobalAlloc for Glibc {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: `malloc` accepts any size.
-        unsafe { wayfuzz_libc_malloc(layout.size()) }
-    }
-
-    unsafe fn dealloc(&self, old: *mut u8, _: Layout) {
-        // SAFETY: the caller passes a block from this allocator, and is done with it.
-        unsafe { wayfuzz_libc_free(old) }
-    }
-
-    unsafe fn realloc(&self, old: *mut u8, _: Layout, size: usize) -> *mut u8 {
-        // SAFETY: the caller passes a live block from this allocator.
-        unsafe { wayfuzz_libc_realloc(old, size) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Glibc = Glibc;

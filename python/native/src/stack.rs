@@ -6,12 +6,13 @@
 use crate::cpython::Py_IncRef;
 use crate::method_names;
 use crate::object::{Global, UnderGil, global};
-use crate::runtime::{Code, Interpreter, wayfuzz_set_interpreter};
+use crate::runtime::wayfuzz_set_interpreter;
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use wayfuzz_protocol::channel::SOURCE_FRAME_MARK;
+use wayfuzz_protocol::interpreter::{Code, Interpreter};
 use wayfuzz_protocol::unit::REGEX_FILE;
 
 /// The room for the text of some frames. It leaves room in the channel for native ones.

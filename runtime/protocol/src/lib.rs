@@ -11,6 +11,7 @@ pub mod channel;
 pub mod choices;
 pub mod flags;
 pub mod graph;
+pub mod interpreter;
 pub mod kernel;
 pub mod line_hashes;
 pub mod map_rule;
