@@ -55,7 +55,12 @@ def build(target: str, label: str, compiler: str | Path, flags: str, engine: str
 
 @cache
 def wayfuzz() -> Path:
-    """Installs the checkout, and drops the targets that an earlier state of its compiler built."""
+    """Installs the checkout, and drops the targets that an earlier state of its compiler built.
+
+    WAYFUZZ_TESTED may name a folder of commands that are installed already.
+    """
+    if installed := os.environ.get("WAYFUZZ_TESTED"):
+        return Path(installed)
     root = WORK / "wayfuzz"
     call(["cargo", "install", "--locked", "--path", BENCH.parent / "fuzzer", "--root", root])
     embedded = call(["git", "-C", BENCH.parent, "ls-files", "domains", "llvm-passes", "runtime"]).splitlines()

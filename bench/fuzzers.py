@@ -131,8 +131,11 @@ def libfuzzer(target: str, *flags: str) -> Fuzzer:
 
 
 def afl(target: str, cmplog: bool, *options: str) -> Fuzzer:
-    program = builds.for_afl(target, cmplog=False)
-    helper: list[object] = ["-c", builds.for_afl(target, cmplog=True), "-l", "2AT"] if cmplog else []
+    return afl_on(builds.for_afl(target, cmplog=False), builds.for_afl(target, cmplog=True) if cmplog else None, *options)
+
+
+def afl_on(program: Path, cmplog_program: Path | None, *options: str) -> Fuzzer:
+    helper: list[object] = ["-c", cmplog_program, "-l", "2AT"] if cmplog_program else []
 
     def fuzz(trial: Trial) -> Result:
         quiet = ["AFL_NO_AFFINITY", "AFL_NO_UI", "AFL_SKIP_CPUFREQ", "AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES"]

@@ -23,6 +23,9 @@ const SOURCES: [&str; 6] = [
     "Cargo.toml",
 ];
 
+/// The C files that the runtime has as a shared library.
+const RUNTIME_PARTS: [&str; 7] = ["asan", "glibc", "heap", "sanitizers", "signals", "start", "threads"];
+
 /// A file that the commands carry.
 struct Asset {
     /// Its path in the unpacked toolkit.
@@ -58,6 +61,7 @@ fn embed_assets() -> Result<()> {
     if is_for_python() {
         build.python_module(&runtime.source)?;
     }
+    build.preloaded_libraries(&runtime.source)?;
     assets.push(runtime);
     assets.extend(build.c_sources()?);
     let row = |Asset { name, source }: &Asset| format!("({name:?}, include_bytes!({source:?})),");
@@ -136,20 +140,38 @@ impl Build {
         run(&mut self.cargo("rustc -p wayfuzz-python --crate-type staticlib", &self.target)).map_err(
             |error| format!("the Python module does not build ({error}): correct the error below"),
         )?;
-        let parts = ["asan", "glibc", "heap", "sanitizers", "signals", "start", "threads"];
-        let mut link = Command::new("cc");
-        link.args(
-            "-shared -O2 -fPIC -fno-builtin -fno-omit-frame-pointer -DWAYFUZZ_SHARED_LIBRARY".split(' '),
-        );
-        link.args(["-Wall", "-Wextra"])
-            .args(parts.map(|part| self.workspace.join(format!("runtime/c/{part}.c"))))
-            .arg(runtime);
+        let mut link = self.shared_library(&RUNTIME_PARTS);
+        link.arg(runtime);
         link.arg("-Wl,-u,PyInit__native,--gc-sections,--strip-debug,-z,nodelete");
         link.arg(self.target.join("embedded/libwayfuzz_python.a")).args(["-lpthread", "-ldl", "-o"]);
         run(link.arg(self.out.join("_native.abi3.so")))
             .map_err(|error| format!("the Python module does not link ({error}): apt-get install gcc"))?;
         find_llvm::rerun_if_changed(&self.workspace.join("python/native"));
         Ok(())
+    }
+
+    /// Links the libraries that the engine preloads: the runtime for `--binary`, and the sockets for `--socket`.
+    fn preloaded_libraries(&self, runtime: &Path) -> Result<()> {
+        let mut binary = self.shared_library(&[&RUNTIME_PARTS[..], &["binary"]].concat());
+        binary.args(["-DWAYFUZZ_BINARY", "-DWAYFUZZ_NO_MALLOC"]).arg(runtime);
+        let network = self.shared_library(&["network", "datagrams", "first_wait"]);
+        for (mut link, name) in [(binary, "binary.so"), (network, "network.so")] {
+            link.args(["-U_FORTIFY_SOURCE", "-Wl,--gc-sections,-s,-z,now", "-lpthread", "-ldl", "-o"]);
+            run(link.arg(self.out.join(name)))
+                .map_err(|error| format!("{name} does not link ({error}): apt-get install gcc"))?;
+        }
+        Ok(())
+    }
+
+    /// The start of the command that links some of the runtime's C files into a shared library.
+    fn shared_library(&self, parts: &[&str]) -> Command {
+        let mut link = Command::new("cc");
+        link.args(
+            "-shared -O2 -fPIC -fno-builtin -fno-omit-frame-pointer -DWAYFUZZ_SHARED_LIBRARY".split(' '),
+        );
+        link.args(["-Wall", "-Wextra"]);
+        link.args(parts.iter().map(|part| self.workspace.join(format!("runtime/c/{part}.c"))));
+        link
     }
 
     /// Lists the runtime's C files and headers, which the wrapper compiles on the user's machine.

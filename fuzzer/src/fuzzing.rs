@@ -34,6 +34,7 @@ pub const PARSERS: &[(&str, Parser)] = &[
     ("accept", accept),
     ("aim", aim),
     ("campaign", campaign),
+    ("capture", capture),
     ("control_file", control_file),
     ("dictionary", dictionary),
     ("function_name", function_name),
@@ -127,6 +128,12 @@ fn store(bytes: &[u8]) {
     }
     let error = anyhow::anyhow!("{}", String::from_utf8_lossy(bytes));
     black_box((sync::is_temporary(&error), sync::reason(&error)));
+}
+
+fn capture(bytes: &[u8]) {
+    for port in ["53/udp", "53/tcp"] {
+        black_box(crate::capture::read(bytes, port.parse().expect("it is one")).ok());
+    }
 }
 
 fn dictionary(bytes: &[u8]) {

@@ -29,6 +29,7 @@
 mod accept_file;
 mod aim_file;
 mod campaign;
+mod capture;
 mod commands;
 mod cover;
 mod dictionary;
@@ -40,6 +41,7 @@ pub mod fuzzing;
 mod grammar_file;
 mod installation;
 mod interrupt;
+mod loopback;
 mod patch;
 mod report;
 mod sarif_regions;

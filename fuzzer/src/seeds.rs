@@ -1,12 +1,13 @@
 //! Lists and reads the files that a search starts from. What is skipped gets a line that says why.
 
 use crate::files::{head, is_partial};
-use crate::text;
+use crate::{capture, text};
 use anyhow::{Context, Result};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 use wayfuzz_engine::Seed;
+use wayfuzz_exec::Port;
 
 /// The folder in which AFL++ and wayfuzz keep their corpus.
 pub const QUEUE: &str = "queue";
@@ -18,13 +19,24 @@ const INPUT_FOLDERS: [&str; 4] = [QUEUE, "crashes", "hangs", "ooms"];
 pub struct SeedFile {
     pub path: PathBuf,
     pub bytes: u64,
+    /// The input, if it is not the file's contents but one flow of a capture.
+    pub extracted: Option<Vec<u8>>,
 }
 
 impl SeedFile {
+    /// Whether the file is a capture of packets.
+    pub fn is_capture(&self) -> bool {
+        head(&self.path, size_of::<u32>()).is_ok_and(|start| capture::is_capture(&start))
+    }
+
     /// The seed that reads this file when its turn comes.
     pub fn into_seed(self) -> Seed {
         let name = self.path.to_string_lossy().into_owned();
-        Seed::new(self.bytes, move |most| read(&self.path, most)).named(&name)
+        let extracted = |bytes: Vec<u8>, most| bytes.into_iter().take(most).collect();
+        Seed::new(self.bytes, move |most| {
+            self.extracted.map(|it| extracted(it, most)).or_else(|| read(&self.path, most))
+        })
+        .named(&name)
     }
 }
 
@@ -64,7 +76,9 @@ fn walk(paths: &[PathBuf], knows_fuzzers: bool) -> Result<(Vec<SeedFile>, Missin
         let walk = WalkDir::new(root).follow_links(true).into_iter();
         for entry in walk.filter_entry(|entry| is_wanted(entry, knows_fuzzers, &mut fuzzers)) {
             match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
-                Ok((file, path)) if file.is_file() => seeds.push(SeedFile { path, bytes: file.len() }),
+                Ok((file, path)) if file.is_file() => {
+                    seeds.push(SeedFile { path, bytes: file.len(), extracted: None })
+                }
                 Ok((file, _)) if file.is_dir() => {}
                 Ok((_, path)) => {
                     skip(&path, "it is not a plain file");
@@ -112,6 +126,41 @@ fn is_wanted(entry: &DirEntry, knows_fuzzers: bool, fuzzers: &mut Vec<bool>) -> 
         }
     }
     is_wanted
+}
+
+/// Replaces each capture of packets among a server's seeds with what its clients have sent.
+pub fn with_captures_read(files: Vec<SeedFile>, port: Port, missing: &mut MissingSeeds) -> Vec<SeedFile> {
+    let mut seeds = Vec::new();
+    for file in files {
+        if !file.is_capture() {
+            seeds.push(file);
+            continue;
+        }
+        match std::fs::File::open(&file.path)
+            .map_err(Into::into)
+            .and_then(|opened| capture::read(opened, port))
+        {
+            Ok(captured) => {
+                let count = text::count(captured.seeds.len(), "seed");
+                text::note(&format!(
+                    "{count} from what {} has to port {}",
+                    text::quoted(&file.path),
+                    captured.port
+                ));
+                let seed = |input: Vec<u8>| SeedFile {
+                    bytes: input.len() as u64,
+                    extracted: Some(input),
+                    ..file.clone()
+                };
+                seeds.extend(captured.seeds.into_iter().map(seed));
+            }
+            Err(reason) => {
+                skip(&file.path, format!("it is a capture of packets, but {reason}"));
+                missing.skipped += 1;
+            }
+        }
+    }
+    seeds
 }
 
 /// Tells the user why a file is left out.

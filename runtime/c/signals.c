@@ -15,8 +15,8 @@
 /* glibc keeps these two signals for itself, and lets no caller block them. */
 #define GLIBC_SIGNALS (BIT(32) | BIT(33))
 #define MEMORY_FAULTS (BIT(SIGSEGV) | BIT(SIGBUS))
-/* A fault kills the process even if its signal is blocked. SIGURG asks for a hang's stack. */
-#define NEVER_BLOCKED (MEMORY_FAULTS | BIT(SIGILL) | BIT(SIGFPE) | BIT(SIGURG))
+/* A fault or a probe kills the process if its signal is blocked. SIGURG asks for a hang's stack. */
+#define NEVER_BLOCKED (MEMORY_FAULTS | BIT(SIGILL) | BIT(SIGFPE) | BIT(SIGTRAP) | BIT(SIGURG))
 
 int wayfuzz_sigaction(int signal, const struct sigaction *action, struct sigaction *old);
 void wayfuzz_before_exit(void), wayfuzz_before_kill(void);
@@ -34,8 +34,24 @@ int wayfuzz_real_sigaction(int signal, const struct sigaction *action, struct si
 }
 
 int __interceptor_sigaction(int signal, const struct sigaction *action, struct sigaction *old) {
+#ifdef WAYFUZZ_BINARY
+    /* The handler has probes too. */
+    struct sigaction unblocking;
+    if (action) {
+        unblocking = *action;
+        unblocking.sa_mask.__val[0] &= ~NEVER_BLOCKED;
+        action = &unblocking;
+    }
+#endif
     return wayfuzz_sigaction(signal, action, old);
 }
+
+#ifdef WAYFUZZ_BINARY
+int sigsuspend(const sigset_t *set) {
+    uint64_t signals = set->__val[0] & ~GLIBC_SIGNALS & ~NEVER_BLOCKED;
+    return syscall(SYS_rt_sigsuspend, &signals, sizeof signals);
+}
+#endif
 
 static sighandler_t set_handler(int signal, sighandler_t handler, int flags) {
     struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, old = {0};

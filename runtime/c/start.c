@@ -52,6 +52,8 @@ __attribute__((destructor(101))) static void after_main(void) {
     if (!&wayfuzz_is_harness) wayfuzz_end_run_at_exit();
 }
 
+/* In a program with no source, binary.c starts the fork server. */
+#ifndef WAYFUZZ_BINARY
 /* Starts the fork server for a program whose constructors start threads. Its priority puts it after the constructors
  * that register units, and before the program's own. The attribute `constructor` reserves such priorities. */
 static void before_constructors(void) {
@@ -63,6 +65,7 @@ __attribute__((used, section(".init_array.00004"))) static void (*constructor)(v
 __attribute__((constructor)) static void before_main(void) {
     if (!&wayfuzz_is_harness && !&wayfuzz_loops && !&wayfuzz_defers) wayfuzz_fork_here();
 }
+#endif
 
 /* Rust's prebuilt libraries refer to the unwinder, though nothing in the runtime unwinds. The build
  * points those references at these two functions, so that they neither load libgcc_s nor clash with

@@ -5,7 +5,7 @@ use crate::shared::field;
 use crate::stack::{self, Interrupted};
 use crate::support::{exit, process_id};
 use crate::sync::AtomicRef;
-use crate::{death_note, fork_role, run_state};
+use crate::{client, death_note, fork_role, run_state};
 use core::ffi::{CStr, c_int};
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
@@ -117,6 +117,7 @@ fn record_first(cause: u32, fault: Option<Fault>) {
     if run_state::has_input()
         && progress().cause.compare_exchange(cause::NONE, cause, Relaxed, Relaxed).is_ok()
     {
+        fault.inspect(|fault| client::note_death(fault.signal));
         let is_whole = stack::capture(field!(channel(), stack), fault.map(|fault| fault.interrupted));
         stack::add_note(field!(channel(), stack), |note| match fault {
             Some(fault) => death_note::of_signal(note, fault.signal, fault.interrupted),

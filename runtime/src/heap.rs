@@ -47,7 +47,7 @@ extern "C" fn wayfuzz_on_alloc(hook: Hook) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_on_free(hook: Hook) {
+pub extern "C" fn wayfuzz_on_free(hook: Hook) {
     FREE_HOOKS.push(hook);
 }
 

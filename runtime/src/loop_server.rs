@@ -4,9 +4,9 @@
 //! A harness that fails often has one too, after `LLVMFuzzerInitialize`, since a fork is quicker than a new program.
 
 use crate::channel::{has_engine_flag, progress};
-use crate::children;
 use crate::link::{self, refuse};
 use crate::support::{ERROR_EXIT, exit, fork, has_running_threads, wait_for};
+use crate::{children, signals};
 use alloc::vec::Vec;
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -41,17 +41,12 @@ pub extern "C" fn wayfuzz_serve_loops() {
 
 /// Forks a runner, and returns its wait status once it has ended. In the runner it returns `None` at once.
 fn fork_and_wait() -> Option<c_int> {
-    // SAFETY: all zeros is a valid `sigaction`, which asks for the default. The process has one thread.
-    unsafe {
-        // The program's own handling of SIGCHLD could take the status from us, so only the runner has it.
-        let mut programs: libc::sigaction = core::mem::zeroed();
-        libc::sigaction(libc::SIGCHLD, &core::mem::zeroed(), &mut programs);
-        let status = match fork() {
-            ..0 => refuse("the target cannot fork: raise `ulimit -u`, or free some memory".into()),
-            0 => None,
-            child => Some(wait_for(child)),
-        };
-        libc::sigaction(libc::SIGCHLD, &programs, core::ptr::null_mut());
-        status
-    }
+    let programs = signals::take_over_sigchld();
+    let status = match fork() {
+        ..0 => refuse("the target cannot fork: raise `ulimit -u`, or free some memory".into()),
+        0 => None,
+        child => Some(wait_for(child)),
+    };
+    signals::give_back_sigchld(&programs);
+    status
 }

@@ -6,11 +6,9 @@ use crate::shared::Bytes;
 use crate::{reducer_check, units};
 use alloc::{format, string::String};
 use core::ffi::{CStr, c_char, c_int};
+use wayfuzz_protocol::built_in::PER_SITE;
 use wayfuzz_protocol::reducer::{MapSpec, Reducer};
 use wayfuzz_protocol::unit::{MAX_KEYS, SiteTable};
-
-/// The number of keys by which a domain asks for a key for each site: `DSF_PER_SITE`.
-const PER_SITE: u64 = u64::MAX;
 
 /// Declares a map for a target's own annotations, or returns the one that already has this name.
 ///
@@ -35,7 +33,7 @@ pub unsafe extern "C" fn wayfuzz_map_new(
 /// # Safety
 /// `domain` and `name` must be C strings.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn wayfuzz_domain_map_new(
+pub unsafe extern "C" fn wayfuzz_domain_map_new(
     domain: *const c_char,
     name: *const c_char,
     keys: u64,

@@ -30,7 +30,7 @@ unsafe extern "C" fn wayfuzz_map_cost(map: &Map, resource: *const c_char) {
 /// # Safety
 /// `resource` must be null or a C string.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn wayfuzz_domain_map_cost(map: &Map, resource: *const c_char, has_edge_hook: bool) {
+pub unsafe extern "C" fn wayfuzz_domain_map_cost(map: &Map, resource: *const c_char, has_edge_hook: bool) {
     if map.spec.reducer.seeks_less() {
         refuse(format!(
             "the map {} is a cost, but its reducer seeks small values: give it DSF_REDUCE_MAX",

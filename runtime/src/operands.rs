@@ -112,7 +112,7 @@ fn is_worth_logging(a: u64, b: u64, site_traits: u32, is_solved: bool) -> bool {
 
 /// Takes two integers of `length` bytes from the site that has this gate.
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_offer_integers(
+pub extern "C" fn wayfuzz_offer_integers(
     gate: &'static Shared<u8>,
     a: u64,
     b: u64,
@@ -162,7 +162,7 @@ extern "C" fn wayfuzz_offer_integers(
 /// # Safety
 /// `length` bytes must be readable at both `a` and `b`.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn wayfuzz_offer_bytes(
+pub unsafe extern "C" fn wayfuzz_offer_bytes(
     gate: &'static Shared<u8>,
     a: *const u8,
     b: *const u8,

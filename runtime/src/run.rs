@@ -56,7 +56,16 @@ pub fn invalidate() {
 }
 
 pub fn has_hooks() -> bool {
-    !START_HOOKS.is_empty() || !END_HOOKS.is_empty()
+    !START_HOOKS.is_empty() || has_end_hooks()
+}
+
+pub fn has_end_hooks() -> bool {
+    !END_HOOKS.is_empty()
+}
+
+#[inline(always)]
+pub fn call_start_hooks() {
+    START_HOOKS.iter().for_each(|hook| hook());
 }
 
 /// Sets up a process that is to run many inputs without forking.
@@ -87,7 +96,7 @@ pub extern "C" fn abandon() {
 #[inline(always)]
 pub fn start() {
     IS_VALID.store(true, Relaxed);
-    START_HOOKS.iter().for_each(|hook| hook());
+    call_start_hooks();
     start_without_hooks();
 }
 

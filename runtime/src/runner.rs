@@ -73,6 +73,8 @@ pub struct Runner {
     /// Whether the engine is to replace this process after the current run.
     pub needs_restart: bool,
     pub deltas: Deltas,
+    /// Whether the last batch reported any key.
+    pub has_reported: bool,
     link: &'static Link,
     /// Saves each run from looking the channel up.
     channel: &'static Shared<Channel>,
@@ -111,6 +113,7 @@ impl Runner {
             request: NO_REQUEST,
             needs_restart: false,
             deltas: Deltas::default(),
+            has_reported: false,
             link,
             channel: channel(),
             mutators,
@@ -157,6 +160,11 @@ impl Runner {
             operands::start_log(input);
         }
         input
+    }
+
+    /// Whether the current input is the first of its batch.
+    pub fn is_at_first_input(&self) -> bool {
+        self.done.ran == 0
     }
 
     /// Whether the current input is the last of its batch.
@@ -249,6 +257,7 @@ impl Runner {
     #[cold]
     pub fn finish_batch(&mut self) {
         self.progress().current.store(IDLE, Relaxed);
+        self.has_reported = self.progress().reports.load(Relaxed) > 0;
         let done = Done {
             needs_restart: self.needs_restart
                 || heap::has_leaked_too_much()

@@ -1,11 +1,12 @@
 //! The runtime's signal handlers. They stay in front of any that the target sets, and call those.
 
 use crate::channel::{channel, progress};
+use crate::client::Port;
 use crate::death::{self, Fault};
 use crate::shared::{Bytes, field};
 use crate::stack::{self, Interrupted};
-use crate::support::{process_id, zeroed_pages};
-use crate::{fork_role, run_state, survival};
+use crate::support::{exit, process_id, zeroed_pages};
+use crate::{fork_role, probes, run, run_state, survival};
 use core::ffi::{c_int, c_void};
 use core::ptr::{null, null_mut};
 use core::sync::atomic::Ordering::Relaxed;
@@ -98,6 +99,19 @@ pub fn set_handler(signal: c_int, handler: Handler) {
     unsafe { wayfuzz_real_sigaction(signal, &action, null_mut()) };
 }
 
+/// Gives SIGCHLD its default action, since the program's own could take a child's status from us. Returns the program's.
+pub fn take_over_sigchld() -> sigaction {
+    let mut programs = plain_action(SIG_DFL, 0);
+    // SAFETY: the default action has no handler, and the call fills in the other.
+    unsafe { wayfuzz_real_sigaction(libc::SIGCHLD, &plain_action(SIG_DFL, 0), &mut programs) };
+    programs
+}
+
+pub fn give_back_sigchld(programs: &sigaction) {
+    // SAFETY: the program has set this action before.
+    unsafe { wayfuzz_real_sigaction(libc::SIGCHLD, programs, null_mut()) };
+}
+
 fn plain_action(handler: usize, flags: c_int) -> sigaction {
     // SAFETY: all zeros is a valid `sigaction`.
     sigaction { sa_sigaction: handler, sa_flags: flags, ..unsafe { core::mem::zeroed() } }
@@ -173,11 +187,16 @@ pub fn take_sample(interrupted: Interrupted) -> bool {
     is_wanted
 }
 
-/// Answers the engine, which asks for the stack when a run takes too much time or memory.
+/// Answers the engine, which asks for the stack when a run takes too much time or memory. A server's client sends the
+/// same signal to end a run, since no target blocks it.
 ///
 /// # Safety
 /// The arguments must be those that the kernel gives to a signal handler.
 unsafe extern "C" fn on_sample_signal(_: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    if Port::get().is_some_and(Port::is_run_over) && !fork_role::is_server() {
+        progress().invalid.store((!run::end()).into(), Relaxed);
+        exit(0);
+    }
     // SAFETY: the context is the kernel's, and is not used once this handler returns.
     let interrupted = unsafe { Interrupted::new(context) };
     // SAFETY: the kernel passes a whole `siginfo_t`, and `pthread_self` cannot fail.
@@ -216,6 +235,9 @@ unsafe extern "C" fn on_deadly_signal(signal: c_int, info: *mut siginfo_t, conte
     let interrupted = unsafe { Interrupted::new(context) };
     // SAFETY: the kernel passes a whole `siginfo_t`. The address in it is only used as a number.
     let (sender, address) = unsafe { (sender_of(&*info), (*info).si_addr().addr()) };
+    if probes::handle_trap(signal, sender.is_none(), interrupted) {
+        return;
+    }
     let is_bad_access = signal == libc::SIGSEGV && sender.is_none();
     let cause = if is_bad_access { interrupted.cause_of_fault_at(address) } else { cause::SIGNAL };
     let fault = Fault { cause, signal, interrupted };
@@ -241,6 +263,9 @@ unsafe extern "C" fn on_deadly_signal(signal: c_int, info: *mut siginfo_t, conte
     // ignores the other two registers.
     let call_handler = || unsafe { core::mem::transmute::<usize, Handler>(handler)(signal, info, context) };
     let has_handler = handler != SIG_IGN;
+    if has_handler {
+        probes::remove_all();
+    }
     if has_handler && !action.is_the_targets.load(Relaxed) {
         // A sanitizer's report may take long, and the engine waits for a run that is known to be dying.
         fault.record();

@@ -7,9 +7,11 @@ use crate::sync::AtomicRef;
 use core::ffi::{CStr, c_int, c_void};
 use core::fmt::Write;
 use core::ptr::null_mut;
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 use libc::{REG_CR2, REG_ERR, REG_RAX, REG_RIP, REG_RSP, REG_TRAPNO, ucontext_t};
 use wayfuzz_protocol::channel::{NOTE_MARK, Stack, cause};
+use wayfuzz_protocol::probes::BINARY_FRAME_MARK;
 
 const MAX_FRAMES: usize = 96;
 /// How many of the outermost frames are kept of a stack that has overflowed, if it has fewer than the second number.
@@ -34,6 +36,7 @@ const STACK_ALIGNMENT: usize = 16;
 type PathBytes = [u8; libc::PATH_MAX as usize];
 
 static PROGRAM_PATH: AtomicRef<PathBytes> = AtomicRef::empty();
+static IS_BINARY: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
     /// The top of the first thread's stack.
@@ -63,6 +66,12 @@ fn read_program_path() -> &'static PathBytes {
     path
 }
 
+/// Has stacks say that the program has no instrumentation, and leave out the frames of the preloaded runtime.
+pub fn mark_frames_as_binary() {
+    IS_BINARY.store(true, Relaxed);
+    load_unwinder();
+}
+
 /// Has glibc load its unwinder. It would otherwise do so at the first capture, when the heap may be damaged.
 pub fn load_unwinder() {
     // SAFETY: the array has room for the one frame that is asked for.
@@ -83,12 +92,12 @@ impl Interrupted {
         Interrupted { context: context.cast() }
     }
 
-    fn register(&self, number: c_int) -> usize {
+    pub fn register(&self, number: c_int) -> usize {
         // SAFETY: the kernel's context stays on the stack while its handler runs.
         unsafe { (*self.context).uc_mcontext.gregs[number as usize] as usize }
     }
 
-    fn set_register(&self, number: c_int, value: usize) {
+    pub fn set_register(&self, number: c_int, value: usize) {
         // SAFETY: the context belongs to this thread's handler, and the kernel lets a handler change it.
         unsafe { (*self.context).uc_mcontext.gregs[number as usize] = value as i64 };
     }
@@ -360,6 +369,12 @@ unsafe extern "C" fn write_frame_if_in_file(
     }
     // SAFETY: the loader gives each file's name as a C string, which is empty for the program itself.
     let name = unsafe { CStr::from_ptr(file.dlpi_name) };
+    if IS_BINARY.load(Relaxed) {
+        if name.to_bytes().starts_with(b"/proc/self/fd/") {
+            return 1;
+        }
+        writer.push(BINARY_FRAME_MARK.as_bytes());
+    }
     let _ = write!(writer, "{address:x} ");
     writer.push(if name.is_empty() { program_path() } else { name }.to_bytes());
     writer.push(b"\n");

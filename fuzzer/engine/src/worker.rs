@@ -26,6 +26,10 @@ const WAIT_FOR_RUNS: Duration = Duration::from_millis(1);
 /// In a target that allows one process at a time, a stint lasts at least this long, and as long as so many restarts.
 const STINT: Cost = 100e6;
 const RESTARTS_PER_STINT: f64 = 20.0;
+/// A turn of a server, or of a program with no source, has this many runs if that takes no longer than the second
+/// number. Each run is forked, so a turn of the usual length would use next to nothing of its parent's operand log.
+const FORKED_RUNS: usize = 32;
+const LONGEST_FORKED_TURN: Cost = 50e6;
 /// What a parent is charged for a mutant that hangs, beyond its time. Such a parent would spend all its turns on hangs.
 const HANG_PENALTY: Cost = 50e6;
 
@@ -131,6 +135,9 @@ impl Worker {
             let evaluation =
                 self.run_one(&input[..input.len().min(max_len)], Purpose::Seeds, Detail::Moves)?;
             let has_failed = evaluation.failures.iter().any(|(_, failure)| failure.cuts_run_short());
+            if !has_failed && self.is_blind() {
+                shared.corpus.lock().unwrap().keep(&input[..input.len().min(max_len)], SHORTEST_TURN);
+            }
             shared.counts.seeds.fetch_add(1, Relaxed);
             shared.counts.failed_seeds.fetch_add(has_failed.into(), Relaxed);
         }
@@ -140,6 +147,14 @@ impl Worker {
         }
         self.tell_stages();
         Ok(())
+    }
+
+    /// Whether the target has no source and no probes for coverage, so that its seeds are all that there is to mutate.
+    fn is_blind(&self) -> bool {
+        let launcher = self.context.launcher();
+        launcher
+            .probing()
+            .is_some_and(|it| it.blind_because.is_some() || launcher.keys().lock().selection.no_coverage)
     }
 
     fn run_one(&mut self, input: &[u8], purpose: Purpose, detail: Detail) -> Result<Evaluation> {
@@ -220,10 +235,15 @@ impl Worker {
     }
 
     fn begin_turn(&mut self) -> Turn {
+        let forks =
+            self.context.launcher().probing().is_some() || self.context.target_info().transport.is_some();
         let (mut corpus, keys) = self.context.shared.lock_corpus();
         let random = &mut self.context.random;
         let mut turn = corpus.plan_turn(&keys, random);
         self.stages.iter_mut().for_each(|stage| stage.choose_parent(&mut turn, &mut corpus, &keys, random));
+        if forks {
+            turn.runs = turn.runs.max(FORKED_RUNS.min((LONGEST_FORKED_TURN / turn.cost_per_run) as usize));
+        }
         corpus.begin_turn(&turn);
         turn
     }

@@ -73,7 +73,7 @@ impl Symbols {
             Failure::Hang { samples } => samples.iter().map(|sample| self.frames(sample)).collect(),
             _ => vec![self.frames(failure.stack())],
         };
-        let lines = stacks.iter().map(|frames| own_lines(frames, keys)).collect();
+        let lines = stacks.iter().map(|frames| own_lines(frames, failure, keys)).collect();
         let offsets = || stacks.iter().map(|frames| own_offsets(frames, failure)).collect();
         choose(lines, failure, keys).or_else(|| choose(offsets(), failure, keys)).unwrap_or_default()
     }
@@ -86,7 +86,7 @@ impl Symbols {
         let frames = self.frames(failure.stack());
         let mut lines = self.callers_of_a_recursion(failure, keys);
         if lines.is_empty() {
-            lines = own_lines(&frames, keys);
+            lines = own_lines(&frames, failure, keys);
         }
         let mut own = if lines.is_empty() { own_offsets(&frames, failure) } else { lines };
         if let Some(harness) = own.iter().position(|frame| frame.function.starts_with(HARNESS)) {
@@ -137,7 +137,7 @@ impl Symbols {
             let mut frames =
                 if self.is_deep_in_a_library(stack) { self.outer_frames(stack) } else { self.frames(stack) };
             frames.retain(|frame| !is_a_librarys(frame));
-            own_lines(&frames, keys)
+            own_lines(&frames, failure, keys)
         };
         stacks.iter().map(callers).find(|lines| !lines.is_empty()).unwrap_or_default()
     }
@@ -154,7 +154,11 @@ impl Symbols {
 
 fn is_a_librarys(frame: &Frame) -> bool {
     let file = &frame.location.file;
-    if file.is_empty() { is_in_a_system_library(frame) } else { comes_with_the_compiler(file) }
+    if file.is_empty() {
+        is_in_a_system_library(frame) && !frame.is_in_binary
+    } else {
+        comes_with_the_compiler(file)
+    }
 }
 
 fn is_in_a_system_library(frame: &Frame) -> bool {
@@ -168,7 +172,7 @@ fn choose(mut stacks: Vec<Vec<Location>>, failure: &Failure, keys: &Keys) -> Opt
     }
     let mut frames = stacks.pop()?;
     if frames.iter().any(|frame| frame.line > 0) {
-        frames.retain(|frame| frame.line > 0);
+        frames.retain(|frame| frame.line > 0 || frame.file.is_empty());
     }
     match failure {
         Failure::Crash { .. } if failure.is_stack_overflow() => in_recursion(frames),
@@ -179,8 +183,20 @@ fn choose(mut stacks: Vec<Vec<Location>>, failure: &Failure, keys: &Keys) -> Opt
     }
 }
 
-/// The lines of the frames that are the user's, or else of those that have any.
-fn own_lines(frames: &[Frame], keys: &Keys) -> Vec<Location> {
+/// The lines of the frames that are the user's, or else of those that have any. In a target with no source, a frame
+/// of the user's that has no line has its offset.
+fn own_lines(frames: &[Frame], failure: &Failure, keys: &Keys) -> Vec<Location> {
+    if frames.iter().any(|frame| frame.is_in_binary) {
+        let own = frames
+            .iter()
+            .filter(|frame| frame.is_in_binary && !comes_with_the_compiler(&frame.location.file));
+        let place = |frame: &Frame| match frame.location.line {
+            0 if failure.is_hang() => frame.place_by_function(),
+            0 => frame.place_by_offset(),
+            _ => frame.location.clone(),
+        };
+        return own.map(place).collect();
+    }
     let those = |is_wanted: &dyn Fn(&Location) -> bool| -> Option<Vec<Location>> {
         let found: Vec<_> =
             frames.iter().map(|frame| &frame.location).filter(|at| is_wanted(at)).cloned().collect();
@@ -222,15 +238,8 @@ fn own_offsets(frames: &[Frame], failure: &Failure) -> Vec<Location> {
     }
     let chosen =
         if own.is_empty() { frames.iter().filter(|frame| !frame.module.is_empty()).collect() } else { own };
-    let place = |frame: &Frame| {
-        let offset = format!("{}+{:#x}", frame.module.rsplit('/').next().unwrap_or_default(), frame.address);
-        let function = match frame.location.function.as_str() {
-            "" => offset,
-            name if failure.is_hang() => name.to_owned(),
-            name => format!("{name} ({offset})"),
-        };
-        Location { function, ..Location::default() }
-    };
+    let place =
+        |frame: &Frame| if failure.is_hang() { frame.place_by_function() } else { frame.place_by_offset() };
     chosen.into_iter().map(place).collect()
 }
 

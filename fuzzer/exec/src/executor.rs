@@ -110,7 +110,9 @@ impl dyn Executor + '_ {
         while done < inputs.len() {
             batch.refill(inputs[done..].iter().map(AsRef::as_ref));
             let ends_loop = ends_loop && done + batch.len() == inputs.len();
-            let outcome = self.run(&mut batch, &RunOptions { ends_loop, ..RunOptions::reporting(detail) })?;
+            // A failure that is believed must be the program's own, and not the work of a probe.
+            let options = RunOptions { ends_loop, skips_probes: true, ..RunOptions::reporting(detail) };
+            let outcome = self.run(&mut batch, &options)?;
             done += outcome.ran;
             match outcome.failure {
                 Some(failure) if done == inputs.len() || outcome.has_exited => {

@@ -1,10 +1,11 @@
 //! The one place where executors are made.
 
 use crate::batch::Batch;
+use crate::binary::Probing;
 use crate::executor::Executor;
 use crate::launch::{Launch, Output};
 use crate::limits::Limits;
-use crate::native::{NativeExecutor, NativeTarget};
+use crate::native::{Libraries, NativeExecutor, NativeTarget, Preload};
 use crate::options::RunOptions;
 use crate::restarts::Restarts;
 use crate::shared_keys::SharedKeys;
@@ -26,6 +27,7 @@ type MakeExecutor = dyn Fn(Launch) -> Result<Box<dyn Executor>> + Send + Sync;
 pub struct Launcher {
     make: Arc<MakeExecutor>,
     launch: Launch,
+    probing: Option<Probing>,
 }
 
 impl Launcher {
@@ -46,17 +48,40 @@ impl Launcher {
             restarts: Arc::default(),
             start_up: Arc::default(),
         };
-        Ok(Launcher { make: Arc::new(make), launch })
+        Ok(Launcher { make: Arc::new(make), launch, probing: None })
     }
 
     /// A launcher of a program that wayfuzz-cc built, with new keys.
     pub fn native(target: &Target, selection: Selection, limits: Limits) -> Result<Launcher> {
-        let target = Arc::new(NativeTarget::new(target)?);
-        Launcher::new(
-            move |launch| Ok(Box::new(NativeExecutor::new(target.clone(), launch)?)),
-            selection,
-            limits,
-        )
+        Launcher::with_preload(target, Preload::default(), selection, limits)
+    }
+
+    /// A launcher of any program, with new keys. A server, and a program with no source, each need one of the libraries.
+    pub fn of(
+        target: &Target,
+        libraries: Libraries,
+        selection: Selection,
+        limits: Limits,
+    ) -> Result<Launcher> {
+        Launcher::with_preload(target, Preload::new(target, libraries)?, selection, limits)
+    }
+
+    fn with_preload(
+        target: &Target,
+        preload: Preload,
+        selection: Selection,
+        limits: Limits,
+    ) -> Result<Launcher> {
+        let probing = preload.probing.clone();
+        let target = Arc::new(NativeTarget::new(target, preload)?);
+        let make =
+            move |launch| Ok(Box::new(NativeExecutor::new(target.clone(), launch)?) as Box<dyn Executor>);
+        Ok(Launcher { probing, ..Launcher::new(make, selection, limits)? })
+    }
+
+    /// What has come of probing the target, if it has no source.
+    pub fn probing(&self) -> Option<&Probing> {
+        self.probing.as_ref()
     }
 
     /// The keys that its executors declare and report.
@@ -128,14 +153,14 @@ impl Launcher {
         let Some(keys) = self.keys().for_costs()? else { return Ok(None) };
         let limits = self.limits().for_measuring();
         let launch = Launch { keys, limits, is_for_costs: true, ..self.launch.clone() };
-        Ok(Some(Launcher { make: self.make.clone(), launch }))
+        Ok(Some(Launcher { launch, ..self.clone() }))
     }
 
     /// A launcher of a sanitized build of the same program, which stops with this one. It has no domain on.
-    pub fn for_sanitized(&self, target: &Target) -> Result<Launcher> {
+    pub fn for_sanitized(&self, target: &Target, libraries: Libraries) -> Result<Launcher> {
         let nothing =
             Selection { only: Some(Vec::new()), no_coverage: true, no_annotations: true, patch: None };
-        let mut launcher = Launcher::native(target, nothing, self.limits().for_sanitized())?;
+        let mut launcher = Launcher::of(target, libraries, nothing, self.limits().for_sanitized())?;
         launcher.launch.stop = self.stop().clone();
         launcher.launch.has_generator = self.launch.has_generator.clone();
         Ok(launcher)

@@ -4,9 +4,11 @@
 //! It is internal: programs use the crate `wayfuzz`.
 
 mod batch;
+mod binary;
 mod blame;
 mod costs;
 mod declare;
+mod elf;
 mod executor;
 mod failure;
 #[cfg(feature = "fake")]
@@ -21,6 +23,7 @@ mod memory;
 mod native;
 mod options;
 mod outcome;
+mod port;
 mod restarts;
 mod roles;
 mod run_values;
@@ -33,6 +36,7 @@ pub mod symbols;
 mod target;
 
 pub use batch::Batch;
+pub use binary::Probing;
 pub use declare::MapHandle;
 pub use executor::{Executor, MutateBytes};
 pub use failure::{Failure, Stack};
@@ -41,12 +45,13 @@ pub use history::History;
 pub use launch::{Launch, Output};
 pub use launcher::Launcher;
 pub use limits::Limits;
-pub use native::{MutatorFailure, SECRET_VARIABLES};
+pub use native::{Libraries, MutatorFailure, SECRET_VARIABLES, ports_of, state_of};
 pub use options::RunOptions;
 pub use outcome::Outcome;
+pub use port::Port;
 pub use run_values::RunValues;
 pub use scratch_folder::ScratchFolder;
 pub use shared_keys::SharedKeys;
 pub use start_up::StartUp;
 pub use stop::{Stop, interrupt, is_interrupted};
-pub use target::{AsLibFuzzer, Target, input_extension};
+pub use target::{AsLibFuzzer, Binary, Target, input_extension};

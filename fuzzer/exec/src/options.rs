@@ -37,6 +37,9 @@ pub struct RunOptions {
     /// The comparisons that run many times in a run give no feedback.
     #[doc(hidden)]
     pub skips_busy_sites: bool,
+    /// A program with no source runs as it is, and reports no edge.
+    #[doc(hidden)]
+    pub skips_probes: bool,
     /// Each run gives its element of `Outcome::paths`.
     #[doc(hidden)]
     pub reports_paths: bool,
@@ -82,6 +85,7 @@ impl RunOptions {
             survives_crashes: false,
             skips_fake_stack: false,
             skips_busy_sites: false,
+            skips_probes: false,
             reports_paths: false,
             parent_records: Vec::new(),
             shorter_than: 0,
@@ -99,6 +103,7 @@ impl RunOptions {
         RunOptions {
             timeout: self.timeout,
             skips_overtime: self.skips_overtime,
+            skips_probes: self.skips_probes,
             ..RunOptions::reporting(self.detail)
         }
     }

@@ -1,6 +1,7 @@
 //! What has been learned of how a target starts. All its executors share that.
 
 use crate::failure::{Failure, Stack};
+use crate::port::Port;
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
@@ -23,12 +24,18 @@ pub struct StartUp {
     /// The inputs whose first run in a process sets something up, and passes the timeout. Each new process runs them.
     pub(crate) warm_ups: Mutex<Vec<Vec<u8>>>,
     pub(crate) search_time: OnceLock<Duration>,
+    pub(crate) awaited_port: OnceLock<Port>,
 }
 
 impl StartUp {
     /// Whether only one process of the target can live at a time, as when it takes a lock or a port.
     pub fn is_exclusive(&self) -> bool {
         self.is_exclusive.load(Relaxed)
+    }
+
+    /// The port at which some run has waited for a client, in a target that is not fuzzed as a server.
+    pub fn awaited_port(&self) -> Option<Port> {
+        self.awaited_port.get().copied()
     }
 
     /// Whether forked runs lack threads that the program started, because starting them in each run would be slow.

@@ -1,11 +1,13 @@
 //! Names the frames of a stack.
 
+use crate::elf::{self, Functions};
 use crate::failure::Stack;
 use crate::native::DELETED;
 use rustc_hash::FxHashMap;
 use std::path::Path;
 use wayfuzz_core::location::Location;
 use wayfuzz_protocol::channel::SOURCE_FRAME_MARK;
+use wayfuzz_protocol::probes::BINARY_FRAME_MARK;
 
 /// The function through which a harness gets its input.
 pub const HARNESS: &str = "LLVMFuzzerTestOneInput";
@@ -34,9 +36,34 @@ pub struct Frame {
     pub column: u32,
     /// The symbol that its address is in, unless the call was inlined. Line tables have no namespaces or classes.
     pub symbol: String,
+    /// Whether it is the user's code in a target that has no instrumentation.
+    pub is_in_binary: bool,
+    /// The address of its function, if it is such code and the module tells that.
+    pub function_start: Option<u64>,
 }
 
 impl Frame {
+    /// Its place by its module and its offset, with its function's name if that is known.
+    pub(crate) fn place_by_offset(&self) -> Location {
+        let offset = self.offset_of(self.address);
+        let name = &self.location.function;
+        Location {
+            function: if name.is_empty() { offset } else { format!("{name} ({offset})") },
+            ..Location::default()
+        }
+    }
+
+    /// The place of its whole function, by the name or else by the offset.
+    pub(crate) fn place_by_function(&self) -> Location {
+        let name = &self.location.function;
+        let offset = || self.offset_of(self.function_start.unwrap_or(self.address));
+        Location { function: if name.is_empty() { offset() } else { name.clone() }, ..Location::default() }
+    }
+
+    fn offset_of(&self, address: u64) -> String {
+        format!("{}+{address:#x}", self.module.rsplit('/').next().unwrap_or_default())
+    }
+
     /// Whether it is in wayfuzz's runtime, which has no lines.
     pub(crate) fn is_the_runtimes(&self) -> bool {
         let Location { file, function, .. } = &self.location;
@@ -49,10 +76,31 @@ impl Frame {
     }
 }
 
+/// What is known of a program or a library.
+#[derive(Default)]
+struct Module {
+    loader: Option<addr2line::Loader>,
+    functions: Functions,
+}
+
+impl Module {
+    /// Only the user's code in a target with no source gets more than the file's own debug information. Lines in libc
+    /// would otherwise be blamed where an instrumented target has none.
+    fn open(path: &str, is_in_binary: bool) -> Option<Module> {
+        let path = Some(Path::new(path)).filter(|path| path.is_file())?;
+        if !is_in_binary {
+            return Some(Module { loader: addr2line::Loader::new(path).ok(), ..Module::default() });
+        }
+        let bytes = std::fs::read(path).ok()?;
+        let file = object::File::parse(&bytes[..]).ok()?;
+        Some(Module { loader: elf::debug_information(path, &file), functions: Functions::of(&file) })
+    }
+}
+
 /// Looks addresses up in the target's debug information, and remembers the answers.
 #[derive(Default)]
 pub struct Symbols {
-    modules: FxHashMap<String, Option<addr2line::Loader>>,
+    modules: FxHashMap<String, Module>,
     /// The frames of each line of a stack that has been looked up.
     known: FxHashMap<String, Vec<Frame>>,
 }
@@ -100,10 +148,24 @@ impl Symbols {
             return Some(vec![Frame { location, ..Frame::default() }]);
         }
         let (address, module) = line.split_once(' ')?;
-        let address = u64::from_str_radix(address, 16).ok()?;
-        let open = || if Path::new(module).is_file() { addr2line::Loader::new(module).ok() } else { None };
-        let loader = self.modules.entry(module.to_owned()).or_insert_with(open).as_ref();
-        let unknown = Frame { address, module: name_of(module), ..Frame::default() };
+        let marked = address.strip_prefix(BINARY_FRAME_MARK);
+        let address = u64::from_str_radix(marked.unwrap_or(address), 16).ok()?;
+        Some(self.frames_in(module, address, marked.is_some() && !elf::is_runtime_library(module)))
+    }
+
+    /// The line at an address of a program with no source, or else its offset.
+    pub(crate) fn place_in_binary(&mut self, module: &str, address: u64) -> Location {
+        let innermost = self.frames_in(module, address, true).swap_remove(0);
+        if innermost.location.line > 0 { innermost.location } else { innermost.place_by_offset() }
+    }
+
+    /// The calls that are inlined at an address, the innermost first. There is at least one.
+    fn frames_in(&mut self, module: &str, address: u64, is_in_binary: bool) -> Vec<Frame> {
+        let open = || Module::open(module, is_in_binary).unwrap_or_default();
+        let Module { loader, functions } = self.modules.entry(module.to_owned()).or_insert_with(open);
+        let (loader, function_start) = (loader.as_ref(), functions.start_of(address));
+        let unknown =
+            Frame { address, module: name_of(module), is_in_binary, function_start, ..Frame::default() };
         let mut frames = Vec::new();
         if let Some(loader) = loader {
             for (mut location, column) in lines_at(loader, address) {
@@ -127,18 +189,14 @@ impl Symbols {
                 outermost.location.function = outermost.symbol.clone();
             }
         }
-        Some(frames)
+        frames
     }
 }
 
 /// The path by which a user knows a module. A program that has been replaced is reached through a descriptor.
 fn name_of(module: &str) -> String {
-    match std::fs::read_link(module) {
-        Ok(path) if module.starts_with("/proc/") => {
-            path.to_string_lossy().trim_end_matches(DELETED).to_owned()
-        }
-        _ => module.to_owned(),
-    }
+    let linked = if module.starts_with("/proc/") { std::fs::read_link(module).ok() } else { None };
+    linked.map_or(module.to_owned(), |path| path.to_string_lossy().trim_end_matches(DELETED).to_owned())
 }
 
 /// The line and the column of each call that is inlined at an address, the innermost first.

@@ -1,6 +1,7 @@
 //! The command line of a native target.
 
 use crate::held_output::HeldOutput;
+use crate::port::Port;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -24,7 +25,13 @@ pub struct Target {
     /// Whether it is a harness in Python. That too is known once it has been started.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_python: bool,
-    /// The domains that it is to have if it is in Python, where no build has chosen them.
+    /// It is set if the program has no instrumentation, and is probed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub binary: Option<Binary>,
+    /// It is set if the program is a server, which gets each input as messages to that port.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub socket: Option<Port>,
+    /// The domains that it is to have if it is in Python or is probed, where no build has chosen them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub domains: BTreeSet<String>,
     /// Whether its standard output goes to ours.
@@ -36,6 +43,13 @@ pub struct Target {
     /// It is set if the target is a harness that was started with libFuzzer's command line.
     #[serde(skip)]
     pub libfuzzer: Option<AsLibFuzzer>,
+}
+
+/// How a program with no source is probed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Binary {
+    /// Its libraries that are probed too. Each is a path, or the name of one that it loads.
+    pub modules: Vec<String>,
 }
 
 /// How a harness is started when it stands in for a libFuzzer binary.
@@ -71,6 +85,8 @@ impl Target {
             directory: std::env::current_dir()?,
             forks: false,
             is_python: false,
+            binary: None,
+            socket: None,
             domains: BTreeSet::new(),
             shows_output: false,
             shows_errors: false,
@@ -82,10 +98,24 @@ impl Target {
     pub fn with_program(&self, program: &Path) -> Result<Target> {
         let program = Target::new(vec![program.into()])?.command;
         let command = program.into_iter().chain(self.command.iter().skip(1).cloned()).collect();
-        Ok(Target { command, ..self.clone() })
+        Ok(Target { command, binary: None, ..self.clone() }.run_as(self))
     }
 
-    /// The same target, which has these domains too if it is in Python.
+    /// The same target, which takes its inputs as another build of it did, unless it has been told otherwise. It is
+    /// probed only if it has no instrumentation.
+    pub fn run_as(mut self, earlier: &Target) -> Target {
+        let same_number = self.socket.filter(|port| port.transport.is_none()).map(|port| port.number);
+        if self.socket.is_none() || earlier.socket.is_some_and(|port| Some(port.number) == same_number) {
+            self.socket = earlier.socket;
+        }
+        let has_own_modules = self.binary.as_ref().is_some_and(|binary| !binary.modules.is_empty());
+        if earlier.binary.is_some() && !has_own_modules && !crate::linked::has_runtime(self.program()) {
+            self.binary = earlier.binary.clone();
+        }
+        self
+    }
+
+    /// The same target, which has these domains too if it is in Python or is probed.
     pub fn with_domains(mut self, domains: impl IntoIterator<Item = impl Into<String>>) -> Target {
         self.domains.extend(domains.into_iter().map(Into::into));
         self
@@ -107,8 +137,12 @@ impl Target {
         self.command.iter().map(quoted).collect::<Vec<_>>().join(" ")
     }
 
-    /// The shell command that runs it on a file, outside the fuzzer.
+    /// The shell command that runs it on a file, outside a search. Only a server needs wayfuzz for that.
     pub fn on_file(&self, file: &str) -> String {
+        if let Some(port) = self.socket {
+            let binary = if self.binary.is_some() { " --binary" } else { "" };
+            return format!("wayfuzz trace {file}{binary} --socket {port} -- {}", self.command_line());
+        }
         let here = std::env::current_dir().unwrap_or_default();
         let program =
             self.program().strip_prefix(here).map_or(self.program().into(), |near| Path::new(".").join(near));

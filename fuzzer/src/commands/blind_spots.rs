@@ -8,7 +8,7 @@ use wayfuzz_core::keys::Keys;
 use wayfuzz_core::roles::DomainRole;
 use wayfuzz_domains::{DIFF, NEAR};
 use wayfuzz_engine::{Options, Search, Snapshot};
-use wayfuzz_exec::StartUp;
+use wayfuzz_exec::{Port, Probing, StartUp};
 
 /// Runs are said to fail as a rule if this share of them does, and at least so many.
 const MOST_FAILING_SHARE: f64 = 0.75;
@@ -41,6 +41,8 @@ pub struct Setup {
     pub favours_growth: bool,
     /// The sanitized builds that the campaign had before, if this session has none.
     pub unused_sanitized: Vec<PathBuf>,
+    /// The server's port for the protocol that is not fuzzed, if it has bound both.
+    pub other_port: Option<Port>,
 }
 
 /// One sentence for each blind spot of a search that has ended, with its cause and the next step.
@@ -56,7 +58,10 @@ pub fn describe(setup: &Setup, search: &Search) -> Vec<String> {
         let has_findings = !search.findings().is_empty();
         let few_runs = if waiting == 0 { of_few_runs(setup, &snapshot, options) } else { None };
         let first = of_runs(&snapshot, options).or(few_runs);
-        sentences.extend(first.or_else(|| of_edges(&snapshot, has_findings)));
+        let probing = search.launcher().probing();
+        let is_blind = probing.is_some_and(|probing| probing.blind_because.is_some());
+        sentences.extend(first.or_else(|| of_edges(&snapshot, has_findings).filter(|_| !is_blind)));
+        sentences.extend(probing.and_then(of_probing));
         sentences.extend(of_searches(setup, &search.launcher().keys().lock()));
     }
     sentences
@@ -78,6 +83,21 @@ pub fn idle_domains(keys: &Keys) -> Vec<String> {
     sentences
 }
 
+/// The code of a program with no source that gives no feedback.
+pub fn of_probing(probing: &Probing) -> Option<String> {
+    if let Some(reason) = probing.blind_because {
+        return Some(format!(
+            "the target {reason}, so it has no probes, and its seeds are mutated blindly: give many seeds, or a dynamic x86-64 program"
+        ));
+    }
+    let first = probing.other_libraries.first()?;
+    let names = Vec::from_iter(probing.other_libraries.iter().map(quoted)).join(", ");
+    Some(format!(
+        "there are no probes in {names}: add --module {}, and so on, for each that reads the input",
+        quoted(first)
+    ))
+}
+
 fn is_out_of_time(snapshot: &Snapshot, options: &Options) -> bool {
     options.time.is_some_and(|time| snapshot.elapsed >= time)
 }
@@ -90,6 +110,9 @@ fn of_start_up(start_up: &StartUp, options: &Options) -> Vec<String> {
             count(options.workers, "worker")
         ));
     }
+    sentences.extend(start_up.awaited_port().map(|port| {
+        format!("some runs were ended while the target waited for a client at port {port}: to be that client, add --socket {}", port.number)
+    }));
     if start_up.loses_threads() {
         sentences.push(
             "runs lacked the threads that the target starts before it is forked, since repeating its start-up in each run would be slow: use __AFL_LOOP or a harness, or call __AFL_INIT before the first thread starts"
@@ -229,6 +252,9 @@ fn of_searches(setup: &Setup, keys: &Keys) -> Vec<String> {
             "no input ran in a sanitized build that an earlier session had: add --sanitized {}",
             quoted(program)
         )
+    }));
+    sentences.extend(setup.other_port.map(|port| {
+        format!("the server has bound its port for both TCP and UDP, and only one got inputs: run another campaign with --socket {port}")
     }));
     if setup.mutator_stops_growth {
         sentences.push(

@@ -1,6 +1,7 @@
 //! What the commands on a stored campaign share: choosing a finding, and a build to run it on.
 
 use crate::campaign::{Stored, StoredFinding};
+use crate::installation::LIBRARIES;
 use crate::text;
 use anyhow::{Result, bail, ensure};
 use std::ffi::OsString;
@@ -32,7 +33,12 @@ pub fn target(stored: &Stored, given: Vec<OsString>) -> Result<Target> {
         stored.copy.is_none() || !given.is_empty(),
         "a store is not trusted to name a program: give yours after `--`"
     );
-    let target = if given.is_empty() { stored.manifest.target.clone() } else { Target::new(given)? };
+    let mut earlier = stored.manifest.target.clone();
+    if stored.copy.is_some() {
+        // Nor is it trusted to name a library, other than one that the program loads anyway.
+        earlier.binary.iter_mut().for_each(|binary| binary.modules.retain(|module| !module.contains('/')));
+    }
+    let target = if given.is_empty() { earlier } else { Target::new(given)?.run_as(&earlier) };
     let target = target.with_domains(&stored.manifest.target.domains);
     ensure!(
         target.program().exists(),
@@ -61,7 +67,7 @@ pub fn limits_for(finding: &StoredFinding, stored: &Stored) -> Limits {
 
 /// Starts the target once, with every domain on, and returns its launcher.
 pub fn launcher(target: &Target, limits: Limits) -> Result<Launcher> {
-    let launcher = Launcher::native(target, Selection::default(), limits)?;
+    let launcher = Launcher::of(target, LIBRARIES, Selection::default(), limits)?;
     launcher.check()?;
     Ok(launcher)
 }

@@ -98,6 +98,10 @@ pub fn cover(sources: &[PathBuf], command: Vec<OsString>, options: &Options) -> 
 
 /// Runs the inputs, and warns of what the result leaves out.
 pub fn analyse(inputs: Vec<Input>, others: Option<&[Input]>, launcher: &Launcher) -> Result<Analysis> {
+    anyhow::ensure!(
+        launcher.probing().is_none(),
+        "coverage by line needs the tables that wayfuzz-cc makes: name a build from it after `--`. `wayfuzz show` has the edges that probes have seen"
+    );
     let analysis = Analysis::of(inputs, others, launcher)?;
     analysis.warnings().iter().for_each(|warning| text::note(&format!("warning: {warning}")));
     Ok(analysis)

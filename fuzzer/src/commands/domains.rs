@@ -8,7 +8,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use wayfuzz_core::keys::{Keys, Selection};
 use wayfuzz_core::roles::DomainRole;
-use wayfuzz_domains::{ANNOTATIONS, BUILT_IN, COVERAGE, DIFF, NEAR, STARTER};
+use wayfuzz_domains::{ANNOTATIONS, BUILT_IN, COVERAGE, DIFF, MEM, NEAR, PERF, STARTER};
 use wayfuzz_exec::{Limits, Target};
 use wayfuzz_stages::directed::{AimSpecs, AimWarnings, Directed};
 
@@ -91,7 +91,11 @@ pub fn how_to_add(rebuild: &str, keys: &Keys, added: &[&str]) -> String {
     let list = names.chain(added.iter().copied()).map(entry).collect::<Vec<_>>().join(",");
     let is_plain = list.chars().all(|letter| letter.is_ascii_alphanumeric() || ",./_-".contains(letter));
     let list = if is_plain { list } else { text::quoted(list) };
-    if keys.has_python() {
+    if keys.has_probes() && added.iter().any(|name| ![PERF, MEM].contains(name)) {
+        format!(
+            "build it from its source with WAYPOINTS={list} wayfuzz-cc, since --binary has only cmp, mem and perf"
+        )
+    } else if keys.has_python() || keys.has_probes() {
         format!("run with --domains {list}")
     } else if keys.has_rust() {
         format!("{rebuild} with cargo wayfuzz and --domains {list}")
@@ -117,7 +121,7 @@ pub fn check_selection(keys: &Keys) -> Result<()> {
         bail!("the target has no domain {name}, only {built}: {}", how_to_add("rebuild it", keys, &[name]));
     }
     ensure!(
-        keys.domains.iter().any(|domain| domain.enabled),
+        keys.domains.iter().any(|domain| domain.enabled) || keys.has_probes(),
         "every domain is off: drop --no-coverage, or name one in --domains"
     );
     if let Some(patch) = patch {

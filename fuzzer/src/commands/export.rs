@@ -53,6 +53,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
 }
 
 fn entry_of(stored: &Stored, finding: &StoredFinding) -> Entry {
+    if let Some(port) = stored.manifest.target.socket {
+        return Entry::Server { port };
+    }
     if stored.manifest.target.forks {
         return Entry::Program;
     }

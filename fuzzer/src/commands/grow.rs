@@ -3,6 +3,7 @@
 use super::chosen;
 use super::run::seconds;
 use super::session::{Session, Task};
+use super::target_options::TargetOptions;
 use crate::campaign::Stored;
 use anyhow::{Result, ensure};
 use std::ffi::OsString;
@@ -39,6 +40,8 @@ pub struct Arguments {
     /// A run that asks the heap for more is an oom; 0 is no limit [default: the campaign's, or 1024]
     #[arg(long, value_name = "MB")]
     memory_limit: Option<u64>,
+    #[command(flatten)]
+    target_options: TargetOptions,
     /// A build with perf, slow or mem [default: the campaign's target]
     #[arg(last = true, value_name = "TARGET")]
     target: Vec<OsString>,
@@ -46,8 +49,19 @@ pub struct Arguments {
 
 /// Returns whether the campaign has findings.
 pub fn run(arguments: Arguments) -> Result<bool> {
-    let Arguments { out, inputs, time, runs, seed, workers, dictionaries, timeout, memory_limit, target } =
-        arguments;
+    let Arguments {
+        out,
+        inputs,
+        time,
+        runs,
+        seed,
+        workers,
+        dictionaries,
+        timeout,
+        memory_limit,
+        target_options,
+        target,
+    } = arguments;
     let (target, mut settings) = match Stored::find(&out)? {
         Some(stored) => (chosen::target(&stored, target)?, stored.manifest.options),
         None => {
@@ -58,6 +72,7 @@ pub fn run(arguments: Arguments) -> Result<bool> {
             (Target::new(target)?, Default::default())
         }
     };
+    let target = target_options.applied_to(target)?;
     settings.timeout_ms = timeout.unwrap_or(settings.timeout_ms);
     settings.memory_limit_mb = memory_limit.unwrap_or(settings.memory_limit_mb);
     let words = dictionaries.iter().map(|path| crate::dictionary::load(path)?.into_words());

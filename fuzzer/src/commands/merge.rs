@@ -3,6 +3,7 @@
 use super::chosen;
 use super::distil::{Distilled, distil};
 use super::session::{Session, Task};
+use super::target_options::TargetOptions;
 use crate::campaign::layout::QUEUE;
 use crate::campaign::queue::Queue;
 use crate::campaign::{Campaign, Manifest, Settings, Stored};
@@ -13,7 +14,6 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use wayfuzz_core::keys::GivenLimits;
 use wayfuzz_engine::Options;
-use wayfuzz_exec::Target;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,6 +23,8 @@ pub struct Arguments {
     /// Campaigns, or plain folders of inputs
     #[arg(required = true, value_name = "FOLDER")]
     folders: Vec<PathBuf>,
+    #[command(flatten)]
+    target_options: TargetOptions,
     /// The program and its arguments; @@ stands for the input's file
     #[arg(required = true, last = true, value_name = "TARGET")]
     target: Vec<OsString>,
@@ -30,8 +32,8 @@ pub struct Arguments {
 
 /// Returns whether the merged campaign has findings.
 pub fn run(arguments: Arguments) -> Result<bool> {
-    let Arguments { out, folders, target } = arguments;
-    let target = Target::new(target)?;
+    let Arguments { out, folders, target_options, target } = arguments;
+    let target = target_options.target(target)?;
     let existing = Stored::find(&out)?;
     let mut campaigns = Vec::new();
     let mut sources = Vec::new();
@@ -46,6 +48,8 @@ pub fn run(arguments: Arguments) -> Result<bool> {
             sources.push(folder);
         }
     }
+    let target =
+        existing.iter().chain(&campaigns).take(1).fold(target, |it, first| it.run_as(&first.manifest.target));
     let mut settings =
         existing.iter().chain(&campaigns).next().map_or(Settings::default(), |first| first.manifest.options);
     let launcher = chosen::launcher(&target, settings.limits())?;

@@ -32,6 +32,7 @@ mod sanitized;
 mod session;
 mod show;
 mod status;
+mod target_options;
 mod trace;
 
 use anyhow::Result;

@@ -4,16 +4,18 @@ use super::chosen;
 use super::doubts::Doubts;
 use super::measure::CostExecutor;
 use crate::campaign::{Stored, StoredFinding, notes};
+use crate::export::PlainProgram;
+use crate::installation::LIBRARIES;
 use crate::sync::view;
-use crate::text;
-use anyhow::Result;
+use crate::{loopback, text};
+use anyhow::{Context, Result};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use wayfuzz_core::growth::Growth;
 use wayfuzz_core::keys::Selection;
 use wayfuzz_engine::{Kind, summarise};
 use wayfuzz_exec::symbols::{Symbols, render};
-use wayfuzz_exec::{Failure, Launcher, Output, Stop, Target};
+use wayfuzz_exec::{Failure, Launcher, Output, Port, Stop, Target, linked};
 use wayfuzz_stages::growth::{Verdict, prove_again};
 
 #[derive(clap::Args)]
@@ -22,6 +24,9 @@ pub struct Arguments {
     out: PathBuf,
     /// The finding's id, or the start of it
     id: String,
+    /// Send it to a server that is running on this machine [default: the campaign's port]
+    #[arg(long, value_name = "PORT", num_args = 0..=1, conflicts_with = "target")]
+    send: Option<Option<u16>>,
     /// Another build to run it on [default: the campaign's target]
     #[arg(last = true, value_name = "TARGET")]
     target: Vec<OsString>,
@@ -31,11 +36,24 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<bool> {
     let stored = view::open(&arguments.out)?;
     let finding = chosen::finding(&stored, &arguments.id)?;
+    if let Some(number) = arguments.send {
+        let port =
+            stored.manifest.target.socket.context("the campaign's target is no server: drop --send")?;
+        return send(&finding, &stored, Port { number: number.unwrap_or(port.number), ..port });
+    }
     let target = chosen::target_for(&finding, &stored, arguments.target)?;
+    if let Some(port) =
+        target.socket.filter(|_| target.binary.is_none() && !linked::has_runtime(target.program()))
+    {
+        let run = PlainProgram::of(target.command).run_server(last_input(&finding, &stored)?, port)?;
+        text::print(&format!("{} was sent to the plain server at port {port}: {}", finding.id, run.ending));
+        return Ok(run.has_failed());
+    }
     if let Some(growth) = &finding.growth {
         return replay_growth(&finding, growth, &target, &stored);
     }
-    let launcher = Launcher::native(&target, Selection::default(), chosen::limits_for(&finding, &stored))?;
+    let launcher =
+        Launcher::of(&target, LIBRARIES, Selection::default(), chosen::limits_for(&finding, &stored))?;
     chosen::limit_maps(&launcher, &stored)?;
     let mut executor = launcher.executor_with(Output::Show, Stop::default())?;
     let failed = executor.run_in_order(&stored.inputs_of(&finding)?)?;
@@ -68,6 +86,27 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         render(&symbols.frames(failure.stack()))
     ));
     Ok(true)
+}
+
+fn last_input(finding: &StoredFinding, stored: &Stored) -> Result<Vec<u8>> {
+    Ok(match &finding.growth {
+        Some(growth) => growth.pattern.expand_to(finding.input_bytes),
+        None => stored.inputs_of(finding)?.pop().unwrap_or_default(),
+    })
+}
+
+/// Returns whether the server has gone afterwards.
+fn send(finding: &StoredFinding, stored: &Stored, port: Port) -> Result<bool> {
+    let mut client = loopback::Client::connect(port)?;
+    client.send(&last_input(finding, stored)?);
+    let has_gone = !loopback::still_listens(port);
+    let result = if has_gone {
+        "the server no longer listens"
+    } else {
+        "the server still listens. Its log may tell of a child that crashed, and its load of a hang"
+    };
+    text::print(&format!("{} was sent to port {port}: {result}", finding.id));
+    Ok(has_gone)
 }
 
 /// Measures the pattern again.

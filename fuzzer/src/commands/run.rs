@@ -2,6 +2,7 @@
 
 use super::map_limits::{self, LimitArgument};
 use super::session::Session;
+use super::target_options::TargetOptions;
 use super::{plateau, sanitized};
 use crate::campaign::forecast::PLATEAU_PERCENT;
 use crate::campaign::layout::GRAMMAR;
@@ -34,6 +35,8 @@ pub struct Arguments {
     /// A build of the target with a sanitizer, which runs the inputs that behave in a new way; may be repeated
     #[arg(long, value_name = "PROGRAM")]
     sanitized: Vec<PathBuf>,
+    #[command(flatten)]
+    target_options: TargetOptions,
     /// The program and its arguments; @@ stands for the input's file
     #[arg(required = true, trailing_var_arg = true, value_name = "TARGET")]
     target: Vec<OsString>,
@@ -115,7 +118,10 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
         entries.map(wayfuzz_wrapper::domain_name).collect()
     };
-    let target = Target::new(arguments.target)?;
+    let mut target = arguments.target_options.target(arguments.target)?;
+    if let Some(stored) = Stored::find_unless_damaged(&arguments.out)? {
+        target = target.run_as(&stored.manifest.target);
+    }
     let sanitized = sanitized::builds(&target, &arguments.sanitized)?;
     let session = session(target, arguments.out, arguments.domains.map(names), arguments.options)?;
     Session { sanitized, ..session }.run_and_show()
@@ -131,7 +137,9 @@ pub fn session(target: Target, out: PathBuf, only: Option<Vec<String>>, options:
     );
     let (seeds, missing_seeds) = seeds::list_with_missing(&options.seeds)?;
     let stored = Stored::find_unless_damaged(&out)?.map(|stored| stored.manifest.options);
-    let earlier = stored.unwrap_or_else(|| Settings::for_seeds(seeds.iter().map(|seed| seed.bytes)));
+    // A capture's size says nothing of the inputs in it.
+    let inputs = seeds.iter().filter(|seed| target.socket.is_none() || !seed.is_capture());
+    let earlier = stored.unwrap_or_else(|| Settings::for_seeds(inputs.map(|seed| seed.bytes)));
     let settings = Settings {
         max_len: options.max_len.map_or(earlier.max_len.clamp(1, LONGEST_MUTANT), |bytes| bytes as usize),
         timeout_ms: options.timeout.unwrap_or(earlier.timeout_ms),

@@ -1,6 +1,7 @@
 //! Checks a build that `--sanitized` names.
 
 use crate::campaign::{Manifest, Sanitizer};
+use crate::installation::LIBRARIES;
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use wayfuzz_exec::{Launcher, Target, linked};
@@ -22,7 +23,7 @@ pub fn start(build: &Target, searched: &Launcher, manifest: &Manifest) -> Result
         program != manifest.target.program(),
         "--sanitized {program:?} is the target itself: leave the option out, or put a build without sanitizers after `--`"
     );
-    let launcher = searched.for_sanitized(build)?;
+    let launcher = searched.for_sanitized(build, LIBRARIES)?;
     launcher.check().with_context(|| cannot_use(program))?;
     // A stripped program does not say what it has.
     ensure!(

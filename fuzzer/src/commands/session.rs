@@ -12,6 +12,7 @@ use crate::campaign::{
     Campaign, LiveCampaign, Manifest, Saver, Settings, Stored, StoredFinding, unlisted_failures,
 };
 use crate::files::read_input;
+use crate::installation::LIBRARIES;
 use crate::interrupt::stop_on_signals;
 use crate::seeds::{self, MissingSeeds, SeedFile};
 use crate::sync::{Node, Store, Syncer};
@@ -25,7 +26,7 @@ use wayfuzz_core::keys::{GivenLimits, Selection};
 use wayfuzz_core::structure::Grammar;
 use wayfuzz_domains::{DEFAULT, DIFF, MEM, NEAR, PERF};
 use wayfuzz_engine::{Event, Fuzzer, Kind, Observer, Options, Search};
-use wayfuzz_exec::{Launcher, Limits, Target, is_interrupted};
+use wayfuzz_exec::{Launcher, Limits, Port, Target, is_interrupted};
 use wayfuzz_stages::StandardStages;
 use wayfuzz_stages::directed::AimSpecs;
 
@@ -153,7 +154,12 @@ impl Session {
             text::print(&format!("\n{aims}"));
         }
         text::note(&format!("\nfor each domain's records: wayfuzz show {}", text::quoted(&folder)));
-        text::note(&format!("for what was not reached, and why: wayfuzz cover {}", text::quoted(&folder)));
+        if search.launcher().probing().is_none() {
+            text::note(&format!(
+                "for what was not reached, and why: wayfuzz cover {}",
+                text::quoted(&folder)
+            ));
+        }
         if let Some(store) = store {
             text::note(&format!("for all nodes together: wayfuzz show {}", text::quoted(store)));
         }
@@ -170,14 +176,20 @@ impl Session {
         let mut options = self.options();
         stop_on_signals();
         let stored = Stored::find_unless_damaged(&self.folder)?;
-        self.target = self.target.clone().with_domains(self.python_domains(stored.as_ref()));
-        let launcher = Launcher::native(&self.target, self.selection.clone(), self.limits)?;
+        self.target = self.target.clone().with_domains(self.unbuilt_domains(stored.as_ref()));
+        let launcher = Launcher::of(&self.target, LIBRARIES, self.selection.clone(), self.limits)?;
         let info = launcher.check()?;
         self.target.forks = info.has_main;
         self.target.is_python = info.is_python;
-        // A native target's domains are in its build.
+        self.target.socket.iter_mut().for_each(|port| port.transport = info.transport);
+        self.sanitized.iter_mut().for_each(|build| build.socket = self.target.socket);
+        if let Some(port) = self.target.socket {
+            self.seeds = seeds::with_captures_read(self.seeds, port, &mut self.missing_seeds);
+        }
+        // An instrumented target's domains are in its build.
         let declared = launcher.keys().lock().domains.iter().map(|domain| domain.name.clone()).collect();
-        self.target.domains = if info.is_python { declared } else { Default::default() };
+        self.target.domains =
+            if info.is_python || self.target.binary.is_some() { declared } else { Default::default() };
         ensure!(!is_interrupted(), "stopped before the target had started: nothing was saved");
         let directed = domains::take_aim(&self.aims, &mut launcher.keys().lock())?;
         domains::check_selection(&launcher.keys().lock())?;
@@ -236,10 +248,13 @@ impl Session {
             mutator_stops_growth: info.has_custom_mutator && launcher.for_costs()?.is_some(),
             favours_growth: stages.favours_growth,
             unused_sanitized,
+            other_port: self
+                .target
+                .socket
+                .filter(|_| info.has_both_transports)
+                .map(Port::with_other_transport),
         };
-        for path in self.growth_seeds(&findings) {
-            stages.growth.add_seed(&read_input(&path).unwrap_or_default());
-        }
+        self.growth_seeds(&findings).for_each(|input| stages.growth.add_seed(&input));
         let has_seeds = !self.seeds.is_empty();
         self.seeds.extend(seeds::list(&[self.folder.join(QUEUE)])?);
         let mut fuzzer = Fuzzer::new(launcher);
@@ -264,8 +279,8 @@ impl Session {
         })
     }
 
-    /// The domains that a harness in Python is to have: those of its campaign, and those that this session needs.
-    fn python_domains(&self, stored: Option<&Stored>) -> Vec<String> {
+    /// The domains that a target is to have if no build has chosen them: its campaign's, and those that this session needs.
+    fn unbuilt_domains(&self, stored: Option<&Stored>) -> Vec<String> {
         let mut names = Vec::from_iter(stored.into_iter().flat_map(|it| it.manifest.target.domains.clone()));
         if let Some(only) = &self.selection.only {
             return [names, only.clone()].concat();
@@ -299,14 +314,13 @@ impl Session {
         }
     }
 
-    /// The files that the search for growth is to take patterns from, beside the seeds that it sees run.
-    fn growth_seeds(&self, findings: &[StoredFinding]) -> Vec<PathBuf> {
+    /// The inputs that the search for growth is to take patterns from, beside the seeds that it sees run.
+    fn growth_seeds(&self, findings: &[StoredFinding]) -> impl Iterator<Item = Vec<u8>> {
         let costly = findings.iter().filter(|finding| matches!(finding.kind, Kind::Hang | Kind::Oom));
-        let mut paths: Vec<_> = costly.map(|finding| self.folder.join(&finding.input)).collect();
-        if self.task == Task::Grow {
-            paths.extend(self.seeds.iter().map(|seed| seed.path.clone()));
-        }
-        paths
+        let found = costly.map(|finding| read_input(&self.folder.join(&finding.input)));
+        let given = self.seeds.iter().filter(|_| self.task == Task::Grow);
+        let given = given.map(|seed| seed.extracted.clone().map_or_else(|| read_input(&seed.path), Ok));
+        found.chain(given).map(Result::unwrap_or_default)
     }
 
     /// Says which seeds are too long. Returns the sentence that says so again at the end.

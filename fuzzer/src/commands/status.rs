@@ -1,5 +1,6 @@
 //! The observer that tells the user how the search is going: a table that is redrawn on a terminal, or lines in a log.
 
+use super::blind_spots;
 use super::{domains, show};
 use crate::campaign::LiveCampaign;
 use crate::campaign::stats::{DomainStats, MapStats, Stats};
@@ -73,6 +74,8 @@ impl Status {
         text::note(&format!("{verb} {program} with {workers}, --seed {}", search.options().random_seed));
         let selection = domains::describe_selection(&search.launcher().keys().lock());
         text::note(&selection);
+        target.socket.iter().for_each(|port| text::note(&format!("each input is messages to port {port}")));
+        search.launcher().probing().and_then(blind_spots::of_probing).iter().for_each(|it| text::note(it));
     }
 
     fn update(&mut self, search: &Search) {

@@ -2,8 +2,10 @@
 
 use super::domains;
 use super::map_limits::{self, LimitArgument};
+use super::target_options::TargetOptions;
 use crate::campaign::records::{KeyRecord, Records};
 use crate::files::read_input;
+use crate::installation::LIBRARIES;
 use crate::{aim_file, patch, text};
 use anyhow::Result;
 use serde::Serialize;
@@ -14,7 +16,7 @@ use wayfuzz_core::location::Location;
 use wayfuzz_domains::{DEFAULT, DIFF, MEM, NEAR, PERF, VALID};
 use wayfuzz_engine::{Kind, summarise};
 use wayfuzz_exec::symbols::Symbols;
-use wayfuzz_exec::{Launcher, Limits, Target};
+use wayfuzz_exec::{Launcher, Limits};
 use wayfuzz_protocol::message::Detail;
 use wayfuzz_stages::directed::{AimSpec, AimSpecs};
 
@@ -40,6 +42,8 @@ pub struct Arguments {
     /// With the domain near, measure distances to FILE:LINE or a function; may be repeated
     #[arg(long, value_name = "FILE:LINE|FUNCTION", value_parser = aim_file::parse_argument)]
     aim: Vec<AimSpec>,
+    #[command(flatten)]
+    target_options: TargetOptions,
     /// The program and its arguments; @@ stands for the input's file
     #[arg(required = true, last = true, value_name = "TARGET")]
     target: Vec<OsString>,
@@ -65,12 +69,12 @@ struct Ending {
 /// Returns whether the run failed.
 pub fn run(arguments: Arguments) -> Result<bool> {
     let input = read_input(&arguments.input)?;
-    let target = Target::new(arguments.target)?.with_domains([DEFAULT, PERF, MEM, VALID]);
+    let target = arguments.target_options.target(arguments.target)?.with_domains([DEFAULT, PERF, MEM, VALID]);
     let target = target.with_domains(arguments.diff.iter().map(|_| DIFF));
     let target = target.with_domains(arguments.aim.iter().map(|_| NEAR));
     let patch = arguments.diff.as_deref().map(patch::load).transpose()?;
     let limits = Limits::new(arguments.timeout, arguments.memory_limit);
-    let launcher = Launcher::native(&target, Selection { patch, ..Selection::default() }, limits)?;
+    let launcher = Launcher::of(&target, LIBRARIES, Selection { patch, ..Selection::default() }, limits)?;
     launcher.check()?;
     domains::take_aim(
         &AimSpecs { typed: arguments.aim, from_files: Vec::new() },

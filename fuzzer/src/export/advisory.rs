@@ -1,9 +1,9 @@
 //! Writes `advisory.md` and `stack.txt`. Text from the target goes only into code spans and code blocks.
 
-use super::folder::{EARLIER, INPUT, OTHER_INPUT, PYTHON_HARNESS, SCRIPT, STACK};
+use super::folder::{EARLIER, INPUT, OTHER_INPUT, PYTHON_HARNESS, SCRIPT, SEND_SCRIPT, STACK};
 use super::plain::{PlainProgram, PlainRun};
 use super::subject::{Entry, Subject};
-use super::{c_test, limit_test, python_test, rust_test};
+use super::{c_test, limit_test, python_test, rust_test, server_test};
 use crate::campaign::{Sanitizer, other_titles};
 use crate::text::{self, abbreviated, count, grouped};
 use std::path::Path;
@@ -92,7 +92,11 @@ fn frames(subject: &Subject, stack: &[Location]) -> String {
 fn reproduction(subject: &Subject) -> String {
     let finding = &subject.finding;
     let mut words = subject.target.command.clone();
-    words.truncate(if matches!(subject.entry, Entry::Program) { words.len() } else { 1 });
+    words.truncate(if matches!(subject.entry, Entry::Program | Entry::Server { .. }) {
+        words.len()
+    } else {
+        1
+    });
     if let Some(program) = words.first_mut() {
         *program =
             Path::new(".").join(Path::new(program).file_name().unwrap_or_default()).display().to_string();
@@ -103,6 +107,9 @@ fn reproduction(subject: &Subject) -> String {
     let target = Target { command: words, ..subject.target.clone() };
     let run = match &finding.limit {
         Some(passed) => format!("{} {}", limit_test::trace_command(passed, INPUT), target.command_line()),
+        None if target.socket.is_some() => {
+            format!("python3 {SEND_SCRIPT} {INPUT} -- {}", target.command_line())
+        }
         None => target.on_file(INPUT),
     };
     let mut text = match &finding.growth {
@@ -138,6 +145,10 @@ fn reproduction(subject: &Subject) -> String {
             .into());
     } else if matches!(subject.entry, Entry::Python { .. }) {
         add("That script is the fuzz harness, which needs the package `wayfuzz`. The regression test does not.".into());
+    } else if let Entry::Server { port } = subject.entry {
+        add(format!(
+            "The script starts the server, and sends each message to port {port} on loopback. In the input, `<<>>` ends a message. Without `--` and what follows, it sends to a server that is running."
+        ));
     } else if !matches!(subject.entry, Entry::Program) {
         add("That program is the fuzz harness, built with libFuzzer or any other driver. The regression test needs none.".into());
     }
@@ -223,6 +234,7 @@ fn regression_test(subject: &Subject) -> String {
         Entry::Python { .. } if python_test::can_test(subject) => python_test::commands(),
         _ if let Some(passed) = &subject.finding.limit => limit_test::commands(subject, passed),
         Entry::Rust { .. } => (rust_test::commands(), "CRATE is the folder of the crate"),
+        Entry::Server { .. } => server_test::commands(subject),
         Entry::Program => (c_test::commands(subject), "PROGRAM and ARGUMENTS are the command that is tested"),
         Entry::Harness | Entry::Python { .. } => (
             c_test::commands(subject),

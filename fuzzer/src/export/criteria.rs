@@ -4,6 +4,7 @@ use super::plain::PlainRun;
 use super::subject::{MOST_INPUT_BYTES, Subject};
 use wayfuzz_core::growth::{Growth, Order, Resource};
 use wayfuzz_engine::Kind;
+use wayfuzz_exec::Target;
 
 /// The least time that a run is given, unless the finding is a hang.
 const LONGEST_SECONDS: f64 = 10.0;
@@ -63,7 +64,11 @@ impl Criteria {
             sweep: finding.growth.as_ref().map(|growth| Sweep::of(growth, subject)),
         };
         if finding.kind == Kind::Hang {
-            let slowdown = if subject.target.is_python { PYTHON_SLOWDOWN } else { INSTRUMENTED_SLOWDOWN };
+            let slowdown = match &subject.target {
+                Target { binary: Some(_), .. } => 1.0 / FIXED_HANG_SHARE,
+                Target { is_python: true, .. } => PYTHON_SLOWDOWN,
+                _ => INSTRUMENTED_SLOWDOWN,
+            };
             let measured = plain.first().map(|run| (FIXED_HANG_SHARE * run.seconds).min(timeout));
             criteria.slow_seconds = measured.unwrap_or(timeout / slowdown).max(LEAST_SLOW_SECONDS);
             criteria.longest_seconds = timeout.max(1.0);

@@ -14,6 +14,7 @@ pub const OTHER_INPUT: &str = "other-input";
 /// The start of the names of the inputs that have to run first.
 pub const EARLIER: &str = "earlier-input-";
 pub const SCRIPT: &str = "make-input.py";
+pub const SEND_SCRIPT: &str = "send-input.py";
 pub const C_TEST: &str = "regression_test.c";
 pub const RUST_TEST: &str = "regression_test.rs";
 pub const PYTHON_TEST: &str = "test_regression.py";
@@ -54,7 +55,7 @@ pub fn write(folder: &Path, id: &str, mut files: Vec<(String, Vec<u8>)>) -> Resu
             bytes.extend(seal.bytes());
         }
         fs::write(&path, bytes).with_context(|| cannot_write(&path))?;
-        if name == SCRIPT || name == SHELL_TEST {
+        if [SCRIPT, SEND_SCRIPT, SHELL_TEST].contains(&name.as_str()) {
             fs::set_permissions(&path, fs::Permissions::from_mode(0o755))
                 .with_context(|| cannot_write(&path))?;
         }
@@ -68,7 +69,7 @@ fn earlier_files(folder: &Path) -> std::io::Result<Vec<(String, Vec<u8>)>> {
     for entry in fs::read_dir(folder)? {
         let name = entry?.file_name().to_string_lossy().into_owned();
         let names = [ADVISORY, STACK, INPUT, OTHER_INPUT, SCRIPT, C_TEST, RUST_TEST, SHELL_TEST, HEADER];
-        let is_pythons = [PYTHON_TEST, PYTHON_HARNESS, PYTHON_PROVIDER].contains(&name.as_str());
+        let is_pythons = [PYTHON_TEST, PYTHON_HARNESS, PYTHON_PROVIDER, SEND_SCRIPT].contains(&name.as_str());
         if names.contains(&name.as_str()) || is_pythons || name.starts_with(EARLIER) {
             files.push((name.clone(), fs::read(folder.join(name))?));
         }

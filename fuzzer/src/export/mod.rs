@@ -10,6 +10,7 @@ mod plain;
 mod python_test;
 mod rust_test;
 mod script;
+mod server_test;
 mod subject;
 
 pub use folder::write;
@@ -18,7 +19,7 @@ pub use subject::{Entry, Subject};
 
 use anyhow::Result;
 use criteria::Criteria;
-use folder::{ADVISORY, C_TEST, EARLIER, INPUT, OTHER_INPUT, RUST_TEST, SCRIPT, STACK};
+use folder::{ADVISORY, C_TEST, EARLIER, INPUT, OTHER_INPUT, RUST_TEST, SCRIPT, SEND_SCRIPT, STACK};
 
 /// Each file's name and contents. If there is a plain program, the finding is measured on it.
 pub fn files(mut subject: Subject, plain: Option<&PlainProgram>) -> Result<Vec<(String, Vec<u8>)>> {
@@ -33,6 +34,9 @@ pub fn files(mut subject: Subject, plain: Option<&PlainProgram>) -> Result<Vec<(
             files.extend(python_test::files(&subject, &criteria, harness.as_deref()));
         }
         (Some(passed), _) => files.extend(limit_test::files(&subject, passed)),
+        (None, &Entry::Server { port }) => {
+            files.push((SEND_SCRIPT.to_owned(), server_test::source(&subject, &criteria, port).into_bytes()));
+        }
         (None, Entry::Rust { harness }) => files.push((
             RUST_TEST.to_owned(),
             rust_test::source(&subject, &criteria, harness.as_deref()).into_bytes(),

@@ -1,7 +1,7 @@
 //! Measures a finding on a program that has no instrumentation, since that is what its maintainer will see.
 
 use super::subject::{MOST_INPUT_BYTES, Subject};
-use crate::text;
+use crate::{loopback, text};
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::io::{Read, Seek, Write};
@@ -10,12 +10,15 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use wayfuzz_core::growth::{Growth, Order, Resource};
 use wayfuzz_engine::{Kind, summary_in};
-use wayfuzz_exec::{Target, input_extension, is_interrupted, linked};
+use wayfuzz_exec::{Port, Target, input_extension, is_interrupted, linked, ports_of};
 
 /// A run is stopped after this long, or after the campaign's timeout if that is longer.
 const LONGEST: Duration = Duration::from_secs(10);
 /// A run is stopped when it holds this much memory.
 const MOST_RESIDENT_BYTES: u64 = 2 << 30;
+/// A server that has slept for this long is done with its input.
+const IDLE_TIME: Duration = Duration::from_millis(300);
+const STILL_SERVING: &str = "it went on serving";
 const POLL: Duration = Duration::from_micros(200);
 /// A pattern's input is enlarged until a run takes this long or this much, or for this many runs.
 const TELLING_SECONDS: f64 = 1.0;
@@ -25,8 +28,11 @@ const MOST_RUNS: usize = 12;
 const READ_ERROR_BYTES: u64 = 1 << 20;
 
 /// The command of `--plain`.
+#[derive(Clone)]
 pub struct PlainProgram {
     words: Vec<String>,
+    /// It is set if the program is a server.
+    port: Option<Port>,
 }
 
 /// What one run of the plain program took.
@@ -43,6 +49,13 @@ pub struct PlainRun {
     was_stopped: bool,
 }
 
+impl PlainRun {
+    /// Whether it crashed, or had to be stopped.
+    pub fn has_failed(&self) -> bool {
+        self.has_crashed || self.was_stopped
+    }
+}
+
 impl PlainProgram {
     pub fn parse(command: &str) -> Result<PlainProgram> {
         let words = shlex::split(command).filter(|words| !words.is_empty());
@@ -56,7 +69,17 @@ impl PlainProgram {
             "--plain {:?} was built with wayfuzz: give a build from a plain compiler",
             words[0]
         );
-        Ok(PlainProgram { words })
+        Ok(PlainProgram::of(words))
+    }
+
+    /// `words` are a program and its arguments.
+    pub fn of(words: Vec<String>) -> PlainProgram {
+        PlainProgram { words, port: None }
+    }
+
+    /// Starts it as a server, and sends it an input.
+    pub fn run_server(self, input: Vec<u8>, port: Port) -> Result<PlainRun> {
+        PlainProgram { port: Some(port), ..self }.run("input", input, LONGEST)
     }
 
     /// The command, without the folder of its program.
@@ -68,6 +91,10 @@ impl PlainProgram {
     /// Runs the finding's inputs, or larger and larger ones of its pattern. If only the other input crashes the
     /// program, that becomes the subject's own.
     pub fn measure(&self, subject: &mut Subject) -> Result<Vec<PlainRun>> {
+        PlainProgram { port: subject.target.socket, ..self.clone() }.run_inputs_of(subject)
+    }
+
+    fn run_inputs_of(&self, subject: &mut Subject) -> Result<Vec<PlainRun>> {
         let longest = LONGEST.max(Duration::from_millis(subject.settings.timeout_ms));
         if let Some(growth) = &subject.finding.growth {
             let mut runs = self.sweep(growth, subject.finding.input_bytes, longest)?;
@@ -136,7 +163,11 @@ impl PlainProgram {
         let child = command.spawn().with_context(|| {
             format!("cannot run {:?}: give --plain the path of a build without wayfuzz", self.words[0])
         })?;
-        let mut run = wait(Pid::from_child(&child), longest)?;
+        let child = Pid::from_child(&child);
+        let mut run = match self.port {
+            Some(port) => serve(child, port, &std::fs::read(file.path())?, longest)?,
+            None => wait(child, longest, false)?,
+        };
         errors.seek(std::io::SeekFrom::Start(errors.metadata()?.len().saturating_sub(READ_ERROR_BYTES)))?;
         let mut printed = Vec::new();
         errors.read_to_end(&mut printed)?;
@@ -148,19 +179,48 @@ impl PlainProgram {
     }
 }
 
-/// Waits for a child that leads a process group, and stops it if it takes too much time or memory.
-fn wait(child: Pid, longest: Duration) -> Result<PlainRun> {
+/// Sends an input to a child that is a server, and stops it once it has nothing more to do.
+fn serve(child: Pid, port: Port, input: &[u8], longest: Duration) -> Result<PlainRun> {
+    let began = Instant::now();
+    // Whoever else may have the port must not get the input.
+    while !ports_of(child).contains(&port) {
+        if began.elapsed() > LONGEST || is_interrupted() || state_of(child) == Some('Z') {
+            let _ = kill_process_group(child, Signal::KILL);
+            anyhow::bail!(
+                "the plain server does not listen at port {port}: check its arguments, keep it in the foreground, and free that port"
+            );
+        }
+        std::thread::sleep(IDLE_TIME / 10);
+    }
+    let mut client =
+        loopback::Client::connect(port).inspect_err(|_| _ = kill_process_group(child, Signal::KILL))?;
+    client.send(input);
+    wait(child, longest, true)
+}
+
+fn state_of(process: Pid) -> Option<char> {
+    wayfuzz_exec::state_of(process.as_raw_pid() as u32)
+}
+
+/// Waits for a child that leads a process group, and stops it if it takes too much time or memory. A server's time
+/// is its processor time, and it is stopped too once it has slept for a while.
+fn wait(child: Pid, longest: Duration, is_server: bool) -> Result<PlainRun> {
     let began = Instant::now();
     let mut status = 0;
     // SAFETY: all zeros is a valid `rusage`.
     let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
     let mut stopped = None;
+    let mut last_ran = began;
     // SAFETY: the call only writes to the two variables. `rustix` has no call that gives one child's usage.
     while unsafe { libc::wait4(child.as_raw_pid(), &mut status, libc::WNOHANG, &mut usage) } == 0 {
         if began.elapsed() > longest || is_interrupted() {
             stopped.get_or_insert("still running, and stopped");
         } else if resident_bytes(child) > MOST_RESIDENT_BYTES {
             stopped.get_or_insert("still taking memory, and stopped");
+        } else if !is_server || state_of(child) != Some('S') {
+            last_ran = Instant::now();
+        } else if last_ran.elapsed() > IDLE_TIME {
+            stopped.get_or_insert(STILL_SERVING);
         }
         if stopped.is_some() {
             let _ = kill_process_group(child, Signal::KILL);
@@ -169,14 +229,19 @@ fn wait(child: Pid, longest: Duration) -> Result<PlainRun> {
     }
     ensure!(!is_interrupted(), "stopped while the plain program ran: nothing was written");
     let status = ExitStatus::from_raw(status);
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
     Ok(PlainRun {
         label: "",
         input_bytes: 0,
-        seconds: began.elapsed().as_secs_f64(),
+        seconds: if is_server {
+            seconds(usage.ru_utime) + seconds(usage.ru_stime)
+        } else {
+            began.elapsed().as_secs_f64()
+        },
         peak_bytes: usage.ru_maxrss as u64 * 1024,
         ending: stopped.map_or(status.to_string(), str::to_owned),
         has_crashed: stopped.is_none() && status.signal().is_some(),
-        was_stopped: stopped.is_some(),
+        was_stopped: stopped.is_some_and(|reason| reason != STILL_SERVING),
     })
 }
 

@@ -7,7 +7,7 @@ use wayfuzz_core::growth::Resource;
 use wayfuzz_core::location::Location;
 use wayfuzz_core::patch::normalised;
 use wayfuzz_engine::Kind;
-use wayfuzz_exec::Target;
+use wayfuzz_exec::{Port, Target};
 
 /// How many times larger than the one that overflowed the stack an input is made for a plain build, whose frames
 /// are smaller.
@@ -21,6 +21,8 @@ pub enum Entry {
     Harness,
     /// It has a `main`, and reads a file or standard input.
     Program,
+    /// It is a server, and gets messages.
+    Server { port: Port },
     /// Through `fuzz_target!`. `harness` is the text of the file that has it, if that was found.
     Rust { harness: Option<String> },
     /// Through `wayfuzz.Setup`. `harness` is the script, if that was found.

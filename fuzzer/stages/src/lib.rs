@@ -15,6 +15,7 @@ mod havoc;
 mod import;
 mod inbox;
 mod large;
+mod messages;
 mod operand_log;
 mod outlines;
 mod past_crashes;

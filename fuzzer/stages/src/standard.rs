@@ -11,6 +11,7 @@ use crate::havoc::Havoc;
 use crate::import::Import;
 use crate::inbox::Inbox;
 use crate::large::LargeInputs;
+use crate::messages::Messages;
 use crate::past_crashes::PastCrashes;
 use std::sync::Arc;
 use wayfuzz_core::structure::Grammar;
@@ -18,7 +19,7 @@ use wayfuzz_engine::Fuzzer;
 
 /// Adds the stages of `wayfuzz run` that need no option: the harness's custom mutator and generator, large
 /// inputs, the code behind crashes, extreme lengths,
-/// comparisons, havoc, and the search for growth. Each is idle in a target that gives it nothing to do.
+/// comparisons, a server's messages, havoc, and the search for growth. Each is idle in a target that gives it nothing to do.
 pub fn with_standard_stages(fuzzer: Fuzzer) -> Fuzzer {
     StandardStages::default().add_to(fuzzer)
 }
@@ -55,7 +56,7 @@ impl StandardStages {
         if let Some(directed) = directed {
             fuzzer = fuzzer.stage(move || directed.stage());
         }
-        let offered_to = growth.clone();
+        let [offered_to, repeats_messages] = [growth.clone(), growth.clone()];
         fuzzer = match grammar {
             Some(grammar) => fuzzer.stage(move || GrammarStage::new(grammar.clone(), growth.clone())),
             None => fuzzer
@@ -67,6 +68,7 @@ impl StandardStages {
         fuzzer
             .stage(move || CustomMutator::new(offered_to.clone()))
             .stage(Comparisons::default)
+            .stage(move || Messages::new(repeats_messages.clone()))
             .stage(move || Havoc::new(allows_any_length))
     }
 }

@@ -174,7 +174,7 @@ pub fn watch(is_preloaded: bool) {
             free: free_arena,
         });
     }
-    if domains::LARGEST_REQUEST.is_on() {
+    if domains::is_on(&wayfuzz_protocol::built_in::LARGEST_REQUEST) {
         hook::<Mem>(BUFFER_ALLOCATOR);
         hook::<Mem>(OBJECT_ALLOCATOR);
     }

@@ -9,9 +9,6 @@ use wayfuzz_protocol::interpreter::Interpreter;
 #[derive(Clone, Copy)]
 pub struct Map(&'static u8);
 
-/// The number of keys that asks for a key for each site.
-pub const PER_SITE: u64 = u64::MAX;
-
 pub type Reduce = extern "C" fn(aggregate: u64, value: u64) -> u64;
 pub type Mutate = unsafe extern "C" fn(*mut u8, usize, usize, c_uint) -> usize;
 pub type CrossOver =

@@ -1,11 +1,12 @@
 //! Gives a Python module or a regular expression its cells, and registers them with the runtime as a unit.
 
-use crate::domains::{self, MapDeclaration};
+use crate::domains;
 use crate::method_names::{self, Method};
 use crate::runtime::wayfuzz_register_unit;
 use serde::Deserialize;
 use std::cell::Cell;
 use wayfuzz_protocol::branch_table::BranchTable;
+use wayfuzz_protocol::built_in::{self, MapDeclaration};
 use wayfuzz_protocol::kernel::BLOCK;
 use wayfuzz_protocol::line_hashes::HashedLines;
 use wayfuzz_protocol::source_table::SourceTable;
@@ -88,7 +89,7 @@ impl Builder {
 
     /// Adds an array over a list of sites, if the domain of a map is on.
     fn array<T>(&mut self, role: Role, map: &MapDeclaration, (list, starts): (u32, &[u32])) -> Cells<T> {
-        if !map.is_on() {
+        if !domains::is_on(map) {
             return &[];
         }
         let array = Array { role, offset: self.used as u32, sites: Some(list), starts: starts.to_vec() };
@@ -149,22 +150,22 @@ impl ModuleUnit {
         sites.lists.extend(["scan", "heap"].map(|kind| SiteList { kind: kind.into(), rows: rows.clone() }));
         let [edges, scans, heap] = [EDGE_SITES, SCAN_SITES, HEAP_SITES].map(|list| (list, &edge_starts[..]));
         let comparisons = (COMPARISON_SITES, &comparison_starts[..]);
-        let gates = Role::Gates { domain: domains::INTEGER_BITS.domain.to_string_lossy().into() };
+        let gates = Role::Gates { domain: built_in::INTEGER_BITS.domain.to_string_lossy().into() };
         let unit = ModuleUnit {
             flags: &[],
-            edges: builder.cells(&domains::EDGES, edges),
-            gates: builder.array(gates, &domains::INTEGER_BITS, comparisons),
-            integer_bits: builder.cells(&domains::INTEGER_BITS, comparisons),
-            string_bits: builder.cells(&domains::STRING_BITS, comparisons),
-            float_closeness: builder.cells(&domains::FLOAT_CLOSENESS, comparisons),
-            times_taken: builder.cells(&domains::TIMES_TAKEN, edges),
-            bytes_scanned: builder.cells(&domains::BYTES_SCANNED, scans),
-            largest_request: builder.cells(&domains::LARGEST_REQUEST, heap),
-            total_requested: builder.cells(&domains::TOTAL_REQUESTED, heap),
-            valid_edges: builder.cells(&domains::VALID_EDGES, edges),
-            diff_edges: builder.cells(&domains::DIFF_EDGES, edges),
-            changed: builder.array(Role::Changed, &domains::DIFF_EDGES, edges),
-            distances: builder.array(Role::Distance, &domains::DISTANCE, edges),
+            edges: builder.cells(&built_in::EDGES, edges),
+            gates: builder.array(gates, &built_in::INTEGER_BITS, comparisons),
+            integer_bits: builder.cells(&built_in::INTEGER_BITS, comparisons),
+            string_bits: builder.cells(&built_in::STRING_BITS, comparisons),
+            float_closeness: builder.cells(&built_in::FLOAT_CLOSENESS, comparisons),
+            times_taken: builder.cells(&built_in::TIMES_TAKEN, edges),
+            bytes_scanned: builder.cells(&built_in::BYTES_SCANNED, scans),
+            largest_request: builder.cells(&built_in::LARGEST_REQUEST, heap),
+            total_requested: builder.cells(&built_in::TOTAL_REQUESTED, heap),
+            valid_edges: builder.cells(&built_in::VALID_EDGES, edges),
+            diff_edges: builder.cells(&built_in::DIFF_EDGES, edges),
+            changed: builder.array(Role::Changed, &built_in::DIFF_EDGES, edges),
+            distances: builder.array(Role::Distance, &built_in::DISTANCE, edges),
             edge_starts,
         };
         // The engine hashes a line itself, from the source that Python has just read.
@@ -184,8 +185,8 @@ impl RegexUnit {
         let length = table.lists[0].rows.len();
         let mut builder = Builder::new(length);
         let sites = (0, &[0, length as u32][..]);
-        let steps = builder.cells(&domains::REGEX_STEPS, sites);
-        let times_taken = builder.cells(&domains::TIMES_TAKEN, sites);
+        let steps = builder.cells(&built_in::REGEX_STEPS, sites);
+        let times_taken = builder.cells(&built_in::TIMES_TAKEN, sites);
         let rest = encoded(&(Vec::<HashedLines>::new(), repetitions));
         RegexUnit { steps, times_taken, flag: &builder.register(1, table, REGEX_KIND, &rest)[0] }
     }

@@ -115,6 +115,7 @@ WAYFUZZ_API int wayfuzz_run_valid(void);
 WAYFUZZ_API unsigned wayfuzz_aim_count(void);
 WAYFUZZ_API void wayfuzz_on_run_start(void (*hook)(void));
 WAYFUZZ_API void wayfuzz_on_run_end(void (*hook)(void));
+WAYFUZZ_API void wayfuzz_on_reply(void (*hook)(const uint8_t *bytes, size_t length));
 WAYFUZZ_API void wayfuzz_on_alloc(void (*hook)(uint64_t bytes));
 WAYFUZZ_API void wayfuzz_on_free(void (*hook)(uint64_t bytes));
 WAYFUZZ_API void wayfuzz_on_new_block(void (*hook)(const void *block, uint64_t bytes));
@@ -148,6 +149,13 @@ inline unsigned dsf_aim_count() {
     WAYFUZZ_HOOK(end, run)();                                  \
     WAYFUZZ_SUBSCRIBE(run_end, wayfuzz_hook_end_at_run)        \
     WAYFUZZ_HOOK(end, run)()
+
+// Runs for each reply of a server under --socket. It runs in the client's process, where DSF_ON_RUN_START has run too.
+#define DSF_ON_REPLY(bytes, length)                            \
+    static void wayfuzz_reply(const uint8_t *, size_t);        \
+    WAYFUZZ_SUBSCRIBE(reply, wayfuzz_reply)                    \
+    __attribute__((disable_sanitizer_instrumentation)) static void wayfuzz_reply( \
+        WAYFUZZ_MAY_IGNORE const uint8_t *bytes, WAYFUZZ_MAY_IGNORE size_t length)
 
 // Instructions and calls
 

@@ -112,6 +112,8 @@ pub struct Progress {
     pub runner_flags: AtomicU32,
     /// What the engine asks of the runtime, as bits from [`engine_flag`].
     pub engine_flags: AtomicU32,
+    /// How many messages a server has been sent in this run. Each takes some time that is not the server's.
+    pub messages: AtomicU32,
 }
 
 // Targets that are already built have the fields after `Progress` at fixed offsets.
@@ -138,6 +140,11 @@ pub mod runner_flag {
     pub const HAS_OUTGROWN_QUARANTINE: u32 = 128;
     /// The harness is in Python.
     pub const IS_PYTHON: u32 = 256;
+    /// The target is a server that gets its inputs over TCP, or over UDP.
+    pub const SERVES_TCP: u32 = 512;
+    pub const SERVES_UDP: u32 = 1024;
+    /// It has bound its port for the other protocol too.
+    pub const HAS_BOTH_TRANSPORTS: u32 = 2048;
 }
 
 /// The bits of `Progress::engine_flags`. An engine that is older than a bit leaves it at zero.
@@ -164,9 +171,16 @@ pub mod engine_flag {
     pub const FINDS_NEAREST: u32 = 512;
     /// What the program writes as it starts is to count as a part of its first run.
     pub const REPORTS_START_UP: u32 = 1024;
+    /// A program with no source is to run this batch without any probe.
+    pub const SKIPS_PROBES: u32 = 2048;
     /// The bits that are set anew for each batch.
-    pub const OF_A_BATCH: u32 =
-        ENDS_LOOP | SURVIVES_CRASHES | SKIPS_FAKE_STACK | REPORTS_PATHS | SKIPS_BUSY_SITES | FINDS_NEAREST;
+    pub const OF_A_BATCH: u32 = ENDS_LOOP
+        | SURVIVES_CRASHES
+        | SKIPS_FAKE_STACK
+        | REPORTS_PATHS
+        | SKIPS_BUSY_SITES
+        | FINDS_NEAREST
+        | SKIPS_PROBES;
 }
 
 /// Where in `Channel::data` the input lies that the deltas of a batch change.

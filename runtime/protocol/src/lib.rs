@@ -7,6 +7,7 @@ extern crate alloc;
 
 mod batch_limits;
 pub mod branch_table;
+pub mod built_in;
 pub mod channel;
 pub mod choices;
 pub mod flags;
@@ -16,7 +17,9 @@ pub mod kernel;
 pub mod line_hashes;
 pub mod map_rule;
 pub mod message;
+pub mod messages;
 pub mod nearest;
+pub mod probes;
 pub mod reducer;
 pub mod repair;
 mod row;

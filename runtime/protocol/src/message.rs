@@ -35,6 +35,15 @@ pub const AGGREGATES_FD: i32 = 203;
 /// The descriptor of a pipe that is never read. While any process of the target has it open, the engine's
 /// death kills them all.
 pub const LIFELINE_FD: i32 = 204;
+/// The descriptors of the library that is preloaded into a program with no source, and of its plan of probes.
+pub const BINARY_LIBRARY_FD: i32 = 205;
+pub const PLAN_FD: i32 = 206;
+/// The descriptor of the library that is preloaded into a server.
+pub const NETWORK_LIBRARY_FD: i32 = 207;
+/// The first of the descriptors that the runtime opens in a server. network.c keeps all up to 219 from being closed.
+pub const FIRST_CLIENT_FD: i32 = 208;
+/// The environment variable with a server's port. `/tcp` or `/udp` may follow the number.
+pub const PORT_VARIABLE: &core::ffi::CStr = c"WAYFUZZ_PORT";
 
 /// The fewest stacks that the engine asks for of a run that hangs.
 pub const FEWEST_HANG_SAMPLES: usize = 24;
@@ -90,6 +99,20 @@ pub struct TargetInfo {
     /// Whether a harness's heap is a sanitizer's.
     #[serde(skip)]
     pub has_sanitizer_heap: bool,
+    /// The protocol of the port at which a server gets its inputs.
+    #[serde(skip)]
+    pub transport: Option<Transport>,
+    /// Whether a server has bound that port for the other protocol too.
+    #[serde(skip)]
+    pub has_both_transports: bool,
+}
+
+/// The protocol of a port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    Tcp,
+    Udp,
 }
 
 /// A unit's layout, with the maps that its cells belong to.

@@ -24,6 +24,8 @@ pub const CALL_PREFIX: &str = "call_";
 /// The kinds of the empty lists that mark the unit of a Python module, and that of a regular expression.
 pub const PYTHON_KIND: &str = "python";
 pub const REGEX_KIND: &str = "regex";
+/// The same for the unit of a program or library that has probes in place of instrumentation.
+pub const PROBED_KIND: &str = "probed";
 /// The file of a regular expression's sites and of its frame in a stack. Their function is the expression.
 pub const REGEX_FILE: &str = "<regex>";
 

@@ -126,6 +126,26 @@ impl Corpus {
         gain
     }
 
+    /// Keeps an input for good, although it holds no record. That is for the seeds of a target that gives no feedback.
+    pub fn keep(&mut self, input: &[u8], cost_per_run: Cost) {
+        let (id, index) = (self.next_id, self.ids.len());
+        let (claims, lanes) = Default::default();
+        let entry = Entry {
+            input: input.into(),
+            claims,
+            lanes,
+            cost_per_run,
+            turns: 0,
+            is_stored: false,
+            discovery: id,
+            index,
+        };
+        self.next_id += 1;
+        self.bytes += input.len();
+        self.entries.insert(id, entry);
+        self.ids.push(id);
+    }
+
     /// Folds in one write. `repeats` says whether it comes from the calibration.
     #[inline]
     fn fold(

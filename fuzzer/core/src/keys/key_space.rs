@@ -17,7 +17,7 @@ use wayfuzz_protocol::channel::Report;
 use wayfuzz_protocol::line_hashes::HashedLines;
 use wayfuzz_protocol::message::{Declaration, Placement};
 use wayfuzz_protocol::reducer::{MapSpec, Reducer, read_value};
-use wayfuzz_protocol::unit::{Array, REGEX_KIND, RegexRepetition, Role, SiteTable};
+use wayfuzz_protocol::unit::{Array, PROBED_KIND, REGEX_KIND, RegexRepetition, Role, SiteTable};
 
 /// A domain that the target has declared.
 pub struct Domain {
@@ -267,7 +267,10 @@ impl Keys {
         }
         let files: FxHashSet<u32> =
             table.lists.iter().flat_map(|list| &list.rows).map(|row| row.file).collect();
-        self.files.extend(files.into_iter().map(|file| string(&table, file).into()));
+        let files = files.into_iter().map(|file| string(&table, file));
+        // The sites of a program with no source may have no file, as the frames of libc have none.
+        let is_probed = table.lists.iter().any(|list| list.kind == PROBED_KIND);
+        self.files.extend(files.filter(|file| !is_probed || !file.is_empty()).map(PathBuf::from));
         self.forwarding
             .extend(table.forwarding.iter().map(|row| (string(&table, row.file).into(), row.line)));
         self.tables.push(table);

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use wayfuzz_protocol::unit::{PYTHON_KIND, REGEX_KIND, Row, SiteTable, is_standard_library};
+use wayfuzz_protocol::unit::{PROBED_KIND, PYTHON_KIND, REGEX_KIND, Row, SiteTable, is_standard_library};
 
 /// How many native edges take as long as a statement of Python, and as a step of a regular expression.
 const PYTHON_EDGE_WEIGHT: u64 = 32;
@@ -116,6 +116,11 @@ impl Keys {
     /// Whether some of them are in Python.
     pub fn has_python(&self) -> bool {
         self.site_counts.contains_key(PYTHON_KIND)
+    }
+
+    /// Whether they are the probes of a program with no source.
+    pub fn has_probes(&self) -> bool {
+        self.site_counts.contains_key(PROBED_KIND)
     }
 
     /// About how many edges of native code take as long as the edge with a key.

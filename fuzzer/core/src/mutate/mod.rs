@@ -4,6 +4,7 @@
 
 mod floats;
 mod havoc;
+mod messages;
 mod mutant;
 mod mutator;
 mod random;
@@ -14,6 +15,7 @@ mod stretch;
 mod tokens;
 mod words;
 
+pub use messages::MessageMutator;
 pub use mutant::Mutant;
 pub use mutator::HavocMutator;
 pub use random::{Random, fresh_seed};

@@ -14,7 +14,7 @@ use wayfuzz_protocol::channel::{
     runner_flag,
 };
 use wayfuzz_protocol::choices::{Choices, NOT_DRAWN, Redraw};
-use wayfuzz_protocol::message::{Checks, Request, ToRunner};
+use wayfuzz_protocol::message::{Checks, Detail, Request, ToRunner};
 use wayfuzz_protocol::nearest::INTEGER_SLOTS;
 
 /// Copies the batch and its options to the process, and tells it to run them.
@@ -56,11 +56,14 @@ pub fn send_batch(process: &mut Process, batch: &Batch, options: &RunOptions, ch
 }
 
 fn engine_flags(options: &RunOptions) -> u32 {
+    // Traps would be most of the time of such a run.
+    let is_measured_whole = options.is_measurement && options.detail != Detail::Moves;
     let flags = [
         (options.ends_loop, engine_flag::ENDS_LOOP),
         (options.survives_crashes, engine_flag::SURVIVES_CRASHES),
         (options.skips_fake_stack, engine_flag::SKIPS_FAKE_STACK),
         (options.skips_busy_sites, engine_flag::SKIPS_BUSY_SITES),
+        (options.skips_probes || is_measured_whole, engine_flag::SKIPS_PROBES),
         (options.reports_paths, engine_flag::REPORTS_PATHS),
         (!options.nearest_sites.is_empty(), engine_flag::FINDS_NEAREST),
     ];

@@ -162,6 +162,13 @@ impl NativeExecutor {
         let mut death = ExitStatus::default();
         for input in [&b""[..], b"0", b"\xff\n"] {
             let outcome = self.run(&mut Batch::of(input), &RunOptions::reporting(Detail::Operands))?;
+            if let Some(port) = self.launch.start_up.awaited_port() {
+                bail!(
+                    "the target {:?} is a server, which waits for a client at port {port}: add --socket {}",
+                    self.native.target.program(),
+                    port.number
+                );
+            }
             let has_read = self.runner.process().is_none_or(Process::has_read_standard_input);
             match outcome.failure {
                 Some(Failure::Crash { status, .. }) if !has_read => death = ExitStatus::from_raw(status),

@@ -2,6 +2,7 @@
 
 use super::first_use::FirstUseWaits;
 use super::live_processes::LiveProcesses;
+use super::preload::Preload;
 use super::program_file::ProgramFile;
 use crate::scratch_folder::ScratchFolder;
 use crate::target::Target;
@@ -14,6 +15,7 @@ use std::time::Duration;
 pub struct NativeTarget {
     pub target: Target,
     pub program: Option<ProgramFile>,
+    pub preload: Preload,
     /// It has the files that `@@` stands for.
     pub input_folder: Option<ScratchFolder>,
     pub processes: LiveProcesses,
@@ -34,10 +36,11 @@ pub struct NativeTarget {
 }
 
 impl NativeTarget {
-    pub fn new(target: &Target) -> Result<NativeTarget> {
+    pub fn new(target: &Target, preload: Preload) -> Result<NativeTarget> {
         Ok(NativeTarget {
             target: target.clone(),
             program: ProgramFile::open(target.program()),
+            preload,
             input_folder: if target.takes_file() { Some(ScratchFolder::new()?) } else { None },
             processes: LiveProcesses::default(),
             in_use: RwLock::default(),

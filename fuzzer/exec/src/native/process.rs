@@ -1,6 +1,7 @@
 //! One process of the target: how it is spoken to, watched and ended.
 
-use super::live_processes::{LiveProcesses, Membership};
+use super::live_processes::Membership;
+use super::native_target::NativeTarget;
 use super::spawn::spawn;
 use crate::memory::{SharedChannel, SharedFile, memory_file};
 use crate::shared_keys::SharedKeys;
@@ -77,7 +78,7 @@ impl Process {
         keys: &SharedKeys,
         tick: Duration,
         engine_flags: u32,
-        others: &LiveProcesses,
+        native: &NativeTarget,
     ) -> Result<Process> {
         let mut channel = SharedChannel::new()?;
         channel.progress.engine_flags.store(engine_flags, Relaxed);
@@ -91,14 +92,14 @@ impl Process {
         command.stdin(standard_input.try_clone()?);
         let passed =
             [their_socket.as_fd(), channel.file().as_fd(), cells.file.as_fd(), keys.aggregates.as_fd()];
-        let (child, lifeline) = spawn(command, passed)?;
+        let (child, lifeline) = spawn(command, passed, &native.preload)?;
         Ok(Process {
             channel,
             cells,
             has_spoken: false,
             base: None,
             runner_status: None,
-            membership: Some(others.add(Pid::from_child(&child))),
+            membership: Some(native.processes.add(Pid::from_child(&child))),
             child,
             socket,
             tick,
@@ -161,6 +162,8 @@ impl Process {
                         directory: self.directory(),
                         is_python: self.has_flag(runner_flag::IS_PYTHON),
                         has_sanitizer_heap: self.has_flag(runner_flag::WATCHES_QUARANTINE),
+                        transport: self.transport(),
+                        has_both_transports: self.has_flag(runner_flag::HAS_BOTH_TRANSPORTS),
                         ..info
                     };
                     (None, Some(Event::Ready(info)))
@@ -220,6 +223,12 @@ impl Process {
     /// Whether the runtime has set one of the protocol's `runner_flag`s.
     pub fn has_flag(&self, flag: u32) -> bool {
         self.channel.progress.runner_flags.load(Relaxed) & flag != 0
+    }
+
+    /// The protocol for which a server has bound its port.
+    pub fn transport(&self) -> Option<Transport> {
+        let flags = [(runner_flag::SERVES_TCP, Transport::Tcp), (runner_flag::SERVES_UDP, Transport::Udp)];
+        flags.into_iter().find(|&(flag, _)| self.has_flag(flag)).map(|(_, transport)| transport)
     }
 
     pub fn id(&self) -> Pid {

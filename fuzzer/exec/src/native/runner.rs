@@ -277,7 +277,7 @@ impl ProcessRunner {
             Checks { leaks: checks.leaks && self.leaks < MOST_LEAKS, ..checks },
         );
         let mut watchdog = Watchdog::new(batch.len(), timeout);
-        let ending = await_batch(&self.launch, &mut process, &mut watchdog, options)?;
+        let ending = await_batch(&self.launch, &mut process, &mut watchdog, options, self.info.has_main)?;
         self.has_outgrown_quarantine = process.has_flag(runner_flag::HAS_OUTGROWN_QUARANTINE);
         if self.has_outgrown_quarantine {
             self.starter.give_up_short_quarantine();

@@ -1,5 +1,6 @@
 //! Starts a target's process, so that neither it nor its children outlive the engine.
 
+use super::preload::Preload;
 use crate::launch::{Launch, Output};
 use crate::target::Target;
 use anyhow::{Context, Result};
@@ -36,11 +37,18 @@ const SPAWN_RETRY_WAIT: Duration = Duration::from_millis(10);
 
 /// Starts the command with the socket, the channel, the cells and the aggregates. When the pipe that is returned
 /// closes, for whatever reason, the kernel kills the child's group.
-pub fn spawn(mut command: Command, passed: [BorrowedFd; 4]) -> Result<(Child, PipeWriter)> {
+pub fn spawn(
+    mut command: Command,
+    passed: [BorrowedFd; 4],
+    preload: &Preload,
+) -> Result<(Child, PipeWriter)> {
     let (their_end, lifeline) = std::io::pipe()?;
     // With many workers our own descriptors reach the numbers that the target expects, so copy them out of the way.
-    let copy = |fd| fcntl_dupfd_cloexec(fd, LIFELINE_FD + 1);
-    let copies: Result<Vec<_>, _> = passed.into_iter().chain([their_end.as_fd()]).map(copy).collect();
+    let copy = |(fd, number)| fcntl_dupfd_cloexec(fd, FIRST_CLIENT_FD).map(|copy| (copy, number));
+    let passed = passed.into_iter().chain([their_end.as_fd()]).zip(INHERITED);
+    let preloaded = preload.files.iter().map(|(file, number)| (file.as_fd(), *number));
+    let copies: Result<Vec<_>, _> = passed.chain(preloaded).map(copy).collect();
+    command.envs(preload.variable().map(|list| ("LD_PRELOAD", list)));
     let copies = copies.context("cannot pass descriptors to the target; raise `ulimit -n`")?;
     // SAFETY: the closure makes only system calls, and neither allocates nor takes a lock.
     unsafe { command.pre_exec(move || prepare_child(&copies)) };
@@ -90,6 +98,7 @@ pub fn command(
         name(OUTER_FRAMES_VARIABLE),
         if output == Output::Usual && !launch.is_for_costs { "0" } else { "1" },
     );
+    command.envs(target.socket.map(|port| (name(PORT_VARIABLE), port.to_string())));
     // Otherwise every forked run would bind its symbols again.
     command.env("LD_BIND_NOW", "1");
     if !target.domains.is_empty() {
@@ -140,16 +149,20 @@ pub fn sanitizer_variables(
         // The length never changes, so that the stack starts at the same address in a replay.
         defaults += &format!(":malloc_context_size={frames:02}:quarantine_size_mb={megabytes:03}");
     }
+    // A shared ASan wants to be the first library, though it works behind ours.
+    if target.binary.is_some() || target.socket.is_some() {
+        defaults += ":verify_asan_link_order=0";
+    }
     let users = VARIABLES.map(|name| std::env::var_os(name).unwrap_or_default().into_vec());
     let values = yield_to_user(&with_defaults(&users, &defaults), &Default::default());
     VARIABLES.into_iter().zip(values.map(OsString::from_vec))
 }
 
 /// Runs between fork and exec.
-fn prepare_child(passed: &[OwnedFd]) -> std::io::Result<()> {
-    for (from, to) in passed.iter().zip(INHERITED) {
+fn prepare_child(passed: &[(OwnedFd, RawFd)]) -> std::io::Result<()> {
+    for (from, to) in passed {
         // SAFETY: whatever has the number `to` is not used again, since this process is about to exec.
-        if unsafe { libc::dup2(from.as_raw_fd(), to) } < 0 {
+        if unsafe { libc::dup2(from.as_raw_fd(), *to) } < 0 {
             return Err(std::io::Error::last_os_error());
         }
     }

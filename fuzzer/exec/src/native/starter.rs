@@ -23,6 +23,7 @@ use wayfuzz_protocol::message::TargetInfo;
 
 /// An instrumented target sends a message from its first constructor. One that is silent for this long is not instrumented.
 const FIRST_MESSAGE_TIMEOUT: Duration = Duration::from_secs(10);
+const PORT_TIMEOUT: Duration = Duration::from_secs(5);
 const START_UP_TIMEOUT: Duration = Duration::from_secs(120);
 /// A process may be waiting for another's lock if it sleeps after this many times as long as the first one took
 /// to start, and this much more.
@@ -114,14 +115,24 @@ impl Starter {
         let Some(info) = self.await_ready(&mut process)? else { return Ok(None) };
         let took = began.elapsed();
         self.native.first_start.get_or_init(|| took);
+        // A server that is forked before its start-up has not bound its port yet.
+        ensure!(
+            self.native.target.socket.is_none() || info.transport.is_some() || forks_early,
+            "{:?} cannot be fuzzed with --socket: give it a `main` with no __AFL_LOOP, link it dynamically, and build it with this wayfuzz-cc",
+            self.native.target.program()
+        );
         self.native.is_python.store(info.is_python, Relaxed);
         self.native.watches_quarantine.store(process.has_flag(runner_flag::WATCHES_QUARANTINE), Relaxed);
         if process.has_flag(runner_flag::LOSES_THREADS) && !forks_early {
             start_up.has_threads_at_fork.store(true, Relaxed);
-            if took < QUICK_START {
+            // A server that lacks its workers would not fail, and only do nothing.
+            if took < QUICK_START || info.transport.is_some() {
                 start_up.forks_early.store(true, Relaxed);
                 drop(process);
-                return self.start(None, savings);
+                let TargetInfo { transport, has_both_transports, .. } = info;
+                let with_port =
+                    |(process, info)| (process, TargetInfo { transport, has_both_transports, ..info });
+                return Ok(self.start(None, savings)?.map(with_port));
             }
         }
         Ok(Some((process, info)))
@@ -147,7 +158,7 @@ impl Starter {
 
     /// Starts a process of the build that the search began with.
     fn spawn(&self, forks_early: bool, savings: Savings) -> Result<Process> {
-        let NativeTarget { target, program, processes, .. } = &*self.native;
+        let NativeTarget { target, program, preload, .. } = &*self.native;
         let input_stem = self.input_folder.as_ref().map(|folder| folder.path().join(INPUT_STEM));
         if let Some(stem) = &input_stem {
             // A program may look for its file before the first input is written.
@@ -168,8 +179,18 @@ impl Starter {
                 command(target, stand_in, input_stem.as_deref(), &self.launch, self.captured.as_ref())?;
             command.envs(sanitizer_variables(target, self.launch.output, savings));
             self.held.iter().try_for_each(|held| held.attach(&mut command))?;
-            Process::spawn(command, &self.launch.keys, tick_for(self.launch.limits.timeout), flags, processes)
+            Process::spawn(
+                command,
+                &self.launch.keys,
+                tick_for(self.launch.limits.timeout),
+                flags,
+                &self.native,
+            )
         };
+        if preload.is_blind() {
+            // Any program with glibc can be the fork server, and it never reaches its own `main`.
+            return spawn(Some(&format!("/proc/{}/exe", std::process::id())));
+        }
         let stand_in = || program.as_ref()?.stand_in();
         if let Some(stand_in) = stand_in() {
             return spawn(Some(&stand_in));
@@ -188,6 +209,13 @@ impl Starter {
                 Event::Ready(info) => return Ok(Some(info)),
                 Event::Silence if !process.has_spoken && began.elapsed() < FIRST_MESSAGE_TIMEOUT => {}
                 Event::Silence if process.has_spoken && self.launch.stop.is_set() => return Ok(None),
+                Event::Silence
+                    if process.has_spoken
+                        && began.elapsed() > PORT_TIMEOUT
+                        && self.lacks_its_port(process) =>
+                {
+                    break;
+                }
                 Event::Silence if process.has_spoken => ensure!(
                     began.elapsed() < START_UP_TIMEOUT && !self.may_be_blocked(process, began.elapsed()),
                     "the target {program:?} is still starting after {:.0?}: run it alone to see what it waits for",
@@ -196,9 +224,20 @@ impl Starter {
                 _ => break,
             }
         }
+        let was_running = !process.has_exited();
         let status = process.end_runner(&self.launch.keys);
         if died_of_our_interrupt(status.into_raw()) {
             return Ok(None);
+        }
+        if let Some(port) = self.native.target.socket.filter(|_| process.has_spoken) {
+            ensure!(
+                !status.success(),
+                "the server {program:?} exits before it waits at port {port}: keep it in the foreground, and check its arguments"
+            );
+            ensure!(
+                !was_running || status.signal() != Some(libc::SIGKILL),
+                "the server {program:?} has not bound port {port}: give --socket the port that it listens on"
+            );
         }
         let has_died = process.has_spoken
             || status.code() == Some(LOADER_FAILED)
@@ -214,7 +253,16 @@ impl Starter {
                 "{program:?} failed before it called wayfuzz.Fuzz: correct the error that it prints, and install in its environment any package that it lacks"
             );
         }
-        bail!("the target {program:?} is not instrumented: build it with wayfuzz-cc or wayfuzz-c++")
+        bail!(
+            "the target {program:?} is not instrumented: build it with wayfuzz-cc or wayfuzz-c++, or run it as it is with --binary"
+        )
+    }
+
+    /// Whether the target is a server that has gone to sleep without binding its port.
+    fn lacks_its_port(&self, process: &Process) -> bool {
+        self.native.target.socket.is_some()
+            && process.transport().is_none()
+            && state_of(process.id().as_raw_pid() as u32) == Some(SLEEPING)
     }
 
     /// Whether a process that has been starting for so long may be waiting for another one to end.

@@ -1,6 +1,7 @@
 //! Watches a process while it runs a batch.
 
 use super::channel::read_crash;
+use super::listening::awaited_port;
 use super::process::{Event, Process};
 use super::samples::{sample_stacks, samples_of_a_hang};
 use super::watchdog::Watchdog;
@@ -32,12 +33,14 @@ pub enum Ending {
     Corrupted,
 }
 
-/// Waits until the batch that the process was sent has ended, in whatever way.
+/// Waits until the batch that the process was sent has ended, in whatever way. `may_serve` says whether the target has a
+/// `main`, for which it is no hang to wait for a client.
 pub fn await_batch(
     launch: &Launch,
     process: &mut Process,
     watchdog: &mut Watchdog,
     options: &RunOptions,
+    may_serve: bool,
 ) -> Result<Ending> {
     loop {
         let failure = match process.next_event(&launch.keys)? {
@@ -53,6 +56,12 @@ pub fn await_batch(
             }
             // The input has run, and it is no fault of its own if the program takes long to exit.
             Event::Silence if process.has_flag(runner_flag::IS_PAST_LOOP) => None,
+            Event::Silence
+                if let Some(port) = process.runner().and_then(awaited_port).filter(|_| may_serve) =>
+            {
+                let _ = launch.start_up.awaited_port.set(port);
+                None
+            }
             Event::Silence => {
                 let count = if options.is_measurement { 0 } else { samples_of_a_hang(launch) };
                 Some(Failure::Hang { samples: sample_stacks(process, watchdog.current, count) })

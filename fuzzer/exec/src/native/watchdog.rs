@@ -5,7 +5,7 @@ use super::threads::state_of;
 use rustix::process::Signal;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use wayfuzz_protocol::channel::{Progress, cause};
+use wayfuzz_protocol::channel::{MAX_INPUT, Progress, cause};
 use wayfuzz_protocol::unit::PAGE;
 
 /// A silent process is looked at this many times in its timeout, within these bounds.
@@ -16,6 +16,8 @@ const LONGEST_TICK: Duration = Duration::from_millis(50);
 const MOST_TICKS_CHARGED: u32 = 4;
 /// A sanitizer may take this long over its report.
 const DYING_GRACE: Duration = Duration::from_secs(20);
+/// Waiting for a server to take a message is the client's time, and this much of it is not charged.
+const TIME_PER_MESSAGE: Duration = Duration::from_micros(200);
 /// A run that is stopped more often than this, or has more children, has itself to blame for the wait.
 const EXCUSED: u32 = 16;
 /// States in /proc/PID/stat.
@@ -132,7 +134,8 @@ impl Watchdog {
         }
         self.slowest = self.slowest.max((self.charged, self.current));
         let is_dying = progress.cause.load(Relaxed) != cause::NONE;
-        self.charged >= self.timeout.saturating_add(if is_dying { DYING_GRACE } else { Duration::ZERO })
+        let sending = TIME_PER_MESSAGE * progress.messages.load(Relaxed).min(MAX_INPUT as u32);
+        self.charged >= self.timeout.saturating_add(if is_dying { DYING_GRACE } else { sending })
     }
 }
 

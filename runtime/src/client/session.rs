@@ -1,0 +1,235 @@
+//! Sends one input's messages to a forked run of the server, and hands its replies to the domains.
+
+use super::port::Port;
+use super::system::{self, Descriptor, Transfer};
+use super::tasks::{Server, Tasks};
+use crate::channel::progress;
+use crate::run;
+use crate::shared::{Bytes, Shared};
+use crate::support::wait_for;
+use crate::sync::AppendOnly;
+use alloc::{vec, vec::Vec};
+use core::ffi::c_int;
+use core::sync::atomic::Ordering::Relaxed;
+use wayfuzz_protocol::channel::cause;
+use wayfuzz_protocol::message::SAMPLE_SIGNAL;
+use wayfuzz_protocol::messages;
+
+/// The most bytes of a reply that a domain is shown. No datagram has more.
+const LONGEST_REPLY: usize = 64 << 10;
+const LONGEST_DATAGRAM: usize = 65_507;
+/// The client looks at a busy server without a break for this long. After that it pauses for a part of the time that
+/// it has waited, up to a limit.
+const EAGER_NANOSECONDS: u64 = 500_000;
+const PAUSE_DIVISOR: u64 = 16;
+const LONGEST_PAUSE_NANOSECONDS: u64 = 1_000_000;
+/// How long a task that has gone to sleep is waited for, while another is ready for more input.
+const SLEEPER_NANOSECONDS: u64 = 50_000_000;
+
+type ReplyHook = extern "C" fn(bytes: *const u8, length: usize);
+
+static REPLY_HOOKS: AppendOnly<ReplyHook> = AppendOnly::new();
+
+/// Implements `DSF_ON_REPLY`.
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_on_reply(hook: ReplyHook) {
+    REPLY_HOOKS.push(hook);
+}
+
+/// The run is over before its last message. The number is its wait status.
+struct Ended(c_int);
+
+/// The client's state in one run. Its buffers serve for all runs.
+pub struct Session {
+    port: &'static Port,
+    /// The flags of the server's end of the port, which a run may change.
+    flags: c_int,
+    input: Vec<u8>,
+    chunk: Vec<u8>,
+    /// What the server has sent over TCP since the last message.
+    reply: Vec<u8>,
+    connection: Option<Descriptor>,
+}
+
+impl Session {
+    pub fn new(port: &'static Port) -> Session {
+        // SAFETY: both calls take only integers. A server that has changed its user would hide its runs' files in /proc.
+        let flags = unsafe {
+            libc::prctl(libc::PR_SET_DUMPABLE, 1);
+            libc::fcntl(port.ends()[0].0, libc::F_GETFL)
+        };
+        Session {
+            port,
+            flags,
+            input: Vec::new(),
+            chunk: vec![0; LONGEST_REPLY],
+            reply: Vec::new(),
+            connection: None,
+        }
+    }
+
+    /// Undoes what the last run has left in the port. `is_listening` says whether the next one is past its start-up.
+    pub fn prepare(&mut self, is_listening: bool) {
+        let state = self.port.state;
+        state.is_listening.store(is_listening, Relaxed);
+        state.is_over.store(false, Relaxed);
+        state.deadly_signal.store(libc::SIGABRT, Relaxed);
+        let children = state.child_count.swap(0, Relaxed);
+        state.children.iter().take(children).for_each(|slot| slot.store(0, Relaxed));
+        progress().messages.store(0, Relaxed);
+        for end in self.port.ends() {
+            while let Transfer::Bytes(_) = end.receive(&mut self.chunk) {}
+        }
+        // SAFETY: `F_SETFL` takes an integer.
+        unsafe { libc::fcntl(self.port.ends()[0].0, libc::F_SETFL, self.flags) };
+    }
+
+    /// Has the run take an input, and ends it. Returns its wait status, which is zero if it was still serving.
+    pub fn run(&mut self, process: libc::pid_t, input: &[Shared<u8>]) -> c_int {
+        if !REPLY_HOOKS.is_empty() {
+            run::call_start_hooks();
+        }
+        let mut copy = core::mem::take(&mut self.input);
+        input.read_into(&mut copy);
+        let sent = self.send_all(&copy, &mut Tasks::of(process, self.port), process);
+        self.input = copy;
+        self.receive();
+        self.end_reply();
+        let status = match sent {
+            Ok(()) => self.end(process),
+            Err(Ended(status)) => status,
+        };
+        // Had it been closed earlier, a server that writes to it would have died of SIGPIPE.
+        self.connection = None;
+        status
+    }
+
+    fn is_udp(&self) -> bool {
+        self.port.state.is_udp.load(Relaxed)
+    }
+
+    fn send_all(&mut self, input: &[u8], tasks: &mut Tasks, process: libc::pid_t) -> Result<(), Ended> {
+        let mut settle = |session: &mut Session| session.await_server(tasks, process);
+        settle(self)?;
+        if !self.is_udp() {
+            self.connect();
+            settle(self)?;
+        }
+        for message in messages::split(input) {
+            if has_died() {
+                return Ok(());
+            }
+            progress().messages.fetch_add(1, Relaxed);
+            if self.is_udp() {
+                self.port.ends()[1].send(&message[..message.len().min(LONGEST_DATAGRAM)]);
+                settle(self)?;
+                continue;
+            }
+            if self.connection.is_none() {
+                self.connect();
+                settle(self)?;
+            }
+            // What does not fit once the server waits again is dropped, since the server is not reading it.
+            let mut rest = message;
+            while let Some(Transfer::Bytes(sent @ 1..)) = self.connection.as_ref().map(|it| it.send(rest)) {
+                rest = &rest[sent..];
+                settle(self)?;
+                if rest.is_empty() {
+                    break;
+                }
+            }
+        }
+        if let Some(connection) = &self.connection {
+            connection.end_sending();
+            settle(self)?;
+        }
+        Ok(())
+    }
+
+    fn connect(&mut self) {
+        self.connection = Descriptor::pair(libc::SOCK_STREAM).map(|[servers, ours]| {
+            self.port.ends()[1].send_descriptor(servers);
+            ours
+        });
+    }
+
+    /// Waits until the server has done all that it will without more input. It is the engine that ends a hang.
+    fn await_server(&mut self, tasks: &mut Tasks, process: libc::pid_t) -> Result<(), Ended> {
+        let began = system::clock(libc::CLOCK_MONOTONIC);
+        let mut waited = 0;
+        loop {
+            let pause = (waited / PAUSE_DIVISOR).min(LONGEST_PAUSE_NANOSECONDS);
+            system::pause(if waited < EAGER_NANOSECONDS { 0 } else { pause });
+            // Making room for more replies may wake the server, so they are read before it is looked at.
+            self.receive();
+            let is_done = self.port.state.is_listening.load(Relaxed)
+                && match tasks.look() {
+                    Server::Waiting => true,
+                    Server::Sleeping => waited >= SLEEPER_NANOSECONDS,
+                    Server::Polling => !self.has_unread_input(),
+                    Server::Busy => false,
+                };
+            if is_done && !self.receive() {
+                self.end_reply();
+                return Ok(());
+            }
+            if let Some(status) = system::status_of(process) {
+                return Err(Ended(status));
+            }
+            waited = system::clock(libc::CLOCK_MONOTONIC) - began;
+        }
+    }
+
+    /// Whether the server has yet to take a connection, or a message.
+    fn has_unread_input(&self) -> bool {
+        let is_unread = |end: &Descriptor| {
+            let mut bytes: c_int = 0;
+            // SAFETY: the request writes one integer.
+            unsafe { libc::syscall(libc::SYS_ioctl, end.0, libc::TIOCOUTQ, &raw mut bytes) };
+            bytes > 0
+        };
+        is_unread(&self.port.ends()[1]) || self.connection.as_ref().is_some_and(is_unread)
+    }
+
+    /// Reads what the server has sent, and returns whether there was any.
+    fn receive(&mut self) -> bool {
+        let is_udp = self.is_udp();
+        let mut has_any = false;
+        while let Some(end) = if is_udp { Some(&self.port.ends()[1]) } else { self.connection.as_ref() } {
+            match end.receive(&mut self.chunk) {
+                Transfer::Bytes(length) if is_udp => show_reply(&self.chunk[..length]),
+                Transfer::Bytes(length @ 1..) => {
+                    self.reply.extend(&self.chunk[..length.min(LONGEST_REPLY - self.reply.len())]);
+                }
+                Transfer::WouldBlock => break,
+                _ if is_udp => break,
+                _ => self.connection = None,
+            }
+            has_any = true;
+        }
+        has_any
+    }
+
+    fn end_reply(&mut self) {
+        if !self.reply.is_empty() {
+            show_reply(&self.reply);
+            self.reply.clear();
+        }
+    }
+
+    fn end(&self, process: libc::pid_t) -> c_int {
+        self.port.state.is_over.store(true, Relaxed);
+        system::signal(process, if run::has_end_hooks() { SAMPLE_SIGNAL } else { libc::SIGKILL });
+        wait_for(process);
+        if has_died() { self.port.state.deadly_signal.load(Relaxed) } else { 0 }
+    }
+}
+
+/// Whether one of the run's processes has recorded its death.
+fn has_died() -> bool {
+    progress().cause.load(Relaxed) != cause::NONE
+}
+
+fn show_reply(reply: &[u8]) {
+    REPLY_HOOKS.iter().for_each(|hook| hook(reply.as_ptr(), reply.len()));
+}

@@ -1,0 +1,217 @@
+//! Tells from /proc whether a server waits for more input. A task is a thread of one of the run's processes.
+
+use super::port::Port;
+use super::system::{self, Descriptor};
+use crate::channel::progress;
+use crate::link::refuse;
+use alloc::{ffi::CString, format, vec::Vec};
+use core::sync::atomic::Ordering::Relaxed;
+use libc::pid_t;
+use wayfuzz_protocol::channel::cause;
+
+/// The system calls in which a task waits for a client or a message, and those in which it does if it reads a socket.
+const INPUT_CALLS: [i64; 14] = [
+    libc::SYS_recvfrom,
+    libc::SYS_recvmsg,
+    libc::SYS_recvmmsg,
+    libc::SYS_accept,
+    libc::SYS_accept4,
+    libc::SYS_poll,
+    libc::SYS_ppoll,
+    libc::SYS_select,
+    libc::SYS_pselect6,
+    libc::SYS_epoll_wait,
+    libc::SYS_epoll_pwait,
+    libc::SYS_epoll_pwait2,
+    libc::SYS_io_uring_enter,
+    libc::SYS_splice,
+];
+const READING_CALLS: [i64; 2] = [libc::SYS_read, libc::SYS_readv];
+const SLEEPING_CALLS: [i64; 2] = [libc::SYS_nanosleep, libc::SYS_clock_nanosleep];
+/// The number of a process's threads is this field after the name in /proc/PID/stat.
+const THREADS_FIELD: usize = 17;
+
+/// What a task is doing.
+#[derive(Clone, Copy, PartialEq)]
+enum Activity {
+    Running,
+    AwaitsInput,
+    Sleeping,
+    /// It waits for a lock, a child, a signal or a pipe.
+    Blocked,
+}
+
+/// What all tasks together are doing.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Server {
+    /// Some task is running, or none waits for input.
+    Busy,
+    /// Some task waits for input, but another has gone to sleep, and may yet do more with the last message.
+    Sleeping,
+    /// Some task has been sleeping all along, and may look for input when it wakes.
+    Polling,
+    Waiting,
+}
+
+struct Task {
+    id: pid_t,
+    process: pid_t,
+    stat: Descriptor,
+    /// The file that names the system call in which it is blocked.
+    call: Descriptor,
+}
+
+/// The tasks of one run.
+pub struct Tasks {
+    port: &'static Port,
+    /// The run's own process, and those that it has forked and that were there at the last listing.
+    processes: Vec<pid_t>,
+    noted_children: usize,
+    tasks: Vec<Task>,
+    /// The tasks that were asleep before the first message, such as one that cleans up now and then.
+    background: Option<Vec<pid_t>>,
+}
+
+impl Tasks {
+    pub fn of(run: pid_t, port: &'static Port) -> Tasks {
+        let tasks = Vec::from_iter(Task::open(port, run, run));
+        Tasks { port, processes: Vec::from([run]), noted_children: 0, tasks, background: None }
+    }
+
+    pub fn look(&mut self) -> Server {
+        // One task may wake another that has been looked at already, and then go to sleep itself.
+        let time = |all: &Tasks| -> u64 {
+            all.processes.iter().filter(|_| all.tasks.len() > 1).map(|&it| system::processor_time(it)).sum()
+        };
+        let time_before = time(self);
+        let Some(activities) = self.activities() else { return Server::Busy };
+        if time(self) != time_before {
+            return Server::Busy;
+        }
+        let sleepers = self.tasks.iter().zip(&activities).filter(|(_, it)| **it == Activity::Sleeping);
+        let sleepers = Vec::from_iter(sleepers.map(|(task, _)| task.id));
+        let awaits_input = activities.contains(&Activity::AwaitsInput);
+        if !awaits_input && sleepers.is_empty() {
+            return Server::Busy;
+        }
+        let background = self.background.get_or_insert_with(|| sleepers.clone());
+        match (sleepers.iter().all(|id| background.contains(id)), awaits_input) {
+            (true, true) => Server::Waiting,
+            (true, false) => Server::Polling,
+            (false, true) => Server::Sleeping,
+            (false, false) => Server::Busy,
+        }
+    }
+
+    /// What each task is doing. Returns `None` if one is running, or if the list of them has had to be made anew.
+    fn activities(&mut self) -> Option<Vec<Activity>> {
+        let mut activities = Vec::new();
+        let mut threads = 0;
+        for task in &self.tasks {
+            match task.activity(self.port) {
+                Some((Activity::Running, _)) => return None,
+                Some((activity, siblings)) => {
+                    activities.push(activity);
+                    threads += if task.id == task.process { siblings } else { 0 };
+                }
+                None => break,
+            }
+        }
+        let is_whole = activities.len() == self.tasks.len()
+            && threads == self.tasks.len()
+            && self.noted_children == progress().forks.load(Relaxed) as usize;
+        if !is_whole {
+            self.list_tasks();
+        }
+        is_whole.then_some(activities)
+    }
+
+    fn list_tasks(&mut self) {
+        let state = self.port.state;
+        while let Some(child @ 1..) =
+            state.children.get(self.noted_children).map(|slot| slot.swap(0, Relaxed))
+        {
+            self.noted_children += 1;
+            if !self.processes.contains(&child) {
+                self.processes.push(child);
+            }
+        }
+        let mut known = core::mem::take(&mut self.tasks);
+        self.processes.retain(|&process| {
+            let Some(folder) = open(self.port, format!("{process}/task")) else { return false };
+            folder.list(|name| {
+                let Some(id) = name.to_str().ok().and_then(|name| name.parse().ok()) else { return };
+                let old = known.iter().position(|task| task.id == id).map(|index| known.swap_remove(index));
+                self.tasks.extend(old.or_else(|| Task::open(self.port, process, id)));
+            });
+            true
+        });
+    }
+}
+
+fn open(port: &Port, path: alloc::string::String) -> Option<Descriptor> {
+    Descriptor::open(port.proc.0, &CString::new(path).ok()?)
+}
+
+impl Task {
+    fn open(port: &Port, process: pid_t, id: pid_t) -> Option<Task> {
+        let folder = if id == process { format!("{id}") } else { format!("{process}/task/{id}") };
+        let stat = open(port, format!("{folder}/stat"))?;
+        // A task that has ended, or that runs a setuid program, may not be looked into.
+        let call = open(port, format!("{folder}/syscall")).unwrap_or(Descriptor(-1));
+        Some(Task { id, process, stat, call })
+    }
+
+    /// What it is doing, and how many threads its process has. Returns `None` if it is gone.
+    fn activity(&self, port: &Port) -> Option<(Activity, usize)> {
+        let (mut stat, mut call) = ([0; 512], [0; 64]);
+        let call = self.call.text(&mut call).and_then(|text| str::from_utf8(text).ok());
+        if call.is_some_and(|call| call.starts_with("running")) {
+            return Some((Activity::Running, 0));
+        }
+        let after_name = self.stat.text(&mut stat)?.rsplit(|&byte| byte == b')').next()?;
+        let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
+        let state = fields.next()?;
+        let threads = fields.nth(THREADS_FIELD - 1)?.parse().ok()?;
+        let activity = match (state, call) {
+            ("Z", _) => Activity::Blocked,
+            ("S", Some(call)) => self.blocked_in(call, port),
+            ("S", None) if self.is_hidden_from_us(port) => refuse(
+                "--socket cannot see what the server waits for: set kernel.yama.ptrace_scope to 0 or 1, and have the server keep its user"
+                    .into(),
+            ),
+            _ => Activity::Running,
+        };
+        Some((activity, threads))
+    }
+
+    /// Whether its system call stays unreadable while it sleeps. It may otherwise have been in the middle of an `exec`.
+    fn is_hidden_from_us(&self, port: &Port) -> bool {
+        Task::open(port, self.process, self.id).is_some_and(|again| again.call.text(&mut [0; 8]).is_none())
+            && self.stat.text(&mut [0; 64]).is_some_and(|stat| stat.windows(3).any(|part| part == b") S"))
+    }
+
+    /// `call` is the number of a system call, and then its arguments in hex.
+    fn blocked_in(&self, call: &str, port: &Port) -> Activity {
+        let mut words = call.split(' ');
+        let number = words.next().and_then(|word| word.parse().ok()).unwrap_or(-1);
+        let reads_a_socket = || {
+            let fd = u32::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok()?;
+            Some(port.proc.has_socket_at(&CString::new(format!("{}/fd/{fd}", self.process)).ok()?))
+        };
+        if INPUT_CALLS.contains(&number) {
+            Activity::AwaitsInput
+        } else if SLEEPING_CALLS.contains(&number) {
+            Activity::Sleeping
+        } else if !READING_CALLS.contains(&number) {
+            Activity::Blocked
+        } else if { reads_a_socket }() == Some(true) {
+            Activity::AwaitsInput
+        } else if progress().cause.load(Relaxed) != cause::NONE {
+            // A sanitizer waits for its symbolizer.
+            Activity::Running
+        } else {
+            Activity::Blocked
+        }
+    }
+}
