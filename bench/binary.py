@@ -9,6 +9,7 @@ import shutil
 import statistics
 import subprocess
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -44,10 +45,9 @@ def afl_on_main(library: str, cmplog: bool) -> Fuzzer:
 
 
 def race(library: str, options: argparse.Namespace) -> None:
-    """Prints a row of edges, and of the speed on the corpus that a trial has left."""
+    """Prints a row of edges, and of the speed after them beside that of the unprobed program on the same corpus."""
     work = Work(library, "edges", options.seconds, None, seed_set=library)
     program = stripped(library)
-    ours = fuzzers.wayfuzz_on(program, "--binary")
     unprobed = fuzzers.wayfuzz_on(program, "--binary", "--no-coverage", "--domains=")
     peers = {"AFL++": afl_on_main(library, False), "AFL++, cmplog": afl_on_main(library, True)}
     builds.judge(library)
@@ -56,12 +56,11 @@ def race(library: str, options: argparse.Namespace) -> None:
     def score(job: tuple[str, int]) -> tuple[float, float]:
         name, seed = job
         with trial_of(work, seed) as trial:
-            result = peers.get(name, ours)(trial)
-            edges = judged(work, result.inputs)
             if name in peers:
-                return edges, 0
-            later = replace(trial, seconds=SPEED_SECONDS, seeds=trial.folder / "queue")
-            return edges, later_speed(ours, later, "probed") / later_speed(unprobed, later, "unprobed")
+                return judged(work, peers[name](trial).inputs), 0
+            inputs, speed = search_and_go_on(program, trial)
+            plain = replace(trial, folder=trial.folder.with_name("plain"), seconds=SPEED_SECONDS, seeds=trial.folder / "queue")
+            return judged(work, inputs), speed / unprobed(plain).runs_per_second
 
     trials = {"wayfuzz": options.trials, "AFL++": options.trials, "AFL++, cmplog": options.cmplog_trials}
     jobs = [(name, seed) for seed in range(1, options.trials + 1) for name in trials if seed <= trials[name]]
@@ -73,12 +72,17 @@ def race(library: str, options: argparse.Namespace) -> None:
     print(f"| `{library}` | {' | '.join(map(median_and_range, edges.values()))} | {ratio:.2f} | {speed} |", flush=True)
 
 
-def later_speed(fuzzer: Fuzzer, trial: fuzzers.Trial, name: str) -> float:
-    """Returns the runs per second of a search from a corpus, once that has been loaded."""
-    loaded = replace(trial, folder=trial.folder.with_name(name))
-    fuzzer(loaded)
-    stats = json.loads((loaded.folder / "stats.json").read_text())
-    return float(stats["execs"] / stats["elapsed_s"])
+def search_and_go_on(program: Path, trial: fuzzers.Trial) -> tuple[list[Path], float]:
+    """Returns a copy of the inputs that a search has at the trial's end, and its runs per second just after that."""
+    limits = ["--time", trial.seconds + SPEED_SECONDS, "--seed", trial.seed, "-i", trial.seeds, "-o", trial.folder]
+    command = trial.pinned([builds.wayfuzz() / "wayfuzz", "run", "--binary", *limits, "--", program])
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+        time.sleep(trial.seconds)
+        before = json.loads((trial.folder / "stats.json").read_text())
+        copy = trial.folder.with_name("copy")
+        subprocess.run(["cp", "-r", trial.folder, copy], capture_output=True, check=False)
+    after = json.loads((trial.folder / "stats.json").read_text())
+    return fuzzers.kept_in(copy), (after["execs"] - before["execs"]) / (after["elapsed_s"] - before["elapsed_s"])
 
 
 def recorded_runs(records: Path) -> list[tuple[bytes, int, bytes]]:

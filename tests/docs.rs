@@ -98,6 +98,17 @@ fn the_page_on_benchmarks_has_a_trial_judged() {
 }
 
 #[test]
+fn the_page_on_binaries_finds_a_crash_in_a_stripped_program() {
+    follow_opening("binaries");
+}
+
+#[test]
+fn the_page_on_servers_finds_four_messages_and_quotes_its_domain() {
+    follow_opening("servers");
+    is_excerpt(&page("docs/servers.md"), "cpp", &page("examples/replies/replies.cpp"));
+}
+
+#[test]
 fn the_page_on_building_builds_in_the_domains_that_it_lists() {
     follow_opening("building");
 }

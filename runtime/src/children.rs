@@ -3,7 +3,7 @@
 use crate::channel::{channel, progress};
 use crate::shared::field;
 use crate::support::{exit, process_id};
-use crate::{client, stack, sync};
+use crate::{port, stack, sync};
 use core::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use wayfuzz_protocol::channel::{MAX_FORKS, cause};
 
@@ -48,7 +48,7 @@ extern "C" fn before_fork() {
 
 extern "C" fn in_child() {
     sync::note_fork();
-    client::note_child();
+    port::note_child();
     die_with_parent();
     // The parent may have died before that request was made.
     // SAFETY: `getppid` takes no arguments, and cannot fail.

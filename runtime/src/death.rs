@@ -5,7 +5,7 @@ use crate::shared::field;
 use crate::stack::{self, Interrupted};
 use crate::support::{exit, process_id};
 use crate::sync::AtomicRef;
-use crate::{client, death_note, fork_role, run_state};
+use crate::{death_note, fork_role, port, run_state};
 use core::ffi::{CStr, c_int};
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
@@ -14,7 +14,8 @@ use wayfuzz_protocol::message::OUTER_FRAMES_VARIABLE;
 
 /// A function that reports a failed run and ends the process, in place of a fatal signal's default action.
 pub static ON_DEATH: AtomicRef<fn() -> !> = AtomicRef::empty();
-/// A function that ends the run, in a process for which `_exit` is no failure though it was not forked.
+/// A function that ends the run, in a process for which `_exit` is no failure though it was not forked, and in a
+/// server, which is told when its run is over.
 pub static ON_PLAIN_EXIT: AtomicRef<fn()> = AtomicRef::empty();
 /// The latest fault for which a handler of the target's was called, and has not returned. It may have jumped out.
 static HANDLED: AtomicPtr<Fault> = AtomicPtr::new(null_mut());
@@ -117,7 +118,7 @@ fn record_first(cause: u32, fault: Option<Fault>) {
     if run_state::has_input()
         && progress().cause.compare_exchange(cause::NONE, cause, Relaxed, Relaxed).is_ok()
     {
-        fault.inspect(|fault| client::note_death(fault.signal));
+        fault.inspect(|fault| port::note_death(fault.signal));
         let is_whole = stack::capture(field!(channel(), stack), fault.map(|fault| fault.interrupted));
         stack::add_note(field!(channel(), stack), |note| match fault {
             Some(fault) => death_note::of_signal(note, fault.signal, fault.interrupted),

@@ -5,10 +5,11 @@
 //! again, and has it stop before its constructors.
 
 use crate::channel::{has_engine_flag, progress, set_runner_flag};
-use crate::client::{Port, Session};
+use crate::client::Session;
 use crate::custom::Mutators;
 use crate::input_file::InputFile;
 use crate::link::{self, Link, refuse};
+use crate::port::Port;
 use crate::probes::{self, Arming};
 use crate::runner::{Ending, Runner};
 use crate::support::{fork, has_running_threads, wait_for};
@@ -65,6 +66,9 @@ fn serve_forks(is_listening: bool) {
     let input_file = InputFile::from_environment();
     let mut arming = Arming::default();
     let mut session = Port::get().map(Session::new);
+    if session.is_some() {
+        death::ON_PLAIN_EXIT.set(&(end_run_of_server as fn()));
+    }
     let servers_action = session.as_ref().map(|_| signals::take_over_sigchld());
     loop {
         let input = runner.next_input();
@@ -118,6 +122,10 @@ extern "C" fn wayfuzz_end_run_at_exit() {
     if !is_valid {
         progress().invalid.store(1, Relaxed);
     }
+}
+
+fn end_run_of_server() {
+    progress().invalid.store((!run::end()).into(), Relaxed);
 }
 
 /// Forks a run, and returns its process. In the child it returns `None`, to go on into `main`.

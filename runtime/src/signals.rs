@@ -1,12 +1,12 @@
 //! The runtime's signal handlers. They stay in front of any that the target sets, and call those.
 
 use crate::channel::{channel, progress};
-use crate::client::Port;
 use crate::death::{self, Fault};
+use crate::port::Port;
 use crate::shared::{Bytes, field};
 use crate::stack::{self, Interrupted};
 use crate::support::{exit, process_id, zeroed_pages};
-use crate::{fork_role, probes, run, run_state, survival};
+use crate::{fork_role, probes, run_state, survival};
 use core::ffi::{c_int, c_void};
 use core::ptr::{null, null_mut};
 use core::sync::atomic::Ordering::Relaxed;
@@ -194,7 +194,7 @@ pub fn take_sample(interrupted: Interrupted) -> bool {
 /// The arguments must be those that the kernel gives to a signal handler.
 unsafe extern "C" fn on_sample_signal(_: c_int, info: *mut siginfo_t, context: *mut c_void) {
     if Port::get().is_some_and(Port::is_run_over) && !fork_role::is_server() {
-        progress().invalid.store((!run::end()).into(), Relaxed);
+        death::ON_PLAIN_EXIT.get().inspect(|end_run| end_run());
         exit(0);
     }
     // SAFETY: the context is the kernel's, and is not used once this handler returns.

@@ -2,7 +2,6 @@
 
 use crate::elf::{self, Functions};
 use crate::failure::Stack;
-use crate::native::DELETED;
 use rustc_hash::FxHashMap;
 use std::path::Path;
 use wayfuzz_core::location::Location;
@@ -11,6 +10,8 @@ use wayfuzz_protocol::probes::BINARY_FRAME_MARK;
 
 /// The function through which a harness gets its input.
 pub const HARNESS: &str = "LLVMFuzzerTestOneInput";
+/// What the kernel adds to the path of an open file that has lost its name.
+pub(crate) const DELETED: &str = " (deleted)";
 /// How far before an instruction with no line we look for one of the same function that has a line.
 const LINE_SEARCH_BYTES: u64 = 512;
 /// What stands between the innermost and the outermost frames of a stack that is too deep to have them all.

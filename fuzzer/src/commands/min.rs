@@ -17,6 +17,7 @@ use wayfuzz_core::trim::trim;
 use wayfuzz_engine::{Finding, Kind, Places, Problem, summarise};
 use wayfuzz_exec::{Batch, Failure, Launcher, RunOptions, is_interrupted};
 use wayfuzz_protocol::choices::mode;
+use wayfuzz_protocol::messages;
 use wayfuzz_stages::growth::{GrowthProbe, Verdict, shrink_and_prove};
 
 #[derive(clap::Args)]
@@ -74,6 +75,7 @@ fn shortest_input(
     };
     let input = inputs.pop().unwrap_or_default();
     let mut executor = launcher.executor()?;
+    let is_server = launcher.check()?.transport.is_some();
     let mut last_failure = None;
     // Each try has a fresh process, so that the result needs no other runs than the finding has.
     let mut run = |input: &[u8]| {
@@ -96,7 +98,12 @@ fn shortest_input(
     let mut holds = |shorter: &[u8]| {
         if began.elapsed() < time && !is_interrupted() { fails(shorter).map(Some) } else { Ok(None) }
     };
-    let input = trim(remove_generated_parts(input, launcher, &mut holds)?, holds)?;
+    let input = if is_server {
+        messages::join(&trim(Vec::from_iter(messages::split(&input)), |fewer| holds(&messages::join(fewer)))?)
+    } else {
+        remove_generated_parts(input, launcher, &mut holds)?
+    };
+    let input = trim(input, holds)?;
     let mut shrunk = finding.to_finding();
     shrunk.reproducible = inputs.is_empty();
     // These have a figure, which is that of the shorter input now.

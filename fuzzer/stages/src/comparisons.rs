@@ -7,6 +7,7 @@ use memchr::memmem;
 use rustc_hash::{FxHashMap, FxHashSet};
 use wayfuzz_core::mutate::replace;
 use wayfuzz_core::operands::Operands;
+use wayfuzz_core::schedule::Cost;
 use wayfuzz_core::technique::Technique;
 use wayfuzz_core::turn::Turn;
 use wayfuzz_engine::{Context, Mutants, Stage};
@@ -18,6 +19,11 @@ use wayfuzz_protocol::unit::traits;
 const REPAIR_PERCENT: usize = 60;
 /// An input and its repairs share one timeout, so they are made only for a parent this many times faster than that.
 const RUNS_PER_TIMEOUT: f64 = 100.0;
+/// In a program with no source, a log takes as long as tens of runs. A parent gets its first while logs have had less
+/// than this share of the time, and later ones below the second, after a head start.
+const FIRST_LOGS_SHARE: f64 = 0.1;
+const LATER_LOGS_SHARE: f64 = 0.03;
+const LOGS_HEAD_START: Cost = 0.5e9;
 /// A comparison of values up to this is left to havoc, which soon guesses one byte.
 const LARGEST_NARROW: u64 = 0xff;
 /// A shorter string is too likely to match by chance to be taken for a checksum.
@@ -51,14 +57,17 @@ pub struct Comparisons {
     checksums: Vec<u32>,
     /// How often each site has been a candidate for each experiment.
     chances: FxHashMap<(u32, Question), u32>,
+    logging_time: Cost,
 }
 
 impl Stage for Comparisons {
     fn mutate(&mut self, turn: &Turn, mutants: &mut Mutants, context: &mut Context) -> Result<()> {
-        if !operand_log::is_due(turn) {
+        if !operand_log::is_due(turn) || !self.can_afford_a_log(turn, context) {
             return Ok(());
         }
+        let began = context.clock();
         let operands = log_operands(turn, context)?;
+        self.logging_time += context.clock() - began;
         let blocking = blocking_operands(turn, &operands);
         learn_tokens(&turn.parent, turn, &operands, context);
         if may_repair(turn, context) && Technique::Checksums.is_used() {
@@ -100,6 +109,12 @@ impl Stage for Comparisons {
 }
 
 impl Comparisons {
+    fn can_afford_a_log(&self, turn: &Turn, context: &Context) -> bool {
+        let share = if turn.number == 0 { FIRST_LOGS_SHARE } else { LATER_LOGS_SHARE };
+        context.launcher().probing().is_none()
+            || self.logging_time <= LOGS_HEAD_START + share * context.clock()
+    }
+
     /// Whether to experiment on a site now. It is done at the site's 1st, 4th, 16th chance and so on.
     fn takes_chance(&mut self, site: u32, question: Question) -> bool {
         let chances = self.chances.entry((site, question)).or_default();

@@ -4,10 +4,7 @@
 //! A server is forked where it first waits for a client. The client sends a message, waits until all of the run's
 //! threads and processes are blocked, and sends the next. So it works however the server reads, writes and waits.
 
-mod port;
 mod session;
-mod system;
 mod tasks;
 
-pub use port::{Port, note_child, note_death};
 pub use session::Session;

@@ -1,9 +1,9 @@
 //! Sends one input's messages to a forked run of the server, and hands its replies to the domains.
 
-use super::port::Port;
-use super::system::{self, Descriptor, Transfer};
 use super::tasks::{Server, Tasks};
 use crate::channel::progress;
+use crate::port::Port;
+use crate::raw_calls::{self, Descriptor, Transfer};
 use crate::run;
 use crate::shared::{Bytes, Shared};
 use crate::support::wait_for;
@@ -18,6 +18,8 @@ use wayfuzz_protocol::messages;
 /// The most bytes of a reply that a domain is shown. No datagram has more.
 const LONGEST_REPLY: usize = 64 << 10;
 const LONGEST_DATAGRAM: usize = 65_507;
+/// A server that drops a client for a bad message would otherwise spend a long input on refusing one after another.
+const MOST_CONNECTIONS: usize = 8;
 /// The client looks at a busy server without a break for this long. After that it pauses for a part of the time that
 /// it has waited, up to a limit.
 const EAGER_NANOSECONDS: u64 = 500_000;
@@ -115,6 +117,7 @@ impl Session {
             self.connect();
             settle(self)?;
         }
+        let mut connections = 1;
         for message in messages::split(input) {
             if has_died() {
                 return Ok(());
@@ -126,6 +129,10 @@ impl Session {
                 continue;
             }
             if self.connection.is_none() {
+                if connections == MOST_CONNECTIONS {
+                    break;
+                }
+                connections += 1;
                 self.connect();
                 settle(self)?;
             }
@@ -155,11 +162,11 @@ impl Session {
 
     /// Waits until the server has done all that it will without more input. It is the engine that ends a hang.
     fn await_server(&mut self, tasks: &mut Tasks, process: libc::pid_t) -> Result<(), Ended> {
-        let began = system::clock(libc::CLOCK_MONOTONIC);
+        let began = raw_calls::clock(libc::CLOCK_MONOTONIC);
         let mut waited = 0;
         loop {
             let pause = (waited / PAUSE_DIVISOR).min(LONGEST_PAUSE_NANOSECONDS);
-            system::pause(if waited < EAGER_NANOSECONDS { 0 } else { pause });
+            raw_calls::pause(if waited < EAGER_NANOSECONDS { 0 } else { pause });
             // Making room for more replies may wake the server, so they are read before it is looked at.
             self.receive();
             let is_done = self.port.state.is_listening.load(Relaxed)
@@ -173,10 +180,10 @@ impl Session {
                 self.end_reply();
                 return Ok(());
             }
-            if let Some(status) = system::status_of(process) {
+            if let Some(status) = raw_calls::status_of(process) {
                 return Err(Ended(status));
             }
-            waited = system::clock(libc::CLOCK_MONOTONIC) - began;
+            waited = raw_calls::clock(libc::CLOCK_MONOTONIC) - began;
         }
     }
 
@@ -219,7 +226,7 @@ impl Session {
 
     fn end(&self, process: libc::pid_t) -> c_int {
         self.port.state.is_over.store(true, Relaxed);
-        system::signal(process, if run::has_end_hooks() { SAMPLE_SIGNAL } else { libc::SIGKILL });
+        raw_calls::signal(process, if run::has_end_hooks() { SAMPLE_SIGNAL } else { libc::SIGKILL });
         wait_for(process);
         if has_died() { self.port.state.deadly_signal.load(Relaxed) } else { 0 }
     }

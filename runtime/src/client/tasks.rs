@@ -1,9 +1,9 @@
 //! Tells from /proc whether a server waits for more input. A task is a thread of one of the run's processes.
 
-use super::port::Port;
-use super::system::{self, Descriptor};
 use crate::channel::progress;
 use crate::link::refuse;
+use crate::port::Port;
+use crate::raw_calls::{self, Descriptor};
 use alloc::{ffi::CString, format, vec::Vec};
 use core::sync::atomic::Ordering::Relaxed;
 use libc::pid_t;
@@ -81,7 +81,11 @@ impl Tasks {
     pub fn look(&mut self) -> Server {
         // One task may wake another that has been looked at already, and then go to sleep itself.
         let time = |all: &Tasks| -> u64 {
-            all.processes.iter().filter(|_| all.tasks.len() > 1).map(|&it| system::processor_time(it)).sum()
+            all.processes
+                .iter()
+                .filter(|_| all.tasks.len() > 1)
+                .map(|&it| raw_calls::processor_time(it))
+                .sum()
         };
         let time_before = time(self);
         let Some(activities) = self.activities() else { return Server::Busy };

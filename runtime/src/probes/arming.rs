@@ -10,7 +10,7 @@ use wayfuzz_protocol::probes::BREAKPOINT;
 
 /// A shorter mutant takes its parent's place if it has the parent's edges, and seeing that takes a trap for each.
 /// One such trap is allowed for so many runs, and at most the second number are saved up.
-const RUNS_PER_TRIMMING_TRAP: u32 = 2;
+const RUNS_PER_TRIMMING_TRAP: u32 = 4;
 const MOST_TRIMMING_TRAPS: u32 = 256;
 
 /// The fork server's control over the probes.

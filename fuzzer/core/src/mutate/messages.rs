@@ -7,7 +7,7 @@ use wayfuzz_protocol::messages::{join, split};
 const HEADROOM: usize = 32;
 const LONG_ONE_IN: usize = 32;
 /// The most times that a message is repeated, and the most changes in one mutant.
-const MOST_REPEATS: usize = 16;
+const MOST_REPEATS: usize = 4;
 const MOST_CHANGES: usize = 3;
 
 #[derive(Clone, Copy)]

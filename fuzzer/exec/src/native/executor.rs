@@ -169,6 +169,12 @@ impl NativeExecutor {
                     port.number
                 );
             }
+            ensure!(
+                self.native.target.socket.is_none()
+                    || !self.runner.process().is_some_and(|it| it.has_exited()),
+                "the server {:?} has gone into the background: give it the option that keeps it in the foreground",
+                self.native.target.program()
+            );
             let has_read = self.runner.process().is_none_or(Process::has_read_standard_input);
             match outcome.failure {
                 Some(Failure::Crash { status, .. }) if !has_read => death = ExitStatus::from_raw(status),

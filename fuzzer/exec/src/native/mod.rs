@@ -26,6 +26,5 @@ pub use executor::NativeExecutor;
 pub use listening::ports_of;
 pub use native_target::NativeTarget;
 pub use preload::{Libraries, Preload};
-pub use program_file::DELETED;
 pub use spawn::SECRET_VARIABLES;
 pub use threads::state_of;

@@ -1,13 +1,11 @@
 //! Holds on to the target's program, so that a search goes on with the same build when its file is replaced.
 
 use crate::failure::{Failure, Stack};
+use crate::symbols::DELETED;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-
-/// What the kernel adds to the path of an open file that has lost its name.
-pub const DELETED: &str = " (deleted)";
 
 /// The file that a program's path named when the search began.
 pub struct ProgramFile {

@@ -1,8 +1,8 @@
 //! The sockets that stand in for the server's port, and what all of its processes share with the client.
 
-use super::system::Descriptor;
 use crate::channel::set_runner_flag;
 use crate::link::{self, refuse};
+use crate::raw_calls::Descriptor;
 use crate::shared::Bytes;
 use crate::support::{process_id, zeroed_pages};
 use crate::sync::{AtomicRef, leak};
@@ -19,12 +19,12 @@ pub struct Port {
     connections: [Descriptor; 2],
     datagrams: [Descriptor; 2],
     /// The folder /proc, which a server may shut itself out of.
-    pub(super) proc: Descriptor,
-    pub(super) state: &'static SharedState,
+    pub proc: Descriptor,
+    pub state: &'static SharedState,
 }
 
 /// It is in memory that forks share.
-pub(super) struct SharedState {
+pub struct SharedState {
     pub is_udp: AtomicBool,
     /// Whether some process has become the fork server.
     has_fork_server: AtomicBool,
@@ -56,7 +56,7 @@ impl Port {
         !self.state.has_fork_server.swap(true, Relaxed)
     }
 
-    pub(super) fn ends(&self) -> &[Descriptor; 2] {
+    pub fn ends(&self) -> &[Descriptor; 2] {
         if self.state.is_udp.load(Relaxed) { &self.datagrams } else { &self.connections }
     }
 }

@@ -1,4 +1,4 @@
-//! The client's system calls. They are raw, since a sanitizer and network.c both stand in front of libc's functions.
+//! The system calls of a server's client. They are raw, since a sanitizer and network.c both stand in front of libc's functions.
 
 use core::ffi::{CStr, c_int};
 use core::ptr::null_mut;
