@@ -147,3 +147,23 @@ fn a_script_and_a_static_program_are_fuzzed_blindly_and_that_is_said() {
     lab.ok("cp target foreign; printf '\\267' | dd of=foreign bs=1 seek=18 conv=notrunc");
     lab.ok("wayfuzz run -o emulated --binary --runs 1 -- true foreign").says("another processor's program");
 }
+
+#[test]
+fn a_crash_behind_a_shell_counts_and_the_wrapper_is_named() {
+    let lab = plain("-s", GATES);
+    lab.ok("echo 'int main(void) { return *(volatile int *)8; }' | cc -xc - -o crasher
+        echo 'read line; test \"$line\" != bad || ./crasher; exit $?' > script; echo bad > seed");
+    let run = lab.exits(1, "wayfuzz run -o out --binary -i seed --runs 20 -- sh script");
+    run.says("SIGSEGV").says("starts another program");
+}
+
+#[test]
+fn the_exported_test_of_a_large_request_needs_no_sanitizer() {
+    let lab = Lab::new();
+    lab.write("target.c", "#include <stdio.h>\n#include <stdlib.h>\nint main(void) { return getchar() == 'B' && !malloc(BYTES); }");
+    lab.ok("cc -DBYTES=3000000000 target.c -o target; cc -DBYTES=3000000 target.c -o fixed; echo B > seed");
+    let shown = lab.fuzz("--binary -i seed --runs 0");
+    let id = first(&shown)["id"].as_str().unwrap();
+    lab.ok(&format!("wayfuzz export out {id} report; cc -Wall -Wextra -Werror report/regression_test.c -o test; ./test ./fixed"));
+    lab.exits(1, "./test ./target");
+}

@@ -26,8 +26,7 @@ fn free_port() -> u16 {
 #[test]
 fn messages_arrive_one_at_a_time_however_the_server_reads_and_waits() {
     let lab = any_server("");
-    let ways =
-        "plain stdio poll select epoll udp thread sleepy_thread pool fork workers busy chatty outgoing";
+    let ways = "plain stdio poll select epoll udp thread sleepy_thread pool fork workers busy chatty outgoing delayed transfer file";
     for way in ways.split(' ') {
         lab.ok("rm -rf out");
         let shown =
@@ -38,6 +37,18 @@ fn messages_arrive_one_at_a_time_however_the_server_reads_and_waits() {
         let is_two_messages = finding["input_bytes"] == BAD.len();
         assert!(is_two_messages == (way != "stdio") && finding["error"] == "SIGABRT", "{way}: {finding}");
     }
+}
+
+#[test]
+fn a_deadlock_beside_a_thread_that_accepts_is_a_hang_and_an_exit_is_named() {
+    let lab = any_server("");
+    let rebuild = |bug| lab.ok(&format!("sed 's/abort()/{bug}/' server.c | wayfuzz-cc -O1 -xc - -o target"));
+    rebuild("for (pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;;) pthread_mutex_lock(\\&lock)");
+    lab.exits(1, "wayfuzz run -o out --socket 7000 -i bad --runs 0 --timeout 50 -- ./target thread")
+        .says("hang");
+    rebuild("exit(3)");
+    lab.ok("wayfuzz run -o exits --socket 7000 -i bad --runs 0 -- ./target plain")
+        .says("made the server exit");
 }
 
 #[test]
@@ -105,7 +116,7 @@ fn a_finding_goes_through_every_command_and_to_the_plain_server() {
         lab.ok(&format!(
             "wayfuzz export out {id} report --plain './plain {way} {port}'; cat report/advisory.md"
         ))
-        .says("SIGABRT) |");
+        .says("SIGABRT");
         lab.exits(1, &format!("report/send-input.py report/input -- ./plain {way} {port}"))
             .says("has crashed");
         lab.ok(&format!("report/send-input.py report/input -- ./fixed {way} {port}"));

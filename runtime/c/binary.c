@@ -1,15 +1,17 @@
-/* Leads a program with no source into the runtime, which is then a preloaded library: at its start, and at each
- * call of the allocator. */
+/* Leads a program with no source into the runtime, which is then a preloaded library: at its start, at each call
+ * of the allocator, and where it starts another program. */
 #define _GNU_SOURCE
 #include "preload.h"
 #include <malloc.h>
+#include <spawn.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <unistd.h>
 
 typedef int main_function(int, char **, char **);
 int __libc_start_main(main_function *, int, char **, void *, void *, void *, void *);
 
-void wayfuzz_load_probes(void), wayfuzz_fork_early_if_asked(void), wayfuzz_fork_here(void);
+void wayfuzz_load_probes(void), wayfuzz_fork_early_if_asked(void), wayfuzz_fork_here(void), wayfuzz_note_other_program(void);
 void wayfuzz_execute_if_blind(char **arguments);
 void wayfuzz_count_request(uint64_t bytes, const void *return_slot);
 bool wayfuzz_is_tracking_heap(void);
@@ -30,6 +32,18 @@ int __libc_start_main(main_function *start, int count, char **arguments, void *i
     programs_main = start;
     return NEXT(__libc_start_main)(fork_before_main, count, arguments, init, fini, loader_fini, stack_end);
 }
+
+#define STARTS(name, parameters, arguments) \
+    int name parameters {                   \
+        wayfuzz_note_other_program();       \
+        return NEXT(name) arguments;        \
+    }
+typedef char *const words[];
+STARTS(execv, (const char *path, words command), (path, command))
+STARTS(execvp, (const char *path, words command), (path, command))
+STARTS(execve, (const char *path, words command, words environment), (path, command, environment))
+STARTS(posix_spawnp, (pid_t *child, const char *path, const posix_spawn_file_actions_t *files, const posix_spawnattr_t *how, words command, words environment),
+       (child, path, files, how, command, environment))
 
 /* heap.c can wrap only glibc's allocator. A library such as jemalloc or ASan's is left to itself. */
 static bool has_glibcs_allocator(void) {

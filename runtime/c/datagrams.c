@@ -20,7 +20,7 @@ static void add_destination(const struct stand_in *socket, struct msghdr *messag
 }
 
 static const struct stand_in *udp_stand_in_of(int fd) {
-    const struct stand_in *socket = stand_in_of(fd);
+    struct stand_in *socket = stand_in_of(fd);
     return socket && socket->is_udp ? socket : NULL;
 }
 
@@ -69,8 +69,9 @@ ssize_t __recvfrom_chk(int fd, void *room, size_t size, size_t whole, int flags,
     return recvfrom(fd, room, size, flags, sender, length);
 }
 
-static ssize_t send_or_drop(const struct stand_in *socket, int fd, const struct msghdr *message, int flags) {
+static ssize_t send_or_drop(struct stand_in *socket, int fd, const struct msghdr *message, int flags) {
     const union address *to = message->msg_name && message->msg_namelen ? message->msg_name : &socket->peer;
+    connect_if_answering(fd, socket, to);
     bool is_for_the_client = socket->is_udp ? to->v4.sin_port == client_address(socket, false).v4.sin_port : true;
     struct msghdr plain = {.msg_iov = message->msg_iov, .msg_iovlen = message->msg_iovlen};
     if (!socket->is_udp || (socket->has_client && is_for_the_client)) return NEXT(sendmsg)(fd, &plain, flags);
@@ -80,12 +81,12 @@ static ssize_t send_or_drop(const struct stand_in *socket, int fd, const struct 
 }
 
 ssize_t sendmsg(int fd, const struct msghdr *message, int flags) {
-    const struct stand_in *socket = stand_in_of(fd);
+    struct stand_in *socket = stand_in_of(fd);
     return socket ? send_or_drop(socket, fd, message, flags) : NEXT(sendmsg)(fd, message, flags);
 }
 
 int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags) {
-    const struct stand_in *socket = stand_in_of(fd);
+    struct stand_in *socket = stand_in_of(fd);
     if (!socket) return NEXT(sendmmsg)(fd, messages, count, flags);
     for (unsigned i = 0; i < count; i++) {
         ssize_t bytes = send_or_drop(socket, fd, &messages[i].msg_hdr, flags);
@@ -96,7 +97,7 @@ int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags) {
 }
 
 ssize_t sendto(int fd, const void *bytes, size_t size, int flags, __CONST_SOCKADDR_ARG to, socklen_t length) {
-    const struct stand_in *socket = stand_in_of(fd);
+    struct stand_in *socket = stand_in_of(fd);
     if (!socket) return NEXT(sendto)(fd, bytes, size, flags, to, length);
     struct msghdr message = {.msg_name = (void *)to.__sockaddr__, .msg_namelen = length, .msg_iov = &(struct iovec){(void *)bytes, size}, .msg_iovlen = 1};
     return send_or_drop(socket, fd, &message, flags);

@@ -20,6 +20,7 @@
 
 WEAK bool wayfuzz_open_port(void);
 WEAK int wayfuzz_bind_port(bool is_udp);
+WEAK int wayfuzz_connect_to_client(void);
 WEAK void wayfuzz_note_both_transports(void);
 
 bool is_server, is_starting;
@@ -77,7 +78,7 @@ struct stand_in *stand_in_of(int fd) {
 
 bool is_port(int fd) {
     const struct stand_in *socket = is_port_bound ? stand_in_of(fd) : NULL;
-    return socket && socket->has_client && (socket->is_udp || socket->is_listening);
+    return socket && socket->has_client && !socket->is_answering && (socket->is_udp || socket->is_listening);
 }
 
 /* Notes what a new descriptor stands in for, and returns it. */
@@ -145,12 +146,22 @@ int listen(int fd, int backlog) {
     return 0;
 }
 
+void connect_if_answering(int fd, struct stand_in *socket, const union address *to) {
+    if (socket->has_client || transport != UDP || !socket->is_udp || to->v4.sin_port != htons(CLIENT_PORT)) return;
+    int connected = wayfuzz_connect_to_client();
+    if (connected < 0) return;
+    replace(fd, connected, socket);
+    syscall(SYS_close, connected);
+    socket->has_client = socket->is_answering = true;
+}
+
 /* Every TCP connection of the server's own is refused. UDP has none to refuse. */
 int connect(int fd, __CONST_SOCKADDR_ARG given, socklen_t length) {
     struct stand_in *socket = stand_in_of(fd);
     if (!socket) return NEXT(connect)(fd, given, length);
     if (!socket->is_udp) return FAIL(ECONNREFUSED);
     socket->peer = address_from(given.__sockaddr__, length);
+    connect_if_answering(fd, socket, &socket->peer);
     return 0;
 }
 

@@ -28,6 +28,8 @@ struct stand_in {
     /* Whether the client has its other end: it is the fuzzed port, or a connection to that. */
     bool has_client;
     bool is_listening;
+    /* Whether it is a UDP socket other than the port, from which the server has answered. */
+    bool is_answering;
     /* The family of `peer` is zero unless it is connected. */
     union address own, peer;
 };
@@ -43,6 +45,8 @@ INTERNAL struct stand_in *stand_in_of(int fd);
 INTERNAL bool is_port(int fd);
 /* Starts the fork server if the server is about to wait for its first client at a descriptor. */
 INTERNAL void before_reading(int fd);
+/* Gives the client the other end of a UDP socket, if that has none and `to` is the client. */
+INTERNAL void connect_if_answering(int fd, struct stand_in *socket, const union address *to);
 /* Writes an address as `accept` and `recvfrom` do. */
 INTERNAL void give_address(const union address *address, struct sockaddr *room, socklen_t *length);
 /* The address of the client, or with `is_own` the one that it has sent to. */

@@ -149,6 +149,16 @@ fn fork_run() -> Option<libc::pid_t> {
     Some(child)
 }
 
+/// Notes that a program with no source is about to start another. binary.c calls it.
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_note_other_program() {
+    set_runner_flag(runner_flag::STARTS_PROGRAMS);
+}
+
+fn runs_other_programs() -> bool {
+    probes::is_blind() || progress().runner_flags.load(Relaxed) & runner_flag::STARTS_PROGRAMS != 0
+}
+
 /// How a run ended that has this wait status.
 fn ending_of(status: c_int, link: &Link) -> Ending {
     let progress = progress();
@@ -160,7 +170,7 @@ fn ending_of(status: c_int, link: &Link) -> Ending {
     // An exit code is the program's verdict on its input, and is no crash unless a sanitizer or a script's shell chose it.
     if libc::WIFSIGNALED(status) || progress.cause.load(Relaxed) != cause::NONE {
         Ending::Crashed(status)
-    } else if probes::is_blind() && CRASH_SIGNALS.contains(&shells_signal) {
+    } else if runs_other_programs() && CRASH_SIGNALS.contains(&shells_signal) {
         Ending::Crashed(shells_signal)
     } else if is_invalid {
         Ending::Invalid

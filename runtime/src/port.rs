@@ -34,6 +34,8 @@ pub struct SharedState {
     pub is_over: AtomicBool,
     /// The signal of which one of the run's processes has died.
     pub deadly_signal: AtomicI32,
+    /// How many sockets a UDP server has passed to the client, which that has yet to take.
+    new_sockets: AtomicUsize,
     /// The processes that the run has forked.
     pub child_count: AtomicUsize,
     pub children: [AtomicI32; MAX_FORKS as usize],
@@ -54,6 +56,12 @@ impl Port {
     pub fn start_listening(&self) -> bool {
         self.state.is_listening.store(true, Relaxed);
         !self.state.has_fork_server.swap(true, Relaxed)
+    }
+
+    /// The client's end of a socket that a UDP server has begun to answer from.
+    pub fn take_new_socket(&self) -> Option<Descriptor> {
+        self.state.new_sockets.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)).ok()?;
+        self.connections[1].receive_descriptor()
     }
 
     pub fn ends(&self) -> &[Descriptor; 2] {
@@ -88,6 +96,17 @@ extern "C" fn wayfuzz_bind_port(is_udp: bool) -> c_int {
     port.state.is_udp.store(is_udp, Relaxed);
     set_runner_flag(if is_udp { runner_flag::SERVES_UDP } else { runner_flag::SERVES_TCP });
     port.ends()[0].0
+}
+
+/// Returns a new socket that leads to the client, for a UDP server that answers from another socket than its port.
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_connect_to_client() -> c_int {
+    let Some((port, [servers, clients])) = Port::get().zip(Descriptor::pair(libc::SOCK_DGRAM)) else {
+        return -1;
+    };
+    port.connections[0].send_descriptor(clients);
+    port.state.new_sockets.fetch_add(1, Relaxed);
+    core::mem::ManuallyDrop::new(servers).0
 }
 
 /// Notes that the server has bound the port for the other protocol too.

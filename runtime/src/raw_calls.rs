@@ -71,27 +71,34 @@ impl Descriptor {
 
     /// Sends another descriptor, with one byte.
     pub fn send_descriptor(&self, sent: Descriptor) {
+        self.pass_descriptor(libc::SYS_sendmsg, sent.0);
+    }
+
+    pub fn receive_descriptor(&self) -> Option<Descriptor> {
+        Some(self.pass_descriptor(libc::SYS_recvmsg, -1)).filter(|&fd| fd >= 0).map(Descriptor)
+    }
+
+    /// Makes a call with a message that has one descriptor, and returns the one that it has afterwards.
+    fn pass_descriptor(&self, call: i64, fd: c_int) -> c_int {
         #[repr(C)]
         struct Rights(libc::cmsghdr, c_int);
         let cmsg_len = size_of::<libc::cmsghdr>() + size_of::<c_int>();
-        let mut rights = Rights(
-            libc::cmsghdr { cmsg_len, cmsg_level: libc::SOL_SOCKET, cmsg_type: libc::SCM_RIGHTS },
-            sent.0,
-        );
-        let mut byte = libc::iovec { iov_base: c"".as_ptr().cast_mut().cast(), iov_len: 1 };
-        let message = libc::msghdr {
+        let mut rights =
+            Rights(libc::cmsghdr { cmsg_len, cmsg_level: libc::SOL_SOCKET, cmsg_type: libc::SCM_RIGHTS }, fd);
+        let mut byte = 0u8;
+        let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+        let mut message = libc::msghdr {
             msg_name: null_mut(),
             msg_namelen: 0,
-            msg_iov: &raw mut byte,
+            msg_iov: &raw mut data,
             msg_iovlen: 1,
             msg_control: (&raw mut rights).cast(),
             msg_controllen: size_of::<Rights>(),
             msg_flags: 0,
         };
-        // SAFETY: the call only reads the message and what that points to.
-        unsafe {
-            libc::syscall(libc::SYS_sendmsg, self.0, &message, libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL)
-        };
+        // SAFETY: the call uses only the message and what that points to.
+        unsafe { libc::syscall(call, self.0, &raw mut message, libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL) };
+        rights.1
     }
 
     /// Tells the other end that no more will be sent.
@@ -137,6 +144,23 @@ impl Descriptor {
             file.st_mode & libc::S_IFMT == libc::S_IFSOCK
         }
     }
+}
+
+/// The offset in a file that is open for reading alone.
+pub fn reading_offset(fd: c_int) -> Option<i64> {
+    // SAFETY: both calls take only integers.
+    let (flags, offset) = unsafe {
+        (
+            libc::syscall(libc::SYS_fcntl, fd, libc::F_GETFL),
+            libc::syscall(libc::SYS_lseek, fd, 0usize, libc::SEEK_CUR),
+        )
+    };
+    (flags as c_int & libc::O_ACCMODE == libc::O_RDONLY && offset >= 0).then_some(offset)
+}
+
+pub fn seek(fd: c_int, offset: i64) {
+    // SAFETY: `lseek` takes only integers.
+    unsafe { libc::syscall(libc::SYS_lseek, fd, offset, libc::SEEK_SET) };
 }
 
 /// The nanoseconds of a clock, or zero if it is gone.

@@ -304,7 +304,10 @@ pub fn summarise(failure: &Failure) -> String {
         Failure::Crash { cause: cause::SIGNAL, status, .. }
             if ExitStatus::from_raw(*status).code().is_some() =>
         {
-            format!("a deadly signal, whose handler ended with {}", ExitStatus::from_raw(*status))
+            format!(
+                "a deadly signal, after which its handler or the parent process ended with {}",
+                ExitStatus::from_raw(*status)
+            )
         }
         Failure::Crash { cause: cause::SANITIZER, .. } => "a sanitizer's report".to_owned(),
         Failure::Crash { status, .. } => ExitStatus::from_raw(*status).to_string(),

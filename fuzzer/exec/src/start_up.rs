@@ -25,6 +25,8 @@ pub struct StartUp {
     pub(crate) warm_ups: Mutex<Vec<Vec<u8>>>,
     pub(crate) search_time: OnceLock<Duration>,
     pub(crate) awaited_port: OnceLock<Port>,
+    pub(crate) has_server_exited: AtomicBool,
+    pub(crate) starts_programs: AtomicBool,
 }
 
 impl StartUp {
@@ -36,6 +38,16 @@ impl StartUp {
     /// The port at which some run has waited for a client, in a target that is not fuzzed as a server.
     pub fn awaited_port(&self) -> Option<Port> {
         self.awaited_port.get().copied()
+    }
+
+    /// Whether some input has made a server exit.
+    pub fn has_server_exited(&self) -> bool {
+        self.has_server_exited.load(Relaxed)
+    }
+
+    /// Whether a program with no source has started another.
+    pub fn starts_programs(&self) -> bool {
+        self.starts_programs.load(Relaxed)
     }
 
     /// Whether forked runs lack threads that the program started, because starting them in each run would be slow.

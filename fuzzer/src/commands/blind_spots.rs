@@ -29,6 +29,9 @@ const HARNESS_EDGES: usize = 8;
 const HANDFUL_OF_EDGES: usize = 12;
 const EDGES_PER_REACHED_EDGE: usize = 2;
 
+/// So many libraries without probes are named. The loader lists those that the program itself uses first.
+const NAMED_LIBRARIES: usize = 4;
+
 /// What is known before the search starts.
 #[derive(Default)]
 pub struct Setup {
@@ -62,6 +65,12 @@ pub fn describe(setup: &Setup, search: &Search) -> Vec<String> {
         let is_blind = probing.is_some_and(|probing| probing.blind_because.is_some());
         sentences.extend(first.or_else(|| of_edges(&snapshot, has_findings).filter(|_| !is_blind)));
         sentences.extend(probing.and_then(of_probing));
+        if !is_blind && search.launcher().start_up().starts_programs() {
+            sentences.push(
+                "the target starts another program, which has no probes: if the target is a wrapper such as env, timeout or sh -c, name that program itself"
+                    .to_owned(),
+            );
+        }
         sentences.extend(of_searches(setup, &search.launcher().keys().lock()));
     }
     sentences
@@ -91,7 +100,11 @@ pub fn of_probing(probing: &Probing) -> Option<String> {
         ));
     }
     let first = probing.other_libraries.first()?;
-    let names = Vec::from_iter(probing.other_libraries.iter().map(quoted)).join(", ");
+    let mut names =
+        Vec::from_iter(probing.other_libraries.iter().take(NAMED_LIBRARIES).map(quoted)).join(", ");
+    if let more @ 1.. = probing.other_libraries.len().saturating_sub(NAMED_LIBRARIES) {
+        names += &format!(" and {more} more");
+    }
     Some(format!(
         "there are no probes in {names}: add --module {}, and so on, for each that reads the input",
         quoted(first)
@@ -113,6 +126,12 @@ fn of_start_up(start_up: &StartUp, options: &Options) -> Vec<String> {
     sentences.extend(start_up.awaited_port().map(|port| {
         format!("some runs were ended while the target waited for a client at port {port}: to be that client, add --socket {}", port.number)
     }));
+    if start_up.has_server_exited() {
+        sentences.push(
+            "some inputs made the server exit, which is no finding: if a client must not be able to do that, have it call abort there"
+                .to_owned(),
+        );
+    }
     if start_up.loses_threads() {
         sentences.push(
             "runs lacked the threads that the target starts before it is forked, since repeating its start-up in each run would be slow: use __AFL_LOOP or a harness, or call __AFL_INIT before the first thread starts"

@@ -223,12 +223,14 @@ impl Checked {
 }
 
 fn describe(finding: &Finding) -> String {
+    let location = finding.location.to_string();
+    let place = if location.starts_with("in ") { location } else { format!("at {location}") };
     match finding.problem.growth() {
         Some(growth) if growth.resource == Resource::Stack => {
-            format!("stack overflow at {}", finding.location)
+            format!("stack overflow {place}")
         }
-        Some(growth) => format!("{} at {}", growth.order, finding.location),
-        None => format!("{} at {}: {}", finding.problem.kind().name(), finding.location, finding.summary),
+        Some(growth) => format!("{} {place}", growth.order),
+        None => format!("{} {place}: {}", finding.problem.kind().name(), finding.summary),
     }
 }
 

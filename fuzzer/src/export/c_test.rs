@@ -50,6 +50,9 @@ pub fn source(subject: &Subject, criteria: &Criteria) -> String {
         subject.target.input_extension(),
     );
     let runner: &[&str] = match (&subject.entry, criteria.measures_memory) {
+        (Entry::Program, true) if subject.target.binary.is_some() => {
+            &[include_str!("templates/mappings.c.in"), include_str!("templates/program.c.in")]
+        }
         (Entry::Program, _) => &[include_str!("templates/program.c.in")],
         (_, true) => &[include_str!("templates/heap.c.in"), include_str!("templates/harness.c.in")],
         (_, false) => &[include_str!("templates/no_heap.c.in"), include_str!("templates/harness.c.in")],

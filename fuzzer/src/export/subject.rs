@@ -84,7 +84,10 @@ impl Subject {
     /// The sanitizer that the regression test needs, if it needs one.
     pub fn sanitizer(&self) -> Option<Sanitizer> {
         // A test cannot see the requests of another program, but ASan can refuse them.
-        if self.finding.kind == Kind::Oom && matches!(self.entry, Entry::Program) {
+        if self.finding.kind == Kind::Oom
+            && matches!(self.entry, Entry::Program)
+            && self.target.binary.is_none()
+        {
             return Some(Sanitizer::Address);
         }
         self.finding.sanitizer()

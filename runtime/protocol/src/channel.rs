@@ -145,6 +145,10 @@ pub mod runner_flag {
     pub const SERVES_UDP: u32 = 1024;
     /// It has bound its port for the other protocol too.
     pub const HAS_BOTH_TRANSPORTS: u32 = 2048;
+    /// The server's own process has exited in some run.
+    pub const SERVER_HAS_EXITED: u32 = 4096;
+    /// A program with no source has started another in some run.
+    pub const STARTS_PROGRAMS: u32 = 8192;
 }
 
 /// The bits of `Progress::engine_flags`. An engine that is older than a bit leaves it at zero.

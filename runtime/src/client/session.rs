@@ -1,7 +1,7 @@
 //! Sends one input's messages to a forked run of the server, and hands its replies to the domains.
 
 use super::tasks::{Server, Tasks};
-use crate::channel::progress;
+use crate::channel::{progress, set_runner_flag};
 use crate::port::Port;
 use crate::raw_calls::{self, Descriptor, Transfer};
 use crate::run;
@@ -11,8 +11,8 @@ use crate::sync::AppendOnly;
 use alloc::{vec, vec::Vec};
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
-use wayfuzz_protocol::channel::cause;
-use wayfuzz_protocol::message::SAMPLE_SIGNAL;
+use wayfuzz_protocol::channel::{cause, runner_flag};
+use wayfuzz_protocol::message::{CHANNEL_FD, SAMPLE_SIGNAL};
 use wayfuzz_protocol::messages;
 
 /// The most bytes of a reply that a domain is shown. No datagram has more.
@@ -50,7 +50,11 @@ pub struct Session {
     chunk: Vec<u8>,
     /// What the server has sent over TCP since the last message.
     reply: Vec<u8>,
+    /// Over UDP it leads to the last socket, other than the port, that the server has answered from.
     connection: Option<Descriptor>,
+    has_sent_all: bool,
+    /// The files that the server had opened for reading when it was forked, with the offsets that all runs share.
+    open_files: Vec<(c_int, i64)>,
 }
 
 impl Session {
@@ -67,6 +71,8 @@ impl Session {
             chunk: vec![0; LONGEST_REPLY],
             reply: Vec::new(),
             connection: None,
+            has_sent_all: false,
+            open_files: (3..CHANNEL_FD).filter_map(|fd| Some((fd, raw_calls::reading_offset(fd)?))).collect(),
         }
     }
 
@@ -79,6 +85,9 @@ impl Session {
         let children = state.child_count.swap(0, Relaxed);
         state.children.iter().take(children).for_each(|slot| slot.store(0, Relaxed));
         progress().messages.store(0, Relaxed);
+        self.has_sent_all = false;
+        while self.port.take_new_socket().is_some() {}
+        self.open_files.iter().for_each(|&(fd, offset)| raw_calls::seek(fd, offset));
         for end in self.port.ends() {
             while let Transfer::Bytes(_) = end.receive(&mut self.chunk) {}
         }
@@ -99,7 +108,12 @@ impl Session {
         self.end_reply();
         let status = match sent {
             Ok(()) => self.end(process),
-            Err(Ended(status)) => status,
+            Err(Ended(status)) => {
+                if libc::WIFEXITED(status) && !has_died() {
+                    set_runner_flag(runner_flag::SERVER_HAS_EXITED);
+                }
+                status
+            }
         };
         // Had it been closed earlier, a server that writes to it would have died of SIGPIPE.
         self.connection = None;
@@ -124,7 +138,15 @@ impl Session {
             }
             progress().messages.fetch_add(1, Relaxed);
             if self.is_udp() {
-                self.port.ends()[1].send(&message[..message.len().min(LONGEST_DATAGRAM)]);
+                let datagram = &message[..message.len().min(LONGEST_DATAGRAM)];
+                if let Some(Transfer::Bytes(_)) = self.connection.as_ref().map(|it| it.send(datagram)) {
+                    settle(self)?;
+                    if !self.connection.as_ref().is_some_and(is_unread) {
+                        continue;
+                    }
+                }
+                // The server has closed its other socket, or only sends from it.
+                self.port.ends()[1].send(datagram);
                 settle(self)?;
                 continue;
             }
@@ -146,7 +168,10 @@ impl Session {
                 }
             }
         }
-        if let Some(connection) = &self.connection {
+        self.has_sent_all = true;
+        if self.is_udp() {
+            self.connection = None;
+        } else if let Some(connection) = &self.connection {
             connection.end_sending();
             settle(self)?;
         }
@@ -172,6 +197,8 @@ impl Session {
             let is_done = self.port.state.is_listening.load(Relaxed)
                 && match tasks.look() {
                     Server::Waiting => true,
+                    // A connection that stays open after the client's end has a thread that is deadlocked.
+                    Server::Locked => !self.has_sent_all || self.connection.is_none(),
                     Server::Sleeping => waited >= SLEEPER_NANOSECONDS,
                     Server::Polling => !self.has_unread_input(),
                     Server::Busy => false,
@@ -189,32 +216,40 @@ impl Session {
 
     /// Whether the server has yet to take a connection, or a message.
     fn has_unread_input(&self) -> bool {
-        let is_unread = |end: &Descriptor| {
-            let mut bytes: c_int = 0;
-            // SAFETY: the request writes one integer.
-            unsafe { libc::syscall(libc::SYS_ioctl, end.0, libc::TIOCOUTQ, &raw mut bytes) };
-            bytes > 0
-        };
         is_unread(&self.port.ends()[1]) || self.connection.as_ref().is_some_and(is_unread)
     }
 
     /// Reads what the server has sent, and returns whether there was any.
     fn receive(&mut self) -> bool {
-        let is_udp = self.is_udp();
+        if self.is_udp() {
+            return self.receive_datagrams();
+        }
         let mut has_any = false;
-        while let Some(end) = if is_udp { Some(&self.port.ends()[1]) } else { self.connection.as_ref() } {
+        while let Some(end) = &self.connection {
             match end.receive(&mut self.chunk) {
-                Transfer::Bytes(length) if is_udp => show_reply(&self.chunk[..length]),
                 Transfer::Bytes(length @ 1..) => {
                     self.reply.extend(&self.chunk[..length.min(LONGEST_REPLY - self.reply.len())]);
                 }
                 Transfer::WouldBlock => break,
-                _ if is_udp => break,
                 _ => self.connection = None,
             }
             has_any = true;
         }
         has_any
+    }
+
+    fn receive_datagrams(&mut self) -> bool {
+        let mut has_any = false;
+        loop {
+            for end in self.connection.iter().chain([&self.port.ends()[1]]) {
+                while let Transfer::Bytes(length) = end.receive(&mut self.chunk) {
+                    show_reply(&self.chunk[..length]);
+                    has_any = true;
+                }
+            }
+            let Some(new) = self.port.take_new_socket() else { return has_any };
+            self.connection = Some(new);
+        }
     }
 
     fn end_reply(&mut self) {
@@ -230,6 +265,14 @@ impl Session {
         wait_for(process);
         if has_died() { self.port.state.deadly_signal.load(Relaxed) } else { 0 }
     }
+}
+
+/// Whether the other end has yet to read something that was sent from this one.
+fn is_unread(end: &Descriptor) -> bool {
+    let mut bytes: c_int = 0;
+    // SAFETY: the request writes one integer.
+    unsafe { libc::syscall(libc::SYS_ioctl, end.0, libc::TIOCOUTQ, &raw mut bytes) };
+    bytes > 0
 }
 
 /// Whether one of the run's processes has recorded its death.

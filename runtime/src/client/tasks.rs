@@ -28,6 +28,8 @@ const INPUT_CALLS: [i64; 14] = [
 ];
 const READING_CALLS: [i64; 2] = [libc::SYS_read, libc::SYS_readv];
 const SLEEPING_CALLS: [i64; 2] = [libc::SYS_nanosleep, libc::SYS_clock_nanosleep];
+/// glibc waits for a mutex with `FUTEX_WAIT` for this value. A condition variable or a semaphore has another operation.
+const CONTENDED_MUTEX: u64 = 2;
 /// The number of a process's threads is this field after the name in /proc/PID/stat.
 const THREADS_FIELD: usize = 17;
 
@@ -37,7 +39,8 @@ enum Activity {
     Running,
     AwaitsInput,
     Sleeping,
-    /// It waits for a lock, a child, a signal or a pipe.
+    AwaitsMutex,
+    /// It waits for a condition, a child, a signal or a pipe.
     Blocked,
 }
 
@@ -50,6 +53,8 @@ pub enum Server {
     Sleeping,
     /// Some task has been sleeping all along, and may look for input when it wakes.
     Polling,
+    /// Some task waits for input, but more wait for a mutex than before the first message.
+    Locked,
     Waiting,
 }
 
@@ -70,12 +75,21 @@ pub struct Tasks {
     tasks: Vec<Task>,
     /// The tasks that were asleep before the first message, such as one that cleans up now and then.
     background: Option<Vec<pid_t>>,
+    /// How many waited for a mutex then, as threads do that take turns at `accept`.
+    usually_locked: Option<usize>,
 }
 
 impl Tasks {
     pub fn of(run: pid_t, port: &'static Port) -> Tasks {
         let tasks = Vec::from_iter(Task::open(port, run, run));
-        Tasks { port, processes: Vec::from([run]), noted_children: 0, tasks, background: None }
+        Tasks {
+            port,
+            processes: Vec::from([run]),
+            noted_children: 0,
+            tasks,
+            background: None,
+            usually_locked: None,
+        }
     }
 
     pub fn look(&mut self) -> Server {
@@ -99,7 +113,10 @@ impl Tasks {
             return Server::Busy;
         }
         let background = self.background.get_or_insert_with(|| sleepers.clone());
+        let locked = activities.iter().filter(|it| **it == Activity::AwaitsMutex).count();
+        let is_locked = locked > *self.usually_locked.get_or_insert(locked);
         match (sleepers.iter().all(|id| background.contains(id)), awaits_input) {
+            (true, true) if is_locked => Server::Locked,
             (true, true) => Server::Waiting,
             (true, false) => Server::Polling,
             (false, true) => Server::Sleeping,
@@ -199,17 +216,29 @@ impl Task {
     fn blocked_in(&self, call: &str, port: &Port) -> Activity {
         let mut words = call.split(' ');
         let number = words.next().and_then(|word| word.parse().ok()).unwrap_or(-1);
+        let [first, second, third, fourth] = [(); 4].map(|()| {
+            words.next().and_then(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).unwrap_or(0)
+        });
         let reads_a_socket = || {
-            let fd = u32::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok()?;
-            Some(port.proc.has_socket_at(&CString::new(format!("{}/fd/{fd}", self.process)).ok()?))
+            CString::new(format!("{}/fd/{first}", self.process)).is_ok_and(|it| port.proc.has_socket_at(&it))
         };
-        if INPUT_CALLS.contains(&number) {
-            Activity::AwaitsInput
-        } else if SLEEPING_CALLS.contains(&number) {
+        let watches_nothing = match number {
+            libc::SYS_poll | libc::SYS_ppoll => second == 0,
+            libc::SYS_select | libc::SYS_pselect6 => first == 0 || second == 0,
+            _ => false,
+        };
+        let operation = second as i32 & libc::FUTEX_CMD_MASK;
+        if watches_nothing || SLEEPING_CALLS.contains(&number) {
             Activity::Sleeping
+        } else if INPUT_CALLS.contains(&number) {
+            Activity::AwaitsInput
+        } else if (number, operation, third, fourth)
+            == (libc::SYS_futex, libc::FUTEX_WAIT, CONTENDED_MUTEX, 0)
+        {
+            Activity::AwaitsMutex
         } else if !READING_CALLS.contains(&number) {
             Activity::Blocked
-        } else if { reads_a_socket }() == Some(true) {
+        } else if reads_a_socket() {
             Activity::AwaitsInput
         } else if progress().cause.load(Relaxed) != cause::NONE {
             // A sanitizer waits for its symbolizer.

@@ -278,6 +278,7 @@ impl ProcessRunner {
         );
         let mut watchdog = Watchdog::new(batch.len(), timeout);
         let ending = await_batch(&self.launch, &mut process, &mut watchdog, options, self.info.has_main)?;
+        self.starter.note_flags(&process);
         self.has_outgrown_quarantine = process.has_flag(runner_flag::HAS_OUTGROWN_QUARANTINE);
         if self.has_outgrown_quarantine {
             self.starter.give_up_short_quarantine();

@@ -151,6 +151,19 @@ impl Starter {
         }
     }
 
+    /// Keeps what a process has told of the target, which its successor would not know.
+    pub fn note_flags(&self, process: &Process) {
+        let start_up = &self.launch.start_up;
+        for (flag, known) in [
+            (runner_flag::SERVER_HAS_EXITED, &start_up.has_server_exited),
+            (runner_flag::STARTS_PROGRAMS, &start_up.starts_programs),
+        ] {
+            if process.has_flag(flag) {
+                known.store(true, Relaxed);
+            }
+        }
+    }
+
     /// Gives all later processes of the target the usual quarantine.
     pub fn give_up_short_quarantine(&self) {
         self.native.has_outgrown_quarantine.store(true, Relaxed);
@@ -236,7 +249,7 @@ impl Starter {
             );
             ensure!(
                 !was_running || status.signal() != Some(libc::SIGKILL),
-                "the server {program:?} has not bound port {port}: give --socket the port that it listens on"
+                "the server {program:?} has not bound port {port}: give --socket the port and protocol that it listens on, and name the server itself, not a wrapper such as env"
             );
         }
         let has_died = process.has_spoken
