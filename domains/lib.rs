@@ -19,6 +19,9 @@ pub const DIFF: &str = "diff";
 /// The domain of distances to aims.
 pub const NEAR: &str = "near";
 
+/// The domain that has Z3 solve for untaken branches.
+pub const SOLVE: &str = "solve";
+
 /// The domain of the room that is left after each access.
 pub const ROOM: &str = "room";
 /// The domains that steer to memory errors.
@@ -56,7 +59,8 @@ pub const BUILT_IN: &[Domain] = domains!(
     "room",
     "arithmetic",
     "lifetimes",
-    "tables"
+    "tables",
+    "solve"
 );
 
 /// The example domain that `wayfuzz new-domain` writes.

@@ -2,7 +2,14 @@
 
 mod find_llvm;
 
-const SOURCES: [&str; 2] = ["src/shim.cpp", "src/gated_call.cpp"];
+const SOURCES: [&str; 6] = [
+    "src/shim.cpp",
+    "src/gated_call.cpp",
+    "src/data_flow/copy.cpp",
+    "src/data_flow/labels.cpp",
+    "src/data_flow/merge.cpp",
+    "src/data_flow/simplify.cpp",
+];
 
 fn main() {
     if let Err(error) = compile_shim() {
@@ -25,5 +32,6 @@ fn compile_shim() -> find_llvm::Result<()> {
         .files(SOURCES)
         .compile("shim");
     SOURCES.iter().for_each(|source| println!("cargo::rerun-if-changed={source}"));
+    println!("cargo::rerun-if-changed=src/data_flow/data_flow.h");
     Ok(())
 }

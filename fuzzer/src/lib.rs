@@ -28,6 +28,7 @@
 
 mod accept_file;
 mod aim_file;
+mod aimed;
 mod campaign;
 mod capture;
 mod commands;
@@ -49,10 +50,12 @@ mod seeds;
 mod sync;
 mod text;
 
+pub use aimed::with_aimed_stages;
 pub use anyhow::{Error, Result};
 pub use commands::cargo::run as cargo;
 pub use commands::run_command_line as fuzzer;
 pub use wayfuzz_core::corpus::Gain;
+pub use wayfuzz_core::data_flow::{DataFlow, Node, Operation};
 pub use wayfuzz_core::location::Location;
 pub use wayfuzz_core::mutate::Random;
 pub use wayfuzz_core::schedule::Lane;
@@ -63,7 +66,7 @@ pub use wayfuzz_engine::{
 };
 pub use wayfuzz_exec::{Batch, Executor, Failure, Launch, MapHandle, Outcome, RunOptions, RunValues};
 pub use wayfuzz_protocol::reducer::Reducer;
-pub use wayfuzz_stages::{Comparisons, Havoc, with_standard_stages};
+pub use wayfuzz_stages::{Comparisons, Havoc, Solver, with_standard_stages};
 
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;

@@ -38,6 +38,8 @@ pub struct Domain<'c> {
     pub slots: Vec<Slot>,
     /// Whether the optimiser may unroll and vectorise loops, which changes how often their sites run.
     pub accepts_rough_counts: bool,
+    /// Whether functions are to get traced copies.
+    pub wants_data_flow: bool,
     /// The prefix of the domain's symbols. It differs between two versions of one domain.
     prefix: String,
     /// The hooks, by kind of site and then by event.
@@ -57,6 +59,7 @@ impl<'c> Domain<'c> {
             name,
             slots: Vec::new(),
             accepts_rough_counts: module.get_global("wayfuzz_rough_counts").is_some(),
+            wants_data_flow: module.get_global("wayfuzz_wants_data_flow").is_some(),
             hooks: BTreeMap::new(),
             module,
         };

@@ -6,6 +6,7 @@
 
 #![deny(clippy::undocumented_unsafe_blocks)]
 
+mod data_flow;
 mod domain;
 mod expression;
 mod forwarding;
@@ -94,6 +95,9 @@ fn instrument(module: &Module, phase: Phase) -> Result<()> {
     let sites = sites::find(module, &functions, &domains, phase);
     if phase == Phase::Optimised || !sites.calls.is_empty() {
         let unit = unit::Unit::emit(module, &functions, &domains, &sites)?;
+        if domains.iter().any(|domain| domain.wants_data_flow) {
+            data_flow::add_traced_copies(&functions, &sites, &unit);
+        }
         hook_calls::emit(module, &functions, &domains, &sites, &unit)?;
     }
     if phase == Phase::Optimised {

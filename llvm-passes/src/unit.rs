@@ -32,6 +32,8 @@ pub struct Unit<'c> {
     cells: GlobalValue<'c>,
     /// The offset in `cells` of the gates of each table that has some.
     gates: HashMap<TableId, u32>,
+    /// The offset there of the byte that coverage has for each edge.
+    coverage: Option<u32>,
 }
 
 impl<'c> Unit<'c> {
@@ -45,6 +47,7 @@ impl<'c> Unit<'c> {
         let mut layout = Layout { id: 0, size: 0, groups: functions.len() as u32, arrays: Vec::new() };
         let mut offsets = Vec::new();
         let mut gates = HashMap::new();
+        let mut coverage = None;
         for (number, domain) in domains.iter().enumerate() {
             let lists = sites.table.lists.iter().enumerate().filter(|(_, list)| domain.watches(&list.kind));
             for (list, SiteList { kind, rows }) in lists {
@@ -57,6 +60,9 @@ impl<'c> Unit<'c> {
                     slot_offsets.push(Some(layout.size));
                     if matches!(slot.role, Role::Gates { .. }) {
                         gates.insert(TableId { domain: number, list }, layout.size);
+                    }
+                    if matches!(&slot.role, Role::Cells { domain, .. } if domain == "coverage") && kind == "edge" {
+                        coverage = Some(layout.size);
                     }
                     layout.arrays.push(Array {
                         role: slot.role.clone(),
@@ -103,7 +109,12 @@ impl<'c> Unit<'c> {
             arguments.push(context.i64_type().const_int(bytes.len() as u64, false).into());
         }
         emit_constructor(module, domains, &arguments)?;
-        Ok(Unit { entered, tables, cells, gates })
+        Ok(Unit { entered, tables, cells, gates, coverage })
+    }
+
+    /// Returns the address of an edge's cell in the map of coverage.
+    pub fn coverage_cell(&self, index: u32) -> Option<PointerValue<'c>> {
+        Some(shim::byte_offset(self.cells, self.coverage? + index))
     }
 
     /// Returns the address of a site's gate, if the table's domain has gates.

@@ -160,6 +160,7 @@ pub fn set_input(input: &'static [Shared<u8>], deltas: &mut Deltas) {
     {
         buffer[..input.len()].copy_from(input);
     }
+    BUFFER.get().inspect(|buffer| crate::data_flow::label_input(&buffer[..input.len()]));
 }
 
 fn current_input() -> Option<&'static [Shared<u8>]> {
@@ -173,6 +174,7 @@ fn buffer() -> &'static [Shared<u8>] {
     let buffer = zeroed_pages(MAX_INPUT, libc::MAP_PRIVATE);
     if let Some(input) = current_input() {
         buffer[..input.len()].copy_from(input);
+        crate::data_flow::label_input(&buffer[..input.len()]);
     }
     BUFFER.set(buffer.first_chunk().expect("the buffer was mapped with this size"));
     buffer

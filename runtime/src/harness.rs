@@ -92,6 +92,7 @@ impl Harness {
     /// Runs the harness on `copy`, which has the same bytes as `input`.
     #[inline(always)]
     fn run(&self, copy: &[Shared<u8>], input: &[Shared<u8>], checks: &Checks) -> Ending {
+        crate::data_flow::label_input(copy);
         run::start();
         // SAFETY: the pointer and length are those of `copy`.
         let is_rejected = unsafe { (self.test)(copy.start(), copy.len()) } == REJECT;

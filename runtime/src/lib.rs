@@ -26,6 +26,7 @@ mod channel;
 mod children;
 mod client;
 mod custom;
+mod data_flow;
 mod death;
 mod death_note;
 mod deltas;

@@ -14,7 +14,7 @@ use crate::operands::{self, Wanted};
 use crate::shared::{Shared, field};
 use crate::support::{ERROR_EXIT, exit, has_threads, resident_mb};
 use crate::sweep::{self, Reporting, Sweeper};
-use crate::{children, heap, interpreter, leaks, learning, nearest, survival, watched_sites};
+use crate::{children, data_flow, heap, interpreter, leaks, learning, nearest, survival, watched_sites};
 use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -158,6 +158,9 @@ impl Runner {
         self.progress().current.store(self.done.ran, Relaxed);
         if self.request.detail == Detail::Operands {
             operands::start_log(input);
+            if has_engine_flag(engine_flag::TRACES_DATA_FLOW) {
+                data_flow::start(input);
+            }
         }
         input
     }
@@ -257,6 +260,7 @@ impl Runner {
     #[cold]
     pub fn finish_batch(&mut self) {
         self.progress().current.store(IDLE, Relaxed);
+        data_flow::stop();
         self.has_reported = self.progress().reports.load(Relaxed) > 0;
         let done = Done {
             needs_restart: self.needs_restart

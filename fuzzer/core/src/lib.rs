@@ -4,6 +4,7 @@
 
 pub mod by_function;
 pub mod corpus;
+pub mod data_flow;
 pub mod function_name;
 pub mod growth;
 pub mod keys;

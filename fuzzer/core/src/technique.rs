@@ -35,6 +35,8 @@ pub enum Technique {
     RealStack,
     /// Turning off the comparisons in loops, in the turns of coverage.
     BusySites,
+    /// Learning which input and branch to give to Z3 next. Without it the choice is random.
+    LearnedChoice,
 }
 
 impl Technique {

@@ -11,6 +11,8 @@ pub const INTERPRETED_FACTOR: Cost = 32.0;
 pub const COUNTED_EDGE: Cost = 2.0;
 /// What it counts for a calibration, and for a call of the executor.
 pub const COUNTED_CALL: Cost = 20e3;
+/// What it counts for each node of a run's data flow.
+pub const COUNTED_NODE: Cost = 100.0;
 /// What it counts for a failure, which takes a new process.
 pub const COUNTED_FAILURE: Cost = 2e6;
 

@@ -1,7 +1,8 @@
 //! What a stage may see and do.
 
 use crate::adaptive_timeout::AdaptiveTimeout;
-use crate::clock::Clock;
+use crate::clock::{COUNTED_CALL, COUNTED_NODE, Clock};
+use crate::evaluation::{EvaluateOptions, Purpose};
 use crate::finding::Finding;
 use crate::notice::Notices;
 use crate::options::Options;
@@ -12,11 +13,13 @@ use crate::shortcuts::Shortcuts;
 use anyhow::Result;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 use wayfuzz_core::corpus::Corpus;
-use wayfuzz_core::mutate::Random;
+use wayfuzz_core::data_flow::DataFlow;
+use wayfuzz_core::mutate::{HavocMutator, Mutant, MutationSources, Random};
 use wayfuzz_core::schedule::{Cost, StageSchedule};
-use wayfuzz_exec::{Executor, Failure, Launcher};
-use wayfuzz_protocol::message::{MutateRequest, TargetInfo};
+use wayfuzz_exec::{Batch, Executor, Failure, Launcher, RunOptions};
+use wayfuzz_protocol::message::{Detail, MutateRequest, TargetInfo};
 
 /// One worker's part of a search, as its stages see it. Through it they run inputs, with [`Context::evaluate`].
 pub struct Context {
@@ -38,6 +41,8 @@ pub struct Context {
     pub(crate) was_refused_runs: bool,
     /// It stands in for the cost of an input that is admitted without calibration.
     pub(crate) last_calibrated_cost: Option<Cost>,
+    has_data_flow: bool,
+    mutator: HavocMutator,
     info: TargetInfo,
     random_seed: u64,
 }
@@ -48,7 +53,10 @@ impl Context {
         let mut executor = shared.launcher.executor()?;
         executor.start()?;
         let random_seed = shared.options.random_seed.wrapping_add(worker as u64);
+        let has_data_flow = shared.launcher.keys().lock().has_data_flow();
         Ok(Context {
+            has_data_flow,
+            mutator: HavocMutator::default(),
             info: executor.info(),
             executor,
             shortcuts: Shortcuts::default(),
@@ -81,6 +89,47 @@ impl Context {
     /// Whether the search has been told to end. A stage with a long turn should then return.
     pub fn is_stopped(&self) -> bool {
         self.shared.is_stopped()
+    }
+
+    /// Adds so many of havoc's mutants of an input to a batch. They may quote from the dictionary and from `donors`.
+    pub fn havoc(&mut self, parent: &[u8], donors: &[Arc<[u8]>], count: usize, batch: &mut Batch) {
+        let tokens = self.read_corpus(|corpus| corpus.tokens.clone());
+        let room = (2 * parent.len() + 8).min(self.max_len());
+        for _ in 0..count {
+            batch.push_with(room, |room| {
+                let mut mutant = Mutant::new(room, parent);
+                self.mutator.mutate(&mut mutant, &mut self.random, &MutationSources { donors, tokens: &tokens });
+                mutant.len()
+            });
+        }
+    }
+
+    /// Tells a repeatable search, which may not look at the clock, how long the stage's own computing is taken to have lasted.
+    pub fn count_time(&mut self, time: Duration) {
+        self.clock.count(time.as_nanos() as Cost);
+    }
+
+    /// Whether a domain with `DSF_DATA_FLOW` is built into the target, and is on.
+    pub fn has_data_flow(&self) -> bool {
+        self.has_data_flow
+    }
+
+    /// Runs an input in the traced copy of the target. That is not counted as a run of the search, and keeps nothing.
+    /// The result has no nodes unless [`Context::has_data_flow`], and ends early if the run is long.
+    pub fn data_flow(&mut self, input: &[u8]) -> Result<DataFlow> {
+        let mut batch = Batch::of(&input[..input.len().min(self.max_len())]);
+        let mut options = RunOptions::reporting(Detail::Operands);
+        options.traces_data_flow = true;
+        let outcome = self.executor.run(&mut batch, &options)?;
+        if outcome.needs_restart {
+            self.executor.restart()?;
+        }
+        // The traced copy takes more time and stack, so only an ordinary run can tell whether the input fails.
+        if outcome.failure.is_some() {
+            self.evaluate(&mut batch, EvaluateOptions::new(Purpose::Rerun, RunOptions::reporting(Detail::Writes)))?;
+        }
+        self.clock.count(COUNTED_CALL + COUNTED_NODE * outcome.data_flow.nodes().len() as Cost);
+        Ok(outcome.data_flow)
     }
 }
 

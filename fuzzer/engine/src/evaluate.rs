@@ -28,7 +28,7 @@ impl Context {
         batch: &mut Batch,
         options: EvaluateOptions,
     ) -> Result<Evaluation> {
-        let EvaluateOptions { purpose, run: mut options, keeps_only_new_edges, amplification } = options;
+        let EvaluateOptions { purpose, run: mut options, keeps_only_new_edges, amplification, watched_map } = options;
         if purpose == Purpose::Explore {
             batch.cut_inputs_to(self.max_len());
         }
@@ -65,6 +65,9 @@ impl Context {
                 Purpose::Measure { restarts } => self.measure(part, &options, restarts, &mut evaluation)?,
                 _ => self.run(part, &mut options)?,
             };
+            if let Some((domain, map)) = &watched_map {
+                evaluation.values.extend(self.values_of(&outcome, domain, map)?);
+            }
             if keeps_only_new_edges {
                 self.forget_moves_without_new_edge(&mut outcome);
             }
@@ -87,6 +90,20 @@ impl Context {
             _ => {}
         }
         Ok(evaluation)
+    }
+
+    /// What each run of one call wrote to a map.
+    fn values_of(&self, outcome: &Outcome, domain: &str, map: &str) -> Result<Vec<Vec<(u32, u64)>>> {
+        let keys = self.shared.launcher.keys().lock();
+        let map = keys.maps.iter().position(|it| it.spec.domain == domain && it.spec.name == map).with_context(|| {
+            format!("the target has no map {map:?} in a domain {domain:?}: add that domain to WAYPOINTS, and build it again")
+        })?;
+        let mut values = vec![Vec::new(); outcome.ran];
+        for reports in outcome.reports.chunk_by(|a, b| a.input == b.input) {
+            let writes = keys.writes(reports).into_iter().filter(|write| write.map == map);
+            values[reports[0].input as usize].extend(writes.map(|write| (write.key, write.value)));
+        }
+        Ok(values)
     }
 
     fn allow_shortcuts(&mut self, options: &mut RunOptions, purpose: Purpose) {

@@ -9,6 +9,7 @@ use wayfuzz_core::schedule::Cost;
 use wayfuzz_exec::{Batch, Executor, Failure, Outcome, RunOptions};
 use wayfuzz_protocol::channel::Report;
 use wayfuzz_protocol::choices::Mark;
+use wayfuzz_protocol::message::Detail;
 
 /// Why a batch is run. That decides how its runs are counted, and whether its inputs may become waypoints.
 /// Whatever the purpose, a failure is triaged.
@@ -66,9 +67,16 @@ pub struct EvaluateOptions {
     pub(crate) keeps_only_new_edges: bool,
     /// The pattern whose expansion the input of a `Purpose::Sequence` is.
     pub(crate) amplification: Option<Amplification>,
+    /// The domain and the name of the map for `Evaluation::values`.
+    pub(crate) watched_map: Option<(String, String)>,
 }
 
 impl EvaluateOptions {
+    /// Asks for [`Evaluation::values`] of one map, such as `("coverage", "edges")`. It makes runs slower.
+    pub fn with_values_of(self, domain: &str, map: &str) -> EvaluateOptions {
+        EvaluateOptions { watched_map: Some((domain.into(), map.into())), run: RunOptions::reporting(Detail::Writes), ..self }
+    }
+
     #[doc(hidden)]
     pub fn new(purpose: Purpose, run: RunOptions) -> EvaluateOptions {
         EvaluateOptions { purpose, run, ..EvaluateOptions::default() }
@@ -100,6 +108,9 @@ pub struct Evaluation {
     pub failures: Vec<(usize, Failure)>,
     /// The index of each input that moved a key and was kept, and what it gained.
     pub gains: Vec<(usize, Gain)>,
+    /// For each input that ran, the keys that it wrote in the map of [`EvaluateOptions::with_values_of`], and their
+    /// values. A key's number stays the same throughout a search.
+    pub values: Vec<Vec<(u32, u64)>>,
     /// What the runs reported, for a purpose that admits none. Each has its input's index in the whole batch.
     #[doc(hidden)]
     pub reports: Vec<Report>,

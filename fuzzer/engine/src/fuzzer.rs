@@ -62,6 +62,11 @@ impl Fuzzer {
     }
 
     #[doc(hidden)]
+    pub fn launcher(&self) -> &Launcher {
+        &self.launcher
+    }
+
+    #[doc(hidden)]
     pub fn new(launcher: Launcher) -> Fuzzer {
         Fuzzer {
             launcher,

@@ -42,7 +42,7 @@ impl Search {
 
     /// The inputs in the corpus, the oldest first.
     pub fn corpus(&self) -> Vec<Arc<[u8]>> {
-        self.0.corpus.lock().unwrap().admitted_since(0)
+        self.0.corpus.lock().unwrap().admitted_since(0).into_iter().map(|(input, _)| input).collect()
     }
 
     /// The findings so far, in the order in which they were found.

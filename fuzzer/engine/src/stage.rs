@@ -31,6 +31,11 @@ pub trait Stage {
         Ok(())
     }
 
+    /// Sees a turn's mutants once all stages have added theirs, and may drop some with [`Mutants::retain`].
+    fn review(&mut self, turn: &Turn, mutants: &mut Mutants, context: &mut Context) -> Result<()> {
+        Ok(())
+    }
+
     /// The share of the time that its own turns get. It is asked once. The default is as much as mutation gets.
     fn lane(&self, context: &Context) -> Lane {
         Lane::new(1.0)
@@ -79,6 +84,8 @@ pub trait Stage {
 pub struct Waypoint {
     /// Its bytes.
     pub input: Arc<[u8]>,
+    /// Whether it was the first to take some edge.
+    pub has_new_edge: bool,
 }
 
 /// The mutants of one turn, which the stages gather and the engine then runs.
@@ -97,6 +104,7 @@ pub struct Mutants {
     #[doc(hidden)]
     pub run_options: Option<RunOptions>,
     max_len: usize,
+    spare: Batch,
 }
 
 impl Mutants {
@@ -110,6 +118,14 @@ impl Mutants {
     pub fn push(&mut self, input: &[u8]) {
         if self.room() > 0 {
             self.batch.push(&input[..input.len().min(self.max_len)]);
+        }
+    }
+
+    /// Keeps only the mutants that a function accepts. Those of a generator or an experiment are all kept.
+    pub fn retain(&mut self, mut keeps: impl FnMut(&[u8]) -> bool) {
+        if self.run_options.is_none() && self.batch.base().is_none() {
+            std::mem::swap(&mut self.batch, &mut self.spare);
+            self.batch.refill(self.spare.iter().filter(|mutant| keeps(mutant)));
         }
     }
 

@@ -172,8 +172,8 @@ impl Worker {
         let (waypoints, admitted) =
             self.context.read_corpus(|corpus| (corpus.admitted_since(self.told_up_to), corpus.admitted()));
         self.told_up_to = admitted;
-        for input in waypoints {
-            let waypoint = Waypoint { input };
+        for (input, has_new_edge) in waypoints {
+            let waypoint = Waypoint { input, has_new_edge };
             self.stages.iter_mut().for_each(|stage| stage.on_waypoint(&waypoint));
         }
     }
@@ -264,7 +264,7 @@ impl Worker {
                 break;
             }
         }
-        Ok(())
+        self.stages.iter_mut().try_for_each(|stage| stage.review(turn, &mut self.mutants, &mut self.context))
     }
 
     fn run_options(&mut self, turn: &Turn) -> RunOptions {

@@ -40,6 +40,9 @@ pub struct RunOptions {
     /// A program with no source runs as it is, and reports no edge.
     #[doc(hidden)]
     pub skips_probes: bool,
+    /// The one run, which has `Detail::Operands`, gives `Outcome::data_flow`.
+    #[doc(hidden)]
+    pub traces_data_flow: bool,
     /// Each run gives its element of `Outcome::paths`.
     #[doc(hidden)]
     pub reports_paths: bool,
@@ -86,6 +89,7 @@ impl RunOptions {
             skips_fake_stack: false,
             skips_busy_sites: false,
             skips_probes: false,
+            traces_data_flow: false,
             reports_paths: false,
             parent_records: Vec::new(),
             shorter_than: 0,

@@ -2,6 +2,7 @@
 
 use crate::failure::Failure;
 use std::time::Duration;
+use wayfuzz_core::data_flow::DataFlow;
 use wayfuzz_core::operands::Operands;
 use wayfuzz_protocol::channel::Report;
 use wayfuzz_protocol::choices::Mark;
@@ -21,6 +22,8 @@ pub struct Outcome {
     pub reports: Vec<Report>,
     #[doc(hidden)]
     pub operands: Operands,
+    #[doc(hidden)]
+    pub data_flow: DataFlow,
     #[doc(hidden)]
     pub failure: Option<Failure>,
     /// Whether the process had survived a crash before this batch, so that its state may be damaged.

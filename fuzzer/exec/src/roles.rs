@@ -3,14 +3,14 @@
 
 use crate::costs::of_map;
 use wayfuzz_core::roles::{DomainRole, Roles};
-use wayfuzz_domains::{ANNOTATIONS, COVERAGE, DEFAULT, FOR_ERRORS, NEAR, VALID};
+use wayfuzz_domains::{ANNOTATIONS, COVERAGE, DEFAULT, FOR_ERRORS, NEAR, SOLVE, VALID};
 
 pub const ROLES: Roles = Roles { of_domain, of_map };
 
 fn of_domain(name: &str) -> DomainRole {
     match name {
         COVERAGE => DomainRole::Coverage,
-        DEFAULT => DomainRole::Comparisons,
+        DEFAULT | SOLVE => DomainRole::Comparisons,
         ANNOTATIONS => DomainRole::Annotations,
         NEAR => DomainRole::Distance,
         VALID => DomainRole::Validity,

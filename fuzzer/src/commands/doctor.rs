@@ -36,6 +36,7 @@ fn examine(toolkit: &Toolkit) -> bool {
     let symbolizer = toolkit.tool("llvm-symbolizer").map(text::quoted);
     report("lines in their reports", symbolizer.with_context(|| install("llvm-N")).as_ref());
     report("lld, for -flto and Rust", toolkit.lld().map(text::quoted).as_ref());
+    report("Z3, for the domain solve", wayfuzz_stages::z3_version().as_ref());
     report("Rust", toolkit.check_rustc().as_ref());
     is_ready
 }

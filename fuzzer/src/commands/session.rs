@@ -225,6 +225,10 @@ impl Session {
         map_limits::warn_of_unused(&manifest.limits, &launcher.keys().lock());
         launcher.keys().lock().set_given_limits(manifest.limits.clone());
 
+        if launcher.keys().lock().has_data_flow() {
+            wayfuzz_stages::z3_version()?;
+        }
+
         let unused_sanitized = if programs.is_empty() { earlier_sanitized } else { Vec::new() };
         manifest.sanitized = [&programs[..], &unused_sanitized].concat();
         let (campaign, mut findings) = Campaign::begin(&self.folder, manifest)?;

@@ -1,5 +1,5 @@
 //! The stages that wayfuzz comes with: havoc, comparisons, custom mutators, grammars, generators, large inputs,
-//! the code behind crashes, extreme lengths, directed search, the search for growth, and import.
+//! the code behind crashes, extreme lengths, directed search, the search for growth, the solver, and import.
 //!
 //! Each runs inputs only through `Context::evaluate`. This crate is internal: programs use the crate `wayfuzz`.
 
@@ -19,6 +19,7 @@ mod messages;
 mod operand_log;
 mod outlines;
 mod past_crashes;
+mod solver;
 mod standard;
 #[cfg(test)]
 mod tests;
@@ -26,4 +27,5 @@ mod tests;
 pub use comparisons::Comparisons;
 pub use havoc::Havoc;
 pub use inbox::{Inbox, Parcel};
+pub use solver::{Solver, z3_version};
 pub use standard::{StandardStages, with_standard_stages};

@@ -13,13 +13,14 @@ use crate::inbox::Inbox;
 use crate::large::LargeInputs;
 use crate::messages::Messages;
 use crate::past_crashes::PastCrashes;
+use crate::solver::Solver;
 use std::sync::Arc;
 use wayfuzz_core::structure::Grammar;
 use wayfuzz_engine::Fuzzer;
 
 /// Adds the stages of `wayfuzz run` that need no option: the harness's custom mutator and generator, large
 /// inputs, the code behind crashes, extreme lengths,
-/// comparisons, a server's messages, havoc, and the search for growth. Each is idle in a target that gives it nothing to do.
+/// comparisons, the solver, a server's messages, havoc, and the search for growth. Each is idle in a target that gives it nothing to do.
 pub fn with_standard_stages(fuzzer: Fuzzer) -> Fuzzer {
     StandardStages::default().add_to(fuzzer)
 }
@@ -68,6 +69,7 @@ impl StandardStages {
         fuzzer
             .stage(move || CustomMutator::new(offered_to.clone()))
             .stage(Comparisons::default)
+            .stage(Solver::default)
             .stage(move || Messages::new(repeats_messages.clone()))
             .stage(move || Havoc::new(allows_any_length))
     }

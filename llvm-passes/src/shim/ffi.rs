@@ -1,4 +1,4 @@
-//! The declarations of the functions in shim.cpp and gated_call.cpp, and the types that are passed to and from them.
+//! The declarations of the functions in shim.cpp, gated_call.cpp and data_flow/, and the types that are passed to and from them.
 
 use super::source::{Frame, LoopSizes, Loops};
 use inkwell::llvm_sys::prelude::{LLVMBasicBlockRef, LLVMModuleRef, LLVMValueRef};
@@ -113,6 +113,7 @@ unsafe extern "C" {
     pub fn wayfuzz_constant_at(pointer: LLVMValueRef, bytes: &mut u64) -> LLVMValueRef;
     pub fn wayfuzz_case_values(switch: LLVMValueRef, sink: ValueSink, values: &mut Vec<LLVMValueRef>);
     pub fn wayfuzz_byte_arrays(constant: LLVMValueRef, sink: BytesSink, arrays: &mut Vec<Vec<u8>>);
+    pub fn wayfuzz_add_traced_copy(function: LLVMValueRef, starts: *const LLVMValueRef, cells: *const LLVMValueRef, count: usize);
     pub fn wayfuzz_cache_cpuid(function: LLVMValueRef);
     pub fn wayfuzz_lower_saturating_increments(function: LLVMValueRef);
     pub fn wayfuzz_call_if_open(call: LLVMValueRef, gate: LLVMValueRef);

@@ -22,6 +22,12 @@
 // taken. It takes effect if every domain that counts edges says so.
 #define DSF_ROUGH_COUNTS() extern "C" const int wayfuzz_rough_counts = 1
 
+// Gives each function a second copy, which records how its values derive from the input's bytes. That
+// runs only when a stage asks for an input's data flow. The map is empty, and tells the fuzzer so.
+#define DSF_DATA_FLOW()                               \
+    extern "C" const int wayfuzz_wants_data_flow = 1; \
+    DSF_NEW(data_flow, 1, DSF_REDUCE_MAX, 0)
+
 // Sites
 
 enum dsf_predicate { DSF_EQ, DSF_NE, DSF_LT, DSF_LE, DSF_GT, DSF_GE };

@@ -6,6 +6,7 @@
 pub use crate::batch_limits::{MAX_BATCH, MAX_INPUT};
 
 use crate::choices::Choices;
+use crate::data_flow::FlowLog;
 use crate::unit::traits;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -81,6 +82,8 @@ pub struct Channel {
     pub reports: [Report; MAX_REPORTS],
     /// What a generator is asked to do, and what it did.
     pub choices: Choices,
+    /// What a run under `engine_flag::TRACES_DATA_FLOW` has recorded.
+    pub data_flow: FlowLog,
 }
 
 /// The counters and status of the current batch, which the engine may read while it runs.
@@ -177,6 +180,8 @@ pub mod engine_flag {
     pub const REPORTS_START_UP: u32 = 1024;
     /// A program with no source is to run this batch without any probe.
     pub const SKIPS_PROBES: u32 = 2048;
+    /// The run of this batch, which has `Detail::Operands`, is to record its data flow in place of its operands.
+    pub const TRACES_DATA_FLOW: u32 = 4096;
     /// The bits that are set anew for each batch.
     pub const OF_A_BATCH: u32 = ENDS_LOOP
         | SURVIVES_CRASHES
@@ -184,7 +189,8 @@ pub mod engine_flag {
         | REPORTS_PATHS
         | SKIPS_BUSY_SITES
         | FINDS_NEAREST
-        | SKIPS_PROBES;
+        | SKIPS_PROBES
+        | TRACES_DATA_FLOW;
 }
 
 /// Where in `Channel::data` the input lies that the deltas of a batch change.

@@ -10,6 +10,7 @@ pub mod branch_table;
 pub mod built_in;
 pub mod channel;
 pub mod choices;
+pub mod data_flow;
 pub mod flags;
 pub mod graph;
 pub mod interpreter;

@@ -138,6 +138,7 @@ impl Corpus {
             turns: 0,
             is_stored: false,
             discovery: id,
+            has_new_edge: false,
             index,
         };
         self.next_id += 1;
@@ -202,7 +203,7 @@ impl Corpus {
     }
 
     fn add_entry(&mut self, candidate: &Candidate, won: Winnings, keys: &Keys) {
-        let Winnings { id, claims, lanes, moved, losers, .. } = won;
+        let Winnings { id, claims, lanes, moved, losers, has_new_edge } = won;
         let has_moved = moved.contains(&true);
         let discovery = if has_moved && !candidate.is_imported {
             id
@@ -217,6 +218,7 @@ impl Corpus {
             turns: 0,
             is_stored: false,
             discovery,
+            has_new_edge,
             index: self.ids.len(),
         };
         // An input that only repeats others' records in fewer bytes carries on where they left off.

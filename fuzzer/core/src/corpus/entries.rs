@@ -39,6 +39,8 @@ pub(super) struct Entry {
     /// The id of the newest local discovery that this entry stands for: itself, or one that it shortened.
     /// Sync exports by it.
     pub discovery: EntryId,
+    /// Whether it was the first to take some edge.
+    pub has_new_edge: bool,
     /// Its index in `Corpus::ids`.
     pub index: usize,
 }
@@ -124,9 +126,10 @@ impl Corpus {
         self.next_id
     }
 
-    /// The inputs of the entries from an id on, the oldest first.
-    pub fn admitted_since(&self, first: EntryId) -> Vec<Arc<[u8]>> {
-        (first..self.next_id).filter_map(|id| Some(self.entries.get(&id)?.input.clone())).collect()
+    /// The inputs of the entries from an id on, the oldest first, each with its `has_new_edge`.
+    pub fn admitted_since(&self, first: EntryId) -> Vec<(Arc<[u8]>, bool)> {
+        let entries = (first..self.next_id).filter_map(|id| self.entries.get(&id));
+        entries.map(|entry| (entry.input.clone(), entry.has_new_edge)).collect()
     }
 
     /// The inputs that stand for what was found here, and not imported, from an id on. From zero, it is every input.

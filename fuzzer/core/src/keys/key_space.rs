@@ -358,6 +358,11 @@ impl Keys {
         writes
     }
 
+    /// Whether a domain that is on has the map of `DSF_DATA_FLOW`.
+    pub fn has_data_flow(&self) -> bool {
+        self.maps.iter().any(|map| map.spec.name == "data_flow" && self.domains[map.domain].enabled)
+    }
+
     /// Reads what a run that died left in the cell space, as the reports of the batch's input with that number.
     pub fn read_cells(&self, cells: &[u8], input: u32) -> Vec<Report> {
         let mut reports = Vec::new();

@@ -40,7 +40,6 @@ impl Lane {
     }
 
     /// Gives the lane only a part of its share while coverage is growing.
-    #[doc(hidden)]
     pub fn following_coverage(self) -> Lane {
         Lane { follows_coverage: true, ..self }
     }

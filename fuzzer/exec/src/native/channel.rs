@@ -8,6 +8,7 @@ use crate::outcome::Outcome;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use wayfuzz_core::data_flow::DataFlow;
 use wayfuzz_core::operands::Operands;
 use wayfuzz_protocol::channel::{
     self, BASE_START, Channel, IntegerOperands, MAX_CHECKSUMS, MAX_PARENT_RECORDS, PATH, cause, engine_flag,
@@ -30,6 +31,9 @@ pub fn send_batch(process: &mut Process, batch: &Batch, options: &RunOptions, ch
     let checksums = options.checksums.len().min(MAX_CHECKSUMS);
     channel.checksums[..checksums].copy_from_slice(&options.checksums[..checksums]);
     prepare_generator(&mut channel.choices, options);
+    if options.traces_data_flow {
+        channel.data_flow.node_count.store(0, Relaxed);
+    }
     let progress = &channel.progress;
     let counts = [&progress.current, &progress.reports, &progress.cause, &channel.stack.length];
     counts.into_iter().for_each(|count| count.store(0, Relaxed));
@@ -64,6 +68,7 @@ fn engine_flags(options: &RunOptions) -> u32 {
         (options.skips_fake_stack, engine_flag::SKIPS_FAKE_STACK),
         (options.skips_busy_sites, engine_flag::SKIPS_BUSY_SITES),
         (options.skips_probes || is_measured_whole, engine_flag::SKIPS_PROBES),
+        (options.traces_data_flow, engine_flag::TRACES_DATA_FLOW),
         (options.reports_paths, engine_flag::REPORTS_PATHS),
         (!options.nearest_sites.is_empty(), engine_flag::FINDS_NEAREST),
     ];
@@ -122,6 +127,12 @@ pub fn read_outcome(
         operands: Operands {
             integers: first(&channel.integers, &channel.progress.integers),
             strings: first(&channel.strings, &channel.progress.strings),
+        },
+        data_flow: if options.traces_data_flow {
+            let log = &channel.data_flow;
+            DataFlow::new(first(&log.nodes, &log.node_count), first(&log.entries, &log.entry_count))
+        } else {
+            DataFlow::default()
         },
         // Whatever follows a refused request in a run is a consequence of that request.
         failure: refused_request(process).or(failure),
