@@ -89,10 +89,21 @@ def wayfuzz_at(revision: str) -> Path:
 @cache
 def ablatable() -> Path:
     """Installs an engine from which a technique can be left out. It runs the same targets."""
+    if installed := os.environ.get("WAYFUZZ_TESTED"):
+        return Path(installed)
     root = WORK / "ablation"
     wayfuzz()
     call(["cargo", "install", "--locked", "--features", "ablation", "--path", BENCH.parent / "fuzzer", "--root", root])
     return root / "bin"
+
+
+@cache
+def studies() -> Path:
+    """Builds the programs of examples/studies, and returns their folder."""
+    if installed := os.environ.get("WAYFUZZ_TESTED"):
+        return Path(installed)
+    call(["cargo", "install", "--locked", "--examples", "--path", BENCH.parent / "fuzzer", "--root", WORK / "studies"])
+    return WORK / "studies" / "bin"
 
 
 def source_of(crate: str, version: str) -> Path:

@@ -108,8 +108,10 @@ def make_libfuzzer_folders(trial: Trial) -> tuple[Path, Path]:
 
 
 def libfuzzer(target: str, *flags: str) -> Fuzzer:
-    program = builds.for_libfuzzer(target)
+    return libfuzzer_on(builds.for_libfuzzer(target), *flags)
 
+
+def libfuzzer_on(program: Path, *flags: str) -> Fuzzer:
     def fuzz(trial: Trial) -> Result:
         corpus, artifacts = make_libfuzzer_folders(trial)
         began = time.monotonic()

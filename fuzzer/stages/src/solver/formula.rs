@@ -3,15 +3,23 @@
 use super::slice::Slice;
 use wayfuzz_core::data_flow::{DataFlow, Node, Operation::*};
 
-/// The declarations and the assertion of a query.
+/// The commands of a query on bit vectors.
 pub fn write(flow: &DataFlow, slice: &Slice) -> String {
-    let mut text = String::from_iter(slice.bytes.iter().map(|offset| format!("(declare-const b{offset} (_ BitVec 8))")));
-    text += "(assert ";
-    for &label in &slice.labels {
-        text += &format!("(let ((n{label} {}))\n", term(flow, slice, &flow.nodes()[label]));
-    }
-    let conditions = String::from_iter(slice.conditions.iter().map(|label| format!(" (= n{label} #b1)")));
-    text + &format!("(and{conditions}){})\n", ")".repeat(slice.labels.len()))
+    let terms = slice.labels.iter().map(|&label| term(flow, slice, &flow.nodes()[label])).collect();
+    let declarations = String::from_iter(slice.bytes.iter().map(|offset| format!("(declare-const b{offset} (_ BitVec 8))")));
+    declarations + &assertion(slice, terms, "#b1") + "(check-sat-using (then simplify solve-eqs bit-blast sat))"
+}
+
+/// Asserts that each condition is `one`. There is a term for each of the slice's labels.
+pub fn assertion(slice: &Slice, terms: Vec<String>, one: &str) -> String {
+    let nodes = String::from_iter(slice.labels.iter().zip(&terms).map(|(label, term)| format!("(let ((n{label} {term}))\n")));
+    let conditions = String::from_iter(slice.conditions.iter().map(|label| format!(" (= n{label} {one})")));
+    format!("(assert {nodes}(and{conditions}){})\n", ")".repeat(terms.len()))
+}
+
+/// The node with a label, if it keeps its value in this slice.
+pub fn constant_of<'a>(flow: &'a DataFlow, slice: &Slice, label: u32) -> Option<&'a Node> {
+    slice.labels.binary_search(&(label as usize)).is_err().then(|| &flow.nodes()[label as usize])
 }
 
 fn constant(value: u64, bits: u16) -> String {
@@ -20,9 +28,9 @@ fn constant(value: u64, bits: u16) -> String {
 
 fn term(flow: &DataFlow, slice: &Slice, node: &Node) -> String {
     let operand = |index: usize| &flow.nodes()[node.operands[index] as usize];
-    let name = |index: usize| match slice.labels.binary_search(&(node.operands[index] as usize)) {
-        Ok(_) => format!("n{}", node.operands[index]),
-        Err(_) => constant(operand(index).value, operand(index).bits),
+    let name = |index: usize| match constant_of(flow, slice, node.operands[index]) {
+        Some(fixed) => constant(fixed.value, fixed.bits),
+        None => format!("n{}", node.operands[index]),
     };
     let call = |function: &str| format!("({function} {} {})", name(0), name(1));
     let bit = |function| format!("(ite {} #b1 #b0)", call(function));

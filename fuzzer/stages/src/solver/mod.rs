@@ -1,10 +1,11 @@
 //! Hybrid fuzzing, as in Driller (Stephens et al., 2016) and QSYM (Yun et al., 2018). It uses only the public API.
 //!
 //! The stage traces a waypoint, takes a branch that no kept input has taken, and asks Z3 for bytes that would take it.
-//! `slice` finds the part of the trace that matters, `formula` writes that for `z3`, and `choice` learns what is worth asking.
+//! `slice` finds the part of the trace that matters, `formula` or `integers` writes that for `z3`, and `choice` learns what is worth asking.
 
 mod choice;
 mod formula;
+mod integers;
 mod slice;
 mod z3;
 
@@ -202,9 +203,16 @@ impl Solver {
         let (mut outcome, mut is_hard) = (Outcome::default(), false);
         for (slice, is_needless_if_hard) in [(Some(direct), false), (wider, true), (optimistic, false)] {
             let Some(slice) = slice.filter(|it| it.is_small() && !(is_hard && is_needless_if_hard)) else { continue };
-            let (answer, time) = self.z3.solve(&formula::write(flow, &slice), &slice.bytes, limit, || context.is_stopped())?;
-            context.count_time(time);
-            outcome.time += time;
+            let mut ask = |commands: String| -> Result<Answer> {
+                let (answer, time) = self.z3.solve(&commands, &slice.bytes, limit, || context.is_stopped())?;
+                context.count_time(time);
+                outcome.time += time;
+                Ok(answer)
+            };
+            let answer = match ask(formula::write(flow, &slice))? {
+                Answer::Unknown => integers::write(flow, &slice).map_or(Ok(Answer::Unknown), ask)?,
+                answer => answer,
+            };
             match answer {
                 Answer::Impossible => {}
                 Answer::Unknown => is_hard = true,

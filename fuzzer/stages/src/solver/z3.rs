@@ -80,14 +80,13 @@ impl Process {
 }
 
 impl Z3 {
-    /// Solves a formula for the bytes at some offsets. Returns the answer, and the time that it is counted to have taken.
+    /// Runs the commands of a query, and reads the bytes at some offsets. Returns the answer, and the time that it is counted to have taken.
     pub fn solve(&mut self, formula: &str, bytes: &BTreeSet<u32>, limit: Duration, is_stopped: impl Fn() -> bool) -> Result<(Answer, Duration)> {
         let mut process = self.0.take().map_or_else(Process::start, Ok)?;
         let most_steps = (STEPS_PER_SECOND * limit.as_secs_f64()) as u64;
         let names = String::from_iter(bytes.iter().map(|offset| format!(" b{offset}")));
         let commands = format!(
-            "(push){formula}(set-option :rlimit {most_steps})(check-sat-using (then simplify solve-eqs bit-blast sat))\
-             (set-option :rlimit 0)(get-info :rlimit)(get-value ({names}))(pop)"
+            "(push)(set-option :rlimit {most_steps}){formula}(set-option :rlimit 0)(get-info :rlimit)(get-value ({names}))(pop)"
         );
         let deadline = Instant::now() + OVERTIME_FACTOR * limit + GRACE;
         let Some(printed) = process.ask(&commands, || is_stopped() || Instant::now() > deadline) else {
@@ -105,7 +104,8 @@ fn parse(printed: &str) -> (Answer, u64) {
     let words = Vec::from_iter(printed.split(['(', ')', ' ', '\n', '\r']).filter(|word| !word.is_empty()));
     let steps = words.windows(2).find(|pair| pair[0] == ":rlimit").and_then(|pair| pair[1].parse().ok());
     let byte = |pair: &[&str]| {
-        Some((pair[0].strip_prefix('b')?.parse().ok()?, u8::from_str_radix(pair[1].strip_prefix("#x")?, 16).ok()?))
+        let value = pair[1].strip_prefix("#x").map_or_else(|| pair[1].parse(), |hex| u8::from_str_radix(hex, 16));
+        Some((pair[0].strip_prefix('b')?.parse().ok()?, value.ok()?))
     };
     let answer = match words.first() {
         Some(&"sat") => Answer::Bytes(words.windows(2).filter_map(byte).collect()),
@@ -135,7 +135,7 @@ mod tests {
     fn a_query_ends_at_its_limit_and_the_next_is_answered() {
         let mut z3 = Z3::default();
         let mut solve = |formula: &str| {
-            let formula = format!("(declare-const b3 (_ BitVec 8)){formula}");
+            let formula = format!("(declare-const b3 (_ BitVec 8)){formula}(check-sat-using (then simplify bit-blast sat))");
             z3.solve(&formula, &[3].into(), Duration::from_millis(20), || false).unwrap().0
         };
         let factors = "(declare-const x (_ BitVec 64))(declare-const y (_ BitVec 64))
