@@ -44,7 +44,7 @@ packages:
 	@scripts/install-packages clang-22 llvm-22-dev lld-22 libclang-rt-22-dev g++ git:git npm:npm python3-pip:pip
 
 test-packages: packages
-	@scripts/install-packages clang-19 llvm-19-dev libclang-rt-19-dev libc++-22-dev libc++abi-22-dev chromium:chromium python3-jsonschema gnuplot-nox:gnuplot openssl:openssl lcov:genhtml
+	@scripts/install-packages clang-19 llvm-19-dev libclang-rt-19-dev libc++-22-dev libc++abi-22-dev chromium:chromium python3-jsonschema gnuplot-nox:gnuplot openssl:openssl lcov:genhtml z3:z3
 
 commands: packages
 	$(INSTALL)

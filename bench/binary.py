@@ -40,7 +40,9 @@ def stripped(library: str) -> Path:
 def afl_on_main(library: str, cmplog: bool) -> Fuzzer:
     compiler = builds.afl() / "afl-clang-fast"
     program = builds.build(library, "afl-main", compiler, "", str(READER))
-    helper = builds.build(library, "afl-main-cmplog", compiler, "", str(READER), AFL_LLVM_CMPLOG="1") if cmplog else None
+    helper = (
+        builds.build(library, "afl-main-cmplog", compiler, "", str(READER), AFL_LLVM_CMPLOG="1") if cmplog else None
+    )
     return fuzzers.afl_on(program, helper)
 
 
@@ -59,7 +61,9 @@ def race(library: str, options: argparse.Namespace) -> None:
             if name in peers:
                 return judged(work, peers[name](trial).inputs), 0
             inputs, speed = search_and_go_on(program, trial)
-            plain = replace(trial, folder=trial.folder.with_name("plain"), seconds=SPEED_SECONDS, seeds=trial.folder / "queue")
+            plain = replace(
+                trial, folder=trial.folder.with_name("plain"), seconds=SPEED_SECONDS, seeds=trial.folder / "queue"
+            )
             return judged(work, inputs), speed / unprobed(plain).runs_per_second
 
     trials = {"wayfuzz": options.trials, "AFL++": options.trials, "AFL++, cmplog": options.cmplog_trials}
@@ -109,7 +113,7 @@ def compare_behaviour(command: str) -> None:
         program = os.path.realpath(shutil.which(words[0]) or words[0])
         recording = os.environ | {"LD_PRELOAD": f"{folder}/r.so", "RECORDED_PROGRAM": program}
         search = ["--seed", "1", "--runs", str(2 * COMPARED_INPUTS), "--time", "120", "-i", "seed", "-o", "out"]
-        probed = [builds.wayfuzz() / "wayfuzz", "run", "--binary", *(f"--module={name}" for name in modules), *search]
+        probed = [str(builds.wayfuzz() / "wayfuzz"), "run", "--binary", *(f"--module={name}" for name in modules), *search]
         variables = recording | {"RUN_RECORDS": f"{folder}/probed"}
         subprocess.run([*probed, "--", *words], cwd=folder, env=variables, capture_output=True, check=False)
         runs = recorded_runs(folder / "probed")

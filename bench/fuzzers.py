@@ -133,7 +133,9 @@ def libfuzzer_on(program: Path, *flags: str) -> Fuzzer:
 
 
 def afl(target: str, cmplog: bool, *options: str) -> Fuzzer:
-    return afl_on(builds.for_afl(target, cmplog=False), builds.for_afl(target, cmplog=True) if cmplog else None, *options)
+    return afl_on(
+        builds.for_afl(target, cmplog=False), builds.for_afl(target, cmplog=True) if cmplog else None, *options
+    )
 
 
 def afl_on(program: Path, cmplog_program: Path | None, *options: str) -> Fuzzer:

@@ -30,7 +30,9 @@ LOAD = re.compile(r"^  %[\w.]+ = load i8, ptr (%[\w.]+)", re.MULTILINE)
 
 def unoptimised(library: str, folder: Path) -> list[Path]:
     """Compiles a library and its harness to LLVM's text. The recipe's last step, which would link, copies them instead."""
-    (folder / "copy").write_text(f'#!/bin/sh\nfor f; do case $f in *.o) cp "$f" "{folder}/$(basename "$f" .o).ll";; esac; done\n')
+    (folder / "copy").write_text(
+        f'#!/bin/sh\nfor f; do case $f in *.o) cp "$f" "{folder}/$(basename "$f" .o).ll";; esac; done\n'
+    )
     (folder / "emit").write_text(
         f'#!/bin/sh\n{builds.CLANG} "$@" -S -emit-llvm -Xclang -disable-llvm-passes && for f in *.ll; do cp "$f" "${{f%.ll}}.o"; done\n'
     )
@@ -80,16 +82,18 @@ def choose_bugs(library: str, modules: Sequence[Path], folder: Path) -> dict[int
     for seed in sorted(builds.seeds(library).iterdir()):
         data = seed.read_bytes()
         for line in sorted(set(printed_by(finder, [seed]))):
-            place, seen = line.split()
+            number_of_place, seen = line.split()
             if data.count(bytes.fromhex(seen)) == 1 and (offset := data.index(bytes.fromhex(seen))) >= LEAST_OFFSET:
-                candidates.append((int(place), data, offset))
+                candidates.append((int(number_of_place), data, offset))
     generator = random.Random(1)
     generator.shuffle(candidates)
     values: dict[int, int] = {}
     for turn, (place, data, offset) in itertools.product(range(MOST_AT_A_PLACE), candidates):
         number = place * MOST_AT_A_PLACE + turn
         # The first byte stays, since it is mostly what has led the parser to this place.
-        value = data[offset : offset + 1] + bytes(generator.choices(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ", k=3))
+        value = data[offset : offset + 1] + bytes(
+            generator.choices(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ", k=3)
+        )
         if number not in values and len(values) < BUGS and int.from_bytes(value, "little") not in values.values():
             (folder / "trigger").write_bytes(data[:offset] + value + data[offset + 4 :])
             if f"{place} {value.hex()}" in printed_by(finder, [folder / "trigger"]):
@@ -103,11 +107,20 @@ def race(library: str, folder: Path, options: argparse.Namespace) -> str:
     modules = unoptimised(library, folder)
     sources = planted(modules, choose_bugs(library, modules, folder), folder / "bugs")
     judge = link(sources, folder / "judge", builds.CLANG, "-DJUDGE")
-    ours, afl, driver = builds.wayfuzz() / "wayfuzz-cc", builds.afl() / "afl-clang-fast", builds.afl() / "libAFLDriver.a"
+    ours, afl, driver = (
+        builds.wayfuzz() / "wayfuzz-cc",
+        builds.afl() / "afl-clang-fast",
+        builds.afl() / "libAFLDriver.a",
+    )
     entrants = [
         *(fuzzers.wayfuzz_on(link(sources, folder / it, ours, WAYPOINTS=it)) for it in ("cmp", "cmp,solve")),
-        fuzzers.libfuzzer_on(link(sources, folder / "libfuzzer", builds.CLANG, "-fsanitize=fuzzer"), "-use_value_profile=1"),
-        fuzzers.afl_on(link(sources, folder / "afl", afl, driver), link(sources, folder / "cmplog", afl, driver, AFL_LLVM_CMPLOG="1")),
+        fuzzers.libfuzzer_on(
+            link(sources, folder / "libfuzzer", builds.CLANG, "-fsanitize=fuzzer"), "-use_value_profile=1"
+        ),
+        fuzzers.afl_on(
+            link(sources, folder / "afl", afl, driver),
+            link(sources, folder / "cmplog", afl, driver, AFL_LLVM_CMPLOG="1"),
+        ),
     ]
 
     def found(job: tuple[fuzzers.Fuzzer, int]) -> float:

@@ -12,7 +12,6 @@ import runpy
 import socket
 import statistics
 import struct
-import subprocess
 import tempfile
 import time
 from collections.abc import Sequence

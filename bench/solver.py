@@ -36,7 +36,9 @@ def puzzles(options: argparse.Namespace) -> None:
     print("| Puzzle | Seconds with `cmp` | With `cmp,solve` |\n| --- | --- | --- |")
     sources = sorted((builds.BENCH / "solving").glob("*.c"))
     programs = [[build(source, domains) for domains in DOMAINS] for source in sources]
-    jobs = [job for plain, solving in programs for job in [(plain, 1), *((solving, s + 1) for s in range(options.trials))]]
+    jobs = [
+        job for plain, solving in programs for job in [(plain, 1), *((solving, s + 1) for s in range(options.trials))]
+    ]
     results = on_each_core(seconds_to_pass, jobs)
     for source in sources:
         print(f"| {source.stem} | {next(results)} | {', '.join(next(results) for _ in range(options.trials))} |")
@@ -55,7 +57,9 @@ def race(entrants: Mapping[str, Mapping[str, Fuzzer]], options: argparse.Namespa
     print(f"| {measure}, {options.seconds} s | {' | '.join(names)} |\n{'| --- ' * (len(names) + 1)}|")
     for library in entrants:
         builds.judge(library)
-        results = list(on_each_core(score, [(library, name, seed + 1) for seed in range(options.trials) for name in names]))
+        results = list(
+            on_each_core(score, [(library, name, seed + 1) for seed in range(options.trials) for name in names])
+        )
         first, *others = (results[index :: len(names)] for index in range(len(names)))
         cells = (f"{median_and_range(it)}, {statistics.median(it) / statistics.median(first):.3f}×" for it in others)
         print(f"| {library} | {median_and_range(first)} | {' | '.join(cells)} |", flush=True)
@@ -64,7 +68,11 @@ def race(entrants: Mapping[str, Mapping[str, Fuzzer]], options: argparse.Namespa
 def speed(options: argparse.Namespace) -> None:
     """Both builds run the same mutants: the solver is off, and the seed and the number of runs are fixed."""
     limits = ("--domains", "cmp", "--runs", "400000")
-    race({it: {name: fuzzers.wayfuzz(it, name, *limits) for name in DOMAINS} for it in options.libraries}, options, "runs/s")
+    race(
+        {it: {name: fuzzers.wayfuzz(it, name, *limits) for name in DOMAINS} for it in options.libraries},
+        options,
+        "runs/s",
+    )
 
 
 def edges(options: argparse.Namespace) -> None:
@@ -73,11 +81,22 @@ def edges(options: argparse.Namespace) -> None:
 
 def choice(options: argparse.Namespace) -> None:
     ways = {"random choice": "LearnedChoice", "learned": "nothing"}
-    race({it: {name: fuzzers.wayfuzz(it, DOMAINS[1], without=ways[name]) for name in ways} for it in options.libraries}, options)
+    race(
+        {it: {name: fuzzers.wayfuzz(it, DOMAINS[1], without=ways[name]) for name in ways} for it in options.libraries},
+        options,
+    )
 
 
 def run_study(name: str, program: Path, trial: Trial, *words: str) -> str:
-    command = [builds.studies() / name, program, trial.seeds, trial.folder / "corpus", trial.seconds, trial.seed, *words]
+    command = [
+        builds.studies() / name,
+        program,
+        trial.seeds,
+        trial.folder / "corpus",
+        trial.seconds,
+        trial.seed,
+        *words,
+    ]
     return trial.run(command, exit_codes=[0])
 
 

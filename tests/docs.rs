@@ -109,6 +109,11 @@ fn the_page_on_servers_finds_four_messages_and_quotes_its_domain() {
 }
 
 #[test]
+fn the_page_on_solving_passes_its_puzzle() {
+    follow_opening("solving");
+}
+
+#[test]
 fn the_page_on_building_builds_in_the_domains_that_it_lists() {
     follow_opening("building");
 }

@@ -28,6 +28,19 @@ pub fn lab_with_examples() -> (Lab, String) {
 }
 
 #[test]
+fn each_study_is_short_and_fuzzes_a_target() {
+    let lab = Lab::new();
+    lab.ok("WAYPOINTS=cmp,near wayfuzz-cc -O1 \"$REPO/examples/password/target.c\" -o target");
+    lab.write("seeds/one", "some bytes");
+    for (name, aim) in [("ankou", ""), ("neuzz", ""), ("fuzzguard", "target.c:12")] {
+        let source =
+            std::fs::read_to_string(repository().join(format!("examples/studies/{name}.rs"))).unwrap();
+        assert!(source.lines().count() <= 215 && !source.contains("wayfuzz_"), "{name}");
+        lab.ok(&format!("'{}' ./target seeds {name} 0.5 1 on {aim}", example(name).display())).says(" edges");
+    }
+}
+
+#[test]
 fn the_examples_are_short_and_use_no_other_crate() {
     for name in ["own_stage", "own_executor"] {
         let source = std::fs::read_to_string(repository().join(format!("examples/{name}.rs"))).unwrap();

@@ -49,6 +49,7 @@ mod search;
 mod seeds;
 mod servers;
 mod services;
+mod solver;
 mod start_up;
 mod structure;
 mod summary;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* The four bytes at a place, or zero if they would reach into a page that may not be there. */
-static inline uint32_t bytes_at(const char *place) {
+__attribute__((unused)) static uint32_t bytes_at(const char *place) {
     uint32_t value = 0;
     if ((uintptr_t)place % 4096 <= 4096 - sizeof value) memcpy(&value, place, sizeof value);
     return value;

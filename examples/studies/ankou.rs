@@ -41,8 +41,13 @@ fn entries(counts: &Counts) -> impl Iterator<Item = (usize, f32)> {
 impl Default for Pca {
     fn default() -> Pca {
         let random = &mut Random::new(1);
-        let mut direction = |_| Vec::from_iter((0..DIMENSIONS).map(|_| (random.below(3) as f32 - 1.0) / 37.0));
-        Pca { mean: vec![0.0; DIMENSIONS], components: (0..COMPONENTS).map(&mut direction).collect(), lessons: 0 }
+        let mut direction =
+            |_| Vec::from_iter((0..DIMENSIONS).map(|_| (random.below(3) as f32 - 1.0) / 37.0));
+        Pca {
+            mean: vec![0.0; DIMENSIONS],
+            components: (0..COMPONENTS).map(&mut direction).collect(),
+            lessons: 0,
+        }
     }
 }
 
@@ -65,7 +70,9 @@ impl Pca {
 
     /// The mean moves all points alike, so it is left out.
     fn project(&self, counts: &Counts) -> Point {
-        std::array::from_fn(|i| entries(counts).map(|(dimension, value)| value * self.components[i][dimension]).sum())
+        std::array::from_fn(|i| {
+            entries(counts).map(|(dimension, value)| value * self.components[i][dimension]).sum()
+        })
     }
 }
 
@@ -90,12 +97,15 @@ impl Ankou {
     /// The squared distance from a point to the nearest member but one.
     fn distance(&self, point: &Point, but: usize) -> f32 {
         let others = self.pool.iter().enumerate().filter(|&(index, _)| index != but);
-        others.map(|(_, it)| it.point.iter().zip(point).map(|(a, b)| (a - b) * (a - b)).sum()).fold(f32::MAX, f32::min)
+        others
+            .map(|(_, it)| it.point.iter().zip(point).map(|(a, b)| (a - b) * (a - b)).sum())
+            .fold(f32::MAX, f32::min)
     }
 
     /// Drops the members that are nearest to others while there are too many, and sets the threshold.
     fn thin_out(&mut self) {
-        let mut order = Vec::from_iter(self.pool.iter().enumerate().map(|(i, it)| (self.distance(&it.point, i), i)));
+        let mut order =
+            Vec::from_iter(self.pool.iter().enumerate().map(|(i, it)| (self.distance(&it.point, i), i)));
         order.sort_by(|a, b| a.0.total_cmp(&b.0));
         // Of two that are nearest to each other, one is enough to drop.
         let surplus = self.pool.len().saturating_sub(MOST_MEMBERS * 3 / 4);
@@ -143,7 +153,8 @@ impl Stage for Ankou {
         if let [Some(parent), Some(donor)] = [(); 2].map(|()| context.random().pick(&self.pool)) {
             context.havoc(&parent.input, std::slice::from_ref(&donor.input), MUTANTS_PER_TURN, &mut batch);
         }
-        let evaluation = context.evaluate(&mut batch, EvaluateOptions::default().with_values_of("coverage", "edges"))?;
+        let evaluation =
+            context.evaluate(&mut batch, EvaluateOptions::default().with_values_of("coverage", "edges"))?;
         for (index, counts) in evaluation.values.into_iter().enumerate() {
             if evaluation.failures.iter().all(|(failed, _)| *failed != index) {
                 self.offer(batch.input(index), counts, context.random().one_in(TEACHES_ONE_IN));
@@ -162,7 +173,9 @@ fn a_new_combination_of_old_counts_is_kept_and_noise_is_not() {
     let (mut ankou, random) = (Ankou::default(), &mut Random::new(1));
     // Two groups of edges vary together, and one more edge varies alone.
     let run = |first: u64, second: u64, noise: u64| {
-        Vec::from_iter((0..20).map(|edge| (edge, if edge < 10 { first } else { second })).chain([(99, noise)]))
+        Vec::from_iter(
+            (0..20).map(|edge| (edge, if edge < 10 { first } else { second })).chain([(99, noise)]),
+        )
     };
     for _ in 0..8 * LESSONS_PER_ROUND {
         let [first, second] = *random.pick(&[[1, 1], [200, 1], [1, 200]]).unwrap();

@@ -32,7 +32,12 @@ struct FuzzGuard {
 
 impl Default for FuzzGuard {
     fn default() -> FuzzGuard {
-        FuzzGuard { weights: vec![0.0; 1 << WEIGHT_BITS], goal: u64::MAX, is_trusted: false, round: Vec::new() }
+        FuzzGuard {
+            weights: vec![0.0; 1 << WEIGHT_BITS],
+            goal: u64::MAX,
+            is_trusted: false,
+            round: Vec::new(),
+        }
     }
 }
 
@@ -89,7 +94,8 @@ impl Stage for FuzzGuard {
             batch.push(mutant);
             false
         });
-        let evaluation = context.evaluate(&mut batch, EvaluateOptions::default().with_values_of("near", "distance"))?;
+        let evaluation =
+            context.evaluate(&mut batch, EvaluateOptions::default().with_values_of("near", "distance"))?;
         for (input, values) in batch.iter().zip(evaluation.values) {
             self.learn(input, values.first().map_or(u64::MAX, |&(_, distance)| distance));
         }
@@ -114,6 +120,7 @@ fn mutants_that_break_the_header_are_skipped_once_the_model_has_proved_itself() 
         guard.learn(&input, distance);
     }
     let (near, far): (Vec<_>, Vec<_>) = (0..1000).map(|_| mutant()).partition(|&(_, distance)| distance == 3);
-    let run = |some: &[([u8; 16], u64)]| some.iter().filter(|(input, _)| guard.is_worth_running(input)).count();
+    let run =
+        |some: &[([u8; 16], u64)]| some.iter().filter(|(input, _)| guard.is_worth_running(input)).count();
     assert!(run(&near) == near.len() && 2 * run(&far) < far.len(), "{} {}", run(&near), run(&far));
 }

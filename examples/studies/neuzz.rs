@@ -69,14 +69,16 @@ impl Network {
             add(weights, -LEARNING_RATE * error, &hidden);
             *bias -= LEARNING_RATE * error;
         }
-        let blame = std::array::from_fn(|unit| if hidden[unit] > 0.0 { blame[unit].clamp(-1.0, 1.0) } else { 0.0 });
+        let blame =
+            std::array::from_fn(|unit| if hidden[unit] > 0.0 { blame[unit].clamp(-1.0, 1.0) } else { 0.0 });
         activations(input).for_each(|(row, value)| add(&mut self.first[row], -LEARNING_RATE * value, &blame));
     }
 
     /// Each offset with the gradient of an edge's prediction there, the steepest first.
     fn gradient(&self, input: &[u8], edge: usize) -> Vec<(usize, f32)> {
         let hidden = self.hidden(input);
-        let weights = std::array::from_fn(|unit| if hidden[unit] > 0.0 { self.second[edge].0[unit] } else { 0.0 });
+        let weights =
+            std::array::from_fn(|unit| if hidden[unit] > 0.0 { self.second[edge].0[unit] } else { 0.0 });
         let rows = self.first[..input.len().min(BYTES)].iter();
         let mut slopes = Vec::from_iter(rows.map(|row| dot(row, &weights)).enumerate());
         slopes.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
@@ -90,7 +92,8 @@ fn push_mutants(input: &[u8], slopes: &[(usize, f32)], batch: &mut Batch) {
         for step in STEPS.into_iter().flat_map(|step| [step, -step]) {
             let mut mutant = input.to_vec();
             for &(offset, slope) in &slopes[end / 2..end.min(slopes.len())] {
-                mutant[offset] = (i32::from(input[offset]) + step * slope.signum() as i32).clamp(0, 255) as u8;
+                mutant[offset] =
+                    (i32::from(input[offset]) + step * slope.signum() as i32).clamp(0, 255) as u8;
             }
             batch.push(&mutant);
         }
@@ -112,7 +115,8 @@ impl Neuzz {
         let inputs = self.unmeasured.split_off(self.unmeasured.len().saturating_sub(LESSONS_PER_TURN));
         let mut batch = Batch::default();
         inputs.iter().for_each(|input| batch.push(input));
-        let evaluation = context.evaluate(&mut batch, EvaluateOptions::default().with_values_of("coverage", "edges"))?;
+        let evaluation =
+            context.evaluate(&mut batch, EvaluateOptions::default().with_values_of("coverage", "edges"))?;
         for (input, values) in inputs.into_iter().zip(evaluation.values) {
             let mut edges = Vec::from_iter(values.into_iter().map(|(key, _)| {
                 let next = self.outputs.len() % OUTPUTS;
@@ -139,7 +143,8 @@ impl Stage for Neuzz {
         let (random, outputs) = (context.random(), self.outputs.len().min(OUTPUTS));
         for _ in 0..LESSONS_PER_TURN {
             let Some((input, taken)) = random.pick(&self.examples) else { return Ok(()) };
-            let pairs = (0..EDGES_PER_LESSON).flat_map(|_| [random.pick(taken).copied(), Some(random.below(outputs))]);
+            let pairs = (0..EDGES_PER_LESSON)
+                .flat_map(|_| [random.pick(taken).copied(), Some(random.below(outputs))]);
             self.network.learn(input, pairs.flatten().map(|edge| (edge, taken.binary_search(&edge).is_ok())));
         }
         let Some((input, _)) = random.pick(&self.examples) else { return Ok(()) };
@@ -165,5 +170,9 @@ fn the_gradient_leads_to_the_byte_that_decides_an_edge() {
     assert!(matches!((first[0], second[0]), ((21, 0.0..), (5, ..0.0))), "{first:?} {second:?}");
     let mut batch = Batch::default();
     push_mutants(&[128; 32], &first, &mut batch);
-    assert!(batch.iter().any(|mutant| mutant[21] > 200 && mutant.iter().filter(|&&byte| byte != 128).count() == 1));
+    assert!(
+        batch
+            .iter()
+            .any(|mutant| mutant[21] > 200 && mutant.iter().filter(|&&byte| byte != 128).count() == 1)
+    );
 }

@@ -24,7 +24,8 @@ pub fn run<S: Stage + Default + 'static>() -> Result<()> {
         Some(aim) => with_aimed_stages(fuzzer, aim)?,
         None => with_standard_stages(fuzzer),
     };
-    let is_at_aim = |search: &Search| !aim.is_empty() && search.snapshot().best("near", "distance") == Some(0);
+    let is_at_aim =
+        |search: &Search| !aim.is_empty() && search.snapshot().best("near", "distance") == Some(0);
     let search = fuzzer.run(&mut [&mut |_: &Event, search: &Search| {
         if is_at_aim(search) {
             search.stop();
@@ -37,6 +38,11 @@ pub fn run<S: Stage + Default + 'static>() -> Result<()> {
     }
     let figures = search.snapshot();
     let reached = if is_at_aim(&search) { ", reached the aim" } else { "" };
-    println!("{} runs, {} edges, {:.1} s{reached}", figures.runs, figures.edges, figures.elapsed.as_secs_f64());
+    println!(
+        "{} runs, {} edges, {:.1} s{reached}",
+        figures.runs,
+        figures.edges,
+        figures.elapsed.as_secs_f64()
+    );
     Ok(())
 }

@@ -61,7 +61,9 @@ impl<'c> Unit<'c> {
                     if matches!(slot.role, Role::Gates { .. }) {
                         gates.insert(TableId { domain: number, list }, layout.size);
                     }
-                    if matches!(&slot.role, Role::Cells { domain, .. } if domain == "coverage") && kind == "edge" {
+                    if matches!(&slot.role, Role::Cells { domain, .. } if domain == "coverage")
+                        && kind == "edge"
+                    {
                         coverage = Some(layout.size);
                     }
                     layout.arrays.push(Array {

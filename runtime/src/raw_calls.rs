@@ -120,8 +120,8 @@ impl Descriptor {
         const NAME_OFFSET: usize = core::mem::offset_of!(libc::dirent64, d_name);
         const LENGTH_OFFSET: usize = core::mem::offset_of!(libc::dirent64, d_reclen);
         let mut room = [0u8; 2048];
-        // SAFETY: the pointer and length are those of `room`.
         while let length @ 1.. =
+            // SAFETY: the pointer and length are those of `room`.
             unsafe { libc::syscall(libc::SYS_getdents64, self.0, room.as_mut_ptr(), room.len()) }
         {
             let mut entries = &room[..length as usize];

@@ -66,7 +66,16 @@ macro_rules! plain_structs {
         unsafe impl Plain for $name {}
     )*};
 }
-plain_structs!(Block, IntegerOperands, Mark, wayfuzz_protocol::data_flow::Node, ParentRecord, Report, StringOperands, [u32; 2]);
+plain_structs!(
+    Block,
+    IntegerOperands,
+    Mark,
+    wayfuzz_protocol::data_flow::Node,
+    ParentRecord,
+    Report,
+    StringOperands,
+    [u32; 2]
+);
 
 impl<T> Shared<T> {
     pub const fn new(value: T) -> Self {

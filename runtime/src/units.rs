@@ -58,7 +58,9 @@ pub fn all() -> Cursor<Unit> {
 /// The key of the one-byte cell at an address, if no kept input has written it.
 pub fn key_if_unreached(cell: usize) -> Option<u32> {
     let aggregates = link::get()?.aggregates;
-    let aggregate = all().flat_map(|unit| &unit.cell_arrays).find_map(|array| array.aggregates.get(cell.wrapping_sub(array.cells.start() as usize)))?;
+    let aggregate = all()
+        .flat_map(|unit| &unit.cell_arrays)
+        .find_map(|array| array.aggregates.get(cell.wrapping_sub(array.cells.start() as usize)))?;
     (aggregate.get() == 0).then(|| (aggregate.as_ptr() as usize - aggregates.start() as usize) as u32)
 }
 

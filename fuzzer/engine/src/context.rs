@@ -98,7 +98,11 @@ impl Context {
         for _ in 0..count {
             batch.push_with(room, |room| {
                 let mut mutant = Mutant::new(room, parent);
-                self.mutator.mutate(&mut mutant, &mut self.random, &MutationSources { donors, tokens: &tokens });
+                self.mutator.mutate(
+                    &mut mutant,
+                    &mut self.random,
+                    &MutationSources { donors, tokens: &tokens },
+                );
                 mutant.len()
             });
         }
@@ -126,7 +130,10 @@ impl Context {
         }
         // The traced copy takes more time and stack, so only an ordinary run can tell whether the input fails.
         if outcome.failure.is_some() {
-            self.evaluate(&mut batch, EvaluateOptions::new(Purpose::Rerun, RunOptions::reporting(Detail::Writes)))?;
+            self.evaluate(
+                &mut batch,
+                EvaluateOptions::new(Purpose::Rerun, RunOptions::reporting(Detail::Writes)),
+            )?;
         }
         self.clock.count(COUNTED_CALL + COUNTED_NODE * outcome.data_flow.nodes().len() as Cost);
         Ok(outcome.data_flow)

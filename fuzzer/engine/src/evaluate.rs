@@ -28,7 +28,8 @@ impl Context {
         batch: &mut Batch,
         options: EvaluateOptions,
     ) -> Result<Evaluation> {
-        let EvaluateOptions { purpose, run: mut options, keeps_only_new_edges, amplification, watched_map } = options;
+        let EvaluateOptions { purpose, run: mut options, keeps_only_new_edges, amplification, watched_map } =
+            options;
         if purpose == Purpose::Explore {
             batch.cut_inputs_to(self.max_len());
         }

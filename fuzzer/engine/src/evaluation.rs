@@ -74,7 +74,11 @@ pub struct EvaluateOptions {
 impl EvaluateOptions {
     /// Asks for [`Evaluation::values`] of one map, such as `("coverage", "edges")`. It makes runs slower.
     pub fn with_values_of(self, domain: &str, map: &str) -> EvaluateOptions {
-        EvaluateOptions { watched_map: Some((domain.into(), map.into())), run: RunOptions::reporting(Detail::Writes), ..self }
+        EvaluateOptions {
+            watched_map: Some((domain.into(), map.into())),
+            run: RunOptions::reporting(Detail::Writes),
+            ..self
+        }
     }
 
     #[doc(hidden)]

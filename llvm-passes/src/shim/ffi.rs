@@ -113,7 +113,12 @@ unsafe extern "C" {
     pub fn wayfuzz_constant_at(pointer: LLVMValueRef, bytes: &mut u64) -> LLVMValueRef;
     pub fn wayfuzz_case_values(switch: LLVMValueRef, sink: ValueSink, values: &mut Vec<LLVMValueRef>);
     pub fn wayfuzz_byte_arrays(constant: LLVMValueRef, sink: BytesSink, arrays: &mut Vec<Vec<u8>>);
-    pub fn wayfuzz_add_traced_copy(function: LLVMValueRef, starts: *const LLVMValueRef, cells: *const LLVMValueRef, count: usize);
+    pub fn wayfuzz_add_traced_copy(
+        function: LLVMValueRef,
+        starts: *const LLVMValueRef,
+        cells: *const LLVMValueRef,
+        count: usize,
+    );
     pub fn wayfuzz_cache_cpuid(function: LLVMValueRef);
     pub fn wayfuzz_lower_saturating_increments(function: LLVMValueRef);
     pub fn wayfuzz_call_if_open(call: LLVMValueRef, gate: LLVMValueRef);

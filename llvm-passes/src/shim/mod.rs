@@ -39,9 +39,12 @@ pub fn byte_arrays(variable: GlobalValue) -> Vec<Vec<u8>> {
 /// Gives a function its traced copy. `cells` has an instruction of each block that has a coverage cell, and that cell.
 pub fn add_traced_copy(function: FunctionValue, cells: Vec<(InstructionValue, PointerValue)>) {
     assert!(cells.iter().all(|(_, cell)| cell.is_const()));
-    let (starts, cells): (Vec<_>, Vec<_>) = cells.iter().map(|(start, cell)| (start.as_value_ref(), cell.as_value_ref())).unzip();
+    let (starts, cells): (Vec<_>, Vec<_>) =
+        cells.iter().map(|(start, cell)| (start.as_value_ref(), cell.as_value_ref())).unzip();
     // SAFETY: both arrays have this length, and the cells are constants. The shim frees nothing of the function itself.
-    unsafe { ffi::wayfuzz_add_traced_copy(function.as_value_ref(), starts.as_ptr(), cells.as_ptr(), cells.len()) }
+    unsafe {
+        ffi::wayfuzz_add_traced_copy(function.as_value_ref(), starts.as_ptr(), cells.as_ptr(), cells.len())
+    }
 }
 
 /// Makes each `cpuid` run once in a thread. In a virtual machine it traps, and takes longer than most runs.

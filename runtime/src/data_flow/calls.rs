@@ -22,7 +22,11 @@ extern "C" fn wayfuzz_flow_operation(kind: u64, bits: u64, a: u64, x: u64, b: u6
     let Some(operation) = Operation::numbered(kind as u16).filter(|_| a | b != 0) else { return 0 };
     trace(|tracer| {
         let a = tracer.nodes.or_constant(a as Label, bits as u32, x);
-        if b == 0 { tracer.nodes.with_constant(operation, a, y) } else { tracer.nodes.binary(operation, a, b as Label) }
+        if b == 0 {
+            tracer.nodes.with_constant(operation, a, y)
+        } else {
+            tracer.nodes.binary(operation, a, b as Label)
+        }
     })
 }
 
@@ -33,16 +37,29 @@ extern "C" fn wayfuzz_flow_not(label: u64) -> u64 {
 
 #[unsafe(no_mangle)]
 extern "C" fn wayfuzz_flow_resize(label: u64, bits: u64, is_signed: u64) -> u64 {
-    if label == 0 { 0 } else { trace(|tracer| tracer.nodes.resize(label as Label, bits as u32, is_signed != 0)) }
+    if label == 0 {
+        0
+    } else {
+        trace(|tracer| tracer.nodes.resize(label as Label, bits as u32, is_signed != 0))
+    }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_flow_select(bits: u64, condition: u64, holds: u64, a: u64, x: u64, b: u64, y: u64) -> u64 {
+extern "C" fn wayfuzz_flow_select(
+    bits: u64,
+    condition: u64,
+    holds: u64,
+    a: u64,
+    x: u64,
+    b: u64,
+    y: u64,
+) -> u64 {
     if condition == 0 {
         return if holds != 0 { a } else { b };
     }
     trace(|tracer| {
-        let [a, b] = [(a, x), (b, y)].map(|(label, value)| tracer.nodes.or_constant(label as Label, bits as u32, value));
+        let [a, b] = [(a, x), (b, y)]
+            .map(|(label, value)| tracer.nodes.or_constant(label as Label, bits as u32, value));
         tracer.nodes.select(condition as Label, a, b)
     })
 }
@@ -57,7 +74,11 @@ extern "C" fn wayfuzz_flow_address(base: u64, index: u64, stride: u64, address: 
         let nodes = &mut tracer.nodes;
         let index = nodes.resize(index as Label, u64::BITS, true);
         let offset = if stride == 1 { index } else { nodes.with_constant(Multiply, index, stride) };
-        let sum = if base != 0 && offset != 0 { nodes.binary(Add, base as Label, offset) } else { base as Label | offset };
+        let sum = if base != 0 && offset != 0 {
+            nodes.binary(Add, base as Label, offset)
+        } else {
+            base as Label | offset
+        };
         nodes.with_constant(Add, sum, address.wrapping_sub(nodes.get(sum).value))
     })
 }
@@ -72,7 +93,11 @@ extern "C" fn wayfuzz_flow_load(address: u64, bits: u64, value: u64) -> u64 {
 extern "C" fn wayfuzz_flow_look_up(address: u64, bits: u64, value: u64, index: u64, stride: u64) -> u64 {
     let own = wayfuzz_flow_load(address, bits, value);
     // A table of addresses is of no use, since what they point to would not change with them.
-    if own != 0 || index == 0 || !(bits / 8..=LONGEST_STRIDE).contains(&stride) || (bits == 64 && value >> 40 != 0 && value >> 47 == 0) {
+    if own != 0
+        || index == 0
+        || !(bits / 8..=LONGEST_STRIDE).contains(&stride)
+        || (bits == 64 && value >> 40 != 0 && value >> 47 == 0)
+    {
         return own;
     }
     trace(|tracer| {
@@ -83,7 +108,9 @@ extern "C" fn wayfuzz_flow_look_up(address: u64, bits: u64, value: u64, index: u
         let part = nodes.with_constant(ShiftRight, index as Label, TABLE_ENTRIES.ilog2().into());
         let stays_in_part = nodes.with_constant(Equal, part, at / TABLE_ENTRIES);
         nodes.add_fact(stays_in_part);
-        nodes.look_up([first, stride, bits], low, bits as u32, value, || read_table(first, stride as usize, bits as u32))
+        nodes.look_up([first, stride, bits], low, bits as u32, value, || {
+            read_table(first, stride as usize, bits as u32)
+        })
     })
 }
 
@@ -93,8 +120,12 @@ fn read_table(first: u64, stride: usize, bits: u32) -> Vec<u64> {
     let ours = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
     let theirs = libc::iovec { iov_base: first as *mut _, ..ours };
     // SAFETY: the call writes only to `bytes`.
-    let length = unsafe { libc::syscall(libc::SYS_process_vm_readv, libc::getpid(), &ours, 1usize, &theirs, 1usize, 0usize) };
-    let entry = |entry: &[u8]| entry.iter().take(8).rev().fold(0, |value, &byte| value << 8 | u64::from(byte)) & mask(bits);
+    let length = unsafe {
+        libc::syscall(libc::SYS_process_vm_readv, libc::getpid(), &ours, 1usize, &theirs, 1usize, 0usize)
+    };
+    let entry = |entry: &[u8]| {
+        entry.iter().take(8).rev().fold(0, |value, &byte| value << 8 | u64::from(byte)) & mask(bits)
+    };
     bytes[..length.max(0) as usize].chunks(stride).map(entry).collect()
 }
 
@@ -129,7 +160,12 @@ extern "C" fn wayfuzz_flow_fact(condition: u64) -> u64 {
 
 /// The cells are those of the two blocks that it leads to. A merged branch is no fact of the path.
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_flow_branch(condition: u64, true_cell: usize, false_cell: usize, is_merged: u64) -> u64 {
+extern "C" fn wayfuzz_flow_branch(
+    condition: u64,
+    true_cell: usize,
+    false_cell: usize,
+    is_merged: u64,
+) -> u64 {
     if condition == 0 {
         return 0;
     }
@@ -150,7 +186,13 @@ extern "C" fn wayfuzz_flow_branch(condition: u64, true_cell: usize, false_cell: 
 /// # Safety
 /// `cases` must be a constant with `count` elements.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn wayfuzz_flow_switch(label: u64, cases: *const Case, count: usize, default_cell: usize, is_merged: u64) -> u64 {
+unsafe extern "C" fn wayfuzz_flow_switch(
+    label: u64,
+    cases: *const Case,
+    count: usize,
+    default_cell: usize,
+    is_merged: u64,
+) -> u64 {
     if label == 0 {
         return 0;
     }

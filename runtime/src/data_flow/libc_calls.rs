@@ -32,7 +32,15 @@ const LONGEST_OPERAND: u64 = 256;
 /// # Safety
 /// The call must just have returned `result`, so that its pointers are valid for what it has read or written.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn wayfuzz_flow_libc(function: u64, a: u64, b: u64, c: u64, d: u64, label: u64, result: u64) -> u64 {
+unsafe extern "C" fn wayfuzz_flow_libc(
+    function: u64,
+    a: u64,
+    b: u64,
+    c: u64,
+    d: u64,
+    label: u64,
+    result: u64,
+) -> u64 {
     if function == FILL {
         return wayfuzz_flow_store(a, c, 0);
     }
@@ -55,7 +63,9 @@ unsafe extern "C" fn wayfuzz_flow_libc(function: u64, a: u64, b: u64, c: u64, d:
             READ_ITEMS => tracer.label_if_input(a, b * result, offset_of(d)),
             READ_LINE if result != 0 => tracer.label_if_input(a, length_of(a), offset_of(c)),
             READ_BYTE => tracer.label_byte_if_input(offset_of(a).wrapping_sub(1), result),
-            MAP if result != u64::MAX && c as i32 & libc::PROT_READ != 0 => tracer.label_if_mapped(result, b, d),
+            MAP if result != u64::MAX && c as i32 & libc::PROT_READ != 0 => {
+                tracer.label_if_mapped(result, b, d)
+            }
             _ => 0,
         });
         *libc::__errno_location() = errno;
@@ -81,14 +91,19 @@ impl Tracer {
                 let known = self.memory.get(side + offset);
                 // SAFETY: the caller vouches for the bytes up to the end. Past that, only labels are read.
                 let read = (!*has_ended).then(|| unsafe { *((side + offset) as *const u8) });
-                let Some(value) = read.or(known.map(|it| it.value)).filter(|_| offset < LONGEST_OPERAND) else { return 0 };
-                *byte = (known.filter(|it| it.value == value).map_or(0, |it| it.label(&mut self.nodes)), value);
+                let Some(value) = read.or(known.map(|it| it.value)).filter(|_| offset < LONGEST_OPERAND)
+                else {
+                    return 0;
+                };
+                *byte =
+                    (known.filter(|it| it.value == value).map_or(0, |it| it.label(&mut self.nodes)), value);
                 *has_ended |= are_strings && value == 0;
             }
             if bytes.iter().any(|&(label, _)| label != 0) {
                 let [a, b] = bytes.map(|(label, value)| self.nodes.or_constant(label, 8, value.into()));
                 let is_equal = self.nodes.binary(Equal, a, b);
-                all_equal = if all_equal == 0 { is_equal } else { self.nodes.binary(And, all_equal, is_equal) };
+                all_equal =
+                    if all_equal == 0 { is_equal } else { self.nodes.binary(And, all_equal, is_equal) };
             } else if bytes[0] != bytes[1] {
                 return 0;
             }
@@ -113,13 +128,19 @@ impl Tracer {
         }
         // SAFETY: the caller vouches for the bytes.
         let bytes = unsafe { crate::shared::slice(start as *mut u8, length as usize) }.read();
-        let place = |byte| bytes.iter().position(|&other| other == byte).map_or(0, |offset| offset as u64 + 1);
+        let place =
+            |byte| bytes.iter().position(|&other| other == byte).map_or(0, |offset| offset as u64 + 1);
         let index = self.nodes.extract(wanted, 0, 8);
         let found = place(self.nodes.get(index).value as u8);
-        let place = self.nodes.look_up([start, 0, length], index, 16, found, || (0..=u8::MAX).map(place).collect());
-        let (is_absent, wide) = (self.nodes.with_constant(Equal, place, 0), self.nodes.resize(place, 64, false));
-        let (null, address) = (self.nodes.or_constant(0, 64, 0), self.nodes.with_constant(Add, wide, start.wrapping_sub(1)));
-        Some(self.nodes.select(is_absent, null, address)).filter(|&it| self.nodes.get(it).value == result).unwrap_or(0)
+        let place =
+            self.nodes.look_up([start, 0, length], index, 16, found, || (0..=u8::MAX).map(place).collect());
+        let (is_absent, wide) =
+            (self.nodes.with_constant(Equal, place, 0), self.nodes.resize(place, 64, false));
+        let (null, address) =
+            (self.nodes.or_constant(0, 64, 0), self.nodes.with_constant(Add, wide, start.wrapping_sub(1)));
+        Some(self.nodes.select(is_absent, null, address))
+            .filter(|&it| self.nodes.get(it).value == result)
+            .unwrap_or(0)
     }
 
     /// Labels what has been read from a file, if the input has the same bytes before the offset `end`.
@@ -136,7 +157,11 @@ impl Tracer {
 
     /// A mapping is not read, since its file may be shorter. A byte that is not the input's loses its label when it is loaded.
     fn label_if_mapped(&mut self, address: u64, length: u64, offset: u64) -> Label {
-        if offset == 0 && length == self.input.len() as u64 { self.label_input(address, 0, self.input.len()) } else { 0 }
+        if offset == 0 && length == self.input.len() as u64 {
+            self.label_input(address, 0, self.input.len())
+        } else {
+            0
+        }
     }
 
     fn label_byte_if_input(&mut self, offset: u64, value: u64) -> Label {

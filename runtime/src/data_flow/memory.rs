@@ -44,7 +44,8 @@ impl Memory {
     pub fn new() -> Memory {
         let pages = zeroed_pages(size_of::<(u64, Byte)>() << SLOT_BITS, libc::MAP_PRIVATE);
         // SAFETY: the pages are new, aligned and never unmapped, and zeros are a valid slot.
-        Memory { slots: unsafe { core::slice::from_raw_parts_mut(pages.start().cast(), 1 << SLOT_BITS) }, run: 1 }
+        let slots = unsafe { core::slice::from_raw_parts_mut(pages.start().cast(), 1 << SLOT_BITS) };
+        Memory { slots, run: 1 }
     }
 
     pub fn emptied(self) -> Memory {
@@ -85,7 +86,8 @@ impl Memory {
         let values = &value.to_le_bytes()[..bits as usize / 8];
         let byte = |part: usize| self.get(address + part as u64).filter(|it| it.value == values[part]);
         let Some(first) = (0..values.len()).find_map(byte) else { return 0 };
-        let is_of_first = |part| byte(part).is_some_and(|it| it.source == first.source && usize::from(it.part) == part);
+        let is_of_first =
+            |part| byte(part).is_some_and(|it| it.source == first.source && usize::from(it.part) == part);
         if (0..values.len()).all(is_of_first) {
             return nodes.extract(first.source, 0, bits);
         }

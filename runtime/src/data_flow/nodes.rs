@@ -36,7 +36,13 @@ impl Nodes {
         let log = field!(channel(), data_flow);
         field!(log, node_count).atomic().store(1, Relaxed);
         field!(log, entry_count).atomic().store(0, Relaxed);
-        Nodes { log, count: 1, recent: vec![0; 1 << RECENT_BITS], tables: BTreeMap::new(), passes: BTreeMap::new() }
+        Nodes {
+            log,
+            count: 1,
+            recent: vec![0; 1 << RECENT_BITS],
+            tables: BTreeMap::new(),
+            passes: BTreeMap::new(),
+        }
     }
 
     pub fn is_full(&self) -> bool {
@@ -59,8 +65,10 @@ impl Nodes {
         if self.is_full() || node.labels().iter().any(|label| !(1..self.count).contains(label)) {
             return 0;
         }
-        let words = operands.map(u64::from).into_iter().chain([node.value, u64::from(node.kind << 8 | node.bits)]);
-        let hash = words.fold(0u64, |hash, word| (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        let words =
+            operands.map(u64::from).into_iter().chain([node.value, u64::from(node.kind << 8 | node.bits)]);
+        let hash =
+            words.fold(0u64, |hash, word| (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15));
         let slot = (hash >> (u64::BITS - RECENT_BITS)) as usize;
         if self.get(self.recent[slot]) != node {
             field!(self.log, nodes).elements()[self.count as usize].set(node);
@@ -128,7 +136,8 @@ impl Nodes {
 
     pub fn extract(&mut self, label: Label, low: u32, bits: u32) -> Label {
         let node = self.get(label);
-        let is_within_operand = matches!(node.operation(), ZeroExtend | SignExtend) && low + bits <= self.bits(node.operands[0]);
+        let is_within_operand =
+            matches!(node.operation(), ZeroExtend | SignExtend) && low + bits <= self.bits(node.operands[0]);
         match () {
             () if low + bits > node.bits.into() => 0,
             () if bits == node.bits.into() => label,
@@ -146,7 +155,9 @@ impl Nodes {
         let node = self.get(label);
         match (bits <= node.bits.into(), is_signed) {
             (true, _) => self.extract(label, 0, bits),
-            (false, true) => self.add(SignExtend, bits, [label, 0, 0], signed(node.value, node.bits.into()) as u64),
+            (false, true) => {
+                self.add(SignExtend, bits, [label, 0, 0], signed(node.value, node.bits.into()) as u64)
+            }
             (false, false) => self.add(ZeroExtend, bits, [label, 0, 0], node.value),
         }
     }
@@ -158,10 +169,19 @@ impl Nodes {
     }
 
     /// Adds a look-up in the table that `shape` identifies. `read` is asked for its entries if it is new, or has changed.
-    pub fn look_up(&mut self, shape: [u64; 3], index: Label, bits: u32, value: u64, read: impl FnOnce() -> Vec<u64>) -> Label {
+    pub fn look_up(
+        &mut self,
+        shape: [u64; 3],
+        index: Label,
+        bits: u32,
+        value: u64,
+        read: impl FnOnce() -> Vec<u64>,
+    ) -> Label {
         let (room, used) = (field!(self.log, entries).elements(), field!(self.log, entry_count).atomic());
         let at = self.get(index).value;
-        let has_value = |&(first, count): &(u32, u32)| at < count.into() && room[first as usize + at as usize].get() == value;
+        let has_value = |&(first, count): &(u32, u32)| {
+            at < count.into() && room[first as usize + at as usize].get() == value
+        };
         let table = self.tables.get(&shape).copied().filter(has_value).or_else(|| {
             let (first, entries) = (used.load(Relaxed), read());
             let free = room.get(first as usize..)?.get(..entries.len())?;

@@ -148,7 +148,11 @@ class Server:
         self.log.seek(0)
         report = re.search(rb"SUMMARY: \w+Sanitizer.*", self.log.read())
         if report or (self.process.poll() or 0) < 0:
-            fail(f"the server has crashed: {report[0].decode(errors='replace')!r}" if report else "the server has crashed")
+            fail(
+                f"the server has crashed: {report[0].decode(errors='replace')!r}"
+                if report
+                else "the server has crashed"
+            )
         if self.process.poll():
             fail(f"the server has exited with {self.process.returncode}")
         if self.process.poll() is not None:

@@ -6,13 +6,18 @@ use wayfuzz_core::data_flow::{DataFlow, Node, Operation::*};
 /// The commands of a query on bit vectors.
 pub fn write(flow: &DataFlow, slice: &Slice) -> String {
     let terms = slice.labels.iter().map(|&label| term(flow, slice, &flow.nodes()[label])).collect();
-    let declarations = String::from_iter(slice.bytes.iter().map(|offset| format!("(declare-const b{offset} (_ BitVec 8))")));
-    declarations + &assertion(slice, terms, "#b1") + "(check-sat-using (then simplify solve-eqs bit-blast sat))"
+    let declarations =
+        String::from_iter(slice.bytes.iter().map(|offset| format!("(declare-const b{offset} (_ BitVec 8))")));
+    declarations
+        + &assertion(slice, terms, "#b1")
+        + "(check-sat-using (then simplify solve-eqs bit-blast sat))"
 }
 
 /// Asserts that each condition is `one`. There is a term for each of the slice's labels.
 pub fn assertion(slice: &Slice, terms: Vec<String>, one: &str) -> String {
-    let nodes = String::from_iter(slice.labels.iter().zip(&terms).map(|(label, term)| format!("(let ((n{label} {term}))\n")));
+    let nodes = String::from_iter(
+        slice.labels.iter().zip(&terms).map(|(label, term)| format!("(let ((n{label} {term}))\n")),
+    );
     let conditions = String::from_iter(slice.conditions.iter().map(|label| format!(" (= n{label} {one})")));
     format!("(assert {nodes}(and{conditions}){})\n", ")".repeat(terms.len()))
 }
@@ -34,7 +39,8 @@ fn term(flow: &DataFlow, slice: &Slice, node: &Node) -> String {
     };
     let call = |function: &str| format!("({function} {} {})", name(0), name(1));
     let bit = |function| format!("(ite {} #b1 #b0)", call(function));
-    let extend = |function| format!("((_ {function} {}) {})", node.bits.saturating_sub(operand(0).bits), name(0));
+    let extend =
+        |function| format!("((_ {function} {}) {})", node.bits.saturating_sub(operand(0).bits), name(0));
     match node.operation() {
         Input => format!("b{}", node.operands[0]),
         Constant => constant(node.value, node.bits),
@@ -74,5 +80,9 @@ fn look_up(entries: &[u64], index: &str, bits: u16) -> String {
     }
     let bit = (entries.len() - 1).ilog2();
     let (low, high) = entries.split_at(1 << bit);
-    format!("(ite (= ((_ extract {bit} {bit}) {index}) #b1) {} {})", look_up(high, index, bits), look_up(low, index, bits))
+    format!(
+        "(ite (= ((_ extract {bit} {bit}) {index}) #b1) {} {})",
+        look_up(high, index, bits),
+        look_up(low, index, bits)
+    )
 }

@@ -12,12 +12,14 @@ pub fn write(flow: &DataFlow, slice: &Slice) -> Option<String> {
     let mut words = FxHashMap::default();
     // Z3 gets nowhere with a word that is a sum of unknown bytes, so each word that was loaded whole is one unknown.
     for &label in slice.labels.iter().rev() {
-        let offsets = bytes_of_word(flow, label).filter(|it| it.iter().all(|offset| free_bytes.contains(offset)));
+        let offsets =
+            bytes_of_word(flow, label).filter(|it| it.iter().all(|offset| free_bytes.contains(offset)));
         let Some(offsets) = offsets else { continue };
         let most = (1u128 << (8 * offsets.len())) - 1;
         declarations += &format!("(declare-const w{label} Int)(assert (<= 0 w{label} {most}))");
         for (place, offset) in offsets.iter().enumerate() {
-            declarations += &format!("(define-fun b{offset} () Int (mod (div w{label} {}) 256))", 1u64 << (8 * place));
+            declarations +=
+                &format!("(define-fun b{offset} () Int (mod (div w{label} {}) 256))", 1u64 << (8 * place));
             free_bytes.remove(offset);
         }
         words.insert(label, (format!("w{label}"), most));
@@ -32,7 +34,11 @@ pub fn write(flow: &DataFlow, slice: &Slice) -> Option<String> {
         largest.insert(label, most.min(limit - 1));
     }
     // Of Z3's two solvers for arithmetic, only the older is quick with remainders.
-    Some(declarations + &assertion(slice, terms, "1") + "(check-sat-using (then simplify (using-params smt :arith.solver 2)))")
+    Some(
+        declarations
+            + &assertion(slice, terms, "1")
+            + "(check-sat-using (then simplify (using-params smt :arith.solver 2)))",
+    )
 }
 
 /// The offsets of a node's bytes from the lowest, if it is nothing but different bytes of the input.
@@ -46,17 +52,24 @@ fn bytes_of_word(flow: &DataFlow, label: usize) -> Option<Vec<u32>> {
         Input => Some(vec![node.operands[0]]),
         Join => {
             let (low, high) = (part(1)?, part(0)?);
-            (low.len() + high.len() <= 8 && !high.iter().any(|it| low.contains(it))).then(|| [low, high].concat())
+            (low.len() + high.len() <= 8 && !high.iter().any(|it| low.contains(it)))
+                .then(|| [low, high].concat())
         }
         _ => None,
     }
 }
 
 /// A node's value before it is cut to its width, and the most that this can be.
-fn term(flow: &DataFlow, slice: &Slice, label: usize, largest: &FxHashMap<usize, u128>) -> Option<(String, u128)> {
+fn term(
+    flow: &DataFlow,
+    slice: &Slice,
+    label: usize,
+    largest: &FxHashMap<usize, u128>,
+) -> Option<(String, u128)> {
     let node = &flow.nodes()[label];
     let fixed = |index: usize| constant_of(flow, slice, node.operands[index]).map(|it| u128::from(it.value));
-    let name = |index: usize| fixed(index).map_or_else(|| format!("n{}", node.operands[index]), |it| it.to_string());
+    let name =
+        |index: usize| fixed(index).map_or_else(|| format!("n{}", node.operands[index]), |it| it.to_string());
     let most = |index: usize| fixed(index).unwrap_or_else(|| largest[&(node.operands[index] as usize)]);
     let call = |function: &str| format!("({function} {} {})", name(0), name(1));
     let power = |exponent: u128| (exponent < 64).then(|| 1u128 << exponent);

@@ -110,7 +110,8 @@ impl Stage for Solver {
     }
 
     fn has_work(&self, context: &Context) -> bool {
-        context.has_data_flow() && (self.current.is_some() || !self.waiting.is_empty() || !self.hard.is_empty())
+        context.has_data_flow()
+            && (self.current.is_some() || !self.waiting.is_empty() || !self.hard.is_empty())
     }
 
     fn take_turn(&mut self, context: &mut Context) -> Result<()> {
@@ -162,7 +163,15 @@ impl Solver {
         let features = |Branch { edge, cone }: &Branch| {
             let tries = self.tries.get(edge).copied().unwrap_or(0) as usize;
             let depth = cone.goal as f64 / traced.flow.nodes().len() as f64;
-            [1.0, scaled(cone.bytes.len()), scaled(cone.size), cone.has_table.into(), cone.is_nonlinear.into(), depth, scaled(tries)]
+            [
+                1.0,
+                scaled(cone.bytes.len()),
+                scaled(cone.size),
+                cone.has_table.into(),
+                cone.is_nonlinear.into(),
+                depth,
+                scaled(tries),
+            ]
         };
         let index = self.branches.choose(traced.branches.iter().map(features), context.random());
         let branch = traced.branches.swap_remove(index);
@@ -177,7 +186,8 @@ impl Solver {
             traced.branches.retain(|other| other.edge != branch.edge);
         }
         traced.solved += 1;
-        traced.outcome = Outcome { gain: traced.outcome.gain + outcome.gain, time: traced.outcome.time + outcome.time };
+        traced.outcome =
+            Outcome { gain: traced.outcome.gain + outcome.gain, time: traced.outcome.time + outcome.time };
         self.current = Some(traced);
         Ok(())
     }
@@ -196,15 +206,25 @@ impl Solver {
     ///
     /// The first query may change only the bytes of the branch's own condition. If they cannot meet the path's earlier
     /// conditions too, the next may change the other bytes of those. The last drops all conditions but the branch's.
-    fn solve(&mut self, input: &[u8], flow: &DataFlow, cone: &Cone, limit: Duration, context: &mut Context) -> Result<(Outcome, bool)> {
+    fn solve(
+        &mut self,
+        input: &[u8],
+        flow: &DataFlow,
+        cone: &Cone,
+        limit: Duration,
+        context: &mut Context,
+    ) -> Result<(Outcome, bool)> {
         let direct = Slice::of(flow, cone.goal, &cone.bytes);
         let wider = direct.widened(flow);
         let optimistic = direct.without_facts(flow);
         let (mut outcome, mut is_hard) = (Outcome::default(), false);
         for (slice, is_needless_if_hard) in [(Some(direct), false), (wider, true), (optimistic, false)] {
-            let Some(slice) = slice.filter(|it| it.is_small() && !(is_hard && is_needless_if_hard)) else { continue };
+            let Some(slice) = slice.filter(|it| it.is_small() && !(is_hard && is_needless_if_hard)) else {
+                continue;
+            };
             let mut ask = |commands: String| -> Result<Answer> {
-                let (answer, time) = self.z3.solve(&commands, &slice.bytes, limit, || context.is_stopped())?;
+                let (answer, time) =
+                    self.z3.solve(&commands, &slice.bytes, limit, || context.is_stopped())?;
                 context.count_time(time);
                 outcome.time += time;
                 Ok(answer)
@@ -229,7 +249,11 @@ impl Solver {
 /// The label of each untaken branch's node, with the key of its edge.
 fn untaken_in(flow: &DataFlow) -> Vec<(usize, u32)> {
     let nodes = flow.nodes().iter().enumerate();
-    Vec::from_iter(nodes.filter(|(_, it)| it.operation() == Operation::Untaken).map(|(label, it)| (label, it.operands[1])))
+    Vec::from_iter(
+        nodes
+            .filter(|(_, it)| it.operation() == Operation::Untaken)
+            .map(|(label, it)| (label, it.operands[1])),
+    )
 }
 
 /// Runs an input with other bytes at some offsets. Returns 1 for a new edge or a failure, and less for a lesser gain.

@@ -44,7 +44,8 @@ impl Cone {
     pub fn of(flow: &DataFlow, goal: usize) -> Option<Cone> {
         use Operation::*;
         let labels = reached(flow, vec![goal], |_| true);
-        let has = |wanted: &[Operation]| labels.iter().any(|&it| wanted.contains(&flow.nodes()[it].operation()));
+        let has =
+            |wanted: &[Operation]| labels.iter().any(|&it| wanted.contains(&flow.nodes()[it].operation()));
         let cone = Cone {
             goal,
             bytes: bytes_among(flow, &labels),
@@ -72,8 +73,10 @@ impl Slice {
             let is_free = node.operation() == Operation::Input && bytes.contains(&node.operands[0]);
             may_change.push(is_free || node.labels().iter().any(|&operand| may_change[operand as usize]));
         }
-        let is_fact = |&label: &usize| may_change[label] && flow.nodes()[label].operation() == Operation::Fact;
-        let conditions = Vec::from_iter([goal].into_iter().chain((0..goal).rev().filter(is_fact).take(MOST_FACTS)));
+        let is_fact =
+            |&label: &usize| may_change[label] && flow.nodes()[label].operation() == Operation::Fact;
+        let conditions =
+            Vec::from_iter([goal].into_iter().chain((0..goal).rev().filter(is_fact).take(MOST_FACTS)));
         let labels = reached(flow, conditions.clone(), |label| may_change[label]);
         Slice { bytes: bytes_among(flow, &labels), conditions, labels }
     }
@@ -86,7 +89,8 @@ impl Slice {
     pub fn widened(&self, flow: &DataFlow) -> Option<Slice> {
         let mut bytes = bytes_among(flow, &reached(flow, self.conditions.clone(), |_| true));
         bytes.extend(&self.bytes);
-        (bytes.len() > self.bytes.len() && bytes.len() <= MOST_BYTES).then(|| Slice::of(flow, self.conditions[0], &bytes))
+        (bytes.len() > self.bytes.len() && bytes.len() <= MOST_BYTES)
+            .then(|| Slice::of(flow, self.conditions[0], &bytes))
     }
 
     /// The slice that has only the branch's own condition, if that is another.

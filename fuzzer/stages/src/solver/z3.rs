@@ -57,10 +57,17 @@ impl Process {
     fn start() -> Result<Process> {
         let mut command = Command::new("z3");
         command.args(["-in", &format!("-memory:{MOST_MEMORY_MB}")]);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().context(MISSING)?;
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .context(MISSING)?;
         let output = BufReader::new(child.stdout.take().context(MISSING)?);
         let (sender, lines) = channel();
-        std::thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        std::thread::spawn(move || {
+            output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
         Ok(Process { child, lines, steps: 0 })
     }
 
@@ -81,7 +88,13 @@ impl Process {
 
 impl Z3 {
     /// Runs the commands of a query, and reads the bytes at some offsets. Returns the answer, and the time that it is counted to have taken.
-    pub fn solve(&mut self, formula: &str, bytes: &BTreeSet<u32>, limit: Duration, is_stopped: impl Fn() -> bool) -> Result<(Answer, Duration)> {
+    pub fn solve(
+        &mut self,
+        formula: &str,
+        bytes: &BTreeSet<u32>,
+        limit: Duration,
+        is_stopped: impl Fn() -> bool,
+    ) -> Result<(Answer, Duration)> {
         let mut process = self.0.take().map_or_else(Process::start, Ok)?;
         let most_steps = (STEPS_PER_SECOND * limit.as_secs_f64()) as u64;
         let names = String::from_iter(bytes.iter().map(|offset| format!(" b{offset}")));
@@ -104,7 +117,8 @@ fn parse(printed: &str) -> (Answer, u64) {
     let words = Vec::from_iter(printed.split(['(', ')', ' ', '\n', '\r']).filter(|word| !word.is_empty()));
     let steps = words.windows(2).find(|pair| pair[0] == ":rlimit").and_then(|pair| pair[1].parse().ok());
     let byte = |pair: &[&str]| {
-        let value = pair[1].strip_prefix("#x").map_or_else(|| pair[1].parse(), |hex| u8::from_str_radix(hex, 16));
+        let value =
+            pair[1].strip_prefix("#x").map_or_else(|| pair[1].parse(), |hex| u8::from_str_radix(hex, 16));
         Some((pair[0].strip_prefix('b')?.parse().ok()?, value.ok()?))
     };
     let answer = match words.first() {
@@ -124,8 +138,11 @@ mod tests {
     fn any_model_is_read_back() {
         let random = &mut Random::new(1);
         for _ in 0..100 {
-            let bytes = Vec::from_iter((0..random.below(9)).map(|_| (random.bits() as u32, random.bits() as u8)));
-            let model = String::from_iter(bytes.iter().map(|(offset, value)| format!("(b{offset} #x{value:02x})\n ")));
+            let bytes =
+                Vec::from_iter((0..random.below(9)).map(|_| (random.bits() as u32, random.bits() as u8)));
+            let model = String::from_iter(
+                bytes.iter().map(|(offset, value)| format!("(b{offset} #x{value:02x})\n ")),
+            );
             assert_eq!(parse(&format!("sat\n(:rlimit 12)\n({model})\n")), (Answer::Bytes(bytes), 12));
         }
         assert_eq!(parse("(error \"line 1\")\nsat\n((b1 #x00))").0, Answer::Unknown);
@@ -135,7 +152,9 @@ mod tests {
     fn a_query_ends_at_its_limit_and_the_next_is_answered() {
         let mut z3 = Z3::default();
         let mut solve = |formula: &str| {
-            let formula = format!("(declare-const b3 (_ BitVec 8)){formula}(check-sat-using (then simplify bit-blast sat))");
+            let formula = format!(
+                "(declare-const b3 (_ BitVec 8)){formula}(check-sat-using (then simplify bit-blast sat))"
+            );
             z3.solve(&formula, &[3].into(), Duration::from_millis(20), || false).unwrap().0
         };
         let factors = "(declare-const x (_ BitVec 64))(declare-const y (_ BitVec 64))
