@@ -113,7 +113,13 @@ def compare_behaviour(command: str) -> None:
         program = os.path.realpath(shutil.which(words[0]) or words[0])
         recording = os.environ | {"LD_PRELOAD": f"{folder}/r.so", "RECORDED_PROGRAM": program}
         search = ["--seed", "1", "--runs", str(2 * COMPARED_INPUTS), "--time", "120", "-i", "seed", "-o", "out"]
-        probed = [str(builds.wayfuzz() / "wayfuzz"), "run", "--binary", *(f"--module={name}" for name in modules), *search]
+        probed = [
+            str(builds.wayfuzz() / "wayfuzz"),
+            "run",
+            "--binary",
+            *(f"--module={name}" for name in modules),
+            *search,
+        ]
         variables = recording | {"RUN_RECORDS": f"{folder}/probed"}
         subprocess.run([*probed, "--", *words], cwd=folder, env=variables, capture_output=True, check=False)
         runs = recorded_runs(folder / "probed")

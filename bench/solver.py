@@ -16,6 +16,7 @@ from trials import Work, judged, median_and_range, on_each_core, trial_of
 
 LIBRARIES = ("cmark", "expat", "png", "yaml")
 PUZZLE_SECONDS = 30
+WARM_UP_SECONDS = 5
 DOMAINS = ("cmp", "cmp,solve")
 # For FuzzGuard, beside the first aim of each library in aims.json.
 YAML_AIM = "yaml_parser_scan_uri_escapes"
@@ -44,12 +45,17 @@ def puzzles(options: argparse.Namespace) -> None:
         print(f"| {source.stem} | {next(results)} | {', '.join(next(results) for _ in range(options.trials))} |")
 
 
+def grown_corpus(library: str) -> list[bytes]:
+    with trial_of(Work(library, "edges", WARM_UP_SECONDS, 4096, seed_set=library), 1) as trial:
+        return [path.read_bytes() for path in fuzzers.wayfuzz(library, "cmp")(trial).inputs]
+
+
 def race(entrants: Mapping[str, Mapping[str, Fuzzer]], options: argparse.Namespace, measure: str = "edges") -> None:
     """Prints a row for each library, with a column for each of its entrants."""
 
     def score(job: tuple[str, str, int]) -> float:
         work = Work(job[0], measure, options.seconds, 4096, seed_set=job[0])
-        with trial_of(work, job[2]) as trial:
+        with trial_of(work, job[2], corpus=corpus) as trial:
             result = entrants[job[0]][job[1]](trial)
             return result.runs_per_second if measure == "runs/s" else judged(work, result.inputs)
 
@@ -57,6 +63,7 @@ def race(entrants: Mapping[str, Mapping[str, Fuzzer]], options: argparse.Namespa
     print(f"| {measure}, {options.seconds} s | {' | '.join(names)} |\n{'| --- ' * (len(names) + 1)}|")
     for library in entrants:
         builds.judge(library)
+        corpus = grown_corpus(library) if measure == "runs/s" else []
         results = list(
             on_each_core(score, [(library, name, seed + 1) for seed in range(options.trials) for name in names])
         )
@@ -66,8 +73,8 @@ def race(entrants: Mapping[str, Mapping[str, Fuzzer]], options: argparse.Namespa
 
 
 def speed(options: argparse.Namespace) -> None:
-    """Both builds run the same mutants: the solver is off, and the seed and the number of runs are fixed."""
-    limits = ("--domains", "cmp", "--runs", "400000")
+    """Both builds start from one grown corpus, so that their inputs are alike, and the solver is off."""
+    limits = ("--domains", "cmp")
     race(
         {it: {name: fuzzers.wayfuzz(it, name, *limits) for name in DOMAINS} for it in options.libraries},
         options,

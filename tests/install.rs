@@ -24,7 +24,11 @@ fn llvm_19_builds_what_22_does() {
 #[test]
 fn doctor_names_what_is_missing_and_the_command() {
     let lab = Lab::new();
-    lab.ok("wayfuzz doctor").says("LLVM 22 and 19").says("ok       sanitizers").says("ok       Z3").omits("missing");
+    lab.ok("wayfuzz doctor")
+        .says("LLVM 22 and 19")
+        .says("ok       sanitizers")
+        .says("ok       Z3")
+        .omits("missing");
     lab.exits(2, "doctor=$(command -v wayfuzz); PATH= \"$doctor\" doctor")
         .says("missing  clang")
         .says("apt-get install clang-22");

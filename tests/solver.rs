@@ -51,7 +51,27 @@ fn the_input_is_followed_from_a_file_through_a_library_and_an_exception() {
     );
     lab.ok("export WAYPOINTS=solve; wayfuzz-cc -O1 -shared -fPIC mix.c -o libmix.so
         wayfuzz-c++ -O1 main.cpp libmix.so -Wl,-rpath,\"$PWD\" -o target; ./target seed");
-    assert!(is_solved(&lab, "--runs 200000", "./target @@"));
+    assert!(is_solved(&lab, "--runs 5000", "./target @@"));
+}
+
+#[test]
+fn what_an_afl_loop_calls_is_followed_and_assembly_with_a_label_builds() {
+    let lab = Lab::new();
+    lab.write("seed", "1234").write(
+        "target.c",
+        r#"#include <stdlib.h>
+        __AFL_FUZZ_INIT();
+        void marker(void) { __asm__ volatile("my_label: nop"); }
+        static void check(unsigned x) { if ((x ^ x >> 9) * 0x9e3779b1u >> 1 == 0x1234567) abort(); }
+        int main(void) {
+            __AFL_INIT();
+            unsigned *word = (unsigned *)__AFL_FUZZ_TESTCASE_BUF;
+            while (__AFL_LOOP(10000)) if (__AFL_FUZZ_TESTCASE_LEN >= 4) check(*word);
+        }"#,
+    );
+    lab.ok("WAYPOINTS=solve wayfuzz-cc -O2 target.c -o target");
+    lab.exits(1, "wayfuzz run -o out -i seed --seed 1 --runs 1000000 --stop-on-finding -- ./target")
+        .says("the solver followed the input in");
 }
 
 #[test]

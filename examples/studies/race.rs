@@ -4,21 +4,25 @@ use std::path::PathBuf;
 use std::time::Duration;
 use wayfuzz::{Error, Event, Fuzzer, Result, Search, Stage, with_aimed_stages, with_standard_stages};
 
-const USAGE: &str = "usage: STUDY PROGRAM SEEDS OUT SECONDS RANDOM_SEED on|off [AIM]";
+const USAGE: &str = "usage: STUDY PROGRAM SEEDS OUT SECONDS RANDOM_SEED on|off [AIM]\nfuzzguard needs an aim, and a program with the domain near";
 
-/// Fuzzes as the arguments say, and writes the corpus to the folder OUT. With an aim, it ends once that is reached.
+/// Fuzzes as the arguments say, and writes the corpus and the findings to the folder OUT. With an aim, it ends once that is reached.
 pub fn run<S: Stage + Default + 'static>() -> Result<()> {
     let words = Vec::from_iter(std::env::args().skip(1));
     let [program, seeds, out, seconds, random_seed, switch, aim @ ..] = &words[..] else {
         return Err(Error::msg(USAGE));
     };
-    let seeds = std::fs::read_dir(seeds)?.map(|file| std::fs::read(file?.path()));
+    let files = std::fs::read_dir(seeds)
+        .map_err(|error| Error::msg(format!("cannot list the seeds in {seeds:?}: {error}")))?;
+    let seeds = files.map(|file| std::fs::read(file?.path()));
     let mut fuzzer = Fuzzer::for_program([program])?
         .seeds(seeds.collect::<Result<Vec<_>, _>>()?)
         .time(Duration::try_from_secs_f64(seconds.parse()?)?)
         .random_seed(random_seed.parse()?);
-    if switch == "on" {
-        fuzzer = fuzzer.stage(S::default);
+    match switch.as_str() {
+        "on" => fuzzer = fuzzer.stage(S::default),
+        "off" => {}
+        _ => return Err(Error::msg(USAGE)),
     }
     fuzzer = match aim.first() {
         Some(aim) => with_aimed_stages(fuzzer, aim)?,
@@ -35,6 +39,11 @@ pub fn run<S: Stage + Default + 'static>() -> Result<()> {
     std::fs::create_dir_all(out)?;
     for (number, input) in search.corpus().iter().enumerate() {
         std::fs::write(PathBuf::from(out).join(number.to_string()), input)?;
+    }
+    for finding in search.findings() {
+        let path = PathBuf::from(out).join(format!("finding-{}", finding.id));
+        std::fs::write(&path, finding.input())?;
+        println!("{path:?}: {:?} at {:?}", finding.summary, finding.location.to_string());
     }
     let figures = search.snapshot();
     let reached = if is_at_aim(&search) { ", reached the aim" } else { "" };

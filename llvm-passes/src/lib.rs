@@ -87,7 +87,11 @@ fn instrument(module: &Module, phase: Phase) -> Result<()> {
     let functions: Vec<_> =
         module.get_functions().filter(|&function| ir::is_instrumentable(function)).collect();
 
+    let wants_data_flow = domains.iter().any(|domain| domain.wants_data_flow);
     if phase == Phase::Source {
+        if wants_data_flow {
+            data_flow::keep_calls_after_start(module, &functions);
+        }
         forwarding::record(module, &functions)?;
         source_table::record(module, &functions)?;
         sites::restrict_optimiser(module, &functions, &domains);
@@ -95,7 +99,7 @@ fn instrument(module: &Module, phase: Phase) -> Result<()> {
     let sites = sites::find(module, &functions, &domains, phase);
     if phase == Phase::Optimised || !sites.calls.is_empty() {
         let unit = unit::Unit::emit(module, &functions, &domains, &sites)?;
-        if domains.iter().any(|domain| domain.wants_data_flow) {
+        if wants_data_flow {
             data_flow::add_traced_copies(&functions, &sites, &unit);
         }
         hook_calls::emit(module, &functions, &domains, &sites, &unit)?;

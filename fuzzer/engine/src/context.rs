@@ -41,6 +41,8 @@ pub struct Context {
     pub(crate) was_refused_runs: bool,
     /// It stands in for the cost of an input that is admitted without calibration.
     pub(crate) last_calibrated_cost: Option<Cost>,
+    /// The executor for traced runs. Those need more stack, and must not damage the process of ordinary ones.
+    trace_executor: Option<Box<dyn Executor>>,
     has_data_flow: bool,
     mutator: HavocMutator,
     info: TargetInfo,
@@ -55,6 +57,7 @@ impl Context {
         let random_seed = shared.options.random_seed.wrapping_add(worker as u64);
         let has_data_flow = shared.launcher.keys().lock().has_data_flow();
         Ok(Context {
+            trace_executor: None,
             has_data_flow,
             mutator: HavocMutator::default(),
             info: executor.info(),
@@ -124,10 +127,17 @@ impl Context {
         let mut batch = Batch::of(&input[..input.len().min(self.max_len())]);
         let mut options = RunOptions::reporting(Detail::Operands);
         options.traces_data_flow = true;
-        let outcome = self.executor.run(&mut batch, &options)?;
+        let executor = match &mut self.trace_executor {
+            Some(executor) => executor,
+            none => none.insert(self.shared.launcher.executor()?),
+        };
+        executor.start()?;
+        let outcome = executor.run(&mut batch, &options)?;
         if outcome.needs_restart {
-            self.executor.restart()?;
+            executor.restart()?;
         }
+        self.shared.counts.traces.fetch_add(1, Relaxed);
+        self.shared.counts.empty_traces.fetch_add((outcome.data_flow.nodes().len() <= 1).into(), Relaxed);
         // The traced copy takes more time and stack, so only an ordinary run can tell whether the input fails.
         if outcome.failure.is_some() {
             self.evaluate(

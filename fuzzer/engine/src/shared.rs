@@ -64,6 +64,8 @@ pub struct Counts {
     pub last_waypoint_s: AtomicU64,
     pub resident_mb: AtomicU64,
     pub failed_exits: AtomicU64,
+    pub traces: AtomicU64,
+    pub empty_traces: AtomicU64,
     /// Whether some input has changed how a process runs later ones.
     pub has_state_drift: AtomicBool,
     /// The slowest of the inputs that did not fail, with its time.
@@ -151,6 +153,8 @@ impl Shared {
             restart_time: self.launcher.restarts().time(),
             last_waypoint_s: self.counts.last_waypoint_s.load(Relaxed),
             resident_mb: self.counts.resident_mb.load(Relaxed),
+            traces: self.counts.traces.load(Relaxed),
+            empty_traces: self.counts.empty_traces.load(Relaxed),
             failed_exits: self.counts.failed_exits.load(Relaxed),
             ..Snapshot::of(&corpus, &keys)
         }

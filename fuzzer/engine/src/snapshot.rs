@@ -57,6 +57,11 @@ pub struct Snapshot {
     /// How many processes failed as they exited at the end.
     #[doc(hidden)]
     pub failed_exits: u64,
+    /// How many runs were traced for their data flow, and how many of those had no value that derives from the input.
+    #[doc(hidden)]
+    pub traces: u64,
+    #[doc(hidden)]
+    pub empty_traces: u64,
     /// The domains that are on, in the order in which they were declared.
     #[doc(hidden)]
     pub domains: Vec<DomainSnapshot>,

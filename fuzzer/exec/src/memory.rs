@@ -13,7 +13,10 @@ use wayfuzz_protocol::channel::Channel;
 /// An empty file that exists only in memory.
 pub fn memory_file(name: &CStr) -> Result<File> {
     let file = memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING);
-    file.map(File::from).context("cannot make shared memory; raise `ulimit -n`")
+    let file = file.map(File::from).context("cannot make shared memory; raise `ulimit -n`")?;
+    // It starts out executable, and a target may treat such an input in another way than a saved one.
+    rustix::fs::fchmod(&file, rustix::fs::Mode::from_raw_mode(0o666))?;
+    Ok(file)
 }
 
 /// A file in memory whose size is sealed, since a target that shrank it would crash us. Only the pages in use take memory.

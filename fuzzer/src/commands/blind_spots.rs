@@ -21,6 +21,8 @@ const MOST_LOST_SHARE: f64 = 0.4;
 const LEAST_LOST_TIME: Duration = Duration::from_secs(1);
 /// Fewer runs than this say nothing of what the target does with its inputs.
 const RUNS_TO_JUDGE: u64 = 100;
+/// The first few traced inputs may be too short for the target to look at.
+const TRACES_TO_JUDGE: u64 = 4;
 /// A sanitized build is named if it leaves this share of its runs unfinished.
 const MOST_UNFINISHED_SHARE: f64 = 0.01;
 /// A harness alone may have this many edges.
@@ -65,6 +67,12 @@ pub fn describe(setup: &Setup, search: &Search) -> Vec<String> {
         let is_blind = probing.is_some_and(|probing| probing.blind_because.is_some());
         sentences.extend(first.or_else(|| of_edges(&snapshot, has_findings).filter(|_| !is_blind)));
         sentences.extend(probing.and_then(of_probing));
+        if snapshot.traces >= TRACES_TO_JUDGE && snapshot.empty_traces == snapshot.traces {
+            sentences.push(
+                "the solver never saw the input: build the code that reads it with solve, and move the body of __AFL_LOOP into a function"
+                    .to_owned(),
+            );
+        }
         if !is_blind && search.launcher().start_up().starts_programs() {
             sentences.push(
                 "the target starts another program, which has no probes: if the target is a wrapper such as env, timeout or sh -c, name that program itself"

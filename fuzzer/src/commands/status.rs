@@ -109,6 +109,13 @@ impl Status {
             self.warn_of_domains(&snapshot);
         }
         self.say(&table(search, &self.live.stats(&snapshot)).join("\n"));
+        if snapshot.traces > 0 {
+            let followed = text::grouped(snapshot.traces - snapshot.empty_traces);
+            self.say(&format!(
+                "the solver followed the input in {followed} of {}",
+                text::count(snapshot.traces as usize, "traced run")
+            ));
+        }
     }
 
     fn announce(&mut self, finding: &Finding, search: &Search) {

@@ -1,8 +1,11 @@
 // Gives a function its traced copy, and has it call that in a traced run.
 #include "data_flow.h"
 #include <llvm/IR/DebugInfoMetadata.h>
-#include <llvm/IR/Module.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Support/Regex.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
@@ -10,9 +13,17 @@ using namespace llvm;
 
 extern "C" void wayfuzz_share_variable(GlobalVariable *, Module *);
 
+// Whether assembly defines a name, which its copy would define again. A label that is a number may be repeated.
+static bool defines_a_name(Instruction &instruction) {
+    static const Regex definition("(^|[\n;])[ \t]*([A-Za-z_.][A-Za-z0-9_.]*:|\\.(macro|equiv|comm))");
+    auto *call = dyn_cast<CallBase>(&instruction);
+    return call && call->isInlineAsm() && definition.match(cast<InlineAsm>(call->getCalledOperand())->getAsmString());
+}
+
 static bool can_be_copied(Function &function) {
     auto is_a_label = [](BasicBlock &block) { return block.hasAddressTaken(); };
-    return !function.isVarArg() && none_of(function, is_a_label) && !function.hasFnAttribute(Attribute::AlwaysInline);
+    return !function.isVarArg() && none_of(function, is_a_label) && none_of(instructions(function), defines_a_name) &&
+           !function.hasFnAttribute(Attribute::AlwaysInline);
 }
 
 // The runtime sets this byte. A shared library has one of its own for a program that has no runtime.

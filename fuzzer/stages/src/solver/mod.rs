@@ -26,8 +26,8 @@ use z3::{Answer, Z3};
 
 /// Its seconds for each second of mutation, once coverage has stalled.
 const SHARE: f64 = 0.25;
-/// Mutation passes most branches sooner than Z3 can be started, so it goes first for this long.
-const DELAY_SECONDS: f64 = 0.05;
+/// Its time before mutation has had any, so that a short search gets some answers too.
+const HEAD_START_SECONDS: f64 = 0.05;
 /// The limit of a query, and that of its second try, which waits until there is nothing else to do.
 const QUICK: Duration = Duration::from_millis(250);
 const PATIENT: Duration = Duration::from_secs(10);
@@ -106,7 +106,7 @@ impl Stage for Solver {
     }
 
     fn lane(&self, _: &Context) -> Lane {
-        Lane::new(SHARE).with_head_start(-SHARE * DELAY_SECONDS).following_coverage()
+        Lane::new(SHARE).with_head_start(HEAD_START_SECONDS).following_coverage()
     }
 
     fn has_work(&self, context: &Context) -> bool {
