@@ -62,11 +62,11 @@ fn what_an_afl_loop_calls_is_followed_and_assembly_with_a_label_builds() {
         r#"#include <stdlib.h>
         __AFL_FUZZ_INIT();
         void marker(void) { __asm__ volatile("my_label: nop"); }
-        static void check(unsigned x) { if ((x ^ x >> 9) * 0x9e3779b1u >> 1 == 0x1234567) abort(); }
+        static void check(unsigned *x) { if ((*x ^ *x >> 9) * 0x9e3779b1u >> 1 == 0x1234567) abort(); }
         int main(void) {
             __AFL_INIT();
             unsigned *word = (unsigned *)__AFL_FUZZ_TESTCASE_BUF;
-            while (__AFL_LOOP(10000)) if (__AFL_FUZZ_TESTCASE_LEN >= 4) check(*word);
+            while (__AFL_LOOP(10000)) if (__AFL_FUZZ_TESTCASE_LEN >= 4) check(word);
         }"#,
     );
     lab.ok("WAYPOINTS=solve wayfuzz-cc -O2 target.c -o target");

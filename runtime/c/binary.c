@@ -11,7 +11,8 @@
 typedef int main_function(int, char **, char **);
 int __libc_start_main(main_function *, int, char **, void *, void *, void *, void *);
 
-void wayfuzz_load_probes(void), wayfuzz_fork_early_if_asked(void), wayfuzz_fork_here(void), wayfuzz_note_other_program(void);
+void wayfuzz_load_probes(__typeof__(dlopen) *open_library);
+void wayfuzz_fork_early_if_asked(void), wayfuzz_fork_here(void), wayfuzz_note_other_program(void);
 void wayfuzz_execute_if_blind(char **arguments);
 void wayfuzz_count_request(uint64_t bytes, const void *return_slot);
 bool wayfuzz_is_tracking_heap(void);
@@ -27,7 +28,7 @@ static int fork_before_main(int count, char **arguments, char **environment) {
 /* A program's first instructions call this. Its libraries' constructors have run by then, and its own have not. */
 int __libc_start_main(main_function *start, int count, char **arguments, void *init, void *fini, void *loader_fini, void *stack_end) {
     stop_preloading("/proc/self/fd/205");
-    wayfuzz_load_probes();
+    wayfuzz_load_probes(dlopen);
     wayfuzz_fork_early_if_asked();
     programs_main = start;
     return NEXT(__libc_start_main)(fork_before_main, count, arguments, init, fini, loader_fini, stack_end);

@@ -25,9 +25,12 @@ pub fn is_blind() -> bool {
     BLIND_PROGRAM.get().is_some()
 }
 
+/// libc's `dlopen`. binary.c passes it, since the linker warns of a static program that so much as names it.
+type OpenLibrary = unsafe extern "C" fn(*const c_char, core::ffi::c_int) -> *mut core::ffi::c_void;
+
 /// Follows the plan. binary.c calls it once the loader has finished.
 #[unsafe(no_mangle)]
-extern "C" fn wayfuzz_load_probes() {
+extern "C" fn wayfuzz_load_probes(open: OpenLibrary) {
     if link::get().is_none() {
         return;
     }
@@ -41,7 +44,7 @@ extern "C" fn wayfuzz_load_probes() {
     if let Some(peak) = declare(&PEAK_LIVE, &plan.domains) {
         heap_sites::start_counting(peak);
     }
-    plan.modules.into_iter().for_each(load_module);
+    plan.modules.into_iter().for_each(|module| load_module(module, open));
     plan.blind_program.into_iter().for_each(|path| BLIND_PROGRAM.set(leak(c_string(path))));
 }
 
@@ -95,12 +98,12 @@ fn declare(map: &MapDeclaration, domains: &[String]) -> Option<&'static crate::m
 
 /// What the loader has added to the addresses of the program, or of a library. One that the program would open later
 /// is opened now, so that the fork server has it.
-fn bias_of(library: Option<String>) -> u64 {
+fn bias_of(library: Option<String>, open: OpenLibrary) -> u64 {
     let path = library.map(c_string);
     let mut link_map: *const u64 = core::ptr::null();
     // SAFETY: the path is a C string or null, and a `link_map` starts with the bias.
     unsafe {
-        let handle = libc::dlopen(path.as_deref().map_or(core::ptr::null(), CStr::as_ptr), libc::RTLD_LAZY);
+        let handle = open(path.as_deref().map_or(core::ptr::null(), CStr::as_ptr), libc::RTLD_LAZY);
         if handle.is_null() || libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut link_map).cast()) != 0 {
             let reason = CStr::from_ptr(libc::dlerror()).to_string_lossy();
             refuse(format!("a library of --module does not load ({reason}): name one that the program uses"));
@@ -109,9 +112,9 @@ fn bias_of(library: Option<String>) -> u64 {
     }
 }
 
-fn load_module(plan: ModulePlan) {
+fn load_module(plan: ModulePlan, open: OpenLibrary) {
     let name = plan.library.clone().unwrap_or("the program".into());
-    let bias = bias_of(plan.library);
+    let bias = bias_of(plan.library, open);
     // SAFETY: the engine has read the segment's place from the module's file, which is never unloaded.
     let code = unsafe { Code::new((bias + plan.code_start) as usize, plan.code_bytes as usize) };
     if xxhash_rust::xxh3::xxh3_64(&code.bytes().read()) != plan.code_hash {
