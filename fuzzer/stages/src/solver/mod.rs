@@ -15,6 +15,7 @@ use anyhow::Result;
 use choice::Chooser;
 use rustc_hash::FxHashMap;
 use slice::{Cone, Slice};
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 use wayfuzz_core::corpus::Gain;
@@ -43,6 +44,8 @@ const MOST_TRIES: u32 = 8;
 /// has `DSF_DATA_FLOW`, such as `solve`.
 #[derive(Default)]
 pub struct Solver {
+    /// Whether the target has data flow. `lane` sets it, since that is asked first and `on_waypoint` has no context.
+    is_on: Cell<bool>,
     waiting: Vec<Candidate>,
     waypoints: usize,
     current: Option<Traced>,
@@ -100,18 +103,22 @@ fn scaled(count: usize) -> f64 {
 
 impl Stage for Solver {
     fn on_waypoint(&mut self, waypoint: &Waypoint) {
+        // A queue that is never served would keep each input that the corpus has replaced.
+        if !self.is_on.get() {
+            return;
+        }
         self.waypoints += 1;
         let (input, has_new_edge) = (waypoint.input.clone(), waypoint.has_new_edge);
         self.waiting.push(Candidate { input, number: self.waypoints, has_new_edge, traces: 0 });
     }
 
-    fn lane(&self, _: &Context) -> Lane {
+    fn lane(&self, context: &Context) -> Lane {
+        self.is_on.set(context.has_data_flow());
         Lane::new(SHARE).with_head_start(HEAD_START_SECONDS).following_coverage()
     }
 
-    fn has_work(&self, context: &Context) -> bool {
-        context.has_data_flow()
-            && (self.current.is_some() || !self.waiting.is_empty() || !self.hard.is_empty())
+    fn has_work(&self, _: &Context) -> bool {
+        self.current.is_some() || !self.waiting.is_empty() || !self.hard.is_empty()
     }
 
     fn take_turn(&mut self, context: &mut Context) -> Result<()> {
@@ -138,7 +145,7 @@ impl Solver {
 
         let flow = context.data_flow(&candidate.input)?;
         let mut untaken = untaken_in(&flow);
-        // An edge that has failed is tried again ever more rarely, and one that is too hard not at all.
+        // An edge that has failed is tried again ever more rarely, and a timeout counts as several failures.
         untaken.retain(|(_, edge)| {
             let tries = self.tries.get(edge).copied().unwrap_or(0);
             tries < MOST_TRIES && context.random().one_in(1 << tries)
