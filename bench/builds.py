@@ -18,9 +18,9 @@ WITH_ERRORS = ("cares", "discount", "lua", "pcre", "re2", "stb_image", "stb_vorb
 LIBAFL_VERSION = "0.16.1"
 
 
-def call(command: Sequence[str | Path], variables: Mapping[str, str] = {}) -> str:
-    """Runs a command that must succeed, and returns its standard output."""
-    done = subprocess.run(command, env={**os.environ, **variables}, capture_output=True, text=True, check=False)
+def call(command: Sequence[str | Path], variables: Mapping[str, str] = {}, given: str | None = None) -> str:
+    """Runs a command that must succeed, and returns its standard output. `given` is its input."""
+    done = subprocess.run(command, input=given, env={**os.environ, **variables}, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
     return done.stdout
@@ -227,7 +227,7 @@ def judge(target: str) -> Path:
     if is_puzzle(target):
         return build(target, "judge", CLANG, "-DPUZZLE_JUDGE", str(BENCH / "puzzles" / "score.c"))
     program = WORK / "programs" / f"{target}.judge"
-    if not program.exists():
+    if not program.exists() or program.stat().st_mtime < (BENCH / "targets" / "measure.c").stat().st_mtime:
         program.parent.mkdir(parents=True, exist_ok=True)
         call([BENCH / "targets" / "build-judge", target, program])
     return program

@@ -72,8 +72,11 @@ def trial_of(work: Work, seed: int, seconds: float | None = None, corpus: Sequen
 def judged(work: Work, inputs: Sequence[Path]) -> float:
     """Returns the judge's score for those of the inputs that are within the length limit."""
     allowed = (path for path in inputs if work.max_len is None or path.stat().st_size <= work.max_len)
-    verdict = builds.call([builds.judge(work.target), *allowed])
-    return float(verdict.split()[0] if work.measure == "score" else json.loads(verdict)[work.measure])
+    if work.measure == "score":
+        return float(builds.call([builds.judge(work.target), *allowed]).split()[0])
+    # A long search keeps more files than a command may have arguments.
+    verdict = builds.call([builds.judge(work.target)], given="".join(f"{path}\n" for path in allowed))
+    return float(json.loads(verdict)[work.measure])
 
 
 def median_and_range(scores: Sequence[float]) -> str:

@@ -37,13 +37,16 @@ pub struct Context {
     /// The task of the stage's lane whose turn it is, or `None` in an urgent turn.
     pub(crate) task: Option<usize>,
     pub(crate) coverage_finds: u64,
+    /// Whether the stage whose turn it is has traced an input, and how many of its inputs took a new edge.
+    pub(crate) has_traced: bool,
+    pub(crate) edge_finds: u64,
     /// Whether the limit on runs has kept some of a stage's new inputs from running.
     pub(crate) was_refused_runs: bool,
     /// It stands in for the cost of an input that is admitted without calibration.
     pub(crate) last_calibrated_cost: Option<Cost>,
     /// The executor for traced runs. Those need more stack, and must not damage the process of ordinary ones.
     trace_executor: Option<Box<dyn Executor>>,
-    has_data_flow: bool,
+    data_flow_domain: Option<usize>,
     mutator: HavocMutator,
     info: TargetInfo,
     random_seed: u64,
@@ -55,10 +58,10 @@ impl Context {
         let mut executor = shared.launcher.executor()?;
         executor.start()?;
         let random_seed = shared.options.random_seed.wrapping_add(worker as u64);
-        let has_data_flow = shared.launcher.keys().lock().has_data_flow();
+        let data_flow_domain = shared.launcher.keys().lock().data_flow_domain();
         Ok(Context {
             trace_executor: None,
-            has_data_flow,
+            data_flow_domain,
             mutator: HavocMutator::default(),
             info: executor.info(),
             executor,
@@ -73,6 +76,8 @@ impl Context {
             notices: Notices::default(),
             task: None,
             coverage_finds: 0,
+            has_traced: false,
+            edge_finds: 0,
             was_refused_runs: false,
             last_calibrated_cost: None,
             shared,
@@ -118,7 +123,7 @@ impl Context {
 
     /// Whether a domain with `DSF_DATA_FLOW` is built into the target, and is on.
     pub fn has_data_flow(&self) -> bool {
-        self.has_data_flow
+        self.data_flow_domain.is_some()
     }
 
     /// Runs an input in the traced copy of the target. That is not counted as a run of the search, and keeps nothing.
@@ -136,6 +141,7 @@ impl Context {
         if outcome.needs_restart {
             executor.restart()?;
         }
+        self.has_traced = true;
         self.shared.counts.traces.fetch_add(1, Relaxed);
         self.shared.counts.empty_traces.fetch_add((outcome.data_flow.nodes().len() <= 1).into(), Relaxed);
         // The traced copy takes more time and stack, so only an ordinary run can tell whether the input fails.
@@ -147,6 +153,14 @@ impl Context {
         }
         self.clock.count(COUNTED_CALL + COUNTED_NODE * outcome.data_flow.nodes().len() as Cost);
         Ok(outcome.data_flow)
+    }
+
+    /// Counts the turn of a stage that traces inputs towards the domain that asks for data flow.
+    pub(crate) fn charge_data_flow(&mut self, cost: Cost) {
+        if let Some(domain) = self.data_flow_domain {
+            self.shared.corpus.lock().unwrap().charge_lane(domain, cost);
+            self.shared.counts.solved_inputs.fetch_add(self.edge_finds, Relaxed);
+        }
     }
 }
 

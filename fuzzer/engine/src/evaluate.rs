@@ -4,6 +4,7 @@ use crate::clock::{COUNTED_CALL, COUNTED_FAILURE, COUNTED_RUN};
 use crate::context::Context;
 use crate::evaluation::{EvaluateOptions, Evaluation, Purpose};
 use anyhow::{Context as _, Result, ensure};
+use wayfuzz_core::corpus::Gain;
 use wayfuzz_core::roles::Counter;
 use wayfuzz_core::turn::Turn;
 use wayfuzz_exec::{Batch, Failure, Outcome, RunOptions};
@@ -87,7 +88,11 @@ impl Context {
             Purpose::Experiment { is_charged: true } => {
                 self.schedule.charge_experiment(evaluation.runs as u64)
             }
-            Purpose::Explore => self.clock.count(counted_cost(batch, &evaluation)),
+            Purpose::Explore => {
+                self.clock.count(counted_cost(batch, &evaluation));
+                self.edge_finds +=
+                    evaluation.gains.iter().filter(|(_, gain)| *gain == Gain::Edge).count() as u64;
+            }
             _ => {}
         }
         Ok(evaluation)

@@ -66,6 +66,7 @@ pub struct Counts {
     pub failed_exits: AtomicU64,
     pub traces: AtomicU64,
     pub empty_traces: AtomicU64,
+    pub solved_inputs: AtomicU64,
     /// Whether some input has changed how a process runs later ones.
     pub has_state_drift: AtomicBool,
     /// The slowest of the inputs that did not fail, with its time.
@@ -154,6 +155,7 @@ impl Shared {
             last_waypoint_s: self.counts.last_waypoint_s.load(Relaxed),
             resident_mb: self.counts.resident_mb.load(Relaxed),
             traces: self.counts.traces.load(Relaxed),
+            solved_inputs: self.counts.solved_inputs.load(Relaxed),
             empty_traces: self.counts.empty_traces.load(Relaxed),
             failed_exits: self.counts.failed_exits.load(Relaxed),
             ..Snapshot::of(&corpus, &keys)

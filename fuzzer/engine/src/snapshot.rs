@@ -62,6 +62,9 @@ pub struct Snapshot {
     pub traces: u64,
     #[doc(hidden)]
     pub empty_traces: u64,
+    /// How many inputs of the stages that trace were the first to take an edge.
+    #[doc(hidden)]
+    pub solved_inputs: u64,
     /// The domains that are on, in the order in which they were declared.
     #[doc(hidden)]
     pub domains: Vec<DomainSnapshot>,

@@ -38,6 +38,8 @@ pub struct Worker {
     number: usize,
     context: Context,
     stages: Vec<Box<dyn Stage>>,
+    /// Whether each stage has ever traced an input.
+    traces: Vec<bool>,
     mutants: Mutants,
     state_drift_check: StateDriftCheck,
     /// The stages have been told of the corpus's entries before this one.
@@ -57,6 +59,7 @@ impl Worker {
         Ok(Worker {
             number,
             context,
+            traces: vec![false; stages.len()],
             stages,
             mutants: Mutants::default(),
             state_drift_check: StateDriftCheck::default(),
@@ -181,9 +184,14 @@ impl Worker {
     fn take_stage_turn(&mut self, turn: StageTurn) -> Result<()> {
         let began = self.context.clock();
         self.context.task = turn.task;
+        (self.context.has_traced, self.context.edge_finds) = (false, 0);
         self.stages[turn.stage].take_turn(&mut self.context)?;
         let cost = self.context.clock() - began;
         self.context.schedule.charge_stage(turn, cost);
+        self.traces[turn.stage] |= self.context.has_traced;
+        if self.traces[turn.stage] {
+            self.context.charge_data_flow(cost);
+        }
         Ok(())
     }
 

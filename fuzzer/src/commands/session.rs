@@ -225,7 +225,7 @@ impl Session {
         map_limits::warn_of_unused(&manifest.limits, &launcher.keys().lock());
         launcher.keys().lock().set_given_limits(manifest.limits.clone());
 
-        if launcher.keys().lock().has_data_flow() {
+        if launcher.keys().lock().data_flow_domain().is_some() {
             wayfuzz_stages::z3_version()?;
         }
 

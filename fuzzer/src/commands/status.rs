@@ -112,8 +112,9 @@ impl Status {
         if snapshot.traces > 0 {
             let followed = text::grouped(snapshot.traces - snapshot.empty_traces);
             self.say(&format!(
-                "the solver followed the input in {followed} of {}",
-                text::count(snapshot.traces as usize, "traced run")
+                "the solver followed the input in {followed} of {}, and made {} with a new edge",
+                text::count(snapshot.traces as usize, "traced run"),
+                text::count(snapshot.solved_inputs as usize, "input")
             ));
         }
     }

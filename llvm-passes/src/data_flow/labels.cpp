@@ -11,15 +11,19 @@
 using namespace llvm;
 
 namespace {
-// The numbers of `Operation` and `Function` in the protocol's data_flow.rs.
+// The numbers of `Operation` in the protocol's data_flow.rs, and those in the runtime's libc_calls.rs.
 enum Operation { ADD = 2, SUB, MUL, UDIV, SDIV, UREM, SREM, SHL, LSHR, ASHR, AND, OR, XOR, EQUAL, BELOW, SIGNED_BELOW };
-enum Libc { UNKNOWN, COMPARE_BYTES, COMPARE_STRINGS, COMPARE_PREFIXES, FIND_IN_STRING, FIND_IN_BYTES, COPY, COPY_STRING, FILL, REALLOCATE, READ, READ_AT, READ_ITEMS, READ_LINE, READ_BYTE, MAP };
+enum Libc { UNKNOWN, COMPARE_BYTES, COMPARE_STRINGS, COMPARE_PREFIXES, FIND_IN_STRING, FIND_IN_BYTES, COPY, COPY_STRING, FILL, REALLOCATE, READ, READ_AT, READ_ITEMS, READ_LINE, READ_BYTE, MAP, CLASSIFY, READ_NUMBER };
 
 // The slots in which labels pass between functions: one for each argument, and then the result's.
 const unsigned RESULT_SLOT = 16;
 
 Libc libc_function(StringRef name) {
     name.consume_back("_unlocked");
+    name.consume_front("__isoc23_");
+    if (is_contained({"isalnum", "isalpha", "isblank", "iscntrl", "isdigit", "isgraph", "islower", "isprint", "ispunct", "isspace",
+                      "isupper", "isxdigit", "tolower", "toupper"}, name)) return CLASSIFY;
+    if (is_contained({"atoi", "atol", "atoll", "strtol", "strtoll", "strtoul", "strtoull", "strtoimax", "strtoumax"}, name)) return READ_NUMBER;
     return StringSwitch<Libc>(name)
         .Case("memcmp", COMPARE_BYTES).Case("bcmp", COMPARE_BYTES)
         .Case("strcmp", COMPARE_STRINGS).Case("strcasecmp", COMPARE_STRINGS)
@@ -141,9 +145,12 @@ struct Labeller : InstVisitor<Labeller, Value *> {
 
     Value *libc(Libc function, CallBase &call) {
         auto argument = [&](unsigned i) { return i < call.arg_size() && bits_of(call.getArgOperand(i)) ? call.getArgOperand(i) : number(0); };
-        // The last argument of `mmap` is its offset.
-        return runtime("libc", {number(function), argument(0), argument(1), argument(2), argument(function == MAP ? 5 : 3), label(argument(1)),
-                                bits_of(&call) ? &call : number(0)});
+        std::array<Value *, 4> given = {argument(0), argument(1), argument(2), argument(3)};
+        // The offset of a mapping, the function that classifies, and a number's base and width.
+        if (function == MAP) given[3] = argument(5);
+        if (function == CLASSIFY) given = {call.getCalledOperand(), argument(0), number(0), number(0)};
+        if (function == READ_NUMBER) given = {argument(0), call.arg_size() > 2 ? argument(2) : number(10), number(bits_of(&call)), number(0)};
+        return runtime("libc", {number(function), given[0], given[1], given[2], given[3], label(given[1]), bits_of(&call) ? &call : number(0)});
     }
 
     Value *visitCallBase(CallBase &call) {

@@ -10,7 +10,7 @@
 
 using namespace llvm;
 
-static const unsigned MOST_BLOCKS = 32, MOST_INSTRUCTIONS = 96, MOST_CASES = 16;
+static const unsigned MOST_BLOCKS = 72, MOST_INSTRUCTIONS = 96, MOST_CASES = 72;
 
 // Blocks with no loop and no effects, in the order in which they may run. The first is the only way in, and may have effects.
 using Region = SmallVector<BasicBlock *>;

@@ -23,11 +23,13 @@ const READ_ITEMS: u64 = 12;
 const READ_LINE: u64 = 13;
 const READ_BYTE: u64 = 14;
 const MAP: u64 = 15;
+const CLASSIFY: u64 = 16;
+const READ_NUMBER: u64 = 17;
 
 /// Longer operands of a comparison or a search get no label.
 const LONGEST_OPERAND: u64 = 256;
 
-/// `a` to `d` are the call's arguments, and `label` is that of the second.
+/// `a` to `d` are the call's arguments, and `label` is that of `b`. labels.cpp says where a function differs.
 ///
 /// # Safety
 /// The call must just have returned `result`, so that its pointers are valid for what it has read or written.
@@ -66,6 +68,8 @@ unsafe extern "C" fn wayfuzz_flow_libc(
             MAP if result != u64::MAX && c as i32 & libc::PROT_READ != 0 => {
                 tracer.label_if_mapped(result, b, d)
             }
+            CLASSIFY if label != 0 => tracer.classify(a, label as Label, result),
+            READ_NUMBER => tracer.read_number(a, b, c as u32, result),
             _ => 0,
         });
         *libc::__errno_location() = errno;

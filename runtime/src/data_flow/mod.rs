@@ -5,6 +5,7 @@ mod calls;
 mod libc_calls;
 mod memory;
 mod nodes;
+mod text;
 
 use crate::shared::{Bytes, Shared};
 use crate::sync::Exclusive;

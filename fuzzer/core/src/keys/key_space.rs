@@ -358,9 +358,10 @@ impl Keys {
         writes
     }
 
-    /// Whether a domain that is on has the map of `DSF_DATA_FLOW`.
-    pub fn has_data_flow(&self) -> bool {
-        self.maps.iter().any(|map| map.spec.name == "data_flow" && self.domains[map.domain].enabled)
+    /// The number of a domain that is on, and has the map of `DSF_DATA_FLOW`.
+    pub fn data_flow_domain(&self) -> Option<usize> {
+        let is_marker = |map: &&Map| map.spec.name == "data_flow" && self.domains[map.domain].enabled;
+        self.maps.iter().find(is_marker).map(|map| map.domain)
     }
 
     /// Reads what a run that died left in the cell space, as the reports of the batch's input with that number.

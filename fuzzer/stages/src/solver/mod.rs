@@ -2,10 +2,12 @@
 //!
 //! The stage traces a waypoint, takes a branch that no kept input has taken, and asks Z3 for bytes that would take it.
 //! `slice` finds the part of the trace that matters, `formula` or `integers` writes that for `z3`, and `choice` learns what is worth asking.
+//! Once no waypoint is left, it goes back to the branches that had no answer, with more time or with `lengthen`.
 
 mod choice;
 mod formula;
 mod integers;
+mod lengthen;
 mod slice;
 mod z3;
 
@@ -14,12 +16,13 @@ pub use z3::version as z3_version;
 use anyhow::Result;
 use choice::Chooser;
 use rustc_hash::FxHashMap;
-use slice::{Cone, Slice};
+use slice::{Cone, Slice, untaken_in};
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 use wayfuzz_core::corpus::Gain;
-use wayfuzz_core::data_flow::{DataFlow, Operation};
+use wayfuzz_core::data_flow::DataFlow;
 use wayfuzz_core::schedule::Lane;
 use wayfuzz_engine::{Context, EvaluateOptions, Stage, Waypoint};
 use wayfuzz_exec::Batch;
@@ -51,7 +54,8 @@ pub struct Solver {
     current: Option<Traced>,
     /// How often each edge has been tried, by its key.
     tries: FxHashMap<u32, u32>,
-    /// The inputs and edges for which Z3 has run out of time.
+    /// The edges that had no answer, each with an input. Those for which Z3 ran out of time are hard.
+    impossible: VecDeque<(Arc<[u8]>, u32)>,
     hard: Vec<(Arc<[u8]>, u32)>,
     inputs: Chooser<5>,
     branches: Chooser<7>,
@@ -81,6 +85,16 @@ struct Traced {
 struct Branch {
     edge: u32,
     cone: Cone,
+}
+
+/// The ways of asking for a branch. Each is tried if the one before has no answer.
+enum Query {
+    /// Only the bytes of the branch's own condition may change, and have to meet the path's earlier conditions too.
+    Direct,
+    /// The other bytes of those conditions may change as well.
+    Wider,
+    /// All conditions but the branch's are dropped.
+    Optimistic,
 }
 
 /// What some work has gained, and the time that Z3 and the trace are counted to have taken.
@@ -118,7 +132,10 @@ impl Stage for Solver {
     }
 
     fn has_work(&self, _: &Context) -> bool {
-        self.current.is_some() || !self.waiting.is_empty() || !self.hard.is_empty()
+        self.current.is_some()
+            || !self.waiting.is_empty()
+            || !self.impossible.is_empty()
+            || !self.hard.is_empty()
     }
 
     fn take_turn(&mut self, context: &mut Context) -> Result<()> {
@@ -126,8 +143,15 @@ impl Stage for Solver {
             self.solve_next_branch(traced, context)
         } else if !self.waiting.is_empty() {
             self.trace_next_input(context)
+        } else if let Some((input, edge)) = self.impossible.pop_front() {
+            match lengthen::lengthened(&input, edge, context)? {
+                Some(longer) => self.try_again(longer.into(), edge, QUICK, context),
+                None => Ok(()),
+            }
+        } else if let Some((input, edge)) = self.hard.pop() {
+            self.try_again(input, edge, PATIENT, context)
         } else {
-            self.try_patiently(context)
+            Ok(())
         }
     }
 }
@@ -144,7 +168,7 @@ impl Solver {
         let candidate = self.waiting.swap_remove(index);
 
         let flow = context.data_flow(&candidate.input)?;
-        let mut untaken = untaken_in(&flow);
+        let mut untaken = Vec::from_iter(untaken_in(&flow));
         // An edge that has failed is tried again ever more rarely, and a timeout counts as several failures.
         untaken.retain(|(_, edge)| {
             let tries = self.tries.get(edge).copied().unwrap_or(0);
@@ -186,9 +210,7 @@ impl Solver {
         let (outcome, is_hard) = self.solve(&traced.input, &traced.flow, &branch.cone, QUICK, context)?;
         self.branches.learn(features, outcome.worth());
         *self.tries.entry(branch.edge).or_default() += if is_hard { MOST_TRIES / 2 } else { 1 };
-        if is_hard {
-            self.hard.push((traced.input.clone(), branch.edge));
-        }
+        self.queue_if_unsolved(traced.input.clone(), branch.edge, outcome, is_hard);
         if is_hard || outcome.gain >= 1.0 {
             traced.branches.retain(|other| other.edge != branch.edge);
         }
@@ -199,20 +221,31 @@ impl Solver {
         Ok(())
     }
 
-    fn try_patiently(&mut self, context: &mut Context) -> Result<()> {
-        let Some((input, edge)) = self.hard.pop() else { return Ok(()) };
-        let flow = context.data_flow(&input)?;
-        let first = untaken_in(&flow).into_iter().find(|&(_, other)| other == edge);
-        match first.and_then(|(label, _)| Cone::of(&flow, label)) {
-            Some(cone) => self.solve(&input, &flow, &cone, PATIENT, context).map(drop),
-            None => Ok(()),
+    fn queue_if_unsolved(&mut self, input: Arc<[u8]>, edge: u32, outcome: Outcome, is_hard: bool) {
+        if is_hard {
+            self.hard.push((input, edge));
+        } else if outcome.gain < 1.0 {
+            self.impossible.push_back((input, edge));
         }
     }
 
+    fn try_again(
+        &mut self,
+        input: Arc<[u8]>,
+        edge: u32,
+        limit: Duration,
+        context: &mut Context,
+    ) -> Result<()> {
+        let flow = context.data_flow(&input)?;
+        let Some(cone) = Cone::of_edge(&flow, edge) else { return Ok(()) };
+        let (outcome, is_hard) = self.solve(&input, &flow, &cone, limit, context)?;
+        if !(is_hard && limit == PATIENT) {
+            self.queue_if_unsolved(input, edge, outcome, is_hard);
+        }
+        Ok(())
+    }
+
     /// Asks for a branch, and runs the answer. Returns what came of it, and whether Z3 ran out of time.
-    ///
-    /// The first query may change only the bytes of the branch's own condition. If they cannot meet the path's earlier
-    /// conditions too, the next may change the other bytes of those. The last drops all conditions but the branch's.
     fn solve(
         &mut self,
         input: &[u8],
@@ -222,13 +255,15 @@ impl Solver {
         context: &mut Context,
     ) -> Result<(Outcome, bool)> {
         let direct = Slice::of(flow, cone.goal, &cone.bytes);
-        let wider = direct.widened(flow);
-        let optimistic = direct.without_facts(flow);
         let (mut outcome, mut is_hard) = (Outcome::default(), false);
-        for (slice, is_needless_if_hard) in [(Some(direct), false), (wider, true), (optimistic, false)] {
-            let Some(slice) = slice.filter(|it| it.is_small() && !(is_hard && is_needless_if_hard)) else {
-                continue;
+        for query in [Query::Direct, Query::Wider, Query::Optimistic] {
+            let slice = match query {
+                Query::Direct => Some(direct.clone()),
+                Query::Wider if is_hard => None,
+                Query::Wider => direct.widened(flow),
+                Query::Optimistic => direct.without_facts(flow),
             };
+            let Some(slice) = slice.filter(Slice::is_small) else { continue };
             let mut ask = |commands: String| -> Result<Answer> {
                 let (answer, time) =
                     self.z3.solve(&commands, &slice.bytes, limit, || context.is_stopped())?;
@@ -251,16 +286,6 @@ impl Solver {
         }
         Ok((outcome, is_hard && outcome.gain < 1.0))
     }
-}
-
-/// The label of each untaken branch's node, with the key of its edge.
-fn untaken_in(flow: &DataFlow) -> Vec<(usize, u32)> {
-    let nodes = flow.nodes().iter().enumerate();
-    Vec::from_iter(
-        nodes
-            .filter(|(_, it)| it.operation() == Operation::Untaken)
-            .map(|(label, it)| (label, it.operands[1])),
-    )
 }
 
 /// Runs an input with other bytes at some offsets. Returns 1 for a new edge or a failure, and less for a lesser gain.

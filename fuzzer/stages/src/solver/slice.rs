@@ -21,6 +21,12 @@ pub struct Cone {
     pub is_nonlinear: bool,
 }
 
+/// The label of each untaken branch's node, with the key of its edge.
+pub fn untaken_in(flow: &DataFlow) -> impl Iterator<Item = (usize, u32)> {
+    let nodes = flow.nodes().iter().enumerate();
+    nodes.filter(|(_, it)| it.operation() == Operation::Untaken).map(|(label, it)| (label, it.operands[1]))
+}
+
 /// The labels that some nodes derive from, with their own, in order. It stops at those that `enters` refuses, and once there are too many.
 fn reached(flow: &DataFlow, mut waiting: Vec<usize>, enters: impl Fn(usize) -> bool) -> Vec<usize> {
     let mut seen = FxHashSet::default();
@@ -40,6 +46,11 @@ fn bytes_among(flow: &DataFlow, labels: &[usize]) -> BTreeSet<u32> {
 }
 
 impl Cone {
+    /// That of the first branch in a trace that could have taken an edge.
+    pub fn of_edge(flow: &DataFlow, edge: u32) -> Option<Cone> {
+        Cone::of(flow, untaken_in(flow).find(|&(_, other)| other == edge)?.0)
+    }
+
     /// Returns `None` if it is too large to solve.
     pub fn of(flow: &DataFlow, goal: usize) -> Option<Cone> {
         use Operation::*;
@@ -58,6 +69,7 @@ impl Cone {
 }
 
 /// One query: the bytes that may change, and the conditions that they have to meet. All other values stay as they were.
+#[derive(Clone)]
 pub struct Slice {
     pub bytes: BTreeSet<u32>,
     /// The nodes of the branch, and of the conditions before it that those bytes reach.
