@@ -60,6 +60,7 @@ __attribute__((constructor)) static void start(void) {
     transport = strstr(given, "/tcp") ? TCP : strstr(given, "/udp") ? UDP : EITHER;
     stop_preloading("/proc/self/fd/207");
     forbid_the_network();
+    find_next_functions();
 }
 
 static unsigned long inode_of_socket(int fd) {

@@ -137,11 +137,21 @@ impl Descriptor {
 
     /// Whether a path that starts at this folder leads to a socket.
     pub fn has_socket_at(&self, path: &CStr) -> bool {
+        self.status_at(path).st_mode & libc::S_IFMT == libc::S_IFSOCK
+    }
+
+    /// How many folders this one has in it.
+    pub fn subfolders(&self) -> usize {
+        (self.status_at(c"").st_nlink as usize).saturating_sub(2)
+    }
+
+    /// It is all zeros if there is no such file.
+    fn status_at(&self, path: &CStr) -> libc::stat {
         // SAFETY: all zeros is a valid `stat`, which the call fills in, and the path is a C string.
         unsafe {
             let mut file: libc::stat = core::mem::zeroed();
-            libc::syscall(libc::SYS_newfstatat, self.0, path.as_ptr(), &raw mut file, 0);
-            file.st_mode & libc::S_IFMT == libc::S_IFSOCK
+            libc::syscall(libc::SYS_newfstatat, self.0, path.as_ptr(), &raw mut file, libc::AT_EMPTY_PATH);
+            file
         }
     }
 }

@@ -26,6 +26,7 @@ pub mod repair;
 mod row;
 pub mod sanitizer_options;
 pub mod source_table;
+pub mod system_calls;
 pub mod unit;
 
 /// The protocol's version. It changes whenever a target built by one release could misread the engine of

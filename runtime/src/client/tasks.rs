@@ -4,34 +4,17 @@ use crate::channel::progress;
 use crate::link::refuse;
 use crate::port::Port;
 use crate::raw_calls::{self, Descriptor};
-use alloc::{ffi::CString, format, vec::Vec};
+use alloc::{ffi::CString, format, string::String, vec::Vec};
 use core::sync::atomic::Ordering::Relaxed;
 use libc::pid_t;
 use wayfuzz_protocol::channel::cause;
+use wayfuzz_protocol::system_calls::INPUT_CALLS;
 
-/// The system calls in which a task waits for a client or a message, and those in which it does if it reads a socket.
-const INPUT_CALLS: [i64; 14] = [
-    libc::SYS_recvfrom,
-    libc::SYS_recvmsg,
-    libc::SYS_recvmmsg,
-    libc::SYS_accept,
-    libc::SYS_accept4,
-    libc::SYS_poll,
-    libc::SYS_ppoll,
-    libc::SYS_select,
-    libc::SYS_pselect6,
-    libc::SYS_epoll_wait,
-    libc::SYS_epoll_pwait,
-    libc::SYS_epoll_pwait2,
-    libc::SYS_io_uring_enter,
-    libc::SYS_splice,
-];
+/// The system calls in which a task waits for input if it reads a socket.
 const READING_CALLS: [i64; 2] = [libc::SYS_read, libc::SYS_readv];
 const SLEEPING_CALLS: [i64; 2] = [libc::SYS_nanosleep, libc::SYS_clock_nanosleep];
 /// glibc waits for a mutex with `FUTEX_WAIT` for this value. A condition variable or a semaphore has another operation.
 const CONTENDED_MUTEX: u64 = 2;
-/// The number of a process's threads is this field after the name in /proc/PID/stat.
-const THREADS_FIELD: usize = 17;
 
 /// What a task is doing.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,7 +44,8 @@ pub enum Server {
 struct Task {
     id: pid_t,
     process: pid_t,
-    stat: Descriptor,
+    /// The folder of its process's threads.
+    threads: Descriptor,
     /// The file that names the system call in which it is blocked.
     call: Descriptor,
 }
@@ -130,10 +114,10 @@ impl Tasks {
         let mut threads = 0;
         for task in &self.tasks {
             match task.activity(self.port) {
-                Some((Activity::Running, _)) => return None,
-                Some((activity, siblings)) => {
+                Some(Activity::Running) => return None,
+                Some(activity) => {
                     activities.push(activity);
-                    threads += if task.id == task.process { siblings } else { 0 };
+                    threads += if task.id == task.process { task.threads.subfolders() } else { 0 };
                 }
                 None => break,
             }
@@ -170,46 +154,56 @@ impl Tasks {
     }
 }
 
-fn open(port: &Port, path: alloc::string::String) -> Option<Descriptor> {
+fn open(port: &Port, path: String) -> Option<Descriptor> {
     Descriptor::open(port.proc.0, &CString::new(path).ok()?)
+}
+
+fn folder_of(process: pid_t, task: pid_t) -> String {
+    if task == process { format!("{task}") } else { format!("{process}/task/{task}") }
 }
 
 impl Task {
     fn open(port: &Port, process: pid_t, id: pid_t) -> Option<Task> {
-        let folder = if id == process { format!("{id}") } else { format!("{process}/task/{id}") };
-        let stat = open(port, format!("{folder}/stat"))?;
+        let threads = open(port, format!("{process}/task"))?;
         // A task that has ended, or that runs a setuid program, may not be looked into.
-        let call = open(port, format!("{folder}/syscall")).unwrap_or(Descriptor(-1));
-        Some(Task { id, process, stat, call })
+        let call = open(port, format!("{}/syscall", folder_of(process, id))).unwrap_or(Descriptor(-1));
+        Some(Task { id, process, threads, call })
     }
 
-    /// What it is doing, and how many threads its process has. Returns `None` if it is gone.
-    fn activity(&self, port: &Port) -> Option<(Activity, usize)> {
-        let (mut stat, mut call) = ([0; 512], [0; 64]);
+    /// Returns `None` if it is gone.
+    fn activity(&self, port: &Port) -> Option<Activity> {
+        let mut call = [0; 64];
         let call = self.call.text(&mut call).and_then(|text| str::from_utf8(text).ok());
         if call.is_some_and(|call| call.starts_with("running")) {
-            return Some((Activity::Running, 0));
+            return Some(Activity::Running);
         }
-        let after_name = self.stat.text(&mut stat)?.rsplit(|&byte| byte == b')').next()?;
-        let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
-        let state = fields.next()?;
-        let threads = fields.nth(THREADS_FIELD - 1)?.parse().ok()?;
-        let activity = match (state, call) {
-            ("Z", _) => Activity::Blocked,
-            ("S", Some(call)) => self.blocked_in(call, port),
-            ("S", None) if self.is_hidden_from_us(port) => refuse(
+        let blocked = call.map(|call| self.blocked_in(call, port));
+        // The kernel takes longer to tell a task's state than a server takes for most messages.
+        if blocked == Some(Activity::AwaitsInput) {
+            return blocked;
+        }
+        Some(match (self.state(port)?, blocked) {
+            (b'Z', _) => Activity::Blocked,
+            (b'S', Some(activity)) => activity,
+            (b'S', None) if self.is_hidden_from_us(port) => refuse(
                 "--socket cannot see what the server waits for: set kernel.yama.ptrace_scope to 0 or 1, and have the server keep its user"
                     .into(),
             ),
             _ => Activity::Running,
-        };
-        Some((activity, threads))
+        })
+    }
+
+    /// The letter that `ps` shows for it.
+    fn state(&self, port: &Port) -> Option<u8> {
+        let mut text = [0; 64];
+        let stat = open(port, format!("{}/stat", folder_of(self.process, self.id)))?;
+        stat.text(&mut text)?.rsplit(|&byte| byte == b')').next()?.get(1).copied()
     }
 
     /// Whether its system call stays unreadable while it sleeps. It may otherwise have been in the middle of an `exec`.
     fn is_hidden_from_us(&self, port: &Port) -> bool {
         Task::open(port, self.process, self.id).is_some_and(|again| again.call.text(&mut [0; 8]).is_none())
-            && self.stat.text(&mut [0; 64]).is_some_and(|stat| stat.windows(3).any(|part| part == b") S"))
+            && self.state(port) == Some(b'S')
     }
 
     /// `call` is the number of a system call, and then its arguments in hex.

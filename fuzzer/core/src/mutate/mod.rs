@@ -4,6 +4,7 @@
 
 mod floats;
 mod havoc;
+mod length_fields;
 mod messages;
 mod mutant;
 mod mutator;

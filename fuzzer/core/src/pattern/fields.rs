@@ -40,7 +40,7 @@ pub fn fields_in(input: &[u8]) -> Vec<Vec<Field>> {
 }
 
 /// The same for those that start at some offsets.
-pub(super) fn fields_at(input: &[u8], offsets: impl Iterator<Item = usize> + Clone) -> Vec<Vec<Field>> {
+pub(crate) fn fields_at(input: &[u8], offsets: impl Iterator<Item = usize> + Clone) -> Vec<Vec<Field>> {
     let in_style = |style: &[Encoding]| {
         let mut fields: Vec<Field> = Vec::new();
         for at in offsets.clone() {

@@ -28,6 +28,7 @@ pub use checksums::{FoundChecksum, checksums_in};
 pub use collisions::{colliding_blocks, common_colliding_blocks, multiplier_of};
 pub use encoding::Encoding;
 pub use expand::MAX_EXPANSION;
+pub(crate) use fields::fields_at;
 pub use fields::{Field, fields_in};
 pub use infer::infer;
 pub use mark::{Algorithm, Blocks, Checksum, Mark, Number};

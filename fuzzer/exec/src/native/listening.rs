@@ -4,22 +4,8 @@ use crate::port::Port;
 use rustix::process::Pid;
 use std::collections::HashSet;
 use wayfuzz_protocol::message::Transport;
+use wayfuzz_protocol::system_calls::INPUT_CALLS;
 
-/// The system calls in which a server waits for a client.
-const WAITING_CALLS: [i64; 12] = [
-    libc::SYS_accept,
-    libc::SYS_accept4,
-    libc::SYS_recvfrom,
-    libc::SYS_recvmsg,
-    libc::SYS_recvmmsg,
-    libc::SYS_poll,
-    libc::SYS_ppoll,
-    libc::SYS_select,
-    libc::SYS_pselect6,
-    libc::SYS_epoll_wait,
-    libc::SYS_epoll_pwait,
-    libc::SYS_epoll_pwait2,
-];
 /// The tables in /proc/PID/net, each with the state that a server's socket has there.
 const TABLES: [(&str, Transport, &str); 4] = [
     ("tcp", Transport::Tcp, "0A"),
@@ -38,7 +24,7 @@ pub fn awaited_port(process: Pid) -> Option<Port> {
         call.split(' ')
             .next()
             .and_then(|word| word.parse().ok())
-            .is_some_and(|it| WAITING_CALLS.contains(&it))
+            .is_some_and(|it| INPUT_CALLS.contains(&it))
     };
     if calls.iter().any(|call| call.starts_with("running")) || !calls.iter().any(waits) {
         return None;
