@@ -31,6 +31,33 @@ fn arithmetic_tables_and_decoded_values_are_solved_however_they_are_compiled() {
 }
 
 #[test]
+fn letters_and_numbers_are_followed_through_libc_and_a_short_field_is_lengthened() {
+    let lab = Lab::new();
+    let harness = |body: &str| {
+        format!(
+            "#include <ctype.h>\n#include <stdlib.h>\n#include <string.h>
+            int LLVMFuzzerTestOneInput(const char *data, size_t size) {{
+                char text[32] = {{0}};
+                memcpy(text, data, size < 31 ? size : 31);
+                unsigned value = 0;
+                {body}
+                if ((value ^ value >> 9) * 0x9e3779b1u >> 1 == 0x1234567) abort();
+                return 0;
+            }}"
+        )
+    };
+    let letters = "for (int i = 0; i < 9; i++) { if (!(isalpha)(text[i])) return 0; value = value << 4 ^ (toupper)(text[i]); }";
+    let varint =
+        "for (int i = 0; i < 5; i++) { value |= (text[i] & 127u) << 7 * i; if (text[i] >= 0) break; }";
+    for (body, seed) in [(letters, "abcdefghi"), ("value = strtoul(text, NULL, 16);", "1"), (varint, "1")] {
+        lab.write("target.c", &harness(body)).write("seed", seed);
+        lab.ok("rm -rf out; WAYPOINTS=solve wayfuzz-cc -O0 -fno-builtin target.c -o target");
+        lab.exits(1, "wayfuzz run -o out -i seed --seed 1 --runs 10000000 --stop-on-finding -- ./target")
+            .says("SIGABRT");
+    }
+}
+
+#[test]
 fn the_input_is_followed_from_a_file_through_a_library_and_an_exception() {
     let lab = Lab::new();
     lab.write("seed", "12345678")

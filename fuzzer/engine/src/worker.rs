@@ -26,9 +26,10 @@ const WAIT_FOR_RUNS: Duration = Duration::from_millis(1);
 /// In a target that allows one process at a time, a stint lasts at least this long, and as long as so many restarts.
 const STINT: Cost = 100e6;
 const RESTARTS_PER_STINT: f64 = 20.0;
-/// A turn of a server, or of a program with no source, has this many runs if that takes no longer than the second
+/// A turn of a program with no source, or of a server, has so many runs if that takes no longer than the last
 /// number. Each run is forked, so a turn of the usual length would use next to nothing of its parent's operand log.
-const FORKED_RUNS: usize = 32;
+const PROBED_RUNS: usize = 32;
+const SERVER_RUNS: usize = 16;
 const LONGEST_FORKED_TURN: Cost = 50e6;
 /// What a parent is charged for a mutant that hangs, beyond its time. Such a parent would spend all its turns on hangs.
 const HANG_PENALTY: Cost = 50e6;
@@ -243,15 +244,16 @@ impl Worker {
     }
 
     fn begin_turn(&mut self) -> Turn {
-        let forks =
-            self.context.launcher().probing().is_some() || self.context.target_info().transport.is_some();
+        let least_runs = match (self.context.target_info().transport, self.context.launcher().probing()) {
+            (_, Some(_)) => PROBED_RUNS,
+            (Some(_), _) => SERVER_RUNS,
+            _ => 0,
+        };
         let (mut corpus, keys) = self.context.shared.lock_corpus();
         let random = &mut self.context.random;
         let mut turn = corpus.plan_turn(&keys, random);
         self.stages.iter_mut().for_each(|stage| stage.choose_parent(&mut turn, &mut corpus, &keys, random));
-        if forks {
-            turn.runs = turn.runs.max(FORKED_RUNS.min((LONGEST_FORKED_TURN / turn.cost_per_run) as usize));
-        }
+        turn.runs = turn.runs.max(least_runs.min((LONGEST_FORKED_TURN / turn.cost_per_run) as usize));
         corpus.begin_turn(&turn);
         turn
     }

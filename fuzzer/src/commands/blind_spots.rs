@@ -65,7 +65,9 @@ pub fn describe(setup: &Setup, search: &Search) -> Vec<String> {
         let first = of_runs(&snapshot, options).or(few_runs);
         let probing = search.launcher().probing();
         let is_blind = probing.is_some_and(|probing| probing.blind_because.is_some());
-        sentences.extend(first.or_else(|| of_edges(&snapshot, has_findings).filter(|_| !is_blind)));
+        sentences.extend(
+            first.or_else(|| of_edges(&snapshot, has_findings, probing.is_some()).filter(|_| !is_blind)),
+        );
         sentences.extend(probing.and_then(of_probing));
         if snapshot.traces >= TRACES_TO_JUDGE && snapshot.empty_traces == snapshot.traces {
             sentences.push(
@@ -247,14 +249,14 @@ fn of_few_runs(setup: &Setup, snapshot: &Snapshot, options: &Options) -> Option<
     Some(format!("the time ran out after only {runs}: give a longer --time, or make the target quicker"))
 }
 
-fn of_edges(snapshot: &Snapshot, has_findings: bool) -> Option<String> {
+fn of_edges(snapshot: &Snapshot, has_findings: bool, is_probed: bool) -> Option<String> {
     let coverage = snapshot.domains.iter().find(|domain| domain.role == DomainRole::Coverage)?;
     let all: usize = coverage.maps.iter().map(|map| map.keys).sum();
     let reached = snapshot.edges;
     let of_all = format!("{} of {}", grouped(reached as u64), count(all, "edge"));
     if snapshot.runs < RUNS_TO_JUDGE {
         None
-    } else if all <= HARNESS_EDGES && !has_findings {
+    } else if all <= HARNESS_EDGES && !has_findings && !is_probed {
         Some(format!(
             "the target has only {}: if the harness calls a library, compile that with wayfuzz-cc too, or in Python import it under instrument_imports()",
             count(all, "instrumented edge")

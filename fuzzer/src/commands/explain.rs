@@ -164,7 +164,7 @@ fn describe_nearest(nearest: Option<&Nearest>) -> String {
 }
 
 fn describe_lines(lines: &[Difference]) -> String {
-    const ADVICE: &str = "name a build with -O0 or more domains after `--`";
+    const ADVICE: &str = "name a build with -O0 or more domains, by wayfuzz-cc, after `--`";
     let Some(best) = lines.first() else {
         return format!("No line tells failing runs from passing ones: {ADVICE}.");
     };

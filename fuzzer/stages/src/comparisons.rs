@@ -24,6 +24,8 @@ const RUNS_PER_TIMEOUT: f64 = 100.0;
 const FIRST_LOGS_SHARE: f64 = 0.1;
 const LATER_LOGS_SHARE: f64 = 0.03;
 const LOGS_HEAD_START: Cost = 0.5e9;
+/// Most of a server's parents get only a turn or two, which replacements would otherwise fill.
+const SERVER_RUNS_PER_REPLACEMENT: usize = 3;
 /// A comparison of values up to this is left to havoc, which soon guesses one byte.
 const LARGEST_NARROW: u64 = 0xff;
 /// A shorter string is too likely to match by chance to be taken for a checksum.
@@ -81,7 +83,10 @@ impl Stage for Comparisons {
                 mutants.push(&solution);
             }
         }
-        let left = mutants.wanted.saturating_sub(mutants.batch.len());
+        let mut left = mutants.wanted.saturating_sub(mutants.batch.len());
+        if context.target_info().transport.is_some() {
+            left = left.div_ceil(SERVER_RUNS_PER_REPLACEMENT);
+        }
         let wanted = if Technique::Replacement.is_used() { left } else { 0 };
         let mut replacements = Vec::new();
         if turn.blocking_sites.is_some() {

@@ -55,7 +55,8 @@ impl CountedPart {
 /// The field that counts all bytes after it, or all of the message, or all after the rest of a header.
 fn own_length(message: &[u8], fields: &[Field]) -> Option<Field> {
     let rank = |field: &Field| {
-        let uncounted = message.len().checked_sub(field.value).filter(|_| field.bytes.start < HEADER_BYTES)?;
+        let uncounted =
+            message.len().checked_sub(field.value).filter(|_| field.bytes.start < HEADER_BYTES)?;
         let is_exact = uncounted == field.bytes.end || uncounted == 0;
         let is_plausible = is_exact || (field.bytes.len() > 1 && uncounted <= HEADER_BYTES);
         is_plausible.then_some((!is_exact, field.bytes.start))
@@ -77,8 +78,13 @@ mod tests {
 
     #[test]
     fn the_lengths_around_a_changed_part_stay_true() {
-        let made = |message: &[u8]| BTreeSet::from_iter((0..50).flat_map(|it| with_part_replaced(message, b"longer", it)));
-        assert_eq!(made(b"T\x07\x00\x03one!!"), [b"T\x06longer".into(), b"T\x0a\x00\x06longer!!".into()].into());
+        let made = |message: &[u8]| {
+            BTreeSet::from_iter((0..50).flat_map(|it| with_part_replaced(message, b"longer", it)))
+        };
+        assert_eq!(
+            made(b"T\x07\x00\x03one!!"),
+            [b"T\x06longer".into(), b"T\x0a\x00\x06longer!!".into()].into()
+        );
         assert!(made(b"\x08\x00\x00\x00body").contains(&b"\x0a\x00\x00\x00longer"[..]));
         assert!(made(b"USER anna").is_empty());
     }

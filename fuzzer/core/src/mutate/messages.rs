@@ -2,6 +2,7 @@
 
 use super::length_fields::CountedPart;
 use super::{HavocMutator, Mutant, MutationSources, Random};
+use rustc_hash::FxHashSet;
 use wayfuzz_protocol::messages::{join, split};
 
 /// A message may double, and grow by this much more. One in so many may get as long as an input.
@@ -13,6 +14,7 @@ const MOST_CHANGES: usize = 3;
 /// A message's type and flags are likeliest to be in so many of its first bytes.
 const TYPE_BYTES: usize = 4;
 const MOST_NEW_FIELDS: usize = 4;
+const KEEPS_REPEATS_ONE_IN: usize = 3;
 
 #[derive(Clone, Copy)]
 enum Change {
@@ -58,6 +60,11 @@ impl MessageMutator {
         sources: &MutationSources,
     ) -> Vec<u8> {
         let mut messages = Vec::from_iter(split(parent).map(<[u8]>::to_vec));
+        // Many a parent was kept for repeating messages, which makes its mutants slow and no likelier to find an edge.
+        if !random.one_in(KEEPS_REPEATS_ONE_IN) {
+            let mut seen = FxHashSet::default();
+            messages.retain(|message| seen.insert(message.clone()));
+        }
         for _ in 0..random.length(MOST_CHANGES) {
             let change =
                 if messages.is_empty() { Change::Append } else { CHANGES[random.below(CHANGES.len())] };
@@ -133,11 +140,19 @@ impl MessageMutator {
     }
 
     /// Changes a message's type, a part that has a length field, or any of its bytes.
-    fn mutated(&self, message: &[u8], max_len: usize, random: &mut Random, sources: &MutationSources) -> Vec<u8> {
+    fn mutated(
+        &self,
+        message: &[u8],
+        max_len: usize,
+        random: &mut Random,
+        sources: &MutationSources,
+    ) -> Vec<u8> {
         let mut changed = message.to_vec();
         if !message.is_empty() && random.one_in(8) {
             changed[random.length(message.len().min(TYPE_BYTES)) - 1] = random.bits() as u8;
-        } else if !random.one_in(3) && let Some(part) = CountedPart::choose(message, random) {
+        } else if !random.one_in(3)
+            && let Some(part) = CountedPart::choose(message, random)
+        {
             let new = if random.one_in(2) {
                 with_new_fields(part.of(message), random, sources)
             } else {
@@ -150,7 +165,13 @@ impl MessageMutator {
         changed
     }
 
-    fn with_havoc(&self, message: &[u8], max_len: usize, random: &mut Random, sources: &MutationSources) -> Vec<u8> {
+    fn with_havoc(
+        &self,
+        message: &[u8],
+        max_len: usize,
+        random: &mut Random,
+        sources: &MutationSources,
+    ) -> Vec<u8> {
         let room =
             if random.one_in(LONG_ONE_IN) { max_len } else { max_len.min(2 * message.len() + HEADROOM) };
         let mut bytes = vec![0; room];
@@ -174,7 +195,10 @@ fn with_new_fields(bytes: &[u8], random: &mut Random, sources: &MutationSources)
             _ => {
                 let donor = Vec::from_iter(split(sources.donor(random)));
                 let message = random.pick(&donor).copied().unwrap_or_default();
-                new.extend(CountedPart::choose(message, random).map_or(&[0, 0][..], |it| it.with_its_length(message)));
+                new.extend(
+                    CountedPart::choose(message, random)
+                        .map_or(&[0, 0][..], |it| it.with_its_length(message)),
+                );
             }
         }
     }

@@ -21,10 +21,7 @@ pub fn awaited_port(process: Pid) -> Option<Port> {
         tasks.filter_map(|task| std::fs::read_to_string(task.ok()?.path().join("syscall")).ok()),
     );
     let waits = |call: &String| {
-        call.split(' ')
-            .next()
-            .and_then(|word| word.parse().ok())
-            .is_some_and(|it| INPUT_CALLS.contains(&it))
+        call.split(' ').next().and_then(|word| word.parse().ok()).is_some_and(|it| INPUT_CALLS.contains(&it))
     };
     if calls.iter().any(|call| call.starts_with("running")) || !calls.iter().any(waits) {
         return None;
