@@ -41,7 +41,7 @@ fn letters_and_numbers_are_followed_through_libc_and_a_short_field_is_lengthened
                 memcpy(text, data, size < 31 ? size : 31);
                 unsigned value = 0;
                 {body}
-                if ((value ^ value >> 9) * 0x9e3779b1u >> 1 == 0x1234567) abort();
+                if ((value ^ value >> 9) == 0x12345678) abort();
                 return 0;
             }}"
         )
@@ -49,7 +49,9 @@ fn letters_and_numbers_are_followed_through_libc_and_a_short_field_is_lengthened
     let letters = "for (int i = 0; i < 9; i++) { if (!(isalpha)(text[i])) return 0; value = value << 4 ^ (toupper)(text[i]); }";
     let varint =
         "for (int i = 0; i < 5; i++) { value |= (text[i] & 127u) << 7 * i; if (text[i] >= 0) break; }";
-    for (body, seed) in [(letters, "abcdefghi"), ("value = strtoul(text, NULL, 16);", "1"), (varint, "1")] {
+    for (body, seed) in
+        [(letters, "abcdefghi"), ("if (!(value = strtoul(text, NULL, 16))) return 0;", "1"), (varint, "1")]
+    {
         lab.write("target.c", &harness(body)).write("seed", seed);
         lab.ok("rm -rf out; WAYPOINTS=solve wayfuzz-cc -O0 -fno-builtin target.c -o target");
         lab.exits(1, "wayfuzz run -o out -i seed --seed 1 --runs 10000000 --stop-on-finding -- ./target")

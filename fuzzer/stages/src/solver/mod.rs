@@ -40,6 +40,8 @@ const WEIGHED_BRANCHES: usize = 64;
 const SOLVED_BRANCHES: usize = 6;
 /// The next input is the best of so many.
 const WEIGHED_INPUTS: usize = 32;
+/// With fewer bytes than this, Z3 may have run out of time in proving that they are too few.
+const FEW_BYTES: usize = 10;
 /// An edge has been tried enough after this many conditions, and an input after this many traces.
 const MOST_TRIES: u32 = 8;
 
@@ -54,8 +56,8 @@ pub struct Solver {
     current: Option<Traced>,
     /// How often each edge has been tried, by its key.
     tries: FxHashMap<u32, u32>,
-    /// The edges that had no answer, each with an input. Those for which Z3 ran out of time are hard.
-    impossible: VecDeque<(Arc<[u8]>, u32)>,
+    /// The edges that had no answer, each with an input: those whose fields may be too short, and those for which Z3 ran out of time.
+    short: VecDeque<(Arc<[u8]>, u32)>,
     hard: Vec<(Arc<[u8]>, u32)>,
     inputs: Chooser<5>,
     branches: Chooser<7>,
@@ -132,10 +134,7 @@ impl Stage for Solver {
     }
 
     fn has_work(&self, _: &Context) -> bool {
-        self.current.is_some()
-            || !self.waiting.is_empty()
-            || !self.impossible.is_empty()
-            || !self.hard.is_empty()
+        self.current.is_some() || !self.waiting.is_empty() || !self.short.is_empty() || !self.hard.is_empty()
     }
 
     fn take_turn(&mut self, context: &mut Context) -> Result<()> {
@@ -143,7 +142,7 @@ impl Stage for Solver {
             self.solve_next_branch(traced, context)
         } else if !self.waiting.is_empty() {
             self.trace_next_input(context)
-        } else if let Some((input, edge)) = self.impossible.pop_front() {
+        } else if let Some((input, edge)) = self.short.pop_front() {
             match lengthen::lengthened(&input, edge, context)? {
                 Some(longer) => self.try_again(longer.into(), edge, QUICK, context),
                 None => Ok(()),
@@ -210,7 +209,7 @@ impl Solver {
         let (outcome, is_hard) = self.solve(&traced.input, &traced.flow, &branch.cone, QUICK, context)?;
         self.branches.learn(features, outcome.worth());
         *self.tries.entry(branch.edge).or_default() += if is_hard { MOST_TRIES / 2 } else { 1 };
-        self.queue_if_unsolved(traced.input.clone(), branch.edge, outcome, is_hard);
+        self.queue_if_unsolved(traced.input.clone(), &branch, outcome, is_hard);
         if is_hard || outcome.gain >= 1.0 {
             traced.branches.retain(|other| other.edge != branch.edge);
         }
@@ -221,11 +220,12 @@ impl Solver {
         Ok(())
     }
 
-    fn queue_if_unsolved(&mut self, input: Arc<[u8]>, edge: u32, outcome: Outcome, is_hard: bool) {
+    fn queue_if_unsolved(&mut self, input: Arc<[u8]>, branch: &Branch, outcome: Outcome, is_hard: bool) {
+        if outcome.gain < 1.0 && (!is_hard || branch.cone.bytes.len() < FEW_BYTES) {
+            self.short.push_back((input.clone(), branch.edge));
+        }
         if is_hard {
-            self.hard.push((input, edge));
-        } else if outcome.gain < 1.0 {
-            self.impossible.push_back((input, edge));
+            self.hard.push((input, branch.edge));
         }
     }
 
@@ -240,7 +240,7 @@ impl Solver {
         let Some(cone) = Cone::of_edge(&flow, edge) else { return Ok(()) };
         let (outcome, is_hard) = self.solve(&input, &flow, &cone, limit, context)?;
         if !(is_hard && limit == PATIENT) {
-            self.queue_if_unsolved(input, edge, outcome, is_hard);
+            self.queue_if_unsolved(input, &Branch { edge, cone }, outcome, is_hard);
         }
         Ok(())
     }
