@@ -32,7 +32,8 @@ const ENDING_SIGNALS: [c_int; 9] = [
 /// The standard signals have numbers below this.
 const SIGNAL_COUNT: usize = 32;
 /// The size of the stack that handlers run on, so that they work after a stack overflow.
-const SIGNAL_STACK_BYTES: usize = 1 << 20;
+/// ASan clears its shadow at each `longjmp` and `throw`. From 512 kB on, it would do so with three system calls.
+const SIGNAL_STACK_BYTES: usize = 384 << 10;
 /// How often, and how many times, a handler looks whether the engine has read its sample.
 const READ_POLL_MICROSECONDS: u32 = 200;
 const READ_POLLS: usize = 5000;

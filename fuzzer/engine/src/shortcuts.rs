@@ -12,7 +12,8 @@ use wayfuzz_exec::{Batch, Executor, Failure, Outcome, RunOptions};
 const DEATHS_BEFORE_SURVIVING: u64 = 8;
 const MOST_DOUBLINGS: u32 = 32;
 /// A process that has survived a crash is replaced after this many batches, since its state may hide other bugs.
-const MOST_BATCHES_AFTER_A_CRASH: u32 = 256;
+/// They take about a second. Under ASan, a new process spends some 20 ms on its first use of pages.
+const MOST_BATCHES_AFTER_A_CRASH: u32 = 2048;
 /// One batch of mutants in this many has the fake stack.
 const FAKE_STACK_ONE_IN: u64 = 16;
 
