@@ -20,7 +20,9 @@ LIBAFL_VERSION = "0.16.1"
 
 def call(command: Sequence[str | Path], variables: Mapping[str, str] = {}, given: str | None = None) -> str:
     """Runs a command that must succeed, and returns its standard output. `given` is its input."""
-    done = subprocess.run(command, input=given, env={**os.environ, **variables}, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        command, input=given, env={**os.environ, **variables}, capture_output=True, text=True, check=False
+    )
     if done.returncode != 0:
         raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
     return done.stdout

@@ -57,10 +57,11 @@ class Trial:
 
 @dataclass(frozen=True)
 class Result:
-    """The inputs that a fuzzer kept in a trial, and its speed."""
+    """The inputs that a fuzzer kept in a trial, its speed, and what wayfuzz printed."""
 
     inputs: list[Path]
     runs_per_second: float
+    log: str = ""
 
 
 Fuzzer = Callable[[Trial], Result]
@@ -93,9 +94,9 @@ def wayfuzz_from(
     def fuzz(trial: Trial) -> Result:
         limits = ["--time", trial.seconds, "--seed", trial.seed, *trial.options("--max-len {}", "-x {}"), *options]
         command = [engine, "run", "-i", trial.seeds, "-o", trial.folder, *limits, "--", program, *arguments]
-        trial.run(command, {"WAYFUZZ_WITHOUT": without} if without else {}, WAYFUZZ_FINISHED)
+        log = trial.run(command, {"WAYFUZZ_WITHOUT": without} if without else {}, WAYFUZZ_FINISHED)
         stats = json.loads((trial.folder / "stats.json").read_text())
-        return Result(kept_in(trial.folder), stats["execs"] / stats["elapsed_s"])
+        return Result(kept_in(trial.folder), stats["execs"] / stats["elapsed_s"], log)
 
     return fuzz
 

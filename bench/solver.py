@@ -57,8 +57,11 @@ def race(entrants: Mapping[str, Mapping[str, Fuzzer]], options: argparse.Namespa
         work = Work(job[0], measure, options.seconds, 4096, seed_set=job[0])
         with trial_of(work, job[2], corpus=corpus) as trial:
             result = entrants[job[0]][job[1]](trial)
+            if solved := re.search(r"solve +\d+ +([\d.]+) s.*made ([\d,]+) input", result.log, re.DOTALL):
+                notes.append(f"{job[0]}, trial {job[2]}: the solver took {solved[1]} s for {solved[2]} new inputs")
             return result.runs_per_second if measure == "runs/s" else judged(work, result.inputs)
 
+    notes: list[str] = []
     names = list(next(iter(entrants.values())))
     print(f"| {measure}, {options.seconds} s | {' | '.join(names)} |\n{'| --- ' * (len(names) + 1)}|")
     for library in entrants:
@@ -70,6 +73,7 @@ def race(entrants: Mapping[str, Mapping[str, Fuzzer]], options: argparse.Namespa
         first, *others = (results[index :: len(names)] for index in range(len(names)))
         cells = (f"{median_and_range(it)}, {statistics.median(it) / statistics.median(first):.3f}×" for it in others)
         print(f"| {library} | {median_and_range(first)} | {' | '.join(cells)} |", flush=True)
+    print(*notes, sep="\n")
 
 
 def speed(options: argparse.Namespace) -> None:
