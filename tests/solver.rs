@@ -52,7 +52,7 @@ fn letters_and_numbers_are_followed_through_libc_and_a_short_field_is_lengthened
     for (body, seed) in
         [(letters, "abcdefghi"), ("if (!(value = strtoul(text, NULL, 16))) return 0;", "1"), (varint, "1")]
     {
-        lab.write("target.c", &harness(body)).write("seed", seed);
+        lab.write("target.c", harness(body)).write("seed", seed);
         lab.ok("rm -rf out; WAYPOINTS=solve wayfuzz-cc -O0 -fno-builtin target.c -o target");
         lab.exits(1, "wayfuzz run -o out -i seed --seed 1 --runs 10000000 --stop-on-finding -- ./target")
             .says("SIGABRT");
