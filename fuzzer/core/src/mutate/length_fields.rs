@@ -2,6 +2,7 @@
 
 use super::Random;
 use crate::pattern::{Field, fields_at};
+use std::cmp::Reverse;
 use std::ops::Range;
 
 /// A message's own length is looked for in so many of its first bytes, and the lengths of its parts in so many.
@@ -59,7 +60,7 @@ fn own_length(message: &[u8], fields: &[Field]) -> Option<Field> {
             message.len().checked_sub(field.value).filter(|_| field.bytes.start < HEADER_BYTES)?;
         let is_exact = uncounted == field.bytes.end || uncounted == 0;
         let is_plausible = is_exact || (field.bytes.len() > 1 && uncounted <= HEADER_BYTES);
-        is_plausible.then_some((!is_exact, field.bytes.start))
+        is_plausible.then_some((!is_exact, field.bytes.start, Reverse(field.bytes.len())))
     };
     fields.iter().filter_map(|field| Some((rank(field)?, field))).min_by_key(|it| it.0).map(|it| it.1.clone())
 }
