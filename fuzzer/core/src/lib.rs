@@ -11,6 +11,7 @@ pub mod keys;
 pub mod large;
 pub mod lengths;
 pub mod location;
+pub mod messages;
 pub mod mutate;
 pub mod operands;
 pub mod patch;

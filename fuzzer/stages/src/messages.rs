@@ -3,7 +3,7 @@
 use crate::growth::GrowthState;
 use anyhow::Result;
 use std::sync::Arc;
-use wayfuzz_core::mutate::MessageMutator;
+use wayfuzz_core::messages::MessageMutator;
 use wayfuzz_core::pattern::{Pattern, part_of};
 use wayfuzz_core::turn::Turn;
 use wayfuzz_engine::{Context, Mutants, Stage};

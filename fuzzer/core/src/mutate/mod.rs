@@ -4,8 +4,6 @@
 
 mod floats;
 mod havoc;
-mod length_fields;
-mod messages;
 mod mutant;
 mod mutator;
 mod random;
@@ -16,7 +14,6 @@ mod stretch;
 mod tokens;
 mod words;
 
-pub use messages::MessageMutator;
 pub use mutant::Mutant;
 pub use mutator::HavocMutator;
 pub use random::{Random, fresh_seed};

@@ -17,7 +17,7 @@ impl<'a> MutationSources<'a> {
     /// Picks a donor, which is empty if there is none. Of a large one it picks the start, the end or another piece,
     /// so that a mutation costs no more for it.
     #[inline(always)]
-    pub(super) fn donor(&self, random: &mut Random) -> &'a [u8] {
+    pub(crate) fn donor(&self, random: &mut Random) -> &'a [u8] {
         let donor = random.pick(self.donors).map_or(&[][..], |donor| donor);
         if donor.len() <= LARGE {
             return donor;

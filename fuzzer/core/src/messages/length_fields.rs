@@ -1,6 +1,6 @@
 //! Changes a message, and keeps the lengths in it true. A server drops a message with a wrong length unread.
 
-use super::Random;
+use crate::mutate::Random;
 use crate::pattern::{Field, fields_at};
 use std::cmp::Reverse;
 use std::ops::Range;

@@ -1,7 +1,9 @@
 //! Mutates a server's input as a sequence of messages, each of which stays whole or is changed alone.
 
-use super::length_fields::CountedPart;
-use super::{HavocMutator, Mutant, MutationSources, Random};
+mod length_fields;
+
+use crate::mutate::{HavocMutator, Mutant, MutationSources, Random};
+use length_fields::CountedPart;
 use rustc_hash::FxHashSet;
 use wayfuzz_protocol::messages::{join, split};
 
