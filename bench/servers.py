@@ -125,7 +125,8 @@ def measure(name: str, options: argparse.Namespace) -> None:
             edges = judged(server, judge, [path.read_bytes() for path in result.inputs], FIRST_PORT + seed)
             return result.runs_per_second, edges, [f"{it['kind']} at {it['location']}" for it in findings]
 
-    speeds, edges, findings = zip(*on_each_core(score, range(1, options.trials + 1)), strict=True)
+    # Speed is measured, so the trials run one at a time.
+    speeds, edges, findings = zip(*map(score, range(1, options.trials + 1)), strict=True)
     idle, seeded = (judged(server, judge, inputs, FIRST_PORT) for inputs in ([b""], server.seeds))
     reached = statistics.median(edges)
     ratios = f"{reached / seeded:.2f} | {(reached - idle) / (seeded - idle):.2f}"

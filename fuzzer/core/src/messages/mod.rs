@@ -1,21 +1,17 @@
 //! Mutates a server's input as a sequence of messages, each of which stays whole or is changed alone.
 
 mod length_fields;
+mod one_message;
 
-use crate::mutate::{HavocMutator, Mutant, MutationSources, Random};
-use length_fields::CountedPart;
+use crate::mutate::{MutationSources, Random};
+use one_message::OneMessageMutator;
 use rustc_hash::FxHashSet;
 use wayfuzz_protocol::messages::{join, split};
 
-/// A message may double, and grow by this much more. One in so many may get as long as an input.
-const HEADROOM: usize = 32;
-const LONG_ONE_IN: usize = 32;
 /// The most times that a message is repeated, and the most changes in one mutant.
 const MOST_REPEATS: usize = 4;
 const MOST_CHANGES: usize = 3;
-/// A message's type and flags are likeliest to be in so many of its first bytes.
-const TYPE_BYTES: usize = 4;
-const MOST_NEW_FIELDS: usize = 4;
+/// One mutant in this many starts with all of its parent's messages. The others have each only once.
 const KEEPS_REPEATS_ONE_IN: usize = 3;
 
 #[derive(Clone, Copy)]
@@ -49,7 +45,7 @@ const CHANGES: [Change; 20] = {
 /// The mutator of sequences of messages.
 #[derive(Default)]
 pub struct MessageMutator {
-    havoc: HavocMutator,
+    one: OneMessageMutator,
 }
 
 impl MessageMutator {
@@ -97,14 +93,14 @@ impl MessageMutator {
         let foreign = random.pick(&donor).copied().unwrap_or_default();
         match change {
             Change::Mutate => {
-                messages[at] = self.mutated(&messages[at], max_len, random, sources);
+                messages[at] = self.one.mutated(&messages[at], max_len, random, sources);
                 // Most changes get the client dropped, and the later messages then only cost time.
                 if random.one_in(2) {
                     messages.truncate(at + 1);
                 }
             }
             Change::MutateLast => {
-                messages[count - 1] = self.mutated(&messages[count - 1], max_len, random, sources)
+                messages[count - 1] = self.one.mutated(&messages[count - 1], max_len, random, sources)
             }
             Change::Append => {
                 let bases = [
@@ -116,7 +112,7 @@ impl MessageMutator {
                 let base = bases[random.below(bases.len())].unwrap_or_default();
                 let is_changed = base.is_empty() || random.one_in(2);
                 messages.push(if is_changed {
-                    self.mutated(base, max_len, random, sources)
+                    self.one.mutated(base, max_len, random, sources)
                 } else {
                     base.to_vec()
                 });
@@ -140,74 +136,6 @@ impl MessageMutator {
             }
         }
     }
-
-    /// Changes a message's type, a part that has a length field, or any of its bytes.
-    fn mutated(
-        &self,
-        message: &[u8],
-        max_len: usize,
-        random: &mut Random,
-        sources: &MutationSources,
-    ) -> Vec<u8> {
-        let mut changed = message.to_vec();
-        if !message.is_empty() && random.one_in(8) {
-            changed[random.length(message.len().min(TYPE_BYTES)) - 1] = random.bits() as u8;
-        } else if !random.one_in(3)
-            && let Some(part) = CountedPart::choose(message, random)
-        {
-            let new = if random.one_in(2) {
-                with_new_fields(part.of(message), random, sources)
-            } else {
-                self.with_havoc(part.of(message), max_len, random, sources)
-            };
-            part.replace(&mut changed, &new);
-        } else {
-            changed = self.with_havoc(message, max_len, random, sources);
-        }
-        changed
-    }
-
-    fn with_havoc(
-        &self,
-        message: &[u8],
-        max_len: usize,
-        random: &mut Random,
-        sources: &MutationSources,
-    ) -> Vec<u8> {
-        let room =
-            if random.one_in(LONG_ONE_IN) { max_len } else { max_len.min(2 * message.len() + HEADROOM) };
-        let mut bytes = vec![0; room];
-        let mut mutant = Mutant::new(&mut bytes, message);
-        self.havoc.mutate(&mut mutant, random, sources);
-        let length = mutant.len();
-        bytes.truncate(length);
-        bytes
-    }
-}
-
-/// Puts a few fields of a binary protocol into some bytes: small numbers, and strings that have their length before them.
-fn with_new_fields(bytes: &[u8], random: &mut Random, sources: &MutationSources) -> Vec<u8> {
-    let at = if random.one_in(3) { 0 } else { random.below(bytes.len() + 1) };
-    let mut new = bytes[..at].to_vec();
-    for _ in 0..random.length(MOST_NEW_FIELDS) {
-        let small = random.length(u8::MAX.into()) as u8 - 1;
-        match random.below(5) {
-            0 | 1 => new.push(small),
-            2 => new.extend([0, small]),
-            _ => {
-                let donor = Vec::from_iter(split(sources.donor(random)));
-                let message = random.pick(&donor).copied().unwrap_or_default();
-                new.extend(
-                    CountedPart::choose(message, random)
-                        .map_or(&[0, 0][..], |it| it.with_its_length(message)),
-                );
-            }
-        }
-    }
-    if random.one_in(2) {
-        new.extend(&bytes[at..]);
-    }
-    new
 }
 
 #[cfg(test)]
