@@ -25,21 +25,20 @@ impl OneMessageMutator {
         random: &mut Random,
         sources: &MutationSources,
     ) -> Vec<u8> {
-        let mut changed = message.to_vec();
         if !message.is_empty() && random.one_in(8) {
+            let mut changed = message.to_vec();
             changed[random.length(message.len().min(TYPE_BYTES)) - 1] = random.bits() as u8;
-        } else if !random.one_in(3)
-            && let Some(part) = CountedPart::choose(message, random)
-        {
-            let new = if random.one_in(2) {
-                with_new_fields(part.of(message), random, sources)
-            } else {
-                self.with_havoc(part.of(message), max_len, random, sources)
-            };
-            part.replace(&mut changed, &new);
-        } else {
-            changed = self.with_havoc(message, max_len, random, sources);
+            return changed;
         }
+        let part = if random.one_in(3) { None } else { CountedPart::choose(message, random) };
+        let Some(part) = part else { return self.with_havoc(message, max_len, random, sources) };
+        let new = if random.one_in(2) {
+            with_new_fields(part.of(message), random, sources)
+        } else {
+            self.with_havoc(part.of(message), max_len, random, sources)
+        };
+        let mut changed = message.to_vec();
+        part.replace(&mut changed, &new);
         changed
     }
 
