@@ -58,12 +58,17 @@ fn processes(lab: &Lab) -> u64 {
 #[test]
 fn a_known_crash_costs_no_process_and_the_bug_behind_it_is_found() {
     let overflow = "volatile char *block = malloc(4); KEEP(block[4]); free((void *)block);";
+    let in_block = |call| format!("char *volatile block = malloc(size + 1); {call}; free(block);");
     for (flags, crash, error) in [
         ("", "abort();", "SIGABRT"),
         ("", "*(volatile int *)0 = 1;", "SIGSEGV"),
         ("-fsanitize=address", "*(volatile int *)0 = 1;", "SIGSEGV"),
         ("-fsanitize=address", overflow, "heap-buffer-overflow"),
         ("-fsanitize=address -fuse-ld=lld", overflow, "heap-buffer-overflow"),
+        ("-fsanitize=address", &in_block("memcpy(block, data, size + 1)"), "heap-buffer-overflow"),
+        ("-fsanitize=address", &in_block("memmove(block + 1, block, size + 1)"), "heap-buffer-overflow"),
+        ("-fsanitize=address", &in_block("memset(block, 0, size + 2)"), "heap-buffer-overflow"),
+        ("-fsanitize=address", &in_block("memset(block, 0, -size)"), "negative-size-param"),
     ] {
         let lab = noting_processes(
             flags,

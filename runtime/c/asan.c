@@ -12,6 +12,8 @@
 #define MEMORY_END (UINT64_C(1) << 47)
 
 WEAK extern int __asan_option_detect_stack_use_after_return;
+WEAK void *__asan_region_is_poisoned(const void *start, size_t bytes);
+bool wayfuzz_wants_survival(void);
 void wayfuzz_survive_bad_access(const char *error, const char *access);
 
 bool wayfuzz_has_fake_stack(void) {
@@ -52,6 +54,7 @@ static const char *error_at(uintptr_t address, size_t bytes) {
     case 0xf1: return "stack-buffer-underflow";
     case 0xf2:
     case 0xf3: return "stack-buffer-overflow";
+    case 0xf8: return "stack-use-after-scope";
     default: return NULL;
     }
 }
@@ -72,4 +75,34 @@ WRAP_REPORTS(2)
 WRAP_REPORTS(4)
 WRAP_REPORTS(8)
 WRAP_REPORTS(16)
+
+/* Leaves the run if ASan would refuse a range for one of the common errors. Returns whether ASan would allow it. */
+static bool check_range(const void *start, size_t bytes, const char *access) {
+    uintptr_t end = (uintptr_t)start + bytes;
+    if (end < (uintptr_t)start) {
+        wayfuzz_survive_bad_access("negative-size-param", NULL);
+        return false;
+    }
+    /* The call is indirect for the reason that sanitizers.c gives. */
+    __typeof__(__asan_region_is_poisoned) *volatile first_poisoned = __asan_region_is_poisoned;
+    uintptr_t bad = (uintptr_t)first_poisoned(start, bytes);
+    if (bad && end < MEMORY_END) wayfuzz_survive_bad_access(error_at(bad, 1), access);
+    return !bad;
+}
+
+static bool overlap(const char *a, const char *b, size_t bytes) { return (size_t)(a > b ? a - b : b - a) < bytes; }
+
+/* ASan reports an error in one of these functions from inside it, with locks held. So while crashes are survived, the
+ * ranges are checked here first, in ASan's order. */
+#define WRAP_BLOCK_CALL(name, second, checks)                                                     \
+    WEAK void *__real___asan_##name(void *to, second from, size_t bytes);                         \
+    void *__asan_checked_##name(void *to, second from, size_t bytes) {                            \
+        if (wayfuzz_wants_survival() && (checks)) check_range(to, bytes, "write");                \
+        __attribute__((musttail)) return __real___asan_##name(to, from, bytes);                   \
+    }                                                                                             \
+    __attribute__((alias("__asan_checked_" #name))) void *__wrap___asan_##name(void *, second, size_t);
+
+WRAP_BLOCK_CALL(memcpy, const void *, !overlap(to, from, bytes) && check_range(from, bytes, "read"))
+WRAP_BLOCK_CALL(memmove, const void *, check_range(from, bytes, "read"))
+WRAP_BLOCK_CALL(memset, int, true)
 #endif

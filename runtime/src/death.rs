@@ -106,10 +106,10 @@ pub fn record(cause: u32) {
 }
 
 /// Records an access that ASan would report, with its names for the error and the access.
-pub fn record_bad_access(error: &CStr, access: &CStr) {
+pub fn record_bad_access(error: &CStr, access: Option<&CStr>) {
     progress().cause.store(cause::SANITIZER, Relaxed);
     stack::capture(field!(channel(), stack), None);
-    stack::add_note(field!(channel(), stack), |note| death_note::of_asan(note, Some(error), Some(access)));
+    stack::add_note(field!(channel(), stack), |note| death_note::of_asan(note, Some(error), access));
 }
 
 /// Records a death unless a cause is already known. The first cause is the real one: a sanitizer, for

@@ -25,9 +25,14 @@ unsafe extern "C" {
     fn wayfuzz_leave_run() -> !;
 }
 
+/// Whether the engine wants a crash of this run to be survived.
+#[unsafe(no_mangle)]
+extern "C" fn wayfuzz_wants_survival() -> bool {
+    run_state::is_running() && has_engine_flag(engine_flag::SURVIVES_CRASHES)
+}
+
 fn is_allowed() -> bool {
-    run_state::is_running()
-        && has_engine_flag(engine_flag::SURVIVES_CRASHES)
+    wayfuzz_wants_survival()
         && progress().cause.load(Relaxed) == cause::NONE
         && !has_threads()
         && wayfuzz_can_leave_run()
@@ -64,14 +69,15 @@ pub fn survive_signal(fault: Fault) -> bool {
 /// Records an access that ASan is about to report, and leaves the run. It returns if the process has to die.
 ///
 /// # Safety
-/// `error` must be null or a C string, and `access` a C string.
+/// `error` and `access` must each be null or a C string.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn wayfuzz_survive_bad_access(error: *const c_char, access: *const c_char) {
     if error.is_null() || !is_allowed() {
         return;
     }
     // SAFETY: the caller vouches for both strings.
-    let (error, access) = unsafe { (CStr::from_ptr(error), CStr::from_ptr(access)) };
+    let (error, access) =
+        unsafe { (CStr::from_ptr(error), access.as_ref().map(|start| CStr::from_ptr(start))) };
     death::record_bad_access(error, access);
     survive(SANITIZER_STATUS);
     // SAFETY: `is_allowed` has found this thread inside the harness, and no frame of ours has anything to drop.

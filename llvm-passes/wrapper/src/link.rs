@@ -79,6 +79,7 @@ impl<'a> Link<'a> {
         for kind in ["load", "store"] {
             flags.extend(ACCESS_BYTES.map(|bytes| format!("--wrap=__asan_report_{kind}{bytes}").into()));
         }
+        flags.extend(["memcpy", "memmove", "memset"].map(|name| format!("--wrap=__asan_{name}").into()));
         let mut flags = for_linker(flags);
         // Before glibc 2.34, the runtime needs these libraries.
         flags.extend(["-lpthread", "-ldl"].map(OsString::from));
