@@ -1,7 +1,7 @@
 //! Spends less time on each run that hangs, in a target where many do.
 //!
 //! After the first hang the timeout is made short. A run that it cuts off in a loop that is known to hang is dropped.
-//! Any other is run again with the full timeout, and if it then ends, the short timeout is doubled.
+//! Any other is replayed with the full timeout, and if it then ends, the short timeout is doubled.
 
 use std::time::Duration;
 
@@ -36,8 +36,8 @@ impl AdaptiveTimeout {
         }
     }
 
-    /// Notes a run that was cut off, and would have ended.
-    pub fn count_false_alarm(&mut self) {
-        self.current = self.current.saturating_mul(2).min(self.full);
+    /// Notes a run that was cut off at some timeout, and would have ended.
+    pub fn count_false_alarm(&mut self, cut_at: Duration) {
+        self.current = cut_at.saturating_mul(2).clamp(self.current, self.full);
     }
 }

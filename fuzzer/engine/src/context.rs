@@ -2,6 +2,7 @@
 
 use crate::adaptive_timeout::AdaptiveTimeout;
 use crate::clock::{COUNTED_CALL, COUNTED_NODE, Clock};
+use crate::deferred_replays::DeferredReplays;
 use crate::evaluation::{EvaluateOptions, Purpose};
 use crate::finding::Finding;
 use crate::notice::Notices;
@@ -31,6 +32,7 @@ pub struct Context {
     pub(crate) cost_executor: Option<Box<dyn Executor>>,
     pub(crate) random: Random,
     pub(crate) timeout: AdaptiveTimeout,
+    pub(crate) deferred_replays: DeferredReplays,
     pub(crate) schedule: StageSchedule,
     pub(crate) clock: Clock,
     pub(crate) notices: Notices,
@@ -71,6 +73,7 @@ impl Context {
             random: Random::new(random_seed),
             random_seed,
             timeout: AdaptiveTimeout::new(shared.launcher.limits().timeout),
+            deferred_replays: DeferredReplays::default(),
             schedule: StageSchedule::new([]),
             clock: Clock::new(shared.options.is_repeatable),
             notices: Notices::default(),

@@ -47,9 +47,7 @@ impl Context {
         let is_limited = matches!(purpose, Purpose::Explore | Purpose::Experiment { .. });
         let allowed = if is_limited { self.shared.claim_runs(wanted) } else { wanted };
         self.was_refused_runs |= purpose == Purpose::Explore && allowed < wanted;
-        if purpose.is_search() {
-            self.allow_shortcuts(&mut options, purpose);
-        }
+        self.allow_shortcuts(&mut options, purpose);
         options.reports_paths = self.sanitized.is_some() && purpose.is_search();
         let mut evaluation = Evaluation::default();
         let mut rest = Batch::default();
@@ -63,6 +61,7 @@ impl Context {
                     rest.refill_from(batch, evaluation.runs..allowed, is_taken_as_it_is);
                     &mut rest
                 };
+            let (began, had_full_timeout) = (self.clock(), !self.timeout.is_shortened());
             let mut outcome = match purpose {
                 Purpose::Measure { restarts } => self.measure(part, &options, restarts, &mut evaluation)?,
                 _ => self.run(part, &mut options)?,
@@ -75,6 +74,11 @@ impl Context {
             }
             let goes_on = goes_on_after(&outcome, purpose, evaluation.failures.len());
             self.take_outcome(outcome, part, purpose, turn, &options, &mut evaluation)?;
+            if had_full_timeout && self.timeout.is_shortened() {
+                // The first hang takes seconds. The stage or domain that chanced on it would get no turn for a minute.
+                self.deferred_replays.charge(self.clock() - began);
+                self.refund_since(began);
+            }
             if !goes_on {
                 break;
             }
@@ -113,12 +117,15 @@ impl Context {
     }
 
     fn allow_shortcuts(&mut self, options: &mut RunOptions, purpose: Purpose) {
+        let is_operand_log = purpose == Purpose::Rerun && options.detail == Detail::Operands;
         // The depth of the stack must be the same for a mutant as in its calibration.
-        if purpose == Purpose::Mutants && !self.shared.launcher.keys().lock().counts(Counter::Stack) {
+        if (purpose.is_search() || is_operand_log)
+            && !self.shared.launcher.keys().lock().counts(Counter::Stack)
+        {
             self.shortcuts.allow_real_stack(options);
         }
         // The crashes of a plain build often come from a damaged heap.
-        if self.sanitized.is_none() {
+        if purpose.is_search() && self.sanitized.is_none() {
             self.shortcuts.allow_survival(options);
         }
     }
@@ -269,40 +276,6 @@ impl Context {
         };
         self.shared.triage().file(&failure, batch.input(index), executor.history(), &mut self.notices)?;
         Ok(Evaluation { runs: index + 1, failures: vec![(index, failure)], ..Evaluation::default() })
-    }
-
-    /// Triages a failure in the worker's own executor, whose timeout may have been shortened.
-    pub(crate) fn triage(&mut self, failure: &Failure, input: &[u8]) -> Result<()> {
-        if let (Some(sanitized), Failure::Crash { .. }) = (&mut self.sanitized, failure)
-            && !self.shared.triage().is_known(failure, input)?
-        {
-            if sanitized.explains(input, self.executor.history(), &mut self.notices)? {
-                return Ok(());
-            }
-            // The plain build goes first, so that a crash which every build has is known as its own.
-            self.shared.triage().file(failure, input, self.executor.history(), &mut self.notices)?;
-            return sanitized.check([input].iter(), self.shared.launcher.limits().timeout, &mut self.notices);
-        }
-        if !failure.is_hang() || !self.timeout.is_shortened() {
-            // A seed gets no second chance, so each deserves its whole time.
-            if failure.is_hang() && self.shared.loaded.get().is_some() {
-                self.timeout.count_hang();
-            }
-            return self.shared.triage().file(failure, input, self.executor.history(), &mut self.notices);
-        }
-        if !self.shared.triage().file_cut_short(failure, input, &mut self.notices)? {
-            self.timeout.count_false_alarm();
-        }
-        Ok(())
-    }
-
-    /// Triages a failure of a measured run, unless the run only exhausted what was being measured.
-    fn triage_measured(&mut self, failure: &Failure, input: &[u8]) -> Result<()> {
-        let is_a_cost = match failure {
-            Failure::Hang { .. } | Failure::Oom { .. } => true,
-            _ => failure.is_stack_overflow() && self.shared.launcher.keys().lock().counts(Counter::Stack),
-        };
-        if is_a_cost { Ok(()) } else { self.report_failure(failure, input) }
     }
 }
 

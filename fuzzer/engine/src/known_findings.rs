@@ -35,6 +35,11 @@ impl KnownFindings {
         self.list.iter().find(|finding| finding.id == id)
     }
 
+    /// The findings that have happened in this session.
+    pub fn met(&self) -> impl Iterator<Item = &Finding> {
+        self.list.iter().filter(|finding| self.met.contains(&finding.id))
+    }
+
     /// Notes that a finding has happened. Returns an event if it is one of an earlier session that had not yet.
     pub fn meet(&mut self, now: &Finding, seed: Option<Arc<str>>) -> Option<Event> {
         if self.met.contains(&now.id) {

@@ -13,6 +13,8 @@ pub enum Notice {
     Seed(Vec<u8>),
     /// There is a new finding.
     Finding(Box<Finding>),
+    /// A finding has got a better input.
+    BetterInput(Box<Finding>),
     /// An input has been calibrated. This is sent only if some stage follows writes.
     Calibrated {
         /// The input.

@@ -7,12 +7,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use wayfuzz_core::location::Location;
 use wayfuzz_core::roles::Counter;
 use wayfuzz_exec::symbols::Symbols;
-use wayfuzz_exec::{Failure, Launcher};
+use wayfuzz_exec::{Failure, Launcher, Stack};
 use wayfuzz_protocol::message::Detail;
 
 /// How many callers a finding is known by. Two bugs behind more helpers than this are one finding. With more, one
 /// bug would be a finding for each way to reach it.
 const MOST_CALLERS: usize = 4;
+
+/// The most stacks of crashes whose places are remembered. A recursion can give one bug any number of them.
+const MOST_KNOWN_STACKS: usize = 4096;
 
 /// The place in the source that a finding is known by.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -52,6 +55,8 @@ pub struct Places {
     pub symbols: Symbols,
     /// For the line at which the sum of many requests passed the limit, the line that had asked for the most.
     heaviest: FxHashMap<Location, Location>,
+    /// The places of recent crashes, by their causes and stacks. A common crash comes thousands of times in a second.
+    of_crashes: FxHashMap<(u32, String), Place>,
 }
 
 impl Places {
@@ -86,6 +91,27 @@ impl Places {
 
     /// The place of an input's failure. It may run the input again.
     pub fn of(&mut self, failure: &Failure, input: &[u8], launcher: &Launcher) -> Result<Place> {
+        let crash = match failure {
+            Failure::Crash { cause, stack: Stack::Addresses(stack), .. } if !failure.is_stack_overflow() => {
+                (*cause, stack.clone())
+            }
+            _ => return self.find(failure, input, launcher),
+        };
+        if let Some(place) = self.of_crashes.get(&crash) {
+            return Ok(place.clone());
+        }
+        let place = self.find(failure, input, launcher)?;
+        if self.of_crashes.len() == MOST_KNOWN_STACKS {
+            self.of_crashes.clear();
+        }
+        // Without a line, the place may say how the run ended, which the stack does not.
+        if place.location.line > 0 {
+            self.of_crashes.insert(crash, place.clone());
+        }
+        Ok(place)
+    }
+
+    fn find(&mut self, failure: &Failure, input: &[u8], launcher: &Launcher) -> Result<Place> {
         if let Some((expression, inside)) = self.symbols.slow_expression(failure) {
             return Ok(Place {
                 expression: Some(expression),

@@ -57,6 +57,8 @@ pub struct Counts {
     pub failed_runs: AtomicU64,
     pub hung_runs: AtomicU64,
     pub hung_ms: AtomicU64,
+    /// The runs that a shortened timeout cut off, and that still waited for their replay when the search ended.
+    pub unreplayed_runs: AtomicU64,
     pub seeds: AtomicU64,
     pub failed_seeds: AtomicU64,
     pub unread_seeds: AtomicU64,
@@ -147,6 +149,7 @@ impl Shared {
             sanitized_runs: self.counts.sanitized_runs.load(Relaxed),
             hung_runs: self.counts.hung_runs.load(Relaxed),
             hung_time: Duration::from_millis(self.counts.hung_ms.load(Relaxed)),
+            unreplayed_runs: self.counts.unreplayed_runs.load(Relaxed),
             seeds: self.counts.seeds.load(Relaxed),
             failed_seeds: self.counts.failed_seeds.load(Relaxed),
             unread_seeds: self.counts.unread_seeds.load(Relaxed),

@@ -11,10 +11,13 @@ use wayfuzz_exec::{Batch, Executor, Failure, Outcome, RunOptions};
 /// Processes survive crashes once this many have died. Each false alarm doubles the number, and starts the count again.
 const DEATHS_BEFORE_SURVIVING: u64 = 8;
 const MOST_DOUBLINGS: u32 = 32;
+/// One false alarm is forgotten for each so many crashes that are survived without another. A few come in any target
+/// that reads memory which it has not set, and they would otherwise end survival for good.
+const SURVIVALS_PER_FORGOTTEN_ALARM: u64 = 64;
 /// A process that has survived a crash is replaced after this many batches, since its state may hide other bugs.
 /// They take about a second. Under ASan, a new process spends some 20 ms on its first use of pages.
 const MOST_BATCHES_AFTER_A_CRASH: u32 = 2048;
-/// One batch of mutants in this many has the fake stack.
+/// One batch in this many that could do without it has the fake stack.
 const FAKE_STACK_ONE_IN: u64 = 16;
 
 /// The shortcuts of one executor.
@@ -25,7 +28,8 @@ pub struct Shortcuts {
     /// How often a process that had survived a crash then did what a new one does not.
     false_alarms: u32,
     batches_after_a_crash: u32,
-    batches_of_mutants: u64,
+    /// How many batches could have done without the fake stack.
+    batches: u64,
     /// Whether the target has an error that only the fake stack shows. It may then have more.
     needs_fake_stack: bool,
 }
@@ -37,10 +41,10 @@ impl Shortcuts {
         options.survives_crashes = self.crashes >= deaths && Technique::Survival.is_used();
     }
 
-    /// Lets the next batch of mutants run without the fake stack, unless it is one of the few that have it.
+    /// Lets the next batch run without the fake stack, unless it is one of the few that have it.
     pub fn allow_real_stack(&mut self, options: &mut RunOptions) {
-        self.batches_of_mutants += 1;
-        options.skips_fake_stack = !self.batches_of_mutants.is_multiple_of(FAKE_STACK_ONE_IN)
+        self.batches += 1;
+        options.skips_fake_stack = !self.batches.is_multiple_of(FAKE_STACK_ONE_IN)
             && !self.needs_fake_stack
             && Technique::RealStack.is_used();
     }
@@ -70,6 +74,10 @@ impl Shortcuts {
         let Some(failure) = &outcome.failure else { return Ok(outcome) };
         let is_crash = matches!(failure, Failure::Crash { .. });
         self.crashes += u64::from(is_crash);
+        if is_crash && options.survives_crashes && self.crashes.is_multiple_of(SURVIVALS_PER_FORGOTTEN_ALARM)
+        {
+            self.false_alarms = self.false_alarms.saturating_sub(1);
+        }
         self.needs_fake_stack |= needs_fake_stack(failure);
         let is_doubtful = outcome.follows_a_crash || (is_crash && outcome.took_a_shortcut);
         if !is_doubtful {

@@ -31,6 +31,9 @@ pub struct Snapshot {
     pub hung_runs: u64,
     #[doc(hidden)]
     pub hung_time: Duration,
+    /// How many runs a shortened timeout cut off, whose replays the search ended before.
+    #[doc(hidden)]
+    pub unreplayed_runs: u64,
     /// How many seeds have run, how many of those crashed or timed out, and how many more could not be read.
     #[doc(hidden)]
     pub seeds: u64,

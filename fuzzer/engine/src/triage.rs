@@ -125,17 +125,18 @@ impl Triage<'_> {
         findings.meet(finding, notices.seed.clone()).map(|event| self.shared.announce(event)).is_some()
     }
 
-    /// Triages a run that a shortened timeout has cut off. Unless it was in a loop that is known to hang, it is
-    /// replayed with the full timeout. Returns false if it then passes.
+    /// Whether a run that a shortened timeout has cut off was in a loop that is known to hang.
+    pub fn is_known_hang(&self, failure: &Failure, input: &[u8]) -> Result<bool> {
+        let id = &self.seen(failure, input)?.finding.id;
+        Ok(self.shared.findings.lock().unwrap().get(id).is_some_and(|finding| finding.reproducible))
+    }
+
+    /// Replays such a run with the full timeout, unless its hang is known by now. Returns false if it then passes.
     pub fn file_cut_short(&self, failure: &Failure, input: &[u8], notices: &mut Notices) -> Result<bool> {
-        let signature = self.signature_of(failure, input)?;
-        let mut findings = self.shared.findings.lock().unwrap();
-        let seen =
-            findings.signatures.count(&signature, || (self.describe(failure, &signature.place, ""), true));
-        if findings.get(&seen.finding.id).is_some_and(|finding| finding.reproducible) {
+        if self.is_known_hang(failure, input)? {
             return Ok(true);
         }
-        drop(findings);
+        let signature = self.signature_of(failure, input)?;
         let Some((_, again)) = self.launcher.replayer()?.run_in_order(&[input])? else { return Ok(false) };
         if !again.is_hang() {
             self.file(&again, input, None, notices)?;
@@ -268,8 +269,10 @@ impl Triage<'_> {
         let mut findings = self.shared.findings.lock().unwrap();
         let event = findings.record(finding);
         let is_listed = event.is_some();
-        if let Some(Event::Finding(new)) = &event {
-            notices.list.push(Notice::Finding(new.clone().into()));
+        match &event {
+            Some(Event::Finding(new)) => notices.list.push(Notice::Finding(new.clone().into())),
+            Some(Event::BetterInput(known)) => notices.list.push(Notice::BetterInput(known.clone().into())),
+            _ => {}
         }
         if let Some(event) = event {
             self.shared.announce(event);

@@ -10,7 +10,7 @@ use crate::state_drift_check::StateDriftCheck;
 use anyhow::{Result, ensure};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use wayfuzz_core::corpus::Corpus;
 use wayfuzz_core::records::EntryId;
 use wayfuzz_core::roles::DomainRole;
@@ -86,11 +86,14 @@ impl Worker {
             } else if let Some(cost) = self.take_mutation_turn(demands.contains(&Demand::Share))? {
                 let following_part = self.context.read_corpus(Corpus::following_part);
                 self.context.schedule.charge_mutation(cost, &demands, following_part);
+                self.context.deferred_replays.credit(cost, following_part);
             } else {
                 break;
             }
+            self.context.replay_due()?;
             self.tell_stages();
         }
+        self.context.finish_replays()?;
         self.tell_stages();
         if self.context.options().lets_target_exit && !self.context.executor.finish() {
             self.context.shared.counts.failed_exits.fetch_add(1, Relaxed);
@@ -199,7 +202,7 @@ impl Worker {
     /// Mutates the scheduler's next parent, and runs the mutants. Returns the cost, or `None` once the runs are used up.
     /// `is_stage_waiting` says whether some stage has work for a turn of its own.
     fn take_mutation_turn(&mut self, is_stage_waiting: bool) -> Result<Option<Cost>> {
-        let began = Instant::now();
+        let began = self.context.clock();
         let turn = self.begin_turn();
         let runs = self.context.shared.claim_runs(turn.runs);
         if runs == 0 {
@@ -224,7 +227,7 @@ impl Worker {
         if self.context.options().only_ascii {
             self.mutants.batch.make_printable();
         }
-        let mutated = Instant::now();
+        let mutated = self.context.clock();
         let options = EvaluateOptions::new(Purpose::Mutants, self.run_options(&turn));
         let evaluation = self.context.evaluate_for(Some(&turn), &mut self.mutants.batch, options)?;
         self.context.shared.release_runs(turn.runs - evaluation.runs);
@@ -232,8 +235,8 @@ impl Worker {
         let mut cost = turn.cost_per_run * runs as f64 + COUNTED_FAILURE * evaluation.failures.len() as f64;
         let mut cost_per_run = None;
         if !self.context.options().is_repeatable {
-            let running = (mutated.elapsed().as_nanos() as Cost - evaluation.calibration_cost).max(1.0);
-            cost = (mutated - began).as_nanos() as Cost + running;
+            let running = (self.context.clock() - mutated - evaluation.calibration_cost).max(1.0);
+            cost = mutated - began + running;
             cost_per_run = Some(running / evaluation.runs.max(1) as f64);
         }
         let has_hung = evaluation.failures.iter().any(|(_, failure)| failure.is_hang());

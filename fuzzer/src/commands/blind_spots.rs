@@ -69,6 +69,12 @@ pub fn describe(setup: &Setup, search: &Search) -> Vec<String> {
             first.or_else(|| of_edges(&snapshot, has_findings, probing.is_some()).filter(|_| !is_blind)),
         );
         sentences.extend(probing.and_then(of_probing));
+        if snapshot.unreplayed_runs > 0 {
+            sentences.push(format!(
+                "the search ended before it had replayed {} with the whole timeout, so there may be more hangs: fix the known ones, or give a longer --time",
+                count(snapshot.unreplayed_runs as usize, "slow input")
+            ));
+        }
         if snapshot.traces >= TRACES_TO_JUDGE && snapshot.empty_traces == snapshot.traces {
             sentences.push(
                 "the solver never saw the input: build the code that reads it with solve, and move the body of __AFL_LOOP into a function"

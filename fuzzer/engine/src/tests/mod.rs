@@ -2,6 +2,7 @@
 
 mod corpus;
 mod evaluate;
+mod hangs;
 mod keys;
 mod limits;
 mod schedule;

@@ -13,6 +13,8 @@ use wayfuzz_protocol::message::{FEWEST_HANG_SAMPLES, SAMPLE_SIGNAL};
 /// How many stacks are taken of a hang in a replay. A slow loop may spend nearly all its time in a
 /// function that it calls, and is blamed only if some stack is outside that.
 const MOST_HANG_SAMPLES: usize = 200;
+/// How many are taken of a run that a shortened timeout has cut off. They need only tell whether its loop is known.
+const CUT_SHORT_SAMPLES: usize = 8;
 /// On a busy machine, no more than the fewest samples are taken after this long.
 const LONGEST_SAMPLING: Duration = Duration::from_secs(2);
 /// How often we look for a stack that has been asked for, and how many times.
@@ -21,9 +23,13 @@ const LEAST_POLLS: usize = 200;
 const POLLS_PER_SAMPLE: usize = 4;
 const _: () = assert!(Signal::URG.as_raw() == SAMPLE_SIGNAL);
 
-/// How many stacks to take of a hang. Each may cost a time slice, which only a replay can afford.
-pub fn samples_of_a_hang(launch: &Launch) -> usize {
-    if launch.output == Output::Usual { FEWEST_HANG_SAMPLES } else { MOST_HANG_SAMPLES }
+/// How many stacks to take of a run that has passed a timeout. Each may cost a time slice, which only a replay can afford.
+pub fn samples_of_a_hang(launch: &Launch, timeout: Duration) -> usize {
+    match launch.output {
+        Output::Usual if timeout < launch.limits.timeout => CUT_SHORT_SAMPLES,
+        Output::Usual => FEWEST_HANG_SAMPLES,
+        _ => MOST_HANG_SAMPLES,
+    }
 }
 
 /// Asks for the stack of the input that is running, up to `count` times. If the run waits for another thread,

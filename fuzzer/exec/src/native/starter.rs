@@ -95,7 +95,10 @@ impl Starter {
         let Some(file) = &self.captured else { return String::new() };
         let mut bytes = vec![0; CAPTURED_BYTES];
         let _ = file.read_exact_at(&mut bytes, 0);
-        String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned()
+        // Nearly all of it is unused, and words are skipped sooner than characters.
+        let words =
+            bytes.as_chunks::<16>().0.iter().rposition(|word| *word != [0; 16]).map_or(0, |last| last + 1);
+        String::from_utf8_lossy(&bytes[..16 * words]).trim_end_matches('\0').to_owned()
     }
 
     /// Has a loop server fork a runner, if one is given and does, or else starts a process. Returns `None` if the

@@ -63,7 +63,8 @@ pub fn await_batch(
                 None
             }
             Event::Silence => {
-                let count = if options.is_measurement { 0 } else { samples_of_a_hang(launch) };
+                let count =
+                    if options.is_measurement { 0 } else { samples_of_a_hang(launch, watchdog.timeout) };
                 Some(Failure::Hang { samples: sample_stacks(process, watchdog.current, count) })
             }
             Event::Ready(_) | Event::Mutate { .. } | Event::Mutants(_) | Event::Gone => {
