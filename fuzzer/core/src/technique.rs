@@ -25,8 +25,12 @@ pub enum Technique {
     Trimming,
     /// Cutting a large input, and mutating the bytes of it that matter.
     Large,
-    /// Mutating the inputs that crash, to reach the code behind their crashes.
+    /// Flipping the last comparisons of the inputs that crash, to reach the code behind their crashes.
     PastCrashes,
+    /// Mutating the inputs that crash, and putting pieces of them into others.
+    CrashVariants,
+    /// Joining corpus entries, and mutating them more than havoc does.
+    Combinations,
     /// Cutting inputs short, and stretching them far past havoc's lengths.
     Extremes,
     /// Letting a process survive a known crash.

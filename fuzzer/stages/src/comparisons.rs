@@ -24,6 +24,9 @@ const RUNS_PER_TIMEOUT: f64 = 100.0;
 const FIRST_LOGS_SHARE: f64 = 0.1;
 const LATER_LOGS_SHARE: f64 = 0.03;
 const LOGS_HEAD_START: Cost = 0.5e9;
+/// The same for experiments, which the scheduler limits only by their number of runs. Their parents may be slow.
+const EXPERIMENTS_SHARE: f64 = 0.03;
+const EXPERIMENTS_HEAD_START: Cost = 0.5e9;
 /// Most of a server's parents get only a turn or two, which replacements would otherwise fill.
 const SERVER_RUNS_PER_REPLACEMENT: usize = 3;
 /// A comparison of values up to this is left to havoc, which soon guesses one byte.
@@ -60,6 +63,7 @@ pub struct Comparisons {
     /// How often each site has been a candidate for each experiment.
     chances: FxHashMap<(u32, Question), u32>,
     logging_time: Cost,
+    experimenting_time: Cost,
 }
 
 impl Stage for Comparisons {
@@ -72,16 +76,12 @@ impl Stage for Comparisons {
         self.logging_time += context.clock() - began;
         let blocking = blocking_operands(turn, &operands);
         learn_tokens(&turn.parent, turn, &operands, context);
-        if may_repair(turn, context) && Technique::Checksums.is_used() {
-            self.learn_checksum(turn, &operands, context)?;
-        }
-        if context.may_make_any_bytes()
-            && Technique::Solving.is_used()
-            && let Some(failed) = self.choose_to_solve(turn, &blocking.integers, &operands.integers, context)
-        {
-            for solution in self.experiment(turn, failed.site, context).solve(&failed)? {
-                mutants.push(&solution);
-            }
+        if turn.blocking_sites.is_some() {
+            self.experiment_on(turn, &blocking, &operands, mutants, context)?;
+        } else if self.experimenting_time <= EXPERIMENTS_HEAD_START + EXPERIMENTS_SHARE * context.clock() {
+            let began = context.clock();
+            self.experiment_on(turn, &blocking, &operands, mutants, context)?;
+            self.experimenting_time += context.clock() - began;
         }
         let mut left = mutants.wanted.saturating_sub(mutants.batch.len());
         if context.target_info().transport.is_some() {
@@ -118,6 +118,29 @@ impl Comparisons {
         let share = if turn.number == 0 { FIRST_LOGS_SHARE } else { LATER_LOGS_SHARE };
         context.launcher().probing().is_none()
             || self.logging_time <= LOGS_HEAD_START + share * context.clock()
+    }
+
+    /// Looks for a checksum among the parent's comparisons, and adds the mutants that may solve a hard one.
+    fn experiment_on(
+        &mut self,
+        turn: &Turn,
+        blocking: &Operands,
+        operands: &Operands,
+        mutants: &mut Mutants,
+        context: &mut Context,
+    ) -> Result<()> {
+        if may_repair(turn, context) && Technique::Checksums.is_used() {
+            self.learn_checksum(turn, operands, context)?;
+        }
+        if context.may_make_any_bytes()
+            && Technique::Solving.is_used()
+            && let Some(failed) = self.choose_to_solve(turn, &blocking.integers, &operands.integers, context)
+        {
+            for solution in self.experiment(turn, failed.site, context).solve(&failed)? {
+                mutants.push(&solution);
+            }
+        }
+        Ok(())
     }
 
     /// Whether to experiment on a site now. It is done at the site's 1st, 4th, 16th chance and so on.

@@ -10,15 +10,10 @@ use wayfuzz_core::technique::Technique;
 use wayfuzz_engine::{Context, EvaluateOptions, Stage};
 use wayfuzz_exec::Batch;
 
-/// Its share of the time, which it starts on after this many seconds of its own.
-const SHARE: f64 = 0.05;
-const DELAY_SECONDS: f64 = 0.002;
+/// A stage starts on its share after this many seconds of its own.
+const DELAY_SECONDS: f64 = 0.0005;
 /// The parents of a turn.
 const PARENTS: usize = 8;
-/// A kind of mutation, and how many mutants a parent gets of it. Each is a task of the lane, with its weight.
-type Task = (fn(&mut Mutant, &mut Random), usize);
-const TASKS: [Task; 3] = [(cut, 4), (fill_to_round_size, 4), (stretch, 1)];
-const TASK_WEIGHTS: [f64; TASKS.len()] = [1.0, 3.0, 1.0];
 
 fn cut(mutant: &mut Mutant, random: &mut Random) {
     mutant.truncate(random.below(mutant.len()));
@@ -28,11 +23,24 @@ fn cut(mutant: &mut Mutant, random: &mut Random) {
 ///
 /// A read past the input's end, and an overflow of a fixed buffer, need such inputs. They seldom take a new edge on
 /// the way. Havoc makes few of the first, and keeps its mutants too short for the second.
-pub struct Extremes;
+///
+/// Each kind of mutation is a stage of its own, since one stretched input can use up a minute's share.
+pub struct Extremes {
+    mutate: fn(&mut Mutant, &mut Random),
+    mutants_per_parent: usize,
+    /// Its share of the time.
+    share: f64,
+}
+
+impl Extremes {
+    pub const CUT: Extremes = Extremes { mutate: cut, mutants_per_parent: 4, share: 0.01 };
+    pub const FILL: Extremes = Extremes { mutate: fill_to_round_size, mutants_per_parent: 4, share: 0.03 };
+    pub const STRETCH: Extremes = Extremes { mutate: stretch, mutants_per_parent: 1, share: 0.01 };
+}
 
 impl Stage for Extremes {
     fn lane(&self, _: &Context) -> Lane {
-        Lane::new(SHARE).with_head_start(-DELAY_SECONDS).with_tasks(&TASK_WEIGHTS)
+        Lane::new(self.share).with_head_start(-DELAY_SECONDS)
     }
 
     fn has_work(&self, context: &Context) -> bool {
@@ -45,13 +53,12 @@ impl Stage for Extremes {
         let random = &mut Random::new(context.random().bits());
         let parents: Vec<_> =
             context.read_corpus(|corpus| (0..PARENTS).filter_map(|_| corpus.draw_by_edge(random)).collect());
-        let (mutate, mutants) = TASKS[context.task().unwrap_or(0)];
         let mut batch = Batch::default();
         for parent in parents.iter().filter(|parent| (1..=LARGE).contains(&parent.len())) {
-            for _ in 0..mutants {
+            for _ in 0..self.mutants_per_parent {
                 batch.push_with(context.max_len().min(parent.len() + MOST_STRETCHED_BYTES), |room| {
                     let mut mutant = Mutant::new(room, parent);
-                    mutate(&mut mutant, random);
+                    (self.mutate)(&mut mutant, random);
                     mutant.len()
                 });
             }

@@ -1,9 +1,13 @@
 //! The stages that wayfuzz comes with: havoc, comparisons, custom mutators, grammars, generators, large inputs,
-//! the code behind crashes, extreme lengths, directed search, the search for growth, the solver, and import.
+//! the code behind crashes, variants of crashes, combinations of inputs, extreme lengths, directed search, the search
+//! for growth, the solver, and import.
 //!
 //! Each runs inputs only through `Context::evaluate`. This crate is internal: programs use the crate `wayfuzz`.
 
+mod bold_mutants;
+mod combinations;
 mod comparisons;
+mod crash_variants;
 mod custom_mutator;
 pub mod directed;
 mod experiment;

@@ -3,7 +3,7 @@
 use crate::operand_log::{log_operands_of, push_replaced};
 use anyhow::Result;
 use std::collections::VecDeque;
-use wayfuzz_core::mutate::{HavocMutator, Mutant, MutationSources, Random, replace};
+use wayfuzz_core::mutate::replace;
 use wayfuzz_core::operands::Operands;
 use wayfuzz_core::schedule::Lane;
 use wayfuzz_core::technique::Technique;
@@ -17,27 +17,21 @@ const LAST_INTEGERS: usize = 8;
 const LAST_STRINGS: usize = 2;
 /// The most mutants for one comparison.
 const MUTANTS_PER_COMPARISON: usize = 16;
-/// After that, an input gets so many turns of havoc, each with so many mutants that may be so much longer.
-const HAVOC_TURNS: u32 = 64;
-const MUTANTS_PER_TURN: usize = 16;
-const HEADROOM: usize = 32;
 
 /// An input that crashes, with its comparisons that are still to be flipped.
 struct Crash {
     input: Vec<u8>,
     /// Each element has one comparison, and the latest is last. It is `None` until the operands have been logged.
     comparisons: Option<Vec<Operands>>,
-    havoc_turns: u32,
 }
 
-/// The stage that flips the last comparisons of each finding's input, and then gives that input some havoc.
+/// The stage that flips the last comparisons of each finding's input.
 ///
 /// An input that crashes is never a parent. So if the only way to some code is through a check whose other side
 /// crashes, no other stage ever sees that check's operands.
 #[derive(Default)]
 pub struct PastCrashes {
     waiting: VecDeque<Crash>,
-    mutator: HavocMutator,
 }
 
 impl Stage for PastCrashes {
@@ -49,11 +43,7 @@ impl Stage for PastCrashes {
             && context.may_make_any_bytes()
             && Technique::PastCrashes.is_used()
         {
-            self.waiting.push_back(Crash {
-                input: finding.input().to_vec(),
-                comparisons: None,
-                havoc_turns: 0,
-            });
+            self.waiting.push_back(Crash { input: finding.input().to_vec(), comparisons: None });
         }
     }
 
@@ -72,41 +62,15 @@ impl Stage for PastCrashes {
             Some(comparisons) => comparisons,
             none => none.insert(last_comparisons(log_operands_of(&crash.input, context)?)),
         };
+        let Some(comparison) = comparisons.pop() else { return Ok(()) };
         let mut batch = Batch::default();
-        if let Some(comparison) = comparisons.pop() {
-            for replacement in replace::propose_everywhere(
-                &crash.input,
-                comparison,
-                MUTANTS_PER_COMPARISON,
-                context.random(),
-            ) {
-                push_replaced(&mut batch, &crash.input, &replacement, context.max_len());
-            }
-        } else {
-            crash.havoc_turns += 1;
-            self.push_havoc(&mut batch, &crash.input, context);
+        for replacement in
+            replace::propose_everywhere(&crash.input, comparison, MUTANTS_PER_COMPARISON, context.random())
+        {
+            push_replaced(&mut batch, &crash.input, &replacement, context.max_len());
         }
-        context.evaluate(&mut batch, EvaluateOptions::default())?;
-        if crash.havoc_turns < HAVOC_TURNS {
-            self.waiting.push_back(crash);
-        }
-        Ok(())
-    }
-}
-
-impl PastCrashes {
-    fn push_havoc(&self, batch: &mut Batch, input: &[u8], context: &mut Context) {
-        let random = &mut Random::new(context.random().bits());
-        let (donors, tokens) =
-            context.read_corpus(|corpus| (corpus.draw_donors(random), corpus.tokens.clone()));
-        let sources = MutationSources { donors: &donors, tokens: &tokens };
-        for _ in 0..MUTANTS_PER_TURN {
-            batch.push_with(context.max_len().min(input.len() + HEADROOM), |room| {
-                let mut mutant = Mutant::new(room, input);
-                self.mutator.mutate(&mut mutant, random, &sources);
-                mutant.len()
-            });
-        }
+        self.waiting.push_back(crash);
+        context.evaluate(&mut batch, EvaluateOptions::default()).map(drop)
     }
 }
 

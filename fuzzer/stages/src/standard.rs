@@ -1,6 +1,8 @@
 //! The stages of `wayfuzz run`, in their order.
 
+use crate::combinations::Combinations;
 use crate::comparisons::Comparisons;
+use crate::crash_variants::CrashVariants;
 use crate::custom_mutator::CustomMutator;
 use crate::directed::Directed;
 use crate::extremes::Extremes;
@@ -19,8 +21,8 @@ use wayfuzz_core::structure::Grammar;
 use wayfuzz_engine::Fuzzer;
 
 /// Adds the stages of `wayfuzz run` that need no option: the harness's custom mutator and generator, large
-/// inputs, the code behind crashes, extreme lengths,
-/// comparisons, the solver, a server's messages, havoc, and the search for growth. Each is idle in a target that gives it nothing to do.
+/// inputs, the code behind crashes, variants of crashes, combinations of inputs, extreme lengths, comparisons, the solver,
+/// a server's messages, havoc, and the search for growth. Each is idle in a target that gives it nothing to do.
 pub fn with_standard_stages(fuzzer: Fuzzer) -> Fuzzer {
     StandardStages::default().add_to(fuzzer)
 }
@@ -64,7 +66,11 @@ impl StandardStages {
                 .stage(move || Generator::new(growth.clone()))
                 .stage(LargeInputs::default)
                 .stage(PastCrashes::default)
-                .stage(|| Extremes),
+                .stage(CrashVariants::default)
+                .stage(Combinations::default)
+                .stage(|| Extremes::CUT)
+                .stage(|| Extremes::FILL)
+                .stage(|| Extremes::STRETCH),
         };
         fuzzer
             .stage(move || CustomMutator::new(offered_to.clone()))

@@ -6,6 +6,7 @@ mod floats;
 mod havoc;
 mod mutant;
 mod mutator;
+mod pieces;
 mod random;
 pub mod replace;
 pub mod solve;
@@ -16,6 +17,7 @@ mod words;
 
 pub use mutant::Mutant;
 pub use mutator::HavocMutator;
+pub use pieces::insert_pieces;
 pub use random::{Random, fresh_seed};
 pub use sources::MutationSources;
 pub use stretch::{FEWEST_STRETCHED_BYTES, MOST_STRETCHED_BYTES, fill_to_round_size, stretch};

@@ -2,4 +2,5 @@
 
 mod comparisons;
 mod directed;
+mod errors;
 mod growth;
