@@ -200,7 +200,8 @@ impl Session {
                     // A connection that stays open after the client's end has a thread that is deadlocked.
                     Server::Locked => !self.has_sent_all || self.connection.is_none(),
                     Server::Sleeping => waited >= SLEEPER_NANOSECONDS,
-                    Server::Polling => !self.has_unread_input(),
+                    // It may have woken, and taken the input, since it was looked at.
+                    Server::Polling => !self.has_unread_input() && matches!(tasks.look(), Server::Polling),
                     Server::Busy => false,
                 };
             if is_done && !self.receive() {
