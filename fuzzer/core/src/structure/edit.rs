@@ -18,7 +18,7 @@ const MAX_EXTRA_SLACK: usize = 200;
 /// One subtree of a regenerated part in this many is taken from the pool.
 const FROM_POOL_ONE_IN: usize = 4;
 /// The numbers of items that take the place of one in a list. A number is as likely as it is frequent here.
-const ITEM_COUNTS: [usize; 4] = [0, 1, 2, 2];
+const ITEM_COUNTS: [usize; 8] = [0, 0, 1, 1, 2, 2, 2, 5];
 
 /// The structure-aware mutator for one parent.
 pub struct Editor<'a> {
@@ -131,13 +131,14 @@ impl Editor<'_> {
         if fits { Some(vec![Edit { old: part.bytes.clone(), new }]) } else { None }
     }
 
-    /// Removes an item of a list, or adds after it a copy or an item from the pool.
+    /// Removes an item of a list, or adds after it some copies of it or of an item from the pool.
     fn change_list(&self, part: &Part, random: &mut Random) -> Option<Vec<Edit>> {
         let count = ITEM_COUNTS[random.below(ITEM_COUNTS.len())];
         let own = &self.input[part.bytes.clone()];
         let pooled = self.pool.pick(part.label, random)?;
-        let items = [own, if random.one_in(2) { own } else { pooled }];
-        let mut edits = vec![Edit { old: part.bytes.clone(), new: items[..count].concat() }];
+        let added = if random.one_in(2) { own } else { pooled };
+        let items = std::iter::once(own).chain(std::iter::repeat(added)).take(count);
+        let mut edits = vec![Edit { old: part.bytes.clone(), new: items.flatten().copied().collect() }];
         if let List::Counted(at) = part.list {
             let length = self.input.get(at)?.checked_add(count as u8)?.checked_sub(1)?;
             edits.push(Edit { old: at..at + 1, new: vec![length] });
