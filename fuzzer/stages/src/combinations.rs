@@ -24,8 +24,8 @@ const RECENT_PARENTS: usize = 16;
 /// The stage that joins corpus entries, and mutates them more than havoc does.
 ///
 /// Many an error needs two features of a format together, and takes no edge that they do not take alone. Havoc's small
-/// steps are best for new edges, but seldom bring two features together. A server's inputs are joined by
-/// [`Messages`](crate::messages::Messages) instead.
+/// steps are best for new edges, but seldom bring two features together. The inputs of a server and of a generator
+/// are joined by their own stages, which know their parts.
 #[derive(Default)]
 pub struct Combinations {
     recent: VecDeque<Arc<[u8]>>,
@@ -57,6 +57,7 @@ impl Stage for Combinations {
             && !self.has_other_work
             && self.recent.len() > 1
             && context.target_info().transport.is_none()
+            && !context.launcher().has_generator()
             && context.may_make_any_bytes()
             && Technique::Combinations.is_used()
     }

@@ -5,7 +5,7 @@ use wayfuzz_core::lengths::LARGE;
 use wayfuzz_core::mutate::{
     FEWEST_STRETCHED_BYTES, MOST_STRETCHED_BYTES, Mutant, Random, fill_to_round_size, stretch,
 };
-use wayfuzz_core::schedule::Lane;
+use wayfuzz_core::schedule::{Lane, SHORTEST_TURN};
 use wayfuzz_core::technique::Technique;
 use wayfuzz_engine::{Context, EvaluateOptions, Stage};
 use wayfuzz_exec::Batch;
@@ -36,20 +36,8 @@ impl Extremes {
     pub const CUT: Extremes = Extremes { mutate: cut, mutants_per_parent: 4, share: 0.01 };
     pub const FILL: Extremes = Extremes { mutate: fill_to_round_size, mutants_per_parent: 4, share: 0.03 };
     pub const STRETCH: Extremes = Extremes { mutate: stretch, mutants_per_parent: 1, share: 0.01 };
-}
 
-impl Stage for Extremes {
-    fn lane(&self, _: &Context) -> Lane {
-        Lane::new(self.share).with_head_start(-DELAY_SECONDS)
-    }
-
-    fn has_work(&self, context: &Context) -> bool {
-        context.may_make_any_bytes()
-            && context.max_len() > FEWEST_STRETCHED_BYTES
-            && Technique::Extremes.is_used()
-    }
-
-    fn take_turn(&mut self, context: &mut Context) -> Result<()> {
+    fn run_batch(&self, context: &mut Context) -> Result<()> {
         let random = &mut Random::new(context.random().bits());
         let parents: Vec<_> =
             context.read_corpus(|corpus| (0..PARENTS).filter_map(|_| corpus.draw_by_edge(random)).collect());
@@ -65,5 +53,26 @@ impl Stage for Extremes {
         }
         // Nearly every long input raises some count, and would then make its parent's turns slow.
         context.evaluate(&mut batch, EvaluateOptions::keeping_only_new_edges()).map(drop)
+    }
+}
+
+impl Stage for Extremes {
+    fn lane(&self, _: &Context) -> Lane {
+        Lane::new(self.share).with_head_start(-DELAY_SECONDS)
+    }
+
+    fn has_work(&self, context: &Context) -> bool {
+        context.may_make_any_bytes()
+            && context.max_len() > FEWEST_STRETCHED_BYTES
+            && Technique::Extremes.is_used()
+    }
+
+    /// A batch is small, for the sake of slow targets. A fast one runs several in the least that a turn is charged.
+    fn take_turn(&mut self, context: &mut Context) -> Result<()> {
+        let began = context.clock();
+        while context.clock() - began < SHORTEST_TURN && !context.is_stopped() {
+            self.run_batch(context)?;
+        }
+        Ok(())
     }
 }
