@@ -141,23 +141,24 @@ fn an_aim_that_only_a_crash_reaches_has_its_input() {
 #[test]
 fn aiming_reaches_in_so_many_runs_what_the_default_does_not() {
     let room = |number: usize| {
-        let steps: String = (1..=4)
+        let steps: String = (1..=8)
             .map(|at| format!("if (mixed(data[{at}]) == {}) {{ KEEP({at}); ", (number + 7 * at) % 64))
             .collect();
         format!(
-            "if (data[0] == {number}) {{ {steps}\n{} }}}}}}}}}}\n",
-            if number == 0 { "abort();" } else { "KEEP(9);" }
+            "if (data[0] == {number}) {{ {steps}\n{} {}\n",
+            if number == 0 { "abort();" } else { "KEEP(9);" },
+            "}".repeat(9)
         )
     };
     let source = format!(
-        "static int mixed(uint8_t byte) {{ return byte * 77 >> 2 & 63; }} HARNESS {{ if (size < 5) return 0;\n{} return 0; }}",
+        "static int mixed(uint8_t byte) {{ return byte * 77 >> 2 & 63; }} HARNESS {{ if (size < 9) return 0;\n{} return 0; }}",
         (0..200).map(room).collect::<String>()
     );
     let lab = Lab::with_target("--domains=near", &source);
-    lab.write("seed", "abcde");
-    assert_eq!(findings(&lab.fuzz("-i seed --runs 100000")), []);
+    lab.write("seed", "abcdefghi");
+    assert_eq!(findings(&lab.fuzz("-i seed --runs 200000")), []);
     lab.ok("rm -r out");
-    assert_eq!(findings(&lab.fuzz("-i seed --runs 100000 --aim target.c:3")), [("crash", 3)]);
+    assert_eq!(findings(&lab.fuzz("-i seed --runs 200000 --aim target.c:3")), [("crash", 3)]);
 }
 
 #[test]

@@ -51,6 +51,6 @@ fn a_full_disk_stops_the_search_with_a_sentence_and_it_resumes() {
         );
         let run = lab.exits(2, &script);
         survival::check_whole(&lab, &run.says("make room").says("No space left").all);
-        assert_eq!(lab.fuzz("--runs 3000")["crashes"], 30);
+        assert_eq!(lab.fuzz("--runs 30000")["crashes"], 30);
     }
 }

@@ -51,7 +51,7 @@ fn two_hundred_kills_lose_nothing_and_leave_nothing() {
         check_whole(&lab, &log);
     }
     lab.waits_for_no_target();
-    assert_eq!(findings(&lab.fuzz("--runs 3000")).len(), 30);
+    assert_eq!(findings(&lab.fuzz("--runs 30000")).len(), 30);
     lab.ok("ls -A out").omits(".partial");
 }
 

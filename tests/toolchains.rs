@@ -290,7 +290,9 @@ fn ijon_max_until_rewards_a_value_up_to_its_limit() {
         "HARNESS { size_t depth = 0; while (depth < size && data[depth] == (uint8_t)(depth * 37)) depth++;
         IJON_MAX_UNTIL(depth, 40); if (depth >= 40) abort(); return 0; }",
     );
-    assert_eq!(findings(&lab.fuzz("--runs 1000000 --stop-on-finding")), [("crash", 2)]);
+    assert_eq!(findings(&lab.fuzz("--runs 2000000 --stop-on-finding")), [("crash", 2)]);
+    lab.ok("rm -r out; sed -i 's/IJON_MAX_UNTIL(depth, 40);//' target.c; wayfuzz-cc -O1 target.c -o target");
+    assert_eq!(findings(&lab.fuzz("--runs 2000000")), []);
     let lab = Lab::with_target(
         "-Wall -Wextra -Werror",
         "HARNESS { IJON_MAX_UNTIL_AT(1, size, 3); ijon_max_until(2, size, 9); ijon_max_variadic(3, 1, 2, 0ULL);
