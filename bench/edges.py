@@ -4,9 +4,11 @@
 import argparse
 import statistics
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import builds
 import fuzzers
+import kept
 from fuzzers import PEERS, Fuzzer
 from trials import LIBRARIES, Work, judged, median_and_range, on_each_core, trial_of
 
@@ -16,8 +18,8 @@ FAIR_RIVALS = (*RIVALS, "LibAFL")
 CONTENDING = 0.9
 
 
-def race(work: Work, ours: Fuzzer, rivals: Mapping[str, Fuzzer], trials: int) -> float:
-    """Prints a row, and returns wayfuzz's ratio to the best peer."""
+def race(work: Work, ours: Fuzzer, rivals: Mapping[str, Fuzzer], trials: int, folder: Path | None = None) -> float:
+    """Prints a row, and returns wayfuzz's ratio to the best peer. The folder keeps each trial's result."""
     entrants = {"wayfuzz": ours, **rivals}
     scores: dict[str, list[float]] = {name: [] for name in entrants}
     builds.judge(work.target)
@@ -26,9 +28,12 @@ def race(work: Work, ours: Fuzzer, rivals: Mapping[str, Fuzzer], trials: int) ->
     if work.has_dictionary:
         builds.dictionary(work.target)
 
+    def run(name: str, seed: int) -> float:
+        with trial_of(work, seed) as trial:
+            return judged(work, entrants[name](trial).inputs)
+
     def score(job: tuple[str, int]) -> float:
-        with trial_of(work, job[1]) as trial:
-            return judged(work, entrants[job[0]](trial).inputs)
+        return kept.result(folder, work, *job, lambda: run(*job))
 
     def run_trials(jobs: Sequence[tuple[str, int]]) -> None:
         for (name, _), edges in zip(jobs, on_each_core(score, jobs), strict=True):
@@ -51,7 +56,8 @@ def compare(target: str, names: Sequence[str], options: argparse.Namespace) -> f
     work = Work(target, "edges", options.seconds, 4096)
     if not options.one_byte:
         work = Work(target, "edges", options.seconds, None, seed_set=target, has_dictionary=True)
-    return race(work, fuzzers.wayfuzz(target, "cmp"), {name: PEERS[name](target) for name in names}, options.trials)
+    rivals = {name: PEERS[name](target) for name in names}
+    return race(work, fuzzers.wayfuzz(target, "cmp"), rivals, options.trials, options.keep)
 
 
 def main() -> None:
@@ -60,8 +66,10 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=30)
     parser.add_argument("--trials", type=int, default=5)
     parser.add_argument("--one-byte", action="store_true", help="start from one byte, with no dictionary")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, help="race only these")
+    kept.add_option(parser)
     options = parser.parse_args()
-    names = RIVALS if options.one_byte else FAIR_RIVALS
+    names = options.peers or (RIVALS if options.one_byte else FAIR_RIVALS)
     print(f"| Library | wayfuzz | {' | '.join(names)} | Ratio |\n{'| --- ' * (len(names) + 3)}|")
     ratios = [compare(target, names, options) for target in options.targets]
     print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")

@@ -2,14 +2,13 @@
 """The places of real memory errors that wayfuzz and each peer find, with ASan, ordinary seeds and a dictionary."""
 
 import argparse
-import json
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import builds
 import fuzzers
+import kept
 from fuzzers import PEERS, Fuzzer
 from places import places
 from trials import Work, mean_and_range, on_each_core, trial_of
@@ -34,29 +33,20 @@ def entrant(name: str, target: str) -> Fuzzer:
     return fuzzers.wayfuzz(target, f"cmp,{rest}" if sign == "+" else "cmp", without=rest if sign == "-" else None)
 
 
-def label(name: str) -> str:
-    """Returns the name under which an entrant's results are kept. That of a wayfuzz has its build, which may change."""
-    if name in PEERS:
-        return name
-    commands = builds.wayfuzz_at(name.partition("@")[2]) if "@" in name else builds.wayfuzz()
-    return f"{name} {builds.fingerprint(commands / 'wayfuzz', commands / 'wayfuzz-cc')}"
-
-
-def race(target: str, names: Sequence[str], seconds: int, trials: int, kept: Path) -> dict[str, list[Score]]:
-    """Runs the trials that the folder `kept` has no result of."""
+def race(target: str, names: Sequence[str], seconds: int, trials: int, folder: Path | None) -> dict[str, list[Score]]:
+    """Runs the trials that the folder has no result of."""
     work = Work(target, "places", seconds, None, seed_set=target, has_dictionary=True)
     entrants = {name: entrant(name, target) for name in names}
-    labels = {name: label(name) for name in names}
     builds.for_libfuzzer(target)
     builds.dictionary(target)
 
+    def run(name: str, seed: int) -> tuple[list[str], float]:
+        with trial_of(work, seed) as trial:
+            result = entrants[name](trial)
+            return sorted(places(target, result.inputs)), result.runs_per_second
+
     def score(job: tuple[str, int]) -> Score:
-        file = kept / f"{target} {labels[job[0]]} {seconds} s {job[1]}.json"
-        if not file.exists():
-            with trial_of(work, job[1]) as trial:
-                result = entrants[job[0]](trial)
-                file.write_text(json.dumps([sorted(places(target, result.inputs)), result.runs_per_second]))
-        found, runs_per_second = json.loads(file.read_text())
+        found, runs_per_second = kept.result(folder, work, *job, lambda: run(*job))
         return set(found), runs_per_second
 
     scores = list(on_each_core(score, [(name, seed) for seed in range(1, trials + 1) for name in names]))
@@ -69,11 +59,8 @@ def main() -> None:
     parser.add_argument("--entrants", nargs="+", default=["wayfuzz", *RIVALS], help=entrant.__doc__)
     parser.add_argument("--seconds", type=int, default=30)
     parser.add_argument("--trials", type=int, default=5)
-    parser.add_argument("--keep", type=Path, help="a folder for each trial's result, from which a stopped race goes on")
+    kept.add_option(parser)
     options = parser.parse_args()
-    scratch = tempfile.TemporaryDirectory()
-    kept = options.keep or Path(scratch.name)
-    kept.mkdir(parents=True, exist_ok=True)
     names = options.entrants
     header = f"| Library | {' | '.join(names)} |\n{'| --- ' * (len(names) + 1)}|"
 
@@ -83,7 +70,7 @@ def main() -> None:
     print(f"Places:\n\n{header}")
     results: dict[str, dict[str, list[Score]]] = {}
     for target in options.targets:
-        results[target] = race(target, names, options.seconds, options.trials, kept)
+        results[target] = race(target, names, options.seconds, options.trials, options.keep)
         counts = {name: [len(found) for found, _ in results[target][name]] for name in names}
         print_row(f"`{target}`", (mean_and_range(counts[name], 1) for name in names))
     sums = {
