@@ -134,6 +134,24 @@ fn a_use_after_return_is_found_with_or_without_an_edge_of_its_own() {
 }
 
 #[test]
+fn a_use_after_return_is_found_in_a_function_with_many_comparisons() {
+    // That is more than have their hooks inlined.
+    let comparisons: String = (0..100).map(|value| format!("if (other == {value}) other += 3;")).collect();
+    for lender in ["lend(struct block given) { struct block local = {};", "lend(struct block local) {"] {
+        let lab = Lab::with_target(
+            "-O2 -fsanitize=address",
+            &format!(
+                "static volatile char *volatile gone, other; struct block {{ char bytes[64]; }} volatile lent;
+                __attribute__((noinline)) void {lender} gone = local.bytes; {comparisons} }}
+                HARNESS {{ lend(lent); if (size == 3) KEEP(*gone); return 0; }}"
+            ),
+        );
+        let shown = lab.fuzz("--runs 20000 --stop-on-finding");
+        assert_eq!(shown["findings"][0]["error"], "stack-use-after-return", "{lender}");
+    }
+}
+
+#[test]
 fn a_use_after_free_is_found_however_much_the_run_frees_in_between() {
     let lab = Lab::with_target(
         "-fsanitize=address",

@@ -44,6 +44,8 @@ pub fn emit<'c>(
     let not_inlined = comparisons
         .map(|list| coldest_comparisons(functions, &sites.calls[list].hook_calls))
         .unwrap_or_default();
+    let suiting_assembly: HashSet<_> =
+        functions.iter().copied().filter(|&function| suits_assembly(function)).collect();
     // Several hook calls may precede one instruction, and go there in the order that their events happen.
     hook_calls.sort_by_key(|(_, hook_call)| match hook_call.event {
         "enter" | "take" => 0,
@@ -71,8 +73,11 @@ pub fn emit<'c>(
                 .call(hook, site, hook_call)
                 .with_context(|| signature_error(domain, kind, hook_call))?;
             if Some(list) == comparisons && not_inlined.contains(&hook_call.before) {
+                let may_be_assembly = hook_call.event == "compare"
+                    && ir::function_of(hook_call.before)
+                        .is_some_and(|function| suiting_assembly.contains(&function));
                 let gate = match hook_call.site {
-                    SiteRef::Own { index, .. } if suits_assembly(hook_call) => unit.gate(id, index),
+                    SiteRef::Own { index, .. } if may_be_assembly => unit.gate(id, index),
                     _ => None,
                 };
                 match gate {
@@ -90,13 +95,15 @@ pub fn emit<'c>(
     Ok(())
 }
 
-/// Returns whether `shim::call_if_open` can make a hook call. It does not save the registers of AVX-512, and it keeps
-/// the function from being inlined.
-fn suits_assembly(hook_call: &HookCall) -> bool {
-    let suits = |function| {
-        !ir::target_features(function).contains("+avx512") && !ir::has_attribute(function, "alwaysinline")
-    };
-    hook_call.event == "compare" && ir::function_of(hook_call.before).is_some_and(suits)
+/// Returns whether `shim::call_if_open` may put its assembly in a function. It does not save the registers of AVX-512, and
+/// it keeps the function from being inlined. And ASan gives no fake stack to a function with any assembly, and then
+/// misses the use of its locals after it has returned.
+fn suits_assembly(function: FunctionValue) -> bool {
+    let needs_fake_stack =
+        ir::has_attribute(function, "sanitize_address") && ir::has_locals_in_memory(function);
+    !needs_fake_stack
+        && !ir::target_features(function).contains("+avx512")
+        && !ir::has_attribute(function, "alwaysinline")
 }
 
 /// Returns the comparisons whose hooks are not inlined. Those in the smallest
