@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -17,6 +18,7 @@ def add_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--keep", type=Path, help="a folder for each trial's result, from which a stopped race goes on")
 
 
+@cache
 def label(entrant: str) -> str:
     """Returns the name under which an entrant's results are kept. That of a wayfuzz has its build, which may change."""
     if entrant in PEERS:
