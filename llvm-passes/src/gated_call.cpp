@@ -1,5 +1,5 @@
 // Calls a comparison's hook from one piece of assembly, through a stub that keeps the caller's registers.
-// shim/ffi.rs declares the two functions that the plugin uses, and shim/mod.rs describes them.
+// shim/ffi.rs declares the two functions that the plugin uses, and shim/mod.rs describes them. shim.cpp runs the third as a pass.
 #include <llvm/ADT/SmallVectorExtras.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InlineAsm.h>
@@ -15,6 +15,8 @@ extern "C" {
 void wayfuzz_inline_call(CallBase *call);
 
 static const char STUB_PREFIX[] = "wayfuzz.call.";
+// The kind of the metadata in which a call of a stub names its site's gate.
+static const char GATE[] = "wayfuzz.gate";
 
 // Adds an empty function that keeps xmm0 to xmm15, and all general registers but r11.
 static Function *add_register_keeping_function(Module *module, FunctionType *type, const Twine &name) {
@@ -96,9 +98,20 @@ static bool may_use_avx(Function *function) {
     return processor != "x86-64" || function->getFnAttribute("target-features").getValueAsString().contains("+avx");
 }
 
-void wayfuzz_call_if_open(CallInst *call, Value *gate) {
+// The call of the stub is right as it stands, since the hook also tests its gate. `wayfuzz_gate_calls` makes it cheaper.
+void wayfuzz_call_if_open(CallInst *call, Constant *gate) {
+    Value *arguments[] = {call->getArgOperand(2), call->getArgOperand(3), call->getArgOperand(1)};
+    CallInst *to_stub = IRBuilder<>(call).CreateCall(register_keeping_stub(call), arguments);
+    to_stub->setCallingConv(CallingConv::PreserveAll);
+    to_stub->copyMetadata(*call);
+    to_stub->setMetadata(GATE, MDNode::get(call->getContext(), ConstantAsMetadata::get(gate)));
+    call->eraseFromParent();
+}
+
+// Replaces a call of a stub by assembly that makes it only if the gate is open.
+static void replace_by_assembly(CallInst *call, Value *gate) {
     IRBuilder<> builder(call);
-    Value *operands[] = {gate, call->getArgOperand(1), register_keeping_stub(call), call->getArgOperand(2), call->getArgOperand(3)};
+    Value *operands[] = {gate, call->getArgOperand(2), call->getCalledFunction(), call->getArgOperand(0), call->getArgOperand(1)};
     std::string constraints = "*m,i,X,{rdi},{rsi},~{rdx},~{r11},~{flags}";
     // The code generator looks each name up among all registers, which makes these a tenth of a build's time.
     if (may_use_avx(call->getFunction()))
@@ -109,11 +122,20 @@ void wayfuzz_call_if_open(CallInst *call, Value *gate) {
     CallInst *gated = builder.CreateCall(code, operands);
     gated->addParamAttr(0, Attribute::get(call->getContext(), Attribute::ElementType, builder.getInt8Ty()));
     gated->setDoesNotThrow();
-    gated->copyMetadata(*call);
+    gated->copyMetadata(*call, {LLVMContext::MD_dbg, LLVMContext::MD_nosanitize});
     // The call writes below the stack pointer. A link-time optimiser must not move it to a function that keeps data there.
     call->getFunction()->addFnAttr(Attribute::NoRedZone);
     call->getFunction()->addFnAttr(Attribute::NoInline);
     call->eraseFromParent();
+}
+
+void wayfuzz_gate_calls(Module *module) {
+    for (Function &stub : *module) {
+        if (!stub.getName().starts_with(STUB_PREFIX)) continue;
+        for (User *user : to_vector(stub.users()))
+            if (auto *call = dyn_cast<CallInst>(user))
+                if (MDNode *gate = call->getMetadata(GATE)) replace_by_assembly(call, mdconst::extract<Constant>(gate->getOperand(0)));
+    }
 }
 
 }

@@ -96,14 +96,9 @@ pub fn emit<'c>(
 }
 
 /// Returns whether `shim::call_if_open` may put its assembly in a function. It does not save the registers of AVX-512, and
-/// it keeps the function from being inlined. And ASan gives no fake stack to a function with any assembly, and then
-/// misses the use of its locals after it has returned.
+/// it keeps the function from being inlined.
 fn suits_assembly(function: FunctionValue) -> bool {
-    let needs_fake_stack =
-        ir::has_attribute(function, "sanitize_address") && ir::has_locals_in_memory(function);
-    !needs_fake_stack
-        && !ir::target_features(function).contains("+avx512")
-        && !ir::has_attribute(function, "alwaysinline")
+    !ir::target_features(function).contains("+avx512") && !ir::has_attribute(function, "alwaysinline")
 }
 
 /// Returns the comparisons whose hooks are not inlined. Those in the smallest

@@ -4,7 +4,7 @@ use crate::shim::{self, Call};
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::module::{Linkage, Module};
 use inkwell::types::BasicTypeEnum;
-use inkwell::values::{BasicValue, FunctionValue, GlobalValue, InstructionOpcode, InstructionValue};
+use inkwell::values::{BasicValue, FunctionValue, GlobalValue, InstructionValue};
 
 pub fn instructions(function: FunctionValue<'_>) -> Vec<InstructionValue<'_>> {
     function.get_basic_block_iter().flat_map(|block| block.get_instructions()).collect()
@@ -25,16 +25,6 @@ pub fn attribute(module: &Module, name: &str) -> Attribute {
 
 pub fn has_attribute(function: FunctionValue, name: &str) -> bool {
     function.get_enum_attribute(AttributeLoc::Function, Attribute::get_named_enum_kind_id(name)).is_some()
-}
-
-/// Returns whether a function has a variable on the stack, or a parameter that is copied there.
-pub fn has_locals_in_memory(function: FunctionValue) -> bool {
-    let by_value = Attribute::get_named_enum_kind_id("byval");
-    let is_copied = |index| function.get_enum_attribute(AttributeLoc::Param(index), by_value).is_some();
-    (0..function.count_params()).any(is_copied)
-        || instructions(function)
-            .iter()
-            .any(|instruction| instruction.get_opcode() == InstructionOpcode::Alloca)
 }
 
 /// Returns whether a function has a body in which hooks may safely run.

@@ -71,6 +71,8 @@ static size_t shared_frames(Loop *loop) {
 }
 
 extern "C" void wayfuzz_run_pass(Module *, bool optimised);
+// It is in gated_call.cpp.
+extern "C" void wayfuzz_gate_calls(Module *);
 
 namespace {
 // The pass that runs one phase of the plugin. It is required, so that it also runs at -O0.
@@ -79,6 +81,15 @@ struct WayfuzzPass : PassInfoMixin<WayfuzzPass> {
     explicit WayfuzzPass(bool optimised) : optimised(optimised) {}
     PreservedAnalyses run(Module &module, ModuleAnalysisManager &) {
         wayfuzz_run_pass(&module, optimised);
+        return PreservedAnalyses::none();
+    }
+    static bool isRequired() { return true; }
+};
+
+// The pass that turns the calls of comparisons' hooks into assembly.
+struct GateCallsPass : PassInfoMixin<GateCallsPass> {
+    PreservedAnalyses run(Module &module, ModuleAnalysisManager &) {
+        wayfuzz_gate_calls(&module);
         return PreservedAnalyses::none();
     }
     static bool isRequired() { return true; }
@@ -93,6 +104,11 @@ void wayfuzz_register_passes(PassBuilder &builder) {
     // The linker's pipeline, in which Rust is instrumented, does not call the start callbacks.
     builder.registerPipelineEarlySimplificationEPCallback(before_optimising);
     builder.registerOptimizerLastEPCallback([](ModulePassManager &passes, auto...) { passes.addPass(WayfuzzPass(true)); });
+    // ASan gives no fake stack to a function in which it sees assembly, and then misses the use of its locals after it has
+    // returned. So ours comes after the sanitizers. clang registers them after its plugins, but before it builds the pipeline.
+    builder.registerPipelineEarlySimplificationEPCallback([&builder](ModulePassManager &, auto...) {
+        builder.registerOptimizerLastEPCallback([](ModulePassManager &passes, auto...) { passes.addPass(GateCallsPass()); });
+    });
 }
 
 void wayfuzz_emit_error(Module *module, Text message) {

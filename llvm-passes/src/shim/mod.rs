@@ -168,10 +168,11 @@ pub fn constant_at(pointer: BasicValueEnum<'_>) -> Option<(GlobalValue<'_>, u64)
 }
 
 /// Replaces the call of a comparison's hook by one piece of assembly, which makes it only if the site's gate is open.
-/// That adds no block to the function, and spills no register. The caller must not use the call afterwards.
+/// That adds no block to the function, and spills no register. The assembly is put in after the sanitizers' passes.
+/// The caller must not use the call afterwards.
 pub fn call_if_open(call: CallSiteValue, gate: PointerValue) {
     assert_eq!(call.count_arguments(), 5);
-    // SAFETY: it is a direct call with the five arguments of such a hook, and its handle is given up.
+    // SAFETY: it is a direct call with the five arguments of such a hook, and its handle is given up. A gate is a constant.
     unsafe { ffi::wayfuzz_call_if_open(call.as_value_ref(), gate.as_value_ref()) }
 }
 
