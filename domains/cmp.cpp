@@ -40,10 +40,19 @@ static uint8_t fold_case(dsf_site site, uint8_t byte) {
     return dsf_site_ignores_case(site) && byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte;
 }
 
+static uint64_t word_at(const uint8_t *bytes) {
+    uint64_t word;
+    __builtin_memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
 DSF_ON_MEMCMP(site, a, b, length) {
     size_t compared = length < max_scored_bytes ? length : max_scored_bytes;
     uint64_t equal_bits = 0;
-    for (size_t i = 0; i < compared; i++)
+    size_t i = 0;
+    for (; !dsf_site_ignores_case(site) && i + 8 <= compared; i += 8)
+        equal_bits += 64 - __builtin_popcountll(word_at(a + i) ^ word_at(b + i));
+    for (; i < compared; i++)
         equal_bits += 8 - __builtin_popcount(fold_case(site, a[i]) ^ fold_case(site, b[i]));
     DSF_MAX(string_bits, site, equal_bits);
     dsf_offer_operands(site, a, b, length);

@@ -33,7 +33,7 @@ WEAK void *___interceptor_realloc(void *, size_t), *___interceptor_memalign(size
 WEAK void *___interceptor_aligned_alloc(size_t, size_t), *___interceptor_valloc(size_t) WEAK;
 WEAK void ___interceptor_free(void *);
 WEAK int ___interceptor_posix_memalign(void **, size_t, size_t);
-WEAK size_t __sanitizer_get_allocated_size(const volatile void *);
+WEAK size_t __sanitizer_get_allocated_size_fast(const volatile void *);
 WEAK int __sanitizer_get_ownership(const volatile void *);
 WEAK int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void *, size_t), void (*)(const volatile void *));
 
@@ -70,7 +70,7 @@ static inline size_t usable_size(const volatile void *block) {
     /* This reads glibc's chunk header, since `malloc_usable_size` might belong to another allocator. */
     if (!___interceptor_malloc) return ((const size_t *)block)[-1] & ~CHUNK_FLAGS;
     /* Asking for the size of a bad pointer is an error, and would hide the sanitizer's report of the bad free. */
-    return __sanitizer_get_ownership(block) ? __sanitizer_get_allocated_size(block) : 0;
+    return __sanitizer_get_ownership(block) ? __sanitizer_get_allocated_size_fast(block) : 0;
 }
 
 /* Reports the result of a request for `bytes`, and returns the block. */

@@ -35,11 +35,13 @@ struct padded_copy {
     // An array need not be terminated. Past the `known` bytes that the real call reads, the copy
     // therefore stays within the page, where it cannot fault.
     padded_copy(const uint8_t *from, size_t limit, size_t known, bool string) {
-        for (; length < limit && length < capacity; length++) {
-            if (length >= known && reinterpret_cast<uintptr_t>(from + length) % page_bytes == 0) break;
-            if (string && !from[length]) break;
-            bytes[length] = from[length];
-        }
+        size_t end = limit < capacity ? limit : capacity;
+        size_t next_page = -reinterpret_cast<uintptr_t>(from) % page_bytes;
+        if (known <= next_page && next_page < end) end = next_page;
+        // A byte that is stored might be `length` itself, for all that the compiler knows.
+        size_t copied = 0;
+        for (; copied < end && (!string || from[copied]); copied++) bytes[copied] = from[copied];
+        length = copied;
     }
 };
 
