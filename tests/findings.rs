@@ -101,3 +101,14 @@ fn once_hangs_are_common_a_slow_run_is_still_not_one() {
     );
     assert_eq!(findings(&lab.fuzz("--runs 600 --timeout 400")), [("crash", 3), ("hang", 1)]);
 }
+
+#[test]
+fn replay_does_not_call_a_crash_fixed_that_showing_the_output_hides() {
+    let lab = Lab::with_target(
+        "-include sys/stat.h",
+        "HARNESS { struct stat output; fstat(1, &output); if (size == 3 && !S_ISFIFO(output.st_mode)) abort(); return 0; }",
+    );
+    let shown = lab.fuzz("--runs 1000");
+    let id = shown["findings"][0]["id"].as_str().unwrap();
+    lab.exits(1, &format!("wayfuzz replay out {id}")).says("one without failed").says("SIGABRT");
+}

@@ -139,6 +139,22 @@ fn a_leak_in_every_run_is_one_finding_and_the_search_goes_on() {
 }
 
 #[test]
+fn a_common_leak_hides_no_leak_in_new_code_and_is_named_in_the_warning() {
+    let lab = Lab::with_target(
+        "-O0 -fsanitize=address",
+        "void *volatile block; HARNESS { if (size < 12) return 0;
+        if (data[0] & 1) block = malloc(10);
+        else if (data[1] == 'L' && data[2] == 'E' && !memcmp(data + 3, \"AKING\", 5) && data[9] == 'x') block = malloc(20);
+        block = 0; return 0; }",
+    );
+    lab.write("seeds/even", "bbbbbbbbbbbb")
+        .ok("for n in $(seq 100 150); do printf aaaaaaaaa$n > seeds/$n; done");
+    lab.exits(1, "wayfuzz run -i seeds -o out --seed 1 --runs 100000 --time 300 -- ./target")
+        .says("so many runs leaked");
+    assert_eq!(findings(&lab.sh("wayfuzz show out --json").json()), [("leak", 2), ("leak", 3)]);
+}
+
+#[test]
 fn a_process_that_an_input_has_spoiled_is_replaced() {
     let lab = Lab::with_target(
         "",

@@ -124,3 +124,24 @@ fn what_only_a_sanitized_build_does_is_never_taken_for_a_pass() {
     lab.exits(1, "wayfuzz check out -- ./target").says("cannot tell");
     lab.ok("wayfuzz replay out '' -- ./target").says("has no sanitizer");
 }
+
+#[test]
+fn an_error_is_found_before_a_crash_or_a_hang_that_the_plain_build_is_known_to_have() {
+    let lab = Lab::new();
+    lab.source(
+        "target.c",
+        "HARNESS { if (size < 2) return 0; volatile char *block = malloc(8);
+        block[(data[0] >> 7) * (data[1] == 'x') * 8] = 1; free((void *)block);
+        if (data[0] == 0xff) for (;;) KEEP(size);
+        if (data[0] & 0x80) abort(); return 0; }",
+    );
+    build(&lab, "");
+    for (first, known) in [(0x80, ("crash", 4)), (0xff, ("hang", 3))] {
+        lab.write("seeds/a", [first, b'a']).write("seeds/b", [first, b'x', b'x']).ok("rm -rf out");
+        let shown = lab.fuzz("-i seeds --runs 0 --timeout 100 --sanitized ./address");
+        assert_eq!(findings(&shown), [("crash", 2), known]);
+    }
+    lab.ok("rm -r out");
+    let shown = lab.fuzz("--runs 20000 --max-len 2 --timeout 100 --sanitized ./address");
+    assert!(findings(&shown).contains(&("crash", 2)));
+}

@@ -115,3 +115,18 @@ fn loading_seeds_shows_progress_and_can_be_interrupted() {
         kill $!; wait $!; tail -n 10 log";
     lab.ok(script).says("seeds to load");
 }
+
+#[test]
+fn a_resumed_campaign_searches_behind_the_crashes_of_earlier_sessions() {
+    // No mutant of a passing input gets past the hash, so only the stored crash leads to the second one.
+    let lab = Lab::with_target(
+        "",
+        "static uint64_t hash(const void *bytes) { uint64_t word; memcpy(&word, bytes, 8); word *= 0x9e3779b97f4a7c15; return word ^ word >> 29; }
+        HARNESS { if (size < 12 || hash(data) != hash(\"password\")) return 0; uint32_t word; memcpy(&word, data + 8, 4);
+        if (word != 0x51a7c3e9) abort();
+        __builtin_trap(); }",
+    );
+    lab.write("seeds/a", "password1234");
+    assert_eq!(findings(&lab.fuzz("-i seeds --runs 0")), [("crash", 3)]);
+    assert_eq!(findings(&lab.fuzz("--runs 20000")), [("crash", 3), ("crash", 4)]);
+}

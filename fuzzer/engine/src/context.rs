@@ -5,6 +5,7 @@ use crate::clock::{COUNTED_CALL, COUNTED_NODE, Clock};
 use crate::deferred_replays::DeferredReplays;
 use crate::evaluation::{EvaluateOptions, Purpose};
 use crate::finding::Finding;
+use crate::leak_checks::LeakChecks;
 use crate::notice::Notices;
 use crate::options::Options;
 use crate::sanitized::Sanitized;
@@ -28,6 +29,7 @@ pub struct Context {
     pub(crate) executor: Box<dyn Executor>,
     pub(crate) shortcuts: Shortcuts,
     pub(crate) sanitized: Option<Sanitized>,
+    pub(crate) leak_checks: LeakChecks,
     /// The executor for `Purpose::Measure`. It is made once it is needed, since it has a process of its own.
     pub(crate) cost_executor: Option<Box<dyn Executor>>,
     pub(crate) random: Random,
@@ -69,6 +71,7 @@ impl Context {
             executor,
             shortcuts: Shortcuts::default(),
             sanitized: Sanitized::new(&shared)?,
+            leak_checks: LeakChecks::default(),
             cost_executor: None,
             random: Random::new(random_seed),
             random_seed,

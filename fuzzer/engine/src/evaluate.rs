@@ -197,6 +197,11 @@ impl Context {
             self.shared.count(&outcome, part, self.timeout.current());
             self.admit_waypoints(part, &outcome, turn, purpose == Purpose::Import, evaluation)?;
             self.run_sanitized(part, &outcome, purpose, evaluation)?;
+            for &(index, _) in
+                evaluation.gains.iter().filter(|&&(index, gain)| index >= first && gain == Gain::Edge)
+            {
+                self.leak_checks.check(&part.whole_input(index - first), &self.shared, &mut self.notices)?;
+            }
         } else {
             let renumbered = |report: &Report| Report { input: report.input + first as u32, ..*report };
             evaluation.reports.extend(outcome.reports.iter().map(renumbered));

@@ -11,16 +11,27 @@ use wayfuzz_exec::Failure;
 impl Context {
     /// Triages a failure in the worker's own executor, whose timeout may have been shortened.
     pub(crate) fn triage(&mut self, failure: &Failure, input: &[u8]) -> Result<()> {
-        if let (Some(sanitized), Failure::Crash { .. }) = (&mut self.sanitized, failure)
-            && !self.shared.triage().is_known(failure, input)?
+        let Some(sanitized) = self.sanitized.as_mut().filter(|_| failure.cuts_run_short()) else {
+            return self.triage_in_searched_build(failure, input);
+        };
+        let is_new = !self.shared.triage().is_known(failure, input)?;
+        if is_new
+            && !failure.is_hang()
+            && sanitized.explains(input, self.executor.history(), &mut self.notices)?
         {
-            if sanitized.explains(input, self.executor.history(), &mut self.notices)? {
-                return Ok(());
-            }
-            // The plain build goes first, so that a crash which every build has is known as its own.
-            self.shared.triage().file(failure, input, self.executor.history(), &mut self.notices)?;
-            return sanitized.check([input].iter(), self.shared.launcher.limits().timeout, &mut self.notices);
+            return Ok(());
         }
+        // The plain build goes first, so that a crash which every build has is known as its own.
+        self.triage_in_searched_build(failure, input)?;
+        let is_seed = self.notices.seed.is_some() || self.shared.loaded.get().is_none();
+        let Some(sanitized) = &mut self.sanitized else { return Ok(()) };
+        if is_new || is_seed || sanitized.samples(failure) {
+            sanitized.check_failed(failure, input, self.timeout.current(), &mut self.notices)?;
+        }
+        Ok(())
+    }
+
+    fn triage_in_searched_build(&mut self, failure: &Failure, input: &[u8]) -> Result<()> {
         if !failure.is_hang() || !self.timeout.is_shortened() {
             // A seed gets no second chance, so each deserves its whole time.
             if failure.is_hang() && self.shared.loaded.get().is_some() {

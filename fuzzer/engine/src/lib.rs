@@ -21,6 +21,7 @@ mod finding;
 mod finding_id;
 mod fuzzer;
 mod known_findings;
+mod leak_checks;
 mod notice;
 mod observer;
 mod options;

@@ -13,6 +13,8 @@ pub enum Notice {
     Seed(Vec<u8>),
     /// There is a new finding.
     Finding(Box<Finding>),
+    /// An earlier session has left a finding, whose input is at hand. One worker is told, once it has run the seeds.
+    EarlierFinding(Box<Finding>),
     /// A finding has got a better input.
     BetterInput(Box<Finding>),
     /// An input has been calibrated. This is sent only if some stage follows writes.

@@ -14,15 +14,39 @@ use wayfuzz_exec::{Batch, Executor, Failure, History, Limits, Outcome, RunOption
 
 /// If a crash of the plain build needs earlier inputs, so many of them are searched for the one that did the damage.
 const SUSPECTED_INPUTS: usize = 512;
+/// Of the inputs that meet a known crash or hang in the plain build, one in so many is run. An error may come before that.
+const KNOWN_CRASH_ONE_IN: u64 = 4;
+const KNOWN_HANG_ONE_IN: u64 = 16;
+/// An input that hangs in the plain build is run as if the timeout were no longer than this, since it will hang again.
+const TIMEOUT_AFTER_A_HANG: Duration = Duration::from_millis(200);
 
 /// Says whether a build's failure on an input is to be filed.
 type IsWanted<'a> = &'a dyn Fn(Triage, &Failure, &[u8]) -> Result<bool>;
+
+/// How some inputs are to be run.
+#[derive(Clone, Copy)]
+struct Check<'a> {
+    /// What the plain build gives a run.
+    timeout: Duration,
+    is_wanted: IsWanted<'a>,
+    /// Whether a run that does not finish is worth a warning.
+    should_finish: bool,
+}
+
+impl Check<'_> {
+    fn filing_all(timeout: Duration) -> Self {
+        Check { timeout, is_wanted: &|_, _, _| Ok(true), should_finish: true }
+    }
+}
 
 /// One worker's executors of the sanitized builds, in the order of `Shared::sanitized`.
 pub struct Sanitized {
     shared: Arc<Shared>,
     executors: Vec<(Box<dyn Executor>, Shortcuts)>,
     filter: PathFilter,
+    /// How many runs have met a known crash, and how many a known hang.
+    known_crashes: u64,
+    known_hangs: u64,
 }
 
 impl Sanitized {
@@ -34,7 +58,13 @@ impl Sanitized {
         let executors =
             shared.sanitized.iter().map(|build| Ok((build.launcher.executor()?, Shortcuts::default())));
         let executors = executors.collect::<Result<_>>()?;
-        Ok(Some(Sanitized { shared: shared.clone(), executors, filter: PathFilter::default() }))
+        Ok(Some(Sanitized {
+            shared: shared.clone(),
+            executors,
+            filter: PathFilter::default(),
+            known_crashes: 0,
+            known_hangs: 0,
+        }))
     }
 
     /// Returns the inputs of a batch that are worth a run: those with the `wanted` indexes, and those with new paths.
@@ -60,7 +90,34 @@ impl Sanitized {
         timeout: Duration,
         notices: &mut Notices,
     ) -> Result<()> {
-        self.run(inputs, timeout, &|_, _, _| Ok(true), notices).map(drop)
+        self.run(inputs, Check::filing_all(timeout), notices).map(drop)
+    }
+
+    /// Counts a run that has met a known failure in the plain build, and returns whether its input is to be checked.
+    pub fn samples(&mut self, failure: &Failure) -> bool {
+        let (count, one_in) = if failure.is_hang() {
+            (&mut self.known_hangs, KNOWN_HANG_ONE_IN)
+        } else {
+            (&mut self.known_crashes, KNOWN_CRASH_ONE_IN)
+        };
+        *count += 1;
+        count.is_multiple_of(one_in)
+    }
+
+    /// Does what `check` does with an input that has crashed or hung in the plain build.
+    pub fn check_failed(
+        &mut self,
+        failure: &Failure,
+        input: &[u8],
+        timeout: Duration,
+        notices: &mut Notices,
+    ) -> Result<()> {
+        let check = if failure.is_hang() {
+            Check { should_finish: false, ..Check::filing_all(timeout.min(TIMEOUT_AFTER_A_HANG)) }
+        } else {
+            Check::filing_all(self.shared.launcher.limits().timeout)
+        };
+        self.run([input].iter(), check, notices).map(drop)
     }
 
     /// Whether a crash of the plain build follows damage to memory that a sanitized build shows, which is then filed in
@@ -72,26 +129,25 @@ impl Sanitized {
         notices: &mut Notices,
     ) -> Result<bool> {
         let launcher = self.shared.launcher.clone();
-        let timeout = launcher.limits().timeout;
         // The crash may have another cause, and behind an accepted finding it would never come to light.
         let is_a_cause: IsWanted =
             &|triage, failure, input| Ok(failure.damages_memory() && !triage.is_accepted(failure, input)?);
-        if self.run([input].iter(), timeout, is_a_cause, notices)? {
+        let check = Check { is_wanted: is_a_cause, ..Check::filing_all(launcher.limits().timeout) };
+        if self.run([input].iter(), check, notices)? {
             return Ok(true);
         }
         let earlier = history.map(|history| history.before(input)).unwrap_or_default();
         let suspects = &earlier[earlier.len().saturating_sub(SUSPECTED_INPUTS)..];
         Ok(!suspects.is_empty()
             && launcher.replayer()?.run_in_order(&[input])?.is_none()
-            && self.run(suspects.iter(), timeout, is_a_cause, notices)?)
+            && self.run(suspects.iter(), check, notices)?)
     }
 
     /// Runs inputs in each build, and returns whether it filed some failure.
     fn run(
         &mut self,
         inputs: impl Iterator<Item = impl AsRef<[u8]>>,
-        timeout: Duration,
-        is_wanted: IsWanted,
+        check: Check,
         notices: &mut Notices,
     ) -> Result<bool> {
         let mut inputs = inputs.peekable();
@@ -105,26 +161,19 @@ impl Sanitized {
             }
             self.shared.counts.sanitized_runs.fetch_add(batch.len() as u64, Relaxed);
             for number in 0..self.executors.len() {
-                has_filed |= self.run_in(number, &batch, timeout, is_wanted, notices)?;
+                has_filed |= self.run_in(number, &batch, check, notices)?;
             }
         }
         Ok(has_filed)
     }
 
-    fn run_in(
-        &mut self,
-        number: usize,
-        batch: &Batch,
-        timeout: Duration,
-        is_wanted: IsWanted,
-        notices: &mut Notices,
-    ) -> Result<bool> {
+    fn run_in(&mut self, number: usize, batch: &Batch, check: Check, notices: &mut Notices) -> Result<bool> {
         let (executor, shortcuts) = &mut self.executors[number];
         let build = &self.shared.sanitized[number];
         let triage = self.shared.triage_of(build);
         let mut options = RunOptions::default();
         // Time and memory are judged in the plain build, so no stacks of a hang are wanted.
-        options.timeout = Some(timeout.saturating_mul(Limits::SANITIZED_TIMEOUT_FACTOR));
+        options.timeout = Some(check.timeout.saturating_mul(Limits::SANITIZED_TIMEOUT_FACTOR));
         options.is_measurement = true;
         options.skips_overtime = true;
         let (mut done, mut has_filed) = (0, false);
@@ -137,9 +186,9 @@ impl Sanitized {
             done += outcome.ran;
             match &outcome.failure {
                 Some(Failure::Hang { .. } | Failure::Oom { .. }) => {
-                    _ = build.unfinished_runs.fetch_add(1, Relaxed)
+                    _ = build.unfinished_runs.fetch_add(check.should_finish.into(), Relaxed)
                 }
-                Some(failure) if is_wanted(triage, failure, batch.input(done - 1))? => {
+                Some(failure) if (check.is_wanted)(triage, failure, batch.input(done - 1))? => {
                     has_filed = true;
                     triage.file(failure, batch.input(done - 1), executor.history(), notices)?;
                 }

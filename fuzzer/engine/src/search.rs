@@ -94,6 +94,13 @@ impl Search {
         self.0.sanitized.iter().map(|build| (build.program.as_path(), build.unfinished_runs.load(Relaxed)))
     }
 
+    /// Why the runs of the target, or else of a sanitized build, have gone without a check for leaks.
+    #[doc(hidden)]
+    pub fn unchecked_leaks(&self) -> Option<wayfuzz_exec::UncheckedLeaks> {
+        let sanitized = self.0.sanitized.iter().map(|build| &build.launcher);
+        std::iter::once(&self.0.launcher).chain(sanitized).find_map(|it| it.start_up().unchecked_leaks())
+    }
+
     /// The figures once the seeds had run, if they have.
     #[doc(hidden)]
     pub fn loaded(&self) -> Option<&Snapshot> {

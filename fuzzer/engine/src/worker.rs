@@ -70,7 +70,10 @@ impl Worker {
 
     /// Works until the search is stopped or its runs are used up.
     pub fn run(mut self) -> Result<()> {
+        let earlier_findings = self.earlier_findings();
         self.run_seeds()?;
+        self.context.notices.list.extend(earlier_findings);
+        self.tell_stages();
         let mut demands = Vec::new();
         while !self.is_done() {
             demands.clear();
@@ -99,6 +102,13 @@ impl Worker {
             self.context.shared.counts.failed_exits.fetch_add(1, Relaxed);
         }
         Ok(())
+    }
+
+    /// The notices of what earlier sessions found. They are for the first worker, which alone is sure to go on.
+    fn earlier_findings(&self) -> Vec<Notice> {
+        let findings = self.context.shared.findings.lock().unwrap();
+        let earlier = findings.list.iter().filter(|finding| self.number == 0 && !finding.inputs.is_empty());
+        earlier.map(|finding| Notice::EarlierFinding(finding.clone().into())).collect()
     }
 
     /// Whether the search has been stopped, or has to leave the target to the first worker.

@@ -52,6 +52,6 @@ pub use port::Port;
 pub use run_values::RunValues;
 pub use scratch_folder::ScratchFolder;
 pub use shared_keys::SharedKeys;
-pub use start_up::StartUp;
+pub use start_up::{StartUp, UncheckedLeaks};
 pub use stop::{Stop, interrupt, is_interrupted};
 pub use target::{AsLibFuzzer, Binary, Target, input_extension};

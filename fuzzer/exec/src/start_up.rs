@@ -10,6 +10,15 @@ use std::time::Duration;
 /// This many hangs are tried again with the program's threads. Each true hang then costs a second timeout.
 const MOST_HANGS_TRIED: u32 = 3;
 
+/// The reasons why runs go without a check for leaks.
+#[derive(Clone, Copy, PartialEq)]
+pub enum UncheckedLeaks {
+    /// So many runs have leaked that checking each would leave no time for the search.
+    TooMany,
+    /// LeakSanitizer dies where it may not attach to threads, as in many a container.
+    CheckFails,
+}
+
 /// The ways in which a target's start-up has turned out to need care.
 #[derive(Default)]
 pub struct StartUp {
@@ -27,6 +36,7 @@ pub struct StartUp {
     pub(crate) awaited_port: OnceLock<Port>,
     pub(crate) has_server_exited: AtomicBool,
     pub(crate) starts_programs: AtomicBool,
+    pub(crate) unchecked_leaks: OnceLock<UncheckedLeaks>,
 }
 
 impl StartUp {
@@ -48,6 +58,11 @@ impl StartUp {
     /// Whether a program with no source has started another.
     pub fn starts_programs(&self) -> bool {
         self.starts_programs.load(Relaxed)
+    }
+
+    /// Why some executor has stopped checking for leaks, if one has.
+    pub fn unchecked_leaks(&self) -> Option<UncheckedLeaks> {
+        self.unchecked_leaks.get().copied()
     }
 
     /// Whether forked runs lack threads that the program started, because starting them in each run would be slow.

@@ -8,7 +8,7 @@ use wayfuzz_core::keys::Keys;
 use wayfuzz_core::roles::DomainRole;
 use wayfuzz_domains::{DIFF, NEAR};
 use wayfuzz_engine::{Options, Search, Snapshot};
-use wayfuzz_exec::{Port, Probing, StartUp};
+use wayfuzz_exec::{Port, Probing, StartUp, UncheckedLeaks};
 
 /// Runs are said to fail as a rule if this share of them does, and at least so many.
 const MOST_FAILING_SHARE: f64 = 0.75;
@@ -58,6 +58,7 @@ pub fn describe(setup: &Setup, search: &Search) -> Vec<String> {
     let mut sentences = of_start_up(search.launcher().start_up(), options);
     sentences.extend(of_seeds(setup, &snapshot, waiting, options));
     sentences.extend(of_sanitized(search, &snapshot));
+    sentences.extend(search.unchecked_leaks().map(|reason| of_leaks(reason).to_owned()));
     // With `--runs 0` the user asked for no search.
     if options.runs != Some(0) {
         let has_findings = !search.findings().is_empty();
@@ -71,7 +72,7 @@ pub fn describe(setup: &Setup, search: &Search) -> Vec<String> {
         sentences.extend(probing.and_then(of_probing));
         if snapshot.unreplayed_runs > 0 {
             sentences.push(format!(
-                "the search ended before it had replayed {} with the whole timeout, so there may be more hangs: fix the known ones, or give a longer --time",
+                "the search ended before it had replayed {} with the whole timeout, so there may be more hangs or crashes: fix the known ones, or give a longer --time",
                 count(snapshot.unreplayed_runs as usize, "slow input")
             ));
         }
@@ -200,6 +201,17 @@ fn of_sanitized(search: &Search, snapshot: &Snapshot) -> Vec<String> {
         )
     };
     builds.map(sentence).collect()
+}
+
+fn of_leaks(reason: UncheckedLeaks) -> &'static str {
+    match reason {
+        UncheckedLeaks::TooMany => {
+            "so many runs leaked that later ones were checked for leaks only if they took a new edge: fix the known leaks, or set ASAN_OPTIONS=detect_leaks=0"
+        }
+        UncheckedLeaks::CheckFails => {
+            "LeakSanitizer did not work, so no run was checked for leaks: allow ptrace, or set ASAN_OPTIONS=detect_leaks=0"
+        }
+    }
 }
 
 /// The first reason why the runs were of little use. The later ones follow from the earlier.

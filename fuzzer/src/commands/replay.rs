@@ -56,9 +56,19 @@ pub fn run(arguments: Arguments) -> Result<bool> {
         Launcher::of(&target, LIBRARIES, Selection::default(), chosen::limits_for(&finding, &stored))?;
     chosen::limit_maps(&launcher, &stored)?;
     let mut executor = launcher.executor_with(Output::Show, Stop::default())?;
-    let failed = executor.run_in_order(&stored.inputs_of(&finding)?)?;
+    let inputs = stored.inputs_of(&finding)?;
+    let mut failed = executor.run_in_order(&inputs)?;
     // All of the target's output is then shown, before ours.
     drop(executor);
+    if failed.is_none() {
+        // What an error hits depends on the heap's layout, which is the search's only if the output is hidden.
+        failed = launcher.replayer()?.run_in_order(&inputs)?;
+        if failed.is_some() {
+            text::note(
+                "the run with its output shown passed, but one without failed: build the target with -fsanitize=address, which may show the cause",
+            );
+        }
+    }
     let Some((_, failure)) = failed else {
         let doubt = if finding.can_be_replayed() {
             Doubts::new(&stored, &target, &launcher)?.about(&finding)

@@ -25,7 +25,7 @@ use wayfuzz_core::growth::Resource;
 use wayfuzz_core::keys::{GivenLimits, Selection};
 use wayfuzz_core::structure::Grammar;
 use wayfuzz_domains::{DEFAULT, DIFF, MEM, NEAR, PERF};
-use wayfuzz_engine::{Event, Fuzzer, Kind, Observer, Options, Search};
+use wayfuzz_engine::{Event, Finding, Fuzzer, Kind, Observer, Options, Search};
 use wayfuzz_exec::{Launcher, Limits, Port, Target, is_interrupted};
 use wayfuzz_stages::StandardStages;
 use wayfuzz_stages::directed::AimSpecs;
@@ -259,6 +259,7 @@ impl Session {
                 .map(Port::with_other_transport),
         };
         self.growth_seeds(&findings).for_each(|input| stages.growth.add_seed(&input));
+        let known_findings = findings.iter().map(|finding| self.known_finding(finding)).collect();
         let has_seeds = !self.seeds.is_empty();
         self.seeds.extend(seeds::list(&[self.folder.join(QUEUE)])?);
         let mut fuzzer = Fuzzer::new(launcher);
@@ -270,7 +271,7 @@ impl Session {
             .options(options)
             .dictionary(self.dictionary)
             .lazy_seeds(seeds::shortest_first(self.seeds).into_iter().map(SeedFile::into_seed))
-            .known_findings(findings.iter().map(StoredFinding::to_finding).collect());
+            .known_findings(known_findings);
         let live = Arc::new(LiveCampaign::new(campaign, findings, stages));
         let queue = Queue::new(self.folder.join(QUEUE), self.folder);
         Ok(ReadySession {
@@ -325,6 +326,18 @@ impl Session {
         let given = self.seeds.iter().filter(|_| self.task == Task::Grow);
         let given = given.map(|seed| seed.extracted.clone().map_or_else(|| read_input(&seed.path), Ok));
         found.chain(given).map(Result::unwrap_or_default)
+    }
+
+    /// A finding of an earlier session. A crash gets its input, from which stages search for what lies behind it.
+    fn known_finding(&self, stored: &StoredFinding) -> Finding {
+        let mut finding = stored.to_finding();
+        if stored.kind == Kind::Crash
+            && stored.reproducible
+            && let Ok(input) = read_input(&self.folder.join(&stored.input))
+        {
+            finding.set_inputs(vec![input]);
+        }
+        finding
     }
 
     /// Says which seeds are too long. Returns the sentence that says so again at the end.

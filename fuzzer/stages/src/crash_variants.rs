@@ -39,7 +39,11 @@ pub struct CrashVariants {
 
 impl Stage for CrashVariants {
     fn on_notice(&mut self, notice: &Notice, context: &mut Context) {
-        let (Notice::Finding(finding) | Notice::BetterInput(finding)) = notice else { return };
+        let (Notice::Finding(finding) | Notice::EarlierFinding(finding) | Notice::BetterInput(finding)) =
+            notice
+        else {
+            return;
+        };
         if finding.problem.kind() != Kind::Crash || finding.input().len() > context.max_len().min(LARGE) {
             return;
         }

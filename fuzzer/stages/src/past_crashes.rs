@@ -36,7 +36,7 @@ pub struct PastCrashes {
 
 impl Stage for PastCrashes {
     fn on_notice(&mut self, notice: &Notice, context: &mut Context) {
-        if let Notice::Finding(finding) = notice
+        if let Notice::Finding(finding) | Notice::EarlierFinding(finding) = notice
             && finding.problem.kind() == Kind::Crash
             && finding.reproducible
             && finding.input().len() <= context.max_len()

@@ -17,6 +17,7 @@ use crate::history::History;
 use crate::launch::Launch;
 use crate::options::RunOptions;
 use crate::outcome::Outcome;
+use crate::start_up::UncheckedLeaks;
 use anyhow::Result;
 use rustix::process::Pid;
 use std::sync::Arc;
@@ -29,7 +30,7 @@ use wayfuzz_protocol::message::{Checks, Detail, MutateRequest, TargetInfo, ToRun
 /// The time that a target gets to exit. ClusterFuzz ends a fuzzer ten seconds after its time is up.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(8);
 const EXIT_POLL: Duration = Duration::from_millis(1);
-/// After this many leaks we stop looking for more. Each costs a new process, and a target may leak in every run.
+/// After this many leaks we stop looking for more, until `stop`. Each costs a new process, and a target may leak in every run.
 const MOST_LEAKS: u32 = 32;
 /// A process that has grown by this much is replaced: it may leak by other means than the heap.
 const MOST_GROWTH_MB: u32 = 1024;
@@ -330,10 +331,12 @@ impl ProcessRunner {
         }
         if let Some(Failure::Leak { stack }) = &outcome.failure {
             self.leaks += 1;
-            // LeakSanitizer dies where it may not attach to threads, as in many a container.
             if stack.is_empty() {
                 self.leaks = MOST_LEAKS;
                 outcome.failure = None;
+                _ = self.launch.start_up.unchecked_leaks.set(UncheckedLeaks::CheckFails);
+            } else if self.leaks == MOST_LEAKS {
+                _ = self.launch.start_up.unchecked_leaks.set(UncheckedLeaks::TooMany);
             }
         }
         self.retire(process);

@@ -88,7 +88,7 @@ impl Stage for DirectedStage {
             Notice::FailedRun { input, writes, stack } => {
                 scheduler.note_reached(input, writes, stack, &keys, context.seconds())
             }
-            Notice::Seed(_) | Notice::Finding(_) | Notice::BetterInput(_) => {}
+            Notice::Seed(_) | Notice::Finding(_) | Notice::EarlierFinding(_) | Notice::BetterInput(_) => {}
         }
     }
 
