@@ -41,7 +41,7 @@ fn the_length_limit_follows_the_seeds_of_a_new_campaign_and_of_its_store() {
     lab.ok("mkdir seeds; { printf %%PDF-1; seq 20000; printf %%%%EOF; } > seeds/a.pdf");
     let length = lab.files("seeds")[0].len() as u64;
     let run = "wayfuzz run --seed 1 --time 300 --stop-on-finding";
-    lab.exits(1, &format!("{run} -o out -i seeds --runs 50000 --sync store -- ./target")).omits("cut");
+    lab.exits(1, &format!("{run} -o out -i seeds --runs 1000000 --sync store -- ./target")).omits("cut");
     assert_eq!(max_len(&lab, "out"), length + 4096);
     lab.sh(&format!("{run} -o node --runs 10 --sync store -- ./target"));
     assert_eq!(max_len(&lab, "node"), length + 4096);

@@ -29,10 +29,9 @@ impl LeakChecks {
                 Entry::Occupied(entry) => entry.into_mut(),
                 Entry::Vacant(entry) => entry.insert(launcher.executor()?),
             };
+            // Each run has a new process, for which the count of leaks starts again.
             if let Some((_, failure @ Failure::Leak { .. })) = executor.run_in_order(&[input])? {
                 triage.file(&failure, input, None, notices)?;
-                // Otherwise this executor would stop checking too.
-                executor.restart()?;
             }
         }
         Ok(())
